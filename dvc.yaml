@@ -1,0 +1,256 @@
+# A stage depends on exactly the code that it imports; tests/test_dvc_yaml.py checks the lists.
+vars:
+  - path:
+      raw: data/raw
+      records: data/records
+      keras: models/keras
+      onnx: models/model.onnx
+      registered: models/registered.json
+      report: report
+
+stages:
+  prepare:
+    cmd: python -m stages.prepare --out ${path.raw} --params params.yaml
+    deps:
+      - stages/__init__.py
+      - stages/params.py
+      - stages/params_file.py
+      - stages/prepare.py
+      - stages/shell.py
+      - src/glyphline/__init__.py
+      - src/glyphline/errors.py
+      - src/glyphline/image_files.py
+      - src/glyphline/images.py
+      - src/glyphline/outputs.py
+      - src/glyphline/progress.py
+      - src/glyphline/settings.py
+      - src/glyphline/stored.py
+      - src/glyphline/data/__init__.py
+      - src/glyphline/data/idx.py
+      - src/glyphline/data/sample.py
+      - src/glyphline/raw/__init__.py
+      - src/glyphline/raw/captchas.py
+      - src/glyphline/raw/mnist.py
+      - src/glyphline/raw/origin.py
+      - src/glyphline/raw/prepare.py
+    params:
+      - prepare
+    outs:
+      - ${path.raw}
+
+  # The stage reads convert.source itself, so that no shell ever sees the user's path.
+  convert:
+    cmd: python -m stages.convert --out ${path.records} --params params.yaml
+    deps:
+      - ${convert.source}
+      - stages/__init__.py
+      - stages/convert.py
+      - stages/params.py
+      - stages/params_file.py
+      - stages/shell.py
+      - src/glyphline/__init__.py
+      - src/glyphline/errors.py
+      - src/glyphline/image_files.py
+      - src/glyphline/images.py
+      - src/glyphline/outputs.py
+      - src/glyphline/progress.py
+      - src/glyphline/quiet_tensorflow.py
+      - src/glyphline/settings.py
+      - src/glyphline/stored.py
+      - src/glyphline/data/__init__.py
+      - src/glyphline/data/compose.py
+      - src/glyphline/data/convert.py
+      - src/glyphline/data/folder.py
+      - src/glyphline/data/idx.py
+      - src/glyphline/data/labels.py
+      - src/glyphline/data/manifest.py
+      - src/glyphline/data/records.py
+      - src/glyphline/data/sample.py
+      - src/glyphline/data/settings.py
+      - src/glyphline/data/skipped.py
+      - src/glyphline/data/sources.py
+      - src/glyphline/data/splits.py
+      - src/glyphline/raw/__init__.py
+      - src/glyphline/raw/origin.py
+    params:
+      - convert
+    outs:
+      - ${path.records}
+
+  train:
+    cmd: python -m stages.train ${path.records} --out ${path.keras} --params params.yaml
+    deps:
+      - ${path.records}
+      - stages/__init__.py
+      - stages/params.py
+      - stages/params_file.py
+      - stages/shell.py
+      - stages/train.py
+      - src/glyphline/__init__.py
+      - src/glyphline/alphabet.py
+      - src/glyphline/errors.py
+      - src/glyphline/images.py
+      - src/glyphline/outputs.py
+      - src/glyphline/progress.py
+      - src/glyphline/quiet_tensorflow.py
+      - src/glyphline/revision.py
+      - src/glyphline/scores.py
+      - src/glyphline/settings.py
+      - src/glyphline/stored.py
+      - src/glyphline/tracking.py
+      - src/glyphline/data/__init__.py
+      - src/glyphline/data/manifest.py
+      - src/glyphline/data/records.py
+      - src/glyphline/data/sample.py
+      - src/glyphline/learning/__init__.py
+      - src/glyphline/learning/augment.py
+      - src/glyphline/learning/feed.py
+      - src/glyphline/learning/fit.py
+      - src/glyphline/learning/frames.py
+      - src/glyphline/learning/network.py
+      - src/glyphline/learning/quiet_keras.py
+      - src/glyphline/learning/settings.py
+      - src/glyphline/learning/train.py
+      - src/glyphline/learning/trained.py
+      - src/glyphline/learning/trainer.py
+      - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/model_info.py
+    params:
+      - train
+    outs:
+      - ${path.keras}
+
+  export:
+    cmd: >-
+      python -m stages.export ${path.keras} --records ${path.records} --out ${path.onnx}
+      --params params.yaml
+    deps:
+      - ${path.keras}
+      - ${path.records}
+      - stages/__init__.py
+      - stages/export.py
+      - stages/params.py
+      - stages/params_file.py
+      - stages/shell.py
+      - src/glyphline/__init__.py
+      - src/glyphline/alphabet.py
+      - src/glyphline/errors.py
+      - src/glyphline/images.py
+      - src/glyphline/outputs.py
+      - src/glyphline/progress.py
+      - src/glyphline/quiet_tensorflow.py
+      - src/glyphline/settings.py
+      - src/glyphline/stored.py
+      - src/glyphline/data/__init__.py
+      - src/glyphline/data/manifest.py
+      - src/glyphline/data/records.py
+      - src/glyphline/data/sample.py
+      - src/glyphline/learning/__init__.py
+      - src/glyphline/learning/export.py
+      - src/glyphline/learning/quiet_keras.py
+      - src/glyphline/learning/settings.py
+      - src/glyphline/learning/trained.py
+      - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/model_info.py
+      - src/glyphline/reading/onnx_model.py
+    params:
+      - export
+    outs:
+      - ${path.onnx}
+
+  evaluate:
+    cmd: >-
+      python -m stages.evaluate ${path.onnx} --records ${path.records} --out ${path.report}
+      --params params.yaml
+    deps:
+      - ${path.onnx}
+      - ${path.records}
+      - stages/__init__.py
+      - stages/evaluate.py
+      - stages/params.py
+      - stages/params_file.py
+      - stages/shell.py
+      - src/glyphline/__init__.py
+      - src/glyphline/alphabet.py
+      - src/glyphline/errors.py
+      - src/glyphline/images.py
+      - src/glyphline/outputs.py
+      - src/glyphline/progress.py
+      - src/glyphline/quiet_tensorflow.py
+      - src/glyphline/revision.py
+      - src/glyphline/scores.py
+      - src/glyphline/settings.py
+      - src/glyphline/stored.py
+      - src/glyphline/tracking.py
+      - src/glyphline/data/__init__.py
+      - src/glyphline/data/manifest.py
+      - src/glyphline/data/records.py
+      - src/glyphline/data/sample.py
+      - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/model_info.py
+      - src/glyphline/reading/onnx_model.py
+      - src/glyphline/reading/reader.py
+      - src/glyphline/review/__init__.py
+      - src/glyphline/review/evaluate.py
+      - src/glyphline/review/report.py
+      - src/glyphline/review/settings.py
+      - src/glyphline/review/sheet.py
+    params:
+      - evaluate
+    outs:
+      - ${path.report}/evaluation.json
+      - ${path.report}/example.png
+      - ${path.report}/readings.jsonl
+    metrics:
+      - ${path.report}/metrics.json:
+          cache: false
+    plots:
+      - ${path.report}/samples.png
+
+  register:
+    cmd: >-
+      python -m stages.register ${path.onnx} --report ${path.report} --out ${path.registered}
+      --params params.yaml
+    deps:
+      - ${path.onnx}
+      - ${path.report}/evaluation.json
+      - ${path.report}/example.png
+      - stages/__init__.py
+      - stages/params.py
+      - stages/params_file.py
+      - stages/register.py
+      - stages/shell.py
+      - src/glyphline/__init__.py
+      - src/glyphline/alphabet.py
+      - src/glyphline/errors.py
+      - src/glyphline/images.py
+      - src/glyphline/outputs.py
+      - src/glyphline/revision.py
+      - src/glyphline/scores.py
+      - src/glyphline/settings.py
+      - src/glyphline/stored.py
+      - src/glyphline/tracking.py
+      - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/model_info.py
+      - src/glyphline/reading/onnx_model.py
+      - src/glyphline/reading/reader.py
+      - src/glyphline/reading/serving.py
+      - src/glyphline/review/__init__.py
+      - src/glyphline/review/register.py
+      - src/glyphline/review/report.py
+      - src/glyphline/review/settings.py
+    params:
+      - register
+    outs:
+      - ${path.registered}
+
+plots:
+  - Loss:
+      x: step
+      y:
+        ${path.keras}/history.csv: [train_loss, val_loss]
+      y_label: CTC loss
+  - Validation accuracy:
+      x: step
+      y:
+        ${path.keras}/history.csv: val_accuracy

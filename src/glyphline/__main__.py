@@ -1,0 +1,3 @@
+from glyphline.stages.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Getting data in: labelled images in, TFRecords out."""

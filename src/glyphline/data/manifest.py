@@ -1,0 +1,50 @@
+"""`dataset.json`: what a records folder holds, and the means to tell that it is whole."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel
+
+from glyphline.data.sample import Split
+from glyphline.errors import GlyphlineError
+from glyphline.stored import Stored, file_sha256
+
+
+class Shard(BaseModel):
+    name: str
+    split: Split
+    sha256: str
+
+
+class Manifest(Stored):
+    FILE: ClassVar[str] = "dataset.json"
+    WRITER: ClassVar[str] = "convert"
+
+    format_version: int = 1
+    alphabet: str
+    counts: dict[Split, int]
+    skipped: int
+    height: int
+    channels: int
+    composed: bool
+    data_hash: str  # of the alphabet and every shard
+    params: dict[str, Any]  # by section: those of `convert`, and of `prepare` if it made the source
+    shards: list[Shard]
+
+    def checked_shards(self, folder: Path, split: Split) -> list[Path]:
+        """The files of `split` in order, once each has been found unchanged."""
+        if not self.counts[split]:
+            setting = "" if split == "train" else f", or raise convert.{split}_fraction"
+            raise GlyphlineError(
+                f"{folder} has no {split} records. Add samples{setting}, and convert again."
+            )
+        shards = [shard for shard in self.shards if shard.split == split]
+        for shard in shards:
+            path = folder / shard.name
+            if not path.is_file() or file_sha256(path) != shard.sha256:
+                problem = "damaged or changed" if path.exists() else "missing"
+                raise GlyphlineError(
+                    f"{path} is {problem}. Run `glyphline convert` again, or restore it with "
+                    "`dvc checkout --force`."
+                )
+        return [folder / shard.name for shard in shards]

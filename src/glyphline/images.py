@@ -1,0 +1,118 @@
+"""Decoding and resizing: the one path from an image to pixels, for training and for reading."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from glyphline.errors import GlyphlineError
+
+Pixels: TypeAlias = NDArray[np.uint8]
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
+
+FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
+MAX_PIXELS = 50_000_000
+MAX_WIDTH = 4096  # after resizing
+
+
+class BadImageError(GlyphlineError):
+    """An image that cannot be used. `reason` says why, without naming the file."""
+
+    def __init__(self, reason: str, name: object = None) -> None:
+        super().__init__(reason if name is None else f"{name}: {reason}")
+        self.reason = reason
+
+
+def load_pixels(source: ImageLike, height: int, channels: int) -> Pixels:
+    """What the model sees of `source`: uint8 [height, width, channels]."""
+    try:
+        return fit(decode(source), height, channels)
+    except BadImageError as error:
+        if isinstance(source, str | os.PathLike):
+            raise BadImageError(error.reason, os.fspath(source)) from error
+        raise
+
+
+def decode(source: ImageLike) -> Image.Image:
+    """An upright, opaque, 8-bit grey or RGB image. Files are recognised by their content."""
+    if isinstance(source, np.ndarray):
+        return _plain(_from_array(source))
+    if not isinstance(source, str | os.PathLike | bytes | Image.Image):
+        raise TypeError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")
+    try:
+        if isinstance(source, Image.Image):
+            return _plain(source)
+        file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
+        # Pillow warns of odd metadata and of large images, for which MAX_PIXELS is stricter.
+        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as image:
+            return _plain(image)
+    except UnidentifiedImageError as error:
+        raise BadImageError("not a PNG, JPEG, GIF, BMP, WebP, TIFF or PNM image") from error
+    except Image.DecompressionBombError as error:
+        raise _too_many_pixels() from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or "the image is damaged or cut short"
+        raise BadImageError(cause) from error
+
+
+def fit(image: Image.Image, height: int, channels: int) -> Pixels:
+    """Resize a decoded image to `height`, keeping its aspect ratio."""
+    width = max(1, round(image.width * height / image.height))
+    if width > MAX_WIDTH:
+        raise BadImageError(f"wider than {MAX_WIDTH} pixels at a height of {height}")
+    converted = image.convert("L" if channels == 1 else "RGB")
+    resized = converted.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(resized).reshape(height, width, channels)
+
+
+def to_image(pixels: Pixels) -> Image.Image:
+    """The Pillow image of uint8 [height, width] or [height, width, channels]."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _from_array(array: Pixels) -> Image.Image:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (1,), (3,), (4,)]:
+        raise BadImageError(
+            "an array must be uint8 [height, width] or [height, width, 1, 3 or 4], "
+            f"not {array.dtype} {list(array.shape)}"
+        )
+    return to_image(array)
+
+
+def _too_many_pixels() -> BadImageError:
+    return BadImageError(f"larger than {MAX_PIXELS:,} pixels")
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_many_pixels()
+    if not image.width or not image.height:
+        raise BadImageError("the image has no pixels")
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        return _to_8_bits(image)
+    if image.has_transparency_data:
+        return _flatten(image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    white = next((top for top in (1, 255) if values.max() <= top), 65535)
+    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+
+
+def _flatten(rgba: Image.Image) -> Image.Image:
+    """Lay the image on white, as a viewer would, or on black if white would hide the text."""
+    on_white, on_black = (
+        Image.alpha_composite(Image.new("RGBA", rgba.size, colour), rgba).convert("RGB")
+        for colour in ("white", "black")
+    )
+    hidden = np.asarray(on_white.convert("L")).std() < np.asarray(on_black.convert("L")).std() / 5
+    return on_black if hidden else on_white

@@ -1,0 +1,80 @@
+"""From a trained Keras model to one self-contained ONNX file that is known to read the same."""
+
+import logging
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from glyphline.data.manifest import Manifest
+from glyphline.data.records import read_records
+from glyphline.data.sample import Record
+from glyphline.errors import GlyphlineError
+from glyphline.learning.quiet_keras import keras
+from glyphline.learning.settings import ExportSettings
+from glyphline.learning.trained import Trained
+from glyphline.outputs import whole_file
+from glyphline.progress import tracked
+from glyphline.quiet_tensorflow import tf
+from glyphline.reading.model_info import ModelInfo
+from glyphline.reading.onnx_model import INPUT, METADATA_KEY, OUTPUT, OnnxModel
+
+_OPSET = 17
+_TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
+
+
+def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
+    """Write the model to `out`, and return the number of images on which it was checked."""
+    trained, manifest = Trained.load(model_dir), Manifest.load(records)
+    trained.info.check_reads(records, manifest.height, manifest.channels)
+    shards = manifest.checked_shards(records, "val")
+    images = list(islice(read_records(shards), settings.check_images))
+
+    # On the CPU, as ONNX Runtime is: a GPU's reduced precision would fail the comparison.
+    with whole_file(out, ".onnx") as path, tf.device("/CPU:0"):
+        network = keras.saving.load_model(trained.checked_network(model_dir))
+        shape = (None, trained.info.height, None, trained.info.channels)
+        log_probs = tf.function(
+            lambda image: {OUTPUT: tf.nn.log_softmax(network(image, training=False))},
+            input_signature=[tf.TensorSpec(shape, tf.uint8, INPUT)],
+            autograph=False,
+        )
+        onnx.save(to_onnx(log_probs, trained.info), path)
+        _check_same_readings(log_probs, OnnxModel(path), images)
+    return len(images)
+
+
+def to_onnx(
+    log_probs: tf.types.experimental.PolymorphicFunction, info: ModelInfo
+) -> onnx.ModelProto:
+    import tf2onnx  # it imports TensorFlow, which must have been quietened first
+
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    model: onnx.ModelProto
+    model, _ = tf2onnx.convert.from_function(log_probs, log_probs.input_signature, opset=_OPSET)
+    (image,), (scores,) = model.graph.input, model.graph.output
+    for value, axes in (image, {0: "batch", 2: "width"}), (scores, {0: "batch", 1: "frames"}):
+        for axis, name in axes.items():
+            value.type.tensor_type.shape.dim[axis].dim_param = name
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    return model
+
+
+def _check_same_readings(
+    log_probs: Callable[[tf.Tensor], dict[str, tf.Tensor]],
+    exported: OnnxModel,
+    images: list[Record],
+) -> None:
+    for record in tracked(images, "checking", len(images)):
+        expected = log_probs(record.pixels[None])[OUTPUT].numpy()[0]
+        actual = exported.log_probs(record.pixels)
+        before, after = exported.alphabet.decode(expected), exported.alphabet.decode(actual)
+        gap = np.abs(np.exp(expected) - np.exp(actual)).max()
+        if before != after or not gap <= _TOLERANCE:
+            raise GlyphlineError(
+                f"The ONNX model differs from the Keras model on {record.key}: it reads "
+                f"{after!r} for {before!r}, with probabilities up to {gap:.2g} apart. Nothing was "
+                "written. Install the versions that glyphline's requirements.txt pins."
+            )

@@ -1,0 +1,65 @@
+"""Progress on standard error: a live bar on a terminal, a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Update(Protocol):
+    def __call__(self, done: int, status: str = "") -> None: ...
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Update]:
+    """Yield a function to call with the amount done so far, and optionally a status text."""
+    if not sys.stderr.isatty():
+        yield _line_printer(title, total, time.monotonic)
+        return
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=None),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+        TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+    )
+    # Standard output carries results, so it must not be drawn into the bar's stream.
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total, status="")
+        yield lambda done, status="": bar.update(task, completed=done, status=status)
+
+
+def tracked(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    with progress(title, total) as update:
+        for done, item in enumerate(items, start=1):
+            yield item
+            update(done)
+
+
+def tracked_unless_printing(items: Sequence[T], title: str) -> Iterable[T]:
+    """For work that prints a result for each item: on a terminal, those are its progress."""
+    return items if sys.stdout.isatty() else tracked(items, title, len(items))
+
+
+def _line_printer(title: str, total: int, clock: Callable[[], float]) -> Update:
+    started = last_line = clock()
+
+    def update(done: int, status: str = "") -> None:
+        nonlocal last_line
+        now = clock()
+        finishing = done == total and (status or last_line > started)
+        if done and (finishing or now - last_line >= _SECONDS_BETWEEN_LINES):
+            last_line = now
+            minutes, seconds = divmod(round((now - started) * (total - done) / done), 60)
+            parts = [f"{title} {done}/{total}", status, f"{minutes}:{seconds:02} left"]
+            print("  ".join(filter(None, parts)), file=sys.stderr, flush=True)
+
+    return update

@@ -1,0 +1,1 @@
+"""Public and generated data sets, put on disk for `convert` to read."""

@@ -1,0 +1,1 @@
+"""Reading with an exported model: needs neither TensorFlow nor MLflow."""

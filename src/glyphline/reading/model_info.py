@@ -1,0 +1,31 @@
+"""What a model carries besides its weights."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from glyphline.errors import GlyphlineError
+from glyphline.stored import Stored
+
+
+class ModelInfo(Stored):
+    """Format 1 also fixes the rest: `images.load_pixels` makes the input, and class 0 is blank."""
+
+    WRITER: ClassVar[str] = "export"
+
+    format_version: int = 1
+    alphabet: str
+    height: int
+    channels: int
+    frame_width: int
+    run_id: str
+    experiment: str
+    data_hash: str
+    git_commit: str | None
+
+    def check_reads(self, records: Path, height: int, channels: int) -> None:
+        if (height, channels) != (self.height, self.channels):
+            raise GlyphlineError(
+                f"The images in {records} are {height} high with {channels} channel(s), but the "
+                f"model takes {self.height} and {self.channels}. Convert them with "
+                f"convert.height={self.height} and convert.color={str(self.channels == 3).lower()}."
+            )

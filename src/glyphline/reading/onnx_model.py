@@ -1,0 +1,47 @@
+"""An exported model file, run by ONNX Runtime."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphline.alphabet import Alphabet
+from glyphline.errors import GlyphlineError
+from glyphline.images import Pixels
+from glyphline.reading.model_info import ModelInfo
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
+
+import onnxruntime
+
+INPUT = "image"  # uint8 [batch, height, width, channels]
+OUTPUT = "log_probs"  # float32 [batch, frames, classes]
+METADATA_KEY = "glyphline"
+
+
+class OnnxModel:
+    def __init__(self, path: Path) -> None:
+        advice = "Name the .onnx file that `glyphline export` wrote."
+        if not path.is_file():
+            raise GlyphlineError(
+                f"{path} {'is not a file' if path.exists() else 'does not exist'}. {advice}"
+            )
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the network is too small to share out
+        options.log_severity_level = 4
+        content = path.read_bytes()
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            raise GlyphlineError(f"{path} is damaged, or is not an ONNX file. {advice}") from error
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        if METADATA_KEY not in metadata:
+            raise GlyphlineError(f"{path} is not a glyphline model. {advice}")
+        self.info = ModelInfo.parse(metadata[METADATA_KEY], path)
+        self.alphabet = Alphabet(self.info.alphabet)
+
+    def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
+        """[frames, classes] for one image. Images are never padded, so none affects another."""
+        (batch,) = self._session.run([OUTPUT], {INPUT: pixels[None]})
+        return np.asarray(batch[0])

@@ -1,0 +1,75 @@
+"""Scoring an exported model on the test split."""
+
+import json
+import logging
+from pathlib import Path
+
+from glyphline import tracking
+from glyphline.data.manifest import Manifest
+from glyphline.data.records import read_records
+from glyphline.data.sample import Record
+from glyphline.images import to_image
+from glyphline.outputs import whole_folder
+from glyphline.progress import tracked
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.reader import Reading, read_with
+from glyphline.review.report import (
+    EXAMPLE_FILE,
+    METRICS_FILE,
+    READINGS_FILE,
+    SAMPLES_FILE,
+    Evaluation,
+)
+from glyphline.review.settings import EvaluateSettings
+from glyphline.review.sheet import draw_sheet
+from glyphline.scores import score
+from glyphline.stored import file_sha256
+
+log = logging.getLogger(__name__)
+
+_FILES = (METRICS_FILE, READINGS_FILE, SAMPLES_FILE, EXAMPLE_FILE)
+
+
+def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSettings) -> Evaluation:
+    model, manifest = OnnxModel(model_file), Manifest.load(records)
+    model.info.check_reads(records, manifest.height, manifest.channels)
+    shards = manifest.checked_shards(records, "test")
+    if manifest.data_hash != model.info.data_hash:
+        log.warning(
+            "%s was trained on other records. The score is fair only if those did not include "
+            "these test images.",
+            model_file,
+        )
+    if unknown := "".join(sorted(set(manifest.alphabet) - set(model.info.alphabet))):
+        log.warning("The model's alphabet lacks %r, so it cannot read such labels.", unknown[:40])
+
+    with whole_folder(out, Evaluation.FILE, _FILES) as folder:
+        pairs: list[tuple[str, str]] = []
+        samples: list[tuple[Record, Reading]] = []
+        with (folder / READINGS_FILE).open("w", encoding="utf-8") as readings:
+            for record in tracked(read_records(shards), "reading", manifest.counts["test"]):
+                reading = read_with(model, record.pixels)
+                pairs.append((record.text, reading.text))
+                row = {"key": record.key, "text": record.text, "reading": reading.text}
+                print(json.dumps({**row, "confidence": reading.confidence}), file=readings)
+                if len(samples) < settings.samples:
+                    samples.append((record, reading))
+
+        result = score(pairs)
+        evaluation = Evaluation(
+            model_sha256=file_sha256(model_file), data_hash=manifest.data_hash, score=result
+        )
+        evaluation.save(folder)
+        (folder / METRICS_FILE).write_text(json.dumps(vars(result), indent=2) + "\n")
+        title = (
+            f"The first {len(samples)} of {result.count:,} test images, with reading and "
+            f"confidence. Whole-string accuracy on all: {result.accuracy:.1%}"
+        )
+        draw_sheet(folder / SAMPLES_FILE, title, samples)
+        to_image(samples[0][0].pixels).save(folder / EXAMPLE_FILE)
+
+    with tracking.run_of(model.info, manifest.data_hash) as run:
+        run.log_metrics(evaluation.tracked_metrics())
+        for name in (METRICS_FILE, READINGS_FILE, SAMPLES_FILE):
+            run.log_file(out / name, "report")
+    return evaluation

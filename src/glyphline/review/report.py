@@ -1,0 +1,26 @@
+"""The report folder: what `evaluate` writes, and `register` reads."""
+
+from typing import ClassVar
+
+from glyphline.scores import Score
+from glyphline.stored import Stored
+
+METRICS_FILE = "metrics.json"
+READINGS_FILE = "readings.jsonl"
+SAMPLES_FILE = "samples.png"
+EXAMPLE_FILE = "example.png"
+
+
+class Evaluation(Stored):
+    """Ties the scores to the very file and records that gave them."""
+
+    FILE: ClassVar[str] = "evaluation.json"
+    WRITER: ClassVar[str] = "evaluate"
+
+    format_version: int = 1
+    model_sha256: str
+    data_hash: str
+    score: Score
+
+    def tracked_metrics(self) -> dict[str, float]:
+        return {f"test_{name}": value for name, value in vars(self.score).items()}

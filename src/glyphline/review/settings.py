@@ -1,0 +1,20 @@
+"""The `evaluate` and `register` sections of the parameters, checked before the slow imports."""
+
+from pydantic import Field, field_validator
+
+from glyphline.settings import Settings
+
+
+class EvaluateSettings(Settings):
+    samples: int = Field(24, ge=1, le=200)
+
+
+class RegisterSettings(Settings):
+    name: str = "glyphline"
+
+    @field_validator("name")
+    @classmethod
+    def _fits_a_model_uri(cls, name: str) -> str:
+        if not name.strip() or set(name) & set("/:@"):
+            raise ValueError("must not be empty, or hold '/', ':' or '@'")
+        return name

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphline.errors import GlyphlineError
+
+from .params import load_settings
+from .shell import Overrides, ParamsFile, run_commands, stage
+
+
+@stage
+def convert(
+    source: Annotated[
+        Path | None,
+        typer.Argument(help="IDX files, or images named by their text. Overrides convert.source."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("data/records"),
+    params: ParamsFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Turn labelled images into TFRecords for train, val and test."""
+    from glyphline.data.convert import convert
+    from glyphline.data.settings import ConvertSettings
+
+    settings = load_settings(ConvertSettings, "convert", params, overrides)
+    if not (source := source or settings.source):
+        raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
+    manifest = convert(source.expanduser(), out, settings)
+    counts = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
+    print(f"Wrote {counts} records, {manifest.height} pixels high, to {out}.")
+    print(f"Alphabet of {len(manifest.alphabet)}: {manifest.alphabet}")
+    if manifest.skipped:
+        print(f"Skipped {manifest.skipped:,}: see {out / 'skipped.csv'}.")
+
+
+if __name__ == "__main__":
+    run_commands(convert)

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .params import load_settings
+from .shell import Overrides, ParamsFile, run_commands, stage
+
+
+@stage
+def export(
+    model_dir: Annotated[Path, typer.Argument(help="The folder that train wrote.")],
+    records: Annotated[
+        Path, typer.Option(help="Records whose validation images check the export.")
+    ] = Path("data/records"),
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("models/model.onnx"),
+    params: ParamsFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write one self-contained ONNX file, checked against the Keras model."""
+    from glyphline.learning.settings import ExportSettings
+
+    settings = load_settings(ExportSettings, "export", params, overrides)
+
+    from glyphline.learning.export import export
+
+    checked = export(model_dir, records, out, settings)
+    size = out.stat().st_size / 1000
+    print(f"Wrote {out} ({size:,.0f} kB). It reads {checked:,} validation images as Keras does.")
+
+
+if __name__ == "__main__":
+    run_commands(export)
