@@ -68,7 +68,8 @@ def _check_same_readings(
     images: list[Record],
 ) -> None:
     for record in tracked(images, "checking", len(images)):
-        expected = log_probs(record.pixels[None])[OUTPUT].numpy()[0]
+        # Twice over, because oneDNN's convolutions are far slower on a batch of one.
+        expected = log_probs(np.stack([record.pixels] * 2))[OUTPUT].numpy()[0]
         actual = exported.log_probs(record.pixels)
         before, after = exported.alphabet.decode(expected), exported.alphabet.decode(actual)
         gap = np.abs(np.exp(expected) - np.exp(actual)).max()

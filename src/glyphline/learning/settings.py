@@ -8,7 +8,7 @@ from glyphline.settings import Settings
 class TrainSettings(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
     steps: int = Field(4000, ge=1)
-    batch_size: int = Field(32, ge=1, le=4096)
+    batch_size: int = Field(32, ge=2, le=4096)
     learning_rate: float = Field(0.006, gt=0)
     weight_decay: float = Field(0.1, ge=0)
     augment: float = Field(1.0, ge=0, le=3)
