@@ -1,0 +1,45 @@
+import contextlib
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+# Before anything imports DVC, MLflow or ONNX Runtime; subprocesses inherit it.
+os.environ.update(DVC_NO_ANALYTICS="1", MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1")
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LEVEL"):
+    os.environ.pop(name, None)
+
+pytest.register_assert_rewrite("support")
+
+from support import TRICKY_LABELS, render, succeeds  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("GLYPHLINE_TEST_DATA"):
+        pytest.skip("GLYPHLINE_TEST_DATA does not name a folder of public data sets")
+    return Path(__file__).parent.parent / os.environ["GLYPHLINE_TEST_DATA"]
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """A folder in which every stage has run by hand, on printed digits. Tests only read it."""
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "images").mkdir()
+    rng = random.Random(0)
+    labels = ["".join(rng.choices("00011123457", k=rng.randint(1, 4))) for _ in range(500)]
+    for number, text in enumerate([*labels, *TRICKY_LABELS]):
+        render(text, seed=number).save(folder / "images" / f"{text}_{number}.png")
+    with contextlib.chdir(folder):
+        succeeds("convert images --out records -S convert.height=16")
+        succeeds("train records --out keras -S train.steps=400 -S train.validations=4")
+        succeeds("export keras --records records --out model.onnx")
+        succeeds("evaluate model.onnx --records records --out report")
+        succeeds("register model.onnx --report report")
+    return folder

@@ -1,0 +1,178 @@
+"""What many tests need: running commands, making data, and reading outputs back."""
+
+import contextlib
+import csv
+import gzip
+import json
+import os
+import shlex
+import socket
+import struct
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+from glyphline.stages.cli import COMMANDS
+from glyphline.stages.shell import build_app
+from PIL import Image, ImageDraw, ImageFont
+from typer.testing import CliRunner
+
+TRICKY_LABELS = ("0", "007", "100", "1111")
+BIN = Path(sys.executable).parent
+
+
+def glyphline(line, *paths):
+    """Run a command in this process. Each `{}` in `line` stands for the next of `paths`."""
+    arguments = shlex.split(line.format(*(shlex.quote(str(path)) for path in paths)))
+    return CliRunner().invoke(build_app(*COMMANDS), arguments, catch_exceptions=False)
+
+
+def succeeds(line, *paths):
+    result = glyphline(line, *paths)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def refused(line, *paths):
+    """The one-line message with which a command fails."""
+    result = glyphline(line, *paths)
+    assert result.exit_code == 1, result.output
+    message = result.stderr.splitlines()[-1]
+    assert message.startswith("Error: ")
+    return message
+
+
+def activated():
+    """The environment of a shell in which this virtual environment is active."""
+    return {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+
+
+def run(*arguments, cwd=None):
+    """Run a real process, which must succeed."""
+    done = subprocess.run(arguments, cwd=cwd, env=activated(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def commit_all(folder):
+    run("git", "init", "-q", cwd=folder)
+    run("git", "add", "-A", cwd=folder)
+    author = ("-c", "user.name=tests", "-c", "user.email=tests@example.invalid")
+    run("git", *author, "-c", "commit.gpgsign=false", "commit", "-qm", "Start", cwd=folder)
+    return run("git", "rev-parse", "HEAD", cwd=folder).stdout.strip()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def mlflow_server(folder):
+    """The URL of a real tracking server on loopback, with its store in `folder`."""
+    folder.mkdir()
+    url = f"http://127.0.0.1:{free_port()}"
+    options = f"--host 127.0.0.1 --port {url.rpartition(':')[2]} --workers 1".split()
+    server = subprocess.Popen(
+        ["mlflow", "server", "--backend-store-uri", "sqlite:///server.db", *options],
+        cwd=folder,
+        env={**activated(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        start_new_session=True,
+    )
+    try:
+        for _ in range(240):
+            with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
+                break
+            time.sleep(0.5)
+        yield url
+    finally:
+        os.killpg(server.pid, 15)
+        server.wait()
+
+
+def mlflow_client(folder):
+    from glyphline.tracking import mlflow
+
+    return mlflow.MlflowClient(f"sqlite:///{Path(folder).resolve() / 'mlflow.db'}")
+
+
+def all_runs(client):
+    return client.search_runs([found.experiment_id for found in client.search_experiments()])
+
+
+def render(text, seed=0):
+    """Dark print on light paper, 32 high and as wide as it needs; each seed gives new pixels."""
+    rng = np.random.default_rng(seed)
+    image = Image.new("L", (20 * len(text) + 12, 32), 235)
+    font = ImageFont.load_default(26)
+    for index, symbol in enumerate(text):
+        ImageDraw.Draw(image).text((6 + 20 * index + rng.integers(3), 0), symbol, 20, font)
+    return Image.fromarray(np.asarray(image) + rng.integers(0, 12, (32, image.width), np.uint8))
+
+
+def image_folder(folder, names):
+    """A distinct picture under each of `names`."""
+    for seed, name in enumerate(names):
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        render("123", seed).save(path, "PNG")
+    return Path(folder)
+
+
+def idx_bytes(values):
+    shape = struct.pack(f">{values.ndim}i", *values.shape)
+    return bytes([0, 0, 8, values.ndim]) + shape + values.tobytes()
+
+
+def write_idx(folder, part, count, seed=0):
+    """A pair of IDX files of random glyphs; returns the images and the labels."""
+    rng = np.random.default_rng(seed)
+    images = np.pad(rng.integers(0, 256, (count, 18, 10), np.uint8), ((0, 0), (5, 5), (9, 9)))
+    labels = rng.integers(0, 10, count, np.uint8)
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, f"{part}-images-idx3-ubyte").write_bytes(idx_bytes(images))
+    Path(folder, f"{part}-labels-idx1-ubyte").write_bytes(idx_bytes(labels))
+    return images, labels
+
+
+def unpack_idx(path, header_size):
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_size)
+
+
+def plain_records(folder, split="*"):
+    """`{key: (text, pixels)}` in stored order, read with none of glyphline's code."""
+    from glyphline.quiet_tensorflow import tf
+
+    features = {
+        **{name: tf.io.FixedLenFeature([], tf.string) for name in ("key", "text", "image")},
+        **{name: tf.io.FixedLenFeature([], tf.int64) for name in ("height", "width", "channels")},
+    }
+    shards = sorted(str(path) for path in Path(folder).glob(f"{split}-*.tfrecord"))
+    batches = tf.data.TFRecordDataset(tf.constant(shards, tf.string)).batch(4096)
+    records = {}
+    for batch in batches.map(lambda raw: tf.io.parse_example(raw, features)).as_numpy_iterator():
+        for key, text, image, *shape in zip(*(batch[name] for name in features), strict=True):
+            records[key.decode()] = text.decode(), np.frombuffer(image, np.uint8).reshape(shape)
+    return records
+
+
+def labels_in(folder, split="*"):
+    return {key: text for key, (text, _) in plain_records(folder, split).items()}
+
+
+def read_json(*parts):
+    return json.loads(Path(*parts).read_text(encoding="utf-8"))
+
+
+def read_csv(*parts):
+    with Path(*parts).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}

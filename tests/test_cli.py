@@ -1,0 +1,70 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from support import activated, render, run
+
+from glyphline.progress import _line_printer
+
+HEAVY = ("tensorflow", "keras", "mlflow", "dvc", "pandas", "matplotlib", "joblib", "onnx", "ruamel")
+
+
+def imported_by(*arguments):
+    done = run(sys.executable, "-X", "importtime", "-m", "glyphline", *arguments)
+    names = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "typer" in names
+    return names, done.stdout
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
+def test_help_imports_nothing_heavy(arguments):
+    names, output = imported_by(*arguments)
+    assert not names & {*HEAVY, "onnxruntime"}
+    assert "train" in output
+
+
+def test_predict_imports_only_the_base_install(project):
+    render("100").save("a.png")
+    names, output = imported_by("predict", project / "model.onnx", "a.png")
+    assert not names & set(HEAVY)
+    assert output.split()[1] == "100"
+
+
+@pytest.mark.parametrize(
+    "line", ["prepare", "convert x", "train x", "export x", "evaluate x", "register x"]
+)
+def test_a_stage_without_the_extra_says_what_to_install(line):
+    script = f"import sys; sys.modules.update(dict.fromkeys({HEAVY})); import glyphline.__main__"
+    command = [sys.executable, "-c", script, *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert len(done.stderr.splitlines()) == 1
+    assert "pip install '.[train]'" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_terminal_gets_a_bar_and_none_of_tensorflows_noise(project):
+    ours, theirs = pty.openpty()
+    command = ["glyphline", "train", project / "records", "-S", "train.steps=12"]
+    env = {**activated(), "TERM": "xterm", "COLUMNS": "100", "NO_COLOR": "1"}
+    env.pop("TF_CPP_MIN_LOG_LEVEL", None)
+    shown = b""
+    with subprocess.Popen(command, env=env, stderr=theirs, stdout=subprocess.DEVNULL):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="output"):
+            while True:  # until the command closes its end
+                shown += terminal.read(4096)
+    text = shown.decode()
+    assert text.startswith("Training ")
+    assert all(part in text for part in ("━", "12/12", "loss ", "val accuracy "))
+    assert not any(noise in text for noise in ("absl", "cuda", "oneDNN", "WARNING", "INFO"))
+
+
+def test_a_log_gets_a_line_now_and_then_with_the_time_left(capsys):
+    seconds = iter([0, 5, 30, 31, 120])
+    update = _line_printer("reading", 100, lambda: next(seconds))
+    for done in (4, 25, 26, 100):
+        update(done)
+    assert capsys.readouterr().err == "reading 25/100  1:30 left\nreading 100/100  0:00 left\n"

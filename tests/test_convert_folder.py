@@ -1,0 +1,157 @@
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import (
+    TRICKY_LABELS,
+    image_folder,
+    labels_in,
+    plain_records,
+    read_csv,
+    read_json,
+    refused,
+    snapshot,
+    succeeds,
+)
+
+CONVERT = "convert images --out out"
+
+
+def numbered(count):
+    return [f"{number:03}.png" for number in range(count)]
+
+
+def splits_in(folder):
+    return {key: split for split in ("train", "val", "test") for key in labels_in(folder, split)}
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {f"{text}.png": text for text in (*TRICKY_LABELS, "1e5", "NA", "12.50", "汉字")},
+        {"ab12_0007.png": "ab12", "9-3=_c0ffee.png": "9-3=", "sub/x y.JPG": "x y"},
+        {"ab12-0.png": "ab12", "ab12-1.png": "ab12", "c-d-0.png": "c-d"},
+        {"AB-123.png": "AB-123", "CD-1.png": "CD-1", "EF-77.png": "EF-77"},
+        {"ab (1).png": "ab", "cd - Copy.png": "cd", "ef copy 2.png": "ef"},
+        {"cafe\u0301.png": "caf\u00e9", "tea.png": "tea"},
+    ],
+    ids=["as typed", "underscore", "counter", "serial", "copies", "accents"],
+)
+def test_labels_come_from_names(expected):
+    image_folder("images", expected)
+    succeeds(CONVERT)
+    assert labels_in("out") == expected
+
+
+def test_a_pattern_picks_the_text_and_case_can_be_folded():
+    image_folder("images", ["img_Ab.png", "img_c_D.png"])
+    assert "Every image would be labelled" in refused(
+        "convert {}", image_folder("x", ["a_1.png", "a_2.png"])
+    )
+    succeeds(f"{CONVERT} -S 'convert.name_pattern=img_(.+)' -S convert.label_case=upper")
+    assert labels_in("out") == {"img_Ab.png": "AB", "img_c_D.png": "C_D"}
+
+
+def test_images_keep_their_aspect_ratio_and_optionally_their_colour():
+    Path("images").mkdir()
+    Image.new("RGB", (200, 50), (0, 0, 255)).save("images/wide.png")
+    Image.new("RGB", (64, 64), (255, 0, 0)).save("images/square.png")
+    succeeds(f"{CONVERT} -S convert.color=true")
+    stored = plain_records("out")
+    assert np.array_equal(stored["wide.png"][1], np.full((32, 128, 3), (0, 0, 255)))
+    assert np.array_equal(stored["square.png"][1], np.full((32, 32, 3), (255, 0, 0)))
+
+
+def test_splits_stay_put_as_files_are_added_and_copies_stay_together():
+    image_folder("images", numbered(100))
+    succeeds(CONVERT)
+    before = splits_in("out")
+    assert set(before.values()) == {"train", "val", "test"}
+    image_folder("images", numbered(150))
+    for name in before:
+        with Image.open(f"images/{name}") as image:
+            image.convert("RGB").save(f"images/{name[:3]}_again.bmp")
+    succeeds(CONVERT)
+    after = splits_in("out")
+    assert all(after[name] == after[f"{name[:3]}_again.bmp"] == before[name] for name in before)
+
+
+def test_split_folders_are_respected():
+    names = {"Train/a1.png": "train", "valid/b2.png": "val", "test/deep/c3.png": "test"}
+    image_folder("images", names)
+    succeeds(CONVERT)
+    assert splits_in("out") == names
+
+
+def test_what_is_left_out_is_listed_with_its_reason():
+    image_folder("images", [*numbered(60), "12x.png", ".hidden.png", "__MACOSX/1.png"])
+    Path("images/99.png").write_text("not an image")
+    Path("images/=1+1.png").touch()
+    Path("images/notes.txt").touch()
+    source = snapshot("images")
+    result = succeeds(f"{CONVERT} -S convert.alphabet=9876543210")
+    reasons = {row["key"]: row["reason"] for row in read_csv("out/skipped.csv")}
+    assert set(reasons) == {"12x.png", "99.png", "'=1+1.png"}
+    assert "'x', which is not in convert.alphabet" in reasons["12x.png"]
+    assert "not a PNG" in reasons["99.png"]
+    assert "Skipped 3" in result.stdout
+    assert "notes.txt" in result.stderr
+    assert sorted(labels_in("out")) == numbered(60)
+    assert read_json("out/dataset.json")["alphabet"] == "9876543210"
+    assert snapshot("images") == source
+
+
+def test_too_many_bad_files_fail_and_the_earlier_output_stays():
+    image_folder("images", numbered(20))
+    succeeds(CONVERT)
+    before = snapshot("out")
+    for name in numbered(2):
+        Path("images", name).write_bytes(b"")
+    assert "More than 5% of the 20 samples" in refused(CONVERT)
+    assert snapshot("out") == before
+    assert sorted(path.name for path in Path().iterdir()) == ["images", "out"]
+    assert "Skipped 2" in succeeds(f"{CONVERT} -S convert.max_skipped=0.1").stdout
+
+
+def test_the_data_hash_follows_the_data_and_not_its_place():
+    image_folder("images", numbered(10))
+    shutil.copytree("images", "elsewhere")
+
+    def data_hash(source):
+        succeeds(f"convert {source} --out out")
+        return read_json("out/dataset.json")["data_hash"]
+
+    assert data_hash("images") == data_hash("elsewhere")
+    Path("elsewhere/001.png").rename("elsewhere/100.png")
+    assert data_hash("images") != data_hash("elsewhere")
+
+
+def test_a_source_with_nothing_to_read_is_refused():
+    assert "No source" in refused("convert")
+    assert "images does not exist" in refused(CONVERT)
+    Path("images").mkdir()
+    assert "images is empty" in refused(CONVERT)
+    Path("images/labels.csv").touch()
+    assert "holds no images" in refused(CONVERT)
+    assert "not a source" in refused("convert images/labels.csv")
+    assert not Path("out").exists()
+
+
+def test_the_source_cannot_be_replaced_by_the_output():
+    source = snapshot(image_folder("images", numbered(5)))
+    assert "choose another --out" in refused("convert images --out images")
+    assert snapshot("images") == source
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "symbols"), [("captcha_images_v2", 1040, 19), ("variable_width", 2000, 36)]
+)
+def test_public_folders_convert_as_saved(public_data, name, count, symbols):
+    with zipfile.ZipFile(public_data / f"{name}.zip") as archive:
+        archive.extractall("images")
+    succeeds(CONVERT)
+    manifest = read_json("out/dataset.json")
+    assert (sum(manifest["counts"].values()), len(manifest["alphabet"])) == (count, symbols)

@@ -1,0 +1,34 @@
+import re
+import tomllib
+
+import pytest
+from imports import ROOT, imported_files
+from packaging.requirements import Requirement
+from ruamel.yaml import YAML
+
+STAGES = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
+
+
+def test_the_stages_are_those_of_the_flow():
+    assert list(STAGES) == ["prepare", "convert", "train", "export", "evaluate", "register"]
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_depends_on_exactly_the_code_that_it_imports(name):
+    assert STAGES[name]["cmd"].startswith(f"python -m stages.{name} ")
+    listed = {dep for dep in STAGES[name]["deps"] if not dep.startswith("${")}
+    assert listed == imported_files(f"stages.{name}")
+    assert STAGES[name]["params"] == [name]
+
+
+def test_the_pins_meet_the_projects_ranges_and_hold_no_addresses():
+    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    assert all(re.fullmatch(r"#[^/]*|[\w.-]+==[\w.]+( ; [^/]+)?", line) for line in lines)
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    for wanted in map(Requirement, project["dependencies"] + extras["train"] + extras["dev"]):
+        name = wanted.name.replace(".", "-")
+        versions = [str(pin.specifier).removeprefix("==") for pin in pins if pin.name == name]
+        assert versions, name
+        assert all(version in wanted.specifier for version in versions), name

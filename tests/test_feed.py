@@ -1,0 +1,78 @@
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import plain_records, render, succeeds
+
+from glyphline.alphabet import Alphabet
+from glyphline.data import records
+from glyphline.data.manifest import Manifest
+from glyphline.learning.augment import augment
+from glyphline.learning.feed import training_batches, validation_batches
+from glyphline.learning.settings import TrainSettings
+from glyphline.quiet_tensorflow import tf
+
+OUT = Path("out")
+
+
+@pytest.fixture(params=["false", "true"], ids=["grey", "colour"])
+def manifest(request, monkeypatch):
+    """40 training records in 5 shards, of varying width, with an unsorted Unicode alphabet."""
+    monkeypatch.setattr(records, "RECORDS_PER_SHARD", 8)
+    Path("images").mkdir()
+    for number in range(40):
+        text = f"{number:b}".replace("1", "汉")
+        render(text, number).save(f"images/{text}.png")
+    options = f"-S convert.color={request.param} -S convert.alphabet=汉z0"
+    succeeds(
+        f"convert images --out out {options} -S convert.val_fraction=0 -S convert.test_fraction=0"
+    )
+    return Manifest.load(OUT)
+
+
+def training(manifest, count, **settings):
+    shards = manifest.checked_shards(OUT, "train")
+    return list(
+        training_batches(shards, manifest, TrainSettings(batch_size=8, **settings)).take(count)
+    )
+
+
+def test_validation_gives_every_record_in_order_with_its_classes(manifest):
+    (batch,) = validation_batches(manifest.checked_shards(OUT, "train"), manifest)
+    labels = tf.RaggedTensor.from_sparse(batch.labels).to_list()
+    stored = plain_records(OUT).values()
+    for (text, pixels), image, width, classes in zip(
+        stored, batch.images.numpy(), batch.widths.numpy(), labels, strict=True
+    ):
+        assert classes == Alphabet("汉z0").encode(text)
+        assert np.array_equal(image[:, :width], pixels)
+        assert (image[:, width:] == pixels[:, -1:]).all()
+
+
+def test_training_sees_each_record_once_a_pass_in_a_new_order(manifest):
+    texts = [text.decode() for batch in training(manifest, 10) for text in batch.texts.numpy()]
+    stored = [text for text, _ in plain_records(OUT).values()]
+    assert Counter(texts[:40]) == Counter(texts[40:]) == Counter(stored)
+    assert stored != texts[:40] != texts[40:]
+
+
+def test_augmentation_follows_the_seed(manifest):
+    def pixels(**settings):
+        return [batch.images.numpy().tobytes() for batch in training(manifest, 3, **settings)]
+
+    assert pixels(seed=1) == pixels(seed=1)
+    assert pixels(seed=1) != pixels(seed=2)
+    assert pixels(seed=1) != pixels(seed=1, augment=0)
+
+
+def test_augmentation_grows_from_nothing_with_its_strength():
+    images = tf.constant(np.stack([np.asarray(render("507"))[..., None]] * 8))
+
+    def change(strength):
+        return np.abs(
+            augment(images, tf.constant([1, 2]), strength).numpy() - images.numpy().astype(int)
+        )
+
+    assert change(0.0).max() <= 1
+    assert 1 < change(0.3).mean() < change(1.0).mean() < 40

@@ -1,0 +1,125 @@
+"""Real `dvc repro`, small, in a copy of the project. The tests run in order on one repository."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from imports import ROOT
+from ruamel.yaml import YAML
+from support import all_runs, commit_all, labels_in, mlflow_client, read_json, run
+
+from glyphline.tracking import mlflow
+
+pytestmark = pytest.mark.slow
+
+COPIED = ("src", "stages", "dvc.yaml", "params.yaml", ".gitignore", ".dvcignore")
+
+
+def set_params(repo, **sections):
+    yaml = YAML()
+    params = yaml.load(repo / "params.yaml")
+    for name, values in sections.items():
+        (params["convert"] if name == "compose" else params)[name].update(values)
+    yaml.dump(params, repo / "params.yaml")
+
+
+def repro(repo, *targets):
+    done = run("dvc", "repro", *targets, cwd=repo)
+    return re.findall(r"Running stage '(\w+)'", done.stdout), done.stderr
+
+
+@pytest.fixture(scope="module")
+def first_pass(tmp_path_factory):
+    repo = tmp_path_factory.mktemp("a repo")
+    for name in (*COPIED, ".dvc/config", ".dvc/.gitignore"):
+        (repo / name).parent.mkdir(exist_ok=True)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, repo / name)
+    set_params(
+        repo,
+        compose={"train_count": 400, "val_count": 40, "test_count": 50},
+        train={"steps": 50, "validations": 2},
+    )
+    commit = commit_all(repo)
+    return repo, commit, *repro(repo)
+
+
+@pytest.fixture
+def repo(first_pass):
+    return first_pass[0]
+
+
+def test_every_stage_runs_without_noise(first_pass):
+    *_, stages, stderr = first_pass
+    assert stages == ["prepare", "convert", "train", "export", "evaluate", "register"]
+    ours = ("Reading ", "Composing ", "Training ", "training ", "Warning: The model misreads")
+    assert [line for line in stderr.splitlines() if not line.startswith(ours)] == []
+
+
+def test_mlflow_holds_the_whole_pass_as_one_run(first_pass):
+    repo, commit, *_ = first_pass
+    client = mlflow_client(repo)
+    (only,) = all_runs(client)
+    run_id, data = only.info.run_id, only.data
+    assert only.info.status == "FINISHED"
+    assert data.params["prepare.dataset"] == "mnist-5k"
+    assert data.params["convert.compose.train_count"] == "400"
+    assert data.params["train.steps"] == "50"
+    assert data.tags["mlflow.source.git.commit"] == commit
+    assert data.tags["git_dirty"] == "False"
+    assert data.tags["data_hash"] == read_json(repo, "data/records/dataset.json")["data_hash"]
+
+    for curve in ("train_loss", "learning_rate", "val_loss", "val_accuracy", "val_cer"):
+        assert [point.step for point in client.get_metric_history(run_id, curve)] == [25, 50]
+    for name, value in read_json(repo, "report/metrics.json").items():
+        assert data.metrics[f"test_{name}"] == value
+    picture = client.download_artifacts(run_id, "report/samples.png", ".")
+    assert Path(picture).read_bytes() == (repo / "report/samples.png").read_bytes()
+
+    version = client.get_model_version("glyphline", 1)
+    assert version.run_id == run_id == read_json(repo, "models/registered.json")["run_id"]
+    (stored,) = (repo / "mlruns").rglob("MLmodel")
+    assert client.get_model_version_download_uri("glyphline", 1).endswith("/artifacts")
+    model = mlflow.models.Model.load(stored)
+    assert model.signature.inputs.input_names() == ["image"]
+    assert model.signature.outputs.input_names() == ["text", "confidence"]
+    assert stored.with_name(model.saved_input_example_info["artifact_path"]).is_file()
+    assert "tensorflow" not in stored.with_name("requirements.txt").read_text()
+    onnx_file = stored.parent / "data/model.onnx"
+    assert onnx_file.read_bytes() == (repo / "models/model.onnx").read_bytes()
+
+
+def test_dvc_shows_metrics_and_plots(repo):
+    shown = json.loads(run("dvc", "metrics", "show", "--json", cwd=repo).stdout)
+    assert shown[""]["data"]["report/metrics.json"]["data"]["count"] == 50
+    run("dvc", "plots", "show", cwd=repo)
+    page = (repo / "dvc_plots/index.html").read_text()
+    assert all(part in page for part in ("val_accuracy", "train_loss", "samples.png"))
+
+
+def test_only_the_lock_and_the_metrics_are_left_for_git(repo):
+    status = run("git", "status", "--porcelain", "-uall", cwd=repo).stdout
+    assert status.splitlines() == ["?? dvc.lock", "?? report/metrics.json"]
+
+
+def test_a_second_repro_runs_nothing(repo):
+    assert repro(repo)[0] == []
+
+
+def test_a_training_parameter_reruns_train_onward_as_a_new_run(repo):
+    set_params(repo, train={"steps": 4})
+    assert repro(repo)[0] == ["train", "export", "evaluate", "register"]
+    assert len(all_runs(mlflow_client(repo))) == 2
+    assert read_json(repo, "models/registered.json")["version"] == 2
+
+
+def test_the_source_alone_points_the_pipeline_at_a_folder(repo, project):
+    shutil.copytree(project / "images", repo / "my images & more")
+    set_params(repo, convert={"source": "my images & more"})
+    stages, stderr = repro(repo, "convert")
+    assert stages == ["convert"]
+    assert "skipping composing" in stderr
+    assert "007" in labels_in(repo / "data/records").values()
+    (repo / "my images & more/007_501.png").unlink()
+    assert "my images & more" in run("dvc", "status", "convert", cwd=repo).stdout
