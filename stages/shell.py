@@ -1,8 +1,10 @@
 """What every command shares: options, messages on standard error, and short failures."""
 
+import io
 import logging
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from importlib.util import find_spec
@@ -75,6 +77,9 @@ def stage(function: Callable[P, None]) -> Callable[P, None]:
 def run_commands(*commands: Callable[..., None], description: str | None = None) -> None:
     # As Ctrl-C does, a `kill` unwinds: half-written output goes, and the MLflow run is marked.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.filterwarnings("ignore", module="PIL")  # odd metadata, and sizes that we refuse anyway
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's symbols
     build_app(*commands, description=description)()
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pty
 import subprocess
@@ -53,9 +54,10 @@ def test_a_terminal_gets_a_bar_and_none_of_tensorflows_noise(project):
     shown = b""
     with subprocess.Popen(command, env=env, stderr=theirs, stdout=subprocess.DEVNULL):
         os.close(theirs)
-        with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="output"):
-            while True:  # until the command closes its end
-                shown += terminal.read(4096)
+        with contextlib.suppress(OSError):  # how Linux says that the command closed its end
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
     text = shown.decode()
     assert text.startswith("Training ")
     assert all(part in text for part in ("━", "12/12", "loss ", "val accuracy "))

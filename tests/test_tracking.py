@@ -71,10 +71,30 @@ def test_the_report_of_another_model_is_refused(project):
 
 
 def test_an_unreachable_server_is_a_short_error(project, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{free_port()}")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    assert "MLFLOW_TRACKING_URI" in refused("train {}", project / "records")
+    message = refused("train {}", project / "records")
+    assert "MLFLOW_TRACKING_URI" in message
+    assert "secret" not in message
     assert not Path("mlflow.db").exists()
+
+
+def test_a_damaged_store_is_a_short_error(project):
+    Path("mlflow.db").write_text("not a database " * 99)
+    message = refused(EVALUATE, project / "model.onnx", project / "records")
+    assert "mlflow.db" in message
+    assert "not a database" in message
+
+
+def test_the_store_lies_in_the_working_folder_whatever_its_name(project):
+    folder = Path("50%25 off? #1")
+    folder.mkdir()
+    shutil.copy(project / "mlflow.db", folder)
+    done = run(
+        "glyphline", "register", project / "model.onnx", "--report", project / "report", cwd=folder
+    )
+    assert done.stdout == "Registered models:/glyphline/2\n"
+    assert list(Path().iterdir()) == [folder]
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from pathlib import Path
 from typing import TypeAlias
 
@@ -48,14 +47,15 @@ def decode(source: ImageLike) -> Image.Image:
         if isinstance(source, Image.Image):
             return _plain(source)
         file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
-        # Pillow warns of odd metadata and of large images, for which MAX_PIXELS is stricter.
-        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as image:
+        with Image.open(file, formats=FORMATS) as image:
             return _plain(image)
     except UnidentifiedImageError as error:
         raise BadImageError("not a PNG, JPEG, GIF, BMP, WebP, TIFF or PNM image") from error
     except Image.DecompressionBombError as error:
         raise _too_many_pixels() from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except BadImageError:
+        raise
+    except Exception as error:  # Pillow's decoders fail on damaged files in many ways
         cause = getattr(error, "strerror", None) or "the image is damaged or cut short"
         raise BadImageError(cause) from error
 

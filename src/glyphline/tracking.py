@@ -6,6 +6,8 @@ The store is MLFLOW_TRACKING_URI if that is set, and otherwise `mlflow.db` in th
 import getpass
 import logging
 import os
+import re
+import textwrap
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -30,6 +32,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
+from sqlalchemy.exc import SQLAlchemyError  # MLflow lets these through
 
 log = logging.getLogger(__name__)
 
@@ -146,16 +149,24 @@ def run_of(model: ModelInfo, data_hash: str) -> Iterator[Run]:
 @contextmanager
 def _store() -> Iterator[mlflow.MlflowClient]:
     named = os.environ.get("MLFLOW_TRACKING_URI")
-    uri = named or f"sqlite:///{Path(_STORE_FILE).resolve().as_posix()}"
+    uri = named or _local_uri()
     try:
         mlflow.set_tracking_uri(uri)
         yield mlflow.MlflowClient(uri)
-    except MlflowException as error:
+    except (MlflowException, SQLAlchemyError) as error:
         where = "the store in MLFLOW_TRACKING_URI" if named else _STORE_FILE
-        raise GlyphlineError(f"MLflow failed with {where}: {error.message[:300]}") from error
+        cause = re.sub(r"(?<=://)[^/\s]*@", "", str(error))  # a URL may hold a password
+        cause = textwrap.shorten(cause.partition(" with exception")[0].partition("\n")[0], 300)
+        raise GlyphlineError(f"MLflow failed with {where}: {cause}") from error
     finally:
         if not named:
             os.environ.pop("MLFLOW_TRACKING_URI", None)  # set_tracking_uri puts it there
+
+
+def _local_uri() -> str:
+    # MLflow caches stores by URI, so the path is absolute, unless a URI would misread it.
+    path = Path(_STORE_FILE).resolve().as_posix()
+    return f"sqlite:///{_STORE_FILE if set(path) & set('%?#') else path}"
 
 
 def _has_run(client: mlflow.MlflowClient, run_id: str) -> bool:

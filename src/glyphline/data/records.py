@@ -1,6 +1,7 @@
 """The TFRecord shards: writing them, and reading them back in order."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,19 +31,23 @@ class ShardWriter:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for writer in self._open.values():
-            writer.close()
+        with _as_os_error():
+            for writer in self._open.values():
+                writer.close()
 
     def write(self, split: Split, record: Record) -> None:
         shard, position = divmod(self.counts[split], RECORDS_PER_SHARD)
-        if position == 0:
-            if split in self._open:
-                self._open[split].close()
-            path = self._folder / f"{split}-{shard:05}.tfrecord"
-            self._open[split] = tf.io.TFRecordWriter(str(path))
-            self.shards.append((split, path))
-        self._open[split].write(_serialise(record))
+        with _as_os_error():
+            if position == 0:
+                self._start(split, self._folder / f"{split}-{shard:05}.tfrecord")
+            self._open[split].write(_serialise(record))
         self.counts[split] += 1
+
+    def _start(self, split: Split, path: Path) -> None:
+        if split in self._open:
+            self._open[split].close()
+        self._open[split] = tf.io.TFRecordWriter(str(path))
+        self.shards.append((split, path))
 
 
 def read_records(shards: Iterable[Path]) -> Iterator[Record]:
@@ -61,6 +66,15 @@ def parsed_batches(shards: Iterable[Path], names: Iterable[str]) -> Iterator[dic
         yield {
             name: tensor.numpy() for name, tensor in tf.io.parse_example(batch, features).items()
         }
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """TensorFlow has errors of its own for a full disk and the like."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from error
 
 
 def _serialise(record: Record) -> bytes:

@@ -12,6 +12,7 @@ from glyphline.raw.origin import Origin
 
 log = logging.getLogger(__name__)
 
+_LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
 _EXPECTED = "a folder of images named by their text (ab12.png), or of MNIST's IDX files"
 
 
@@ -37,4 +38,6 @@ def read_source(source: Path, name_pattern: str | None) -> list[Sample]:
         raise GlyphlineError(f"{source} {problem}. Name {_EXPECTED}.")
     if unread := sorted(set(files) - set(idx_files or images)):
         log.warning("%d other file(s) in it are not read, such as %s.", len(unread), unread[0])
+        if not idx_files and any(path.suffix.lower() in _LABEL_SUFFIXES for path in unread):
+            log.warning("Label files are not read. Check that the images' names are their text.")
     return samples
