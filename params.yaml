@@ -37,7 +37,7 @@ convert:
     max_gap: 8
     strokes: 2 # from one to this many
     noise: 0.05
-    variety: 1.0 # slant and stretch, for training glyphs only
+    variety: 1.0 # extra distortion, for training glyphs only
     seed: 0
 
 train:
@@ -48,7 +48,7 @@ train:
   weight_decay: 0.1
   augment: 1.0 # strength; 0 turns it off
   frame_width: 4 # pixels for each CTC frame
-  validations: 12
+  validations: 10
   experiment: null # MLFLOW_EXPERIMENT_NAME, or glyphline
 
 export:

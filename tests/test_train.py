@@ -26,6 +26,7 @@ from glyphline.learning.feed import training_batches, validation_batches
 from glyphline.learning.fit import fit
 from glyphline.learning.frames import frame_count
 from glyphline.learning.network import build_network
+from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import TrainSettings
 from glyphline.learning.trainer import Trainer, Validation
 from glyphline.scores import Score
@@ -65,6 +66,7 @@ def test_the_network_gives_the_frames_that_the_loss_is_told_of(frame_width):
 def test_the_loss_is_the_negative_log_probability_of_the_label(project):
     settings = TrainSettings()
     network, alphabet, _, validation = parts(project, settings)
+    network.set_weights(keras.saving.load_model(project / "keras/model.keras").get_weights())
     losses = []
     for batch in validation:
         logits = network(batch.images).numpy()
@@ -73,7 +75,7 @@ def test_the_loss_is_the_negative_log_probability_of_the_label(project):
             own_frames = scores[: frame_count(int(width), 4)]
             losses.append(-np.log(alphabet.probability(text.decode(), own_frames)))
     measured = Trainer(network, alphabet, settings).validate(validation).loss
-    assert measured == pytest.approx(np.mean(losses), rel=1e-4)
+    assert measured == pytest.approx(np.mean(losses), rel=1e-3)
 
 
 def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):

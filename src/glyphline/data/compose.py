@@ -17,7 +17,7 @@ from glyphline.settings import Settings
 _STRINGS_PER_TASK = 500
 _SOLID = 96  # ink at least this strong counts when glyphs are pushed together
 _MIN_PITCH = 0.35  # between the middles of neighbours, as a share of the height
-_SLANT, _STRETCH = 0.25, 0.2  # at a variety of 1
+_WIDER, _SLANT, _STRETCH = 0.4, 0.25, 0.2  # at a variety of 1
 _STROKE_OVERSAMPLING = 3  # Pillow draws lines without anti-aliasing
 
 
@@ -35,7 +35,7 @@ class ComposeSettings(Settings):
     max_gap: int = Field(8, ge=-16, le=64)
     strokes: int = Field(2, ge=0, le=32)  # from one to this many
     noise: float = Field(0.05, ge=0, le=1)  # standard deviation, as a share of the grey range
-    variety: float = Field(1, ge=0, le=2)  # slant and stretch, for training glyphs only
+    variety: float = Field(1, ge=0, le=2)  # extra distortion, for training glyphs only
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
@@ -109,7 +109,8 @@ def _turn(
 ) -> Pixels:
     """One glyph rotated, scaled, slanted, stretched, and cut to its own width: [height, width]."""
     turn, size, slant, stretch, rise = rng.uniform(-1, 1, 5).tolist()
-    angle, zoom = math.radians(turn * settings.rotation), 1 + size * settings.scale
+    wider = 1 + variety * _WIDER
+    angle, zoom = math.radians(turn * settings.rotation * wider), 1 + size * settings.scale * wider
     cos, sin = math.cos(angle) / zoom, math.sin(angle) / zoom
     slant, stretch = slant * variety * _SLANT, math.exp(stretch * variety * _STRETCH)
     # Pillow wants the map from the new picture back to the old.
@@ -165,7 +166,7 @@ def _clutter(ink: Image.Image, settings: ComposeSettings, rng: np.random.Generat
         wave = np.sin(2 * np.pi * (along * rng.uniform(0.5, 2) + rng.random()))
         y = np.interp(along, (0, 1), rng.uniform(0.15, 0.85, 2)) + wave * rng.uniform(0.05, 0.2)
         points = np.column_stack([x * width, y * height]).ravel().tolist()
-        pen.line(points, fill=int(rng.integers(140, 256)), width=max(1, height // 32))
+        pen.line(points, fill=int(rng.integers(100, 200)), width=max(1, height // 32))
     cover = np.maximum(np.asarray(ink), np.asarray(strokes.reduce(_STROKE_OVERSAMPLING))) / 255
     paper, dark = rng.uniform(205, 250), rng.uniform(0, 60)
     grey = paper + cover * (dark - paper) + rng.normal(0, settings.noise * 255, cover.shape)

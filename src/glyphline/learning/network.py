@@ -4,9 +4,9 @@ from glyphline.learning.quiet_keras import keras
 
 layers = keras.layers
 
-# Filters, kernel size and stride. Along the line, strides stop once they add up to a frame.
-_STEM = ((16, 5, 2), (32, 3, 1), (48, 3, 2), (64, 3, 2))
-_FRAME_FEATURES = 128
+# The filters and kernel size of each halving, and the residual layers that follow it.
+_HALVINGS = ((16, 5, 1), (32, 3, 1), (64, 3, 0))
+_FRAME_FEATURES = 96
 _CONTEXT_LAYERS = 2
 
 
@@ -14,15 +14,17 @@ def build_network(height: int, channels: int, class_count: int, frame_width: int
     """uint8 images [batch, height, width, channels] to logits [batch, frames, classes]."""
     images = keras.Input((height, None, channels), dtype="uint8", name="image")
     x = layers.Rescaling(1 / 127.5, offset=-1)(images)
-    column_width = 1
-    for filters, kernel, stride in _STEM:
-        along = stride if column_width < frame_width else 1
-        column_width *= along
-        x = _block(x, filters, (kernel, kernel), (stride, along))
+    for done, (filters, kernel, residuals) in enumerate(_HALVINGS):
+        along = 2 if 2**done < frame_width else 1  # the width stops halving at one frame
+        x = _block(x, filters, (kernel, kernel), (2, along))
+        for _ in range(residuals):
+            x = layers.Add()([x, _block(x, filters, (3, 3))])
     x = _block(x, _FRAME_FEATURES, (x.shape[1], 1), padding="valid")  # [batch, 1, frames, features]
     for _ in range(_CONTEXT_LAYERS):
         x = layers.Add()([x, _block(x, _FRAME_FEATURES, (1, 3))])
-    logits = layers.Conv2D(class_count, 1)(x)
+    # Zeros make all alignments equally likely at first. From random weights, CTC more often
+    # settles on a wrong one and stalls there.
+    logits = layers.Conv2D(class_count, 1, kernel_initializer="zeros")(x)
     return keras.Model(images, keras.ops.squeeze(logits, axis=1), name="reader")
 
 

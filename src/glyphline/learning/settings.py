@@ -13,7 +13,7 @@ class TrainSettings(Settings):
     weight_decay: float = Field(0.1, ge=0)
     augment: float = Field(1.0, ge=0, le=3)
     frame_width: int = 4
-    validations: int = Field(12, ge=1)
+    validations: int = Field(10, ge=1)
     experiment: str | None = Field(None, min_length=1)
 
     @field_validator("frame_width")
