@@ -34,7 +34,7 @@ def read_params_file(path: Path) -> dict[str, Any]:
             raise GlyphlineError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
         problem = str(getattr(error, "problem", error)).partition(" with value")[0]
         raise GlyphlineError(
-            f"{path}, line {mark.line + 1}: {problem}. Check the quotes, and indent with spaces."
+            f"{path}, line {mark.line + 1}: {problem}. Check its quotes, and use plain spaces."
         ) from error
     if not isinstance(tree, dict):
         raise GlyphlineError(f"{path} holds no sections, such as `train:`. See params.yaml.")

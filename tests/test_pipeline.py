@@ -53,8 +53,8 @@ def repo(first_pass):
 def test_every_stage_runs_without_noise(first_pass):
     *_, stages, stderr = first_pass
     assert stages == ["prepare", "convert", "train", "export", "evaluate", "register"]
-    ours = ("Reading ", "Composing ", "Training ", "training ", "Warning: The model misreads")
-    assert [line for line in stderr.splitlines() if not line.startswith(ours)] == []
+    ours = ("reading ", "composing ", "training ", "checking ", "warning: the model misreads")
+    assert [line for line in stderr.lower().splitlines() if not line.startswith(ours)] == []
 
 
 def test_mlflow_holds_the_whole_pass_as_one_run(first_pass):
