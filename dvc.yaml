@@ -36,7 +36,9 @@ stages:
     params:
       - prepare
     outs:
-      - ${path.raw}
+      # DVC would clear the folder unseen; the stage refuses to if a user's files are in it.
+      - ${path.raw}:
+          persist: true
 
   # The stage reads convert.source itself, so that no shell ever sees the user's path.
   convert:

@@ -13,7 +13,7 @@ prepare:
     seed: 0
 
 convert:
-  source: data/raw # for your own data: a folder of images named by their text, such as ab12.png
+  source: data/raw # what prepare wrote; or another folder, of your images named like ab12.png
   name_pattern: null # a regex whose first group is the text in a file's name
   limit: null
   alphabet: null # found in the labels

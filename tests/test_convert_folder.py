@@ -35,7 +35,7 @@ def splits_in(folder):
         {"ab12_0007.png": "ab12", "9-3=_c0ffee.png": "9-3=", "sub/x y.JPG": "x y"},
         {"ab12-0.png": "ab12", "ab12-1.png": "ab12", "c-d-0.png": "c-d"},
         {"AB-123.png": "AB-123", "CD-1.png": "CD-1", "EF-77.png": "EF-77"},
-        {"ab (1).png": "ab", "cd - Copy.png": "cd", "ef copy 2.png": "ef"},
+        {"ab (1).png": "ab", "cd - Copy.png": "cd", "ef copy 2.png": "ef", "gh.png.png": "gh"},
         {"cafe\u0301.png": "caf\u00e9", "tea.png": "tea"},
     ],
     ids=["as typed", "underscore", "counter", "serial", "copies", "accents"],
@@ -80,10 +80,31 @@ def test_splits_stay_put_as_files_are_added_and_copies_stay_together():
 
 
 def test_split_folders_are_respected():
-    names = {"Train/a1.png": "train", "valid/b2.png": "val", "test/deep/c3.png": "test"}
+    names = {"Train/a1.png": "train", "valid/b2.png": "val", "test_images/deep/c3.png": "test"}
     image_folder("images", names)
-    succeeds(CONVERT)
+    assert "Warning" not in succeeds(CONVERT).stderr
     assert splits_in("out") == names
+    shutil.copy("images/Train/a1.png", "images/test_images")
+    assert "1 image(s) are copies" in succeeds(CONVERT).stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "warning"),
+    [
+        (["12.png", *(f"IMG_{n}.png" for n in range(11))], "11 of 12 images are labelled 'IMG'"),
+        ([f"{n:04}_ab{n}.png" for n in range(12)], "count from 0 to 11"),
+        ([f"{n * 37:04}.png" for n in range(12)], None),
+        ([f"{n % 10}_{n}.png" for n in range(20)], None),
+    ],
+)
+def test_labels_that_look_like_mere_file_names_get_a_warning(names, warning):
+    messages = succeeds("convert {}", image_folder("images", names)).stderr
+    assert warning in messages if warning else "name_pattern" not in messages
+
+
+def test_a_pattern_that_fits_nothing_is_explained():
+    image_folder("images", ["ab.png"])
+    assert "without their extension" in refused(f"{CONVERT} -S 'convert.name_pattern=(.+).png'")
 
 
 def test_what_is_left_out_is_listed_with_its_reason():

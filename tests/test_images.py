@@ -37,6 +37,7 @@ SAME_PICTURE = {
     "palette": saved(CLEAN.convert("P"), "PNG"),
     "1-bit": saved(CLEAN.convert("1"), "PNG"),
     "16-bit": saved(Image.fromarray(np.asarray(CLEAN, np.uint16) * 256 + 255), "PNG"),
+    "12 bits in 16": saved(Image.fromarray(np.asarray(CLEAN, np.uint16) * 16), "PNG"),
     "float": saved(Image.fromarray(np.asarray(CLEAN, np.float32) / 255), "TIFF"),
     "opaque alpha": saved(CLEAN.convert("RGBA"), "PNG"),
     "text only in alpha": saved(ink_in_alpha(0), "PNG"),

@@ -3,12 +3,13 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from imports import ROOT
 from ruamel.yaml import YAML
-from support import all_runs, commit_all, labels_in, mlflow_client, read_json, run
+from support import activated, all_runs, commit_all, labels_in, mlflow_client, read_json, run
 
 from glyphline.tracking import mlflow
 
@@ -105,6 +106,15 @@ def test_only_the_lock_and_the_metrics_are_left_for_git(repo):
 
 def test_a_second_repro_runs_nothing(repo):
     assert repro(repo)[0] == []
+
+
+def test_a_users_image_in_the_raw_folder_is_not_deleted(repo):
+    mine = repo / "data/raw/ab12.png"
+    mine.write_text("mine")
+    done = subprocess.run(["dvc", "repro"], cwd=repo, env=activated(), capture_output=True)
+    assert b"holds ab12.png" in done.stderr
+    assert mine.read_text() == "mine"
+    mine.unlink()
 
 
 def test_a_training_parameter_reruns_train_onward_as_a_new_run(repo):

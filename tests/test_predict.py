@@ -51,8 +51,15 @@ def test_the_reader_takes_every_kind_of_image(model, images):
     )
     assert readings == [readings[0]] * 5
     assert readings[0].text == "100"
-    with pytest.raises(TypeError, match="use read"):
-        Reader(model).read_many("new/100.png")
+    assert Reader(model).read_many(np.stack([image] * 2)) == readings[:2]
+    for one_image in ("new/100.png", np.asarray(image), np.asarray(image.convert("RGB"))):
+        with pytest.raises(TypeError, match="use read"):
+            Reader(model).read_many(one_image)
+
+
+def test_files_passed_over_in_a_folder_are_mentioned(model, images):
+    Path("new/photo.heic").touch()
+    assert "new/photo.heic" in succeeds("predict model.onnx new").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """Finding the image files in a folder."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from glyphline.errors import GlyphlineError
+
+log = logging.getLogger(__name__)
 
 _SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff"}
@@ -21,9 +24,18 @@ def image_paths(path: Path) -> list[Path]:
     """The images below a folder. Any other path stands for itself."""
     if not path.is_dir():
         return [path]
-    if not (images := list(filter(has_image_suffix, visible_files(path)))):
+    files = list(visible_files(path))
+    if not (images := list(filter(has_image_suffix, files))):
         raise GlyphlineError(f"{path} holds no images. Name image files, or a folder of them.")
+    passed_over(files, images)
     return images
+
+
+def passed_over(files: list[Path], read: list[Path]) -> list[Path]:
+    """Warn of the `files` that are not `read`, and return them."""
+    if unread := sorted(set(files) - set(read)):
+        log.warning("%d other file(s) are not read, such as %s.", len(unread), unread[0])
+    return unread
 
 
 def visible_files(folder: Path) -> Iterator[Path]:

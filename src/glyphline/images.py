@@ -15,6 +15,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
 
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
+ARRAY_CHANNELS = ((), (1,), (3,), (4,))  # what follows the height and width of an array
 MAX_PIXELS = 50_000_000
 MAX_WIDTH = 4096  # after resizing
 
@@ -76,7 +77,7 @@ def to_image(pixels: Pixels) -> Image.Image:
 
 
 def _from_array(array: Pixels) -> Image.Image:
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (1,), (3,), (4,)]:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ARRAY_CHANNELS:
         raise BadImageError(
             "an array must be uint8 [height, width] or [height, width, 1, 3 or 4], "
             f"not {array.dtype} {list(array.shape)}"
@@ -103,8 +104,9 @@ def _plain(image: Image.Image) -> Image.Image:
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
     # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    # Cameras also store 10 or 12 bits in 16, which the full scale would turn black.
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    white = next((top for top in (1, 255) if values.max() <= top), 65535)
+    white = next((top for top in (1, 255, 1023, 4095) if values.max() <= top), 65535)
     return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
 
 

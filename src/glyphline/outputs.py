@@ -49,7 +49,13 @@ def whole_file(out: Path, suffix: str) -> Iterator[Path]:
 def _scratch_beside(target: Path) -> Iterator[Path]:
     # Beside the target, because a rename is atomic only within one file system.
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.partial-", dir=target.parent) as name:
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=f".{target.name}.partial-", dir=target.parent)
+    except OSError as error:
+        raise GlyphlineError(
+            f"Cannot write in {target.parent}: {error.strerror}. Choose another --out."
+        ) from error
+    with scratch as name:
         yield Path(name)
 
 
@@ -65,5 +71,5 @@ def _check_replaceable(out: Path, marker: str, others: Sequence[str]) -> None:
         if entry.is_dir() or not any(entry.match(pattern) for pattern in ours):
             raise GlyphlineError(
                 f"{out} would be replaced, but holds {entry.name}, which this stage did not "
-                "write. Move it, or choose another --out."
+                "write. Move it elsewhere, or choose another --out."
             )

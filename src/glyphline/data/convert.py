@@ -126,6 +126,12 @@ def _loaded(
             skipped.add(sample.key, error.reason)
         else:
             yield splitter.split_of(image, sample.split), record
+    if splitter.copies_in_another_split:
+        log.warning(
+            "%d image(s) are copies of one in another of the source's splits, which flatters the "
+            "scores. Remove them from one side.",
+            splitter.copies_in_another_split,
+        )
 
 
 def _composed(

@@ -7,7 +7,7 @@ from glyphline.data.folder import read_folder_samples
 from glyphline.data.idx import is_idx_name, read_idx_samples
 from glyphline.data.sample import Sample
 from glyphline.errors import GlyphlineError
-from glyphline.image_files import has_image_suffix, visible_files
+from glyphline.image_files import has_image_suffix, passed_over, visible_files
 from glyphline.raw.origin import Origin
 
 log = logging.getLogger(__name__)
@@ -36,8 +36,7 @@ def read_source(source: Path, name_pattern: str | None) -> list[Sample]:
     else:
         problem = "holds no images or IDX files" if files else "is empty"
         raise GlyphlineError(f"{source} {problem}. Name {_EXPECTED}.")
-    if unread := sorted(set(files) - set(idx_files or images)):
-        log.warning("%d other file(s) in it are not read, such as %s.", len(unread), unread[0])
-        if not idx_files and any(path.suffix.lower() in _LABEL_SUFFIXES for path in unread):
-            log.warning("Label files are not read. Check that the images' names are their text.")
+    unread = passed_over(files, idx_files or images)
+    if not idx_files and any(path.suffix.lower() in _LABEL_SUFFIXES for path in unread):
+        log.warning("Label files are not read. Check that the images' names are their text.")
     return samples

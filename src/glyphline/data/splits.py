@@ -16,14 +16,21 @@ class Splitter:
     ) -> None:
         self._val_fraction = 0.0 if "val" in given else val_fraction
         self._test_fraction = 0.0 if "test" in given else test_fraction
+        # Only a source's own splits can put copies apart, so only then are images remembered.
+        self._first_split: dict[int, Split] | None = {} if any(given) else None
+        self.copies_in_another_split = 0
 
     def split_of(self, image: Image.Image, given: Split | None) -> Split:
-        if given in ("val", "test"):
-            return given
         # By the decoded pixels: an image stays put as files are added or renamed, and takes its
-        # copies with it. Val and test grow from opposite ends, so neither moves the other.
-        digest = hashlib.sha256(image.convert("L").tobytes()).digest()
-        position = int.from_bytes(digest[:6]) / 2**48
+        # copies with it.
+        content = int.from_bytes(hashlib.sha256(image.convert("L").tobytes()).digest()[:6])
+        split = given if given in ("val", "test") else self._carved(content / 2**48)
+        if self._first_split is not None:
+            self.copies_in_another_split += self._first_split.setdefault(content, split) != split
+        return split
+
+    def _carved(self, position: float) -> Split:
+        # Val and test grow from opposite ends, so that neither moves the other.
         if position < self._test_fraction:
             return "test"
         return "val" if position >= 1 - self._val_fraction else "train"

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from glyphline.images import ImageLike, load_pixels
+import numpy as np
+
+from glyphline.images import ARRAY_CHANNELS, ImageLike, load_pixels
 from glyphline.reading.onnx_model import OnnxModel
 
 
@@ -26,7 +28,8 @@ class Reader:
         return read_with(self._model, image)
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
-        if isinstance(images, str | bytes | os.PathLike):
+        one_array = isinstance(images, np.ndarray) and images.shape[2:] in ARRAY_CHANNELS
+        if one_array or isinstance(images, str | bytes | os.PathLike):
             raise TypeError("read_many takes a list of images; for one image, use read")
         return [self.read(image) for image in images]
 
