@@ -109,6 +109,7 @@ stages:
       - src/glyphline/learning/feed.py
       - src/glyphline/learning/fit.py
       - src/glyphline/learning/frames.py
+      - src/glyphline/learning/fused_norm.py
       - src/glyphline/learning/network.py
       - src/glyphline/learning/quiet_keras.py
       - src/glyphline/learning/settings.py

@@ -25,6 +25,7 @@ from glyphline.data.manifest import Manifest
 from glyphline.learning.feed import training_batches, validation_batches
 from glyphline.learning.fit import fit
 from glyphline.learning.frames import frame_count
+from glyphline.learning.fused_norm import with_standard_layers
 from glyphline.learning.network import build_network
 from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import TrainSettings
@@ -61,6 +62,17 @@ def test_the_network_gives_the_frames_that_the_loss_is_told_of(frame_width):
     for width in (1, 30, 33):
         logits = network(np.zeros((2, 19, width, 3), np.uint8))
         assert logits.shape == (2, frame_count(width, frame_width), 5)
+
+
+def test_fused_batch_norm_acts_as_the_standard_layer_that_is_saved():
+    fused = build_network(16, 1, 5, 4)
+    fused.weights[-2].assign(np.ones(fused.weights[-2].shape))  # the last layer starts at zero
+    standard = with_standard_layers(fused)
+    assert all(type(layer).__module__.startswith("keras.") for layer in standard.layers)
+    images = np.random.default_rng(0).integers(0, 256, (32, 16, 128, 1), np.uint8)
+    for training in (True, False):
+        expected = standard(images, training=training)
+        np.testing.assert_allclose(fused(images, training=training), expected, rtol=1e-2, atol=1e-2)
 
 
 def test_the_loss_is_the_negative_log_probability_of_the_label(project):

@@ -1,5 +1,6 @@
 """The network: convolutions only, so that it reads any width and exports plainly."""
 
+from glyphline.learning.fused_norm import FusedBatchNorm
 from glyphline.learning.quiet_keras import keras
 
 layers = keras.layers
@@ -37,4 +38,4 @@ def _block(
 ) -> keras.KerasTensor:
     x = layers.Conv2D(filters, kernel, strides, padding, use_bias=False)(x)
     # Keras's default momentum of 0.99 lags so far that short runs validate as if untrained.
-    return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
+    return layers.ReLU()(FusedBatchNorm(momentum=0.9)(x))

@@ -10,6 +10,7 @@ from glyphline.data.manifest import Manifest
 from glyphline.learning.feed import training_batches, validation_batches
 from glyphline.learning.fit import fit
 from glyphline.learning.frames import check_labels_fit
+from glyphline.learning.fused_norm import with_standard_layers
 from glyphline.learning.network import build_network
 from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import TrainSettings
@@ -70,7 +71,7 @@ def train(records: Path, out: Path, settings: TrainSettings) -> Trained:
                 history.append({"step": step, **metrics})
 
         best = fit(network, alphabet, training, validation, settings, report)
-        network.save(folder / NETWORK_FILE)
+        with_standard_layers(network).save(folder / NETWORK_FILE)
         _write_history(folder / HISTORY_FILE, history)
         trained = Trained(
             info=ModelInfo(
