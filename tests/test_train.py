@@ -2,6 +2,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,19 @@ def test_it_learns_and_keeps_its_curves(project):
     assert read_json(project, "keras/model.json")["val_accuracy"] == best > 0.9
 
 
+@pytest.mark.slow
+def test_real_captchas_leave_the_ctc_plateau_on_the_default_schedule(public_data):
+    with zipfile.ZipFile(public_data / "captcha_images_v2.zip") as archive:
+        archive.extractall("images")
+    succeeds("convert images --out records")
+    settings = TrainSettings()
+    keras.utils.set_random_seed(settings.seed)
+    network, alphabet, training, _ = parts(Path(), settings)
+    trainer = Trainer(network, alphabet, settings)
+    losses = [float(trainer.step(batch)) for batch in training.take(250)]
+    assert np.mean(losses[-25:]) < 5  # guessing 5 of 19 symbols gives about 15
+
+
 @pytest.mark.parametrize("frame_width", [1, 2, 4, 8])
 def test_the_network_gives_the_frames_that_the_loss_is_told_of(frame_width):
     network = build_network(19, 3, 5, frame_width)
@@ -66,7 +80,6 @@ def test_the_network_gives_the_frames_that_the_loss_is_told_of(frame_width):
 
 def test_fused_batch_norm_acts_as_the_standard_layer_that_is_saved():
     fused = build_network(16, 1, 5, 4)
-    fused.weights[-2].assign(np.ones(fused.weights[-2].shape))  # the last layer starts at zero
     standard = with_standard_layers(fused)
     assert all(type(layer).__module__.startswith("keras.") for layer in standard.layers)
     images = np.random.default_rng(0).integers(0, 256, (32, 16, 128, 1), np.uint8)

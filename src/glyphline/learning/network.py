@@ -23,9 +23,8 @@ def build_network(height: int, channels: int, class_count: int, frame_width: int
     x = _block(x, _FRAME_FEATURES, (x.shape[1], 1), padding="valid")  # [batch, 1, frames, features]
     for _ in range(_CONTEXT_LAYERS):
         x = layers.Add()([x, _block(x, _FRAME_FEATURES, (1, 3))])
-    # Zeros make all alignments equally likely at first. From random weights, CTC more often
-    # settles on a wrong one and stalls there.
-    logits = layers.Conv2D(class_count, 1, kernel_initializer="zeros")(x)
+    # Random weights, not zeros: from zeros, CTC can settle on a wrong alignment and stall there.
+    logits = layers.Conv2D(class_count, 1)(x)
     return keras.Model(images, keras.ops.squeeze(logits, axis=1), name="reader")
 
 
