@@ -20,19 +20,20 @@ stages:
       - src/glyphline/__init__.py
       - src/glyphline/errors.py
       - src/glyphline/image_files.py
-      - src/glyphline/images.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
-      - src/glyphline/data/__init__.py
-      - src/glyphline/data/idx.py
-      - src/glyphline/data/sample.py
+      - src/glyphline/text.py
       - src/glyphline/raw/__init__.py
       - src/glyphline/raw/captchas.py
       - src/glyphline/raw/mnist.py
       - src/glyphline/raw/origin.py
       - src/glyphline/raw/prepare.py
+      - src/glyphline/sources/__init__.py
+      - src/glyphline/sources/archive.py
+      - src/glyphline/sources/entry.py
+      - src/glyphline/sources/idx_file.py
     params:
       - prepare
     outs:
@@ -52,28 +53,61 @@ stages:
       - stages/shell.py
       - src/glyphline/__init__.py
       - src/glyphline/errors.py
+      - src/glyphline/fonts.py
       - src/glyphline/image_files.py
       - src/glyphline/images.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
-      - src/glyphline/quiet_tensorflow.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
+      - src/glyphline/text.py
       - src/glyphline/data/__init__.py
+      - src/glyphline/data/caffe_values.py
       - src/glyphline/data/compose.py
+      - src/glyphline/data/contact_sheet.py
       - src/glyphline/data/convert.py
-      - src/glyphline/data/folder.py
-      - src/glyphline/data/idx.py
+      - src/glyphline/data/databases.py
+      - src/glyphline/data/decoding.py
+      - src/glyphline/data/dumped.py
+      - src/glyphline/data/duplicates.py
       - src/glyphline/data/labels.py
       - src/glyphline/data/manifest.py
+      - src/glyphline/data/protos.py
       - src/glyphline/data/records.py
       - src/glyphline/data/sample.py
+      - src/glyphline/data/selection.py
       - src/glyphline/data/settings.py
       - src/glyphline/data/skipped.py
-      - src/glyphline/data/sources.py
       - src/glyphline/data/splits.py
+      - src/glyphline/data/summary.py
+      - src/glyphline/data/tally.py
+      - src/glyphline/data/tfrecord.py
       - src/glyphline/raw/__init__.py
       - src/glyphline/raw/origin.py
+      - src/glyphline/sources/__init__.py
+      - src/glyphline/sources/archive.py
+      - src/glyphline/sources/caffe.py
+      - src/glyphline/sources/classes.py
+      - src/glyphline/sources/cntk.py
+      - src/glyphline/sources/columns.py
+      - src/glyphline/sources/delimited.py
+      - src/glyphline/sources/detect.py
+      - src/glyphline/sources/entry.py
+      - src/glyphline/sources/finder.py
+      - src/glyphline/sources/idx.py
+      - src/glyphline/sources/idx_file.py
+      - src/glyphline/sources/image_folder.py
+      - src/glyphline/sources/image_set.py
+      - src/glyphline/sources/json_tables.py
+      - src/glyphline/sources/label_file.py
+      - src/glyphline/sources/label_files.py
+      - src/glyphline/sources/names.py
+      - src/glyphline/sources/onehot.py
+      - src/glyphline/sources/serial_names.py
+      - src/glyphline/sources/sidecars.py
+      - src/glyphline/sources/source.py
+      - src/glyphline/sources/split_names.py
+      - src/glyphline/sources/table.py
     params:
       - convert
     outs:
@@ -102,8 +136,11 @@ stages:
       - src/glyphline/tracking.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
+      - src/glyphline/data/protos.py
       - src/glyphline/data/records.py
       - src/glyphline/data/sample.py
+      - src/glyphline/data/summary.py
+      - src/glyphline/data/tfrecord.py
       - src/glyphline/learning/__init__.py
       - src/glyphline/learning/augment.py
       - src/glyphline/learning/feed.py
@@ -146,8 +183,11 @@ stages:
       - src/glyphline/stored.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
+      - src/glyphline/data/protos.py
       - src/glyphline/data/records.py
       - src/glyphline/data/sample.py
+      - src/glyphline/data/summary.py
+      - src/glyphline/data/tfrecord.py
       - src/glyphline/learning/__init__.py
       - src/glyphline/learning/export.py
       - src/glyphline/learning/quiet_keras.py
@@ -176,10 +216,10 @@ stages:
       - src/glyphline/__init__.py
       - src/glyphline/alphabet.py
       - src/glyphline/errors.py
+      - src/glyphline/fonts.py
       - src/glyphline/images.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
-      - src/glyphline/quiet_tensorflow.py
       - src/glyphline/revision.py
       - src/glyphline/scores.py
       - src/glyphline/settings.py
@@ -187,8 +227,11 @@ stages:
       - src/glyphline/tracking.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
+      - src/glyphline/data/protos.py
       - src/glyphline/data/records.py
       - src/glyphline/data/sample.py
+      - src/glyphline/data/summary.py
+      - src/glyphline/data/tfrecord.py
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py

@@ -1,4 +1,4 @@
-# What `dvc repro` runs with. docs/parameters.md describes every key; null asks for the default.
+# What `dvc repro` runs with. null asks for the default; glyphline's docs/parameters.md has more.
 format_version: 1
 
 prepare:
@@ -13,14 +13,25 @@ prepare:
     seed: 0
 
 convert:
-  source: data/raw # what prepare wrote; or another folder, of your images named like ab12.png
+  source: data/raw # a folder or zip of labelled images, a label file, IDX files or a database
+  format: auto # or names, folders, sidecars, labels, cntk, idx, caffe, onehot
   name_pattern: null # a regex whose first group is the text in a file's name
-  limit: null
-  alphabet: null # found in the labels
+  labels: null # which label files in the source to read, as a name or a glob
+  images: null # the folder or zip that a label file's paths start from
+  columns: # of a label file, by name or by position from 0; null finds them
+    image: null
+    text: null
+  encoding: null # of text files that are not Unicode, such as cp1252
+  classes: null # for class numbers: a list of names, a file of them, or their count
+  transpose: null # for IDX files; null does so for EMNIST
+  keys: null # a list or a file of the only keys to convert
+  limit: null # the most samples to take
+  alphabet: null # found in the labels; in quotes, and in class order if labels are classes
   label_case: keep # or lower, or upper
-  val_fraction: 0.1
+  drop_spaces: false
+  val_fraction: 0.1 # unless the source has that split
   test_fraction: 0.1
-  max_skipped: 0.05
+  max_skipped: 0.05 # the share of unusable samples past which convert fails
   height: null # 32, or the images' own if that is less
   color: false
   compose: # builds captchas from single glyphs; skipped for a source of whole strings
@@ -42,20 +53,20 @@ convert:
 
 train:
   seed: 0
-  steps: 4000
+  steps: 4000 # batches to train on
   batch_size: 32
-  learning_rate: 0.006
+  learning_rate: 0.006 # at its peak
   weight_decay: 0.1
   augment: 1.0 # strength; 0 turns it off
   frame_width: 4 # pixels for each CTC frame
-  validations: 10
+  validations: 10 # the best of these weights are kept
   experiment: null # MLFLOW_EXPERIMENT_NAME, or glyphline
 
 export:
-  check_images: 256
+  check_images: 256 # that ONNX must read as Keras does
 
 evaluate:
-  samples: 24
+  samples: 24 # test images in the picture
 
 register:
-  name: glyphline
+  name: glyphline # in the MLflow registry

@@ -1,15 +1,18 @@
 """The `glyphline` program."""
 
 from .convert import convert
+from .dump import dump
 from .evaluate import evaluate
 from .export import export
+from .init import init
 from .predict import predict
 from .prepare import prepare
 from .register import register
 from .shell import run_commands
+from .stamp import stamp
 from .train import train
 
-COMMANDS = (prepare, convert, train, export, evaluate, register, predict)
+COMMANDS = (init, prepare, convert, train, export, evaluate, register, predict, dump, stamp)
 
 
 def main() -> None:

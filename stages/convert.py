@@ -13,7 +13,7 @@ from .shell import Overrides, ParamsFile, run_commands, stage
 def convert(
     source: Annotated[
         Path | None,
-        typer.Argument(help="IDX files, or images named by their text. Overrides convert.source."),
+        typer.Argument(help="A folder, zip, label file or database. Overrides convert.source."),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("data/records"),
     params: ParamsFile = None,
@@ -26,12 +26,12 @@ def convert(
     settings = load_settings(ConvertSettings, "convert", params, overrides)
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
-    manifest = convert(source.expanduser(), out, settings)
+    manifest = convert(source, out, settings)
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     print(f"Wrote {counts} records, {manifest.height} pixels high, to {out}.")
     print(f"Alphabet of {len(manifest.alphabet)}: {manifest.alphabet}")
-    if manifest.skipped:
-        print(f"Skipped {manifest.skipped:,}: see {out / 'skipped.csv'}.")
+    if manifest.summary:
+        print(*manifest.summary.lines(out), sep="\n")
 
 
 if __name__ == "__main__":

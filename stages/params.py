@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from glyphline.errors import GlyphlineError
-from glyphline.settings import Settings
+from glyphline.settings import Settings, first_fault
 
 from .params_file import read_params_file
 
@@ -40,7 +40,7 @@ def load_settings(kind: type[S], section: str, file: Path | None, overrides: lis
             continue  # a heading whose lines are all commented out
         elif key.partition(".")[0] not in SECTIONS.keys() - {section}:
             raise _unknown(key, f" in {file}")
-    for key, value in map(_parse_override, overrides or []):
+    for key, value in map(parse_override, overrides or []):
         if key in own_keys:
             values[key] = value
         elif key in _all_keys():
@@ -50,10 +50,7 @@ def load_settings(kind: type[S], section: str, file: Path | None, overrides: lis
     try:
         return kind.model_validate(_nested(values).get(section, {}))
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join([section, *map(str, first["loc"])])
-        reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        reason = reason.partition(", unable to")[0]
+        key, reason = first_fault(error, section)
         subject = f"{key}={values[key]}" if key in values else key
         raise GlyphlineError(f"{subject}: {reason}.") from error
 
@@ -74,7 +71,7 @@ def _is_group(key: str, known: set[str] | list[str]) -> bool:
     return any(name.startswith(f"{key}.") for name in known)
 
 
-def _parse_override(override: str) -> tuple[str, str | None]:
+def parse_override(override: str) -> tuple[str, str | None]:
     key, equals, value = (part.strip() for part in override.partition("="))
     if not equals:
         raise GlyphlineError(f"-S {override} has no value. Write it as -S train.steps=500.")

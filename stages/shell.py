@@ -28,7 +28,7 @@ Overrides = Annotated[
 
 _TRAIN_EXTRA = (
     *("tensorflow", "mlflow", "keras", "captcha", "joblib", "matplotlib"),
-    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx"),
+    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "chardet", "google_crc32c"),
 )
 
 

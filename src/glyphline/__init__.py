@@ -11,19 +11,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from glyphline.data.api import convert
+    from glyphline.data.crops import ten_crops
+    from glyphline.data.dataset import Batch, Dataset
+    from glyphline.data.sample import Record
     from glyphline.errors import GlyphlineError
     from glyphline.reading.reader import Reader, Reading
 
-__all__ = ["GlyphlineError", "Reader", "Reading"]
+__all__ = [
+    "Batch",
+    "Dataset",
+    "GlyphlineError",
+    "Reader",
+    "Reading",
+    "Record",
+    "convert",
+    "ten_crops",
+]
 
 _HOMES = {
+    "Batch": "glyphline.data.dataset",
+    "Dataset": "glyphline.data.dataset",
     "GlyphlineError": "glyphline.errors",
     "Reader": "glyphline.reading.reader",
     "Reading": "glyphline.reading.reader",
+    "Record": "glyphline.data.sample",
+    "convert": "glyphline.data.api",
+    "ten_crops": "glyphline.data.crops",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'glyphline' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    try:
+        return getattr(import_module(_HOMES[name]), name)
+    except ModuleNotFoundError as error:
+        error.add_note(f"glyphline.{name} needs the train extra: install glyphline[train].")
+        raise

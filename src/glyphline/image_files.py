@@ -2,57 +2,70 @@
 
 import logging
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from glyphline.errors import GlyphlineError
+from glyphline.outputs import DESKTOP_LITTER
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff"}
-    | {".pbm", ".pgm", ".ppm", ".pnm"}
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
 )
-_DESKTOP_LITTER = frozenset({"__MACOSX", "Thumbs.db", "desktop.ini"})
+_IMAGE_START = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP|II\*\0|MM\0\*", re.DOTALL
+)
 
 
-def has_image_suffix(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def starts_like_an_image(start: bytes) -> bool:
+    return _IMAGE_START.match(start) is not None
+
+
+def is_visible(name: str) -> bool:
+    """False for hidden files, desktop litter, and the lock files of office programs."""
+    return not name.startswith((".", "~$")) and name not in (*DESKTOP_LITTER, "__MACOSX")
 
 
 def image_paths(path: Path) -> list[Path]:
     """The images below a folder. Any other path stands for itself."""
     if not path.is_dir():
         return [path]
-    files = list(visible_files(path))
-    if not (images := list(filter(has_image_suffix, files))):
+    names = list(visible_names(path))
+    if not (images := [path / name for name in names if has_image_suffix(name)]):
         raise GlyphlineError(f"{path} holds no images. Name image files, or a folder of them.")
-    passed_over(files, images)
+    warn_of_unread([path / name for name in names if not has_image_suffix(name)])
     return images
 
 
-def passed_over(files: list[Path], read: list[Path]) -> list[Path]:
-    """Warn of the `files` that are not `read`, and return them."""
-    if unread := sorted(set(files) - set(read)):
-        log.warning("%d other file(s) are not read, such as %s.", len(unread), unread[0])
-    return unread
+def warn_of_unread(files: Collection[object]) -> None:
+    if files:
+        log.warning("%d other file(s) are not read, such as %s.", len(files), min(map(str, files)))
 
 
-def visible_files(folder: Path) -> Iterator[Path]:
-    """Every file below `folder`, in name order, but for hidden ones and desktop litter."""
+def visible_names(folder: Path, depth: int | None = None) -> Iterator[str]:
+    """Every visible file below `folder` as a relative path, in name order.
+
+    With a `depth`, this is a search: it goes down that many folders, past any that are locked.
+    """
     visited: set[Path] = set()
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+    on_error = _raise if depth is None else None
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         real_parent = Path(parent).resolve()
         if real_parent in visited:  # a link led back to it
             folders.clear()
             continue
         visited.add(real_parent)
-        folders[:] = _visible(folders)
-        yield from (Path(parent, name) for name in _visible(files))
-
-
-def _visible(names: list[str]) -> list[str]:
-    return sorted(name for name in names if name[0] != "." and name not in _DESKTOP_LITTER)
+        parts = Path(parent).relative_to(folder).parts
+        folders[:] = [] if len(parts) == depth else sorted(filter(is_visible, folders))
+        prefix = "".join(f"{part}/" for part in parts)
+        yield from (prefix + name for name in sorted(filter(is_visible, files)))
 
 
 def _raise(error: OSError) -> None:

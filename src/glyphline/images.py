@@ -2,7 +2,6 @@
 
 import io
 import os
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -47,7 +46,7 @@ def decode(source: ImageLike) -> Image.Image:
     try:
         if isinstance(source, Image.Image):
             return _plain(source)
-        file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
+        file = io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)
         with Image.open(file, formats=FORMATS) as image:
             return _plain(image)
     except UnidentifiedImageError as error:
@@ -66,7 +65,8 @@ def fit(image: Image.Image, height: int, channels: int) -> Pixels:
     width = max(1, round(image.width * height / image.height))
     if width > MAX_WIDTH:
         raise BadImageError(f"wider than {MAX_WIDTH} pixels at a height of {height}")
-    converted = image.convert("L" if channels == 1 else "RGB")
+    mode = "L" if channels == 1 else "RGB"
+    converted = image if image.mode == mode else image.convert(mode)
     resized = converted.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(resized).reshape(height, width, channels)
 
@@ -106,12 +106,15 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
     # Cameras also store 10 or 12 bits in 16, which the full scale would turn black.
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    white = next((top for top in (1, 255, 1023, 4095) if values.max() <= top), 65535)
+    brightest = values.max()
+    white = next((top for top in (1, 255, 1023, 4095) if brightest <= top), 65535)
     return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
 
 
 def _flatten(rgba: Image.Image) -> Image.Image:
     """Lay the image on white, as a viewer would, or on black if white would hide the text."""
+    if rgba.getchannel("A").getextrema() in ((255, 255), (0, 0)):  # an unused channel is all 0
+        return rgba.convert("RGB")
     on_white, on_black = (
         Image.alpha_composite(Image.new("RGBA", rgba.size, colour), rgba).convert("RGB")
         for colour in ("white", "black")

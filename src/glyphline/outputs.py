@@ -1,13 +1,15 @@
 """Outputs that appear whole or not at all, and never at the cost of someone else's files."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from glyphline.errors import GlyphlineError
 
-_DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @contextmanager
@@ -15,7 +17,7 @@ def whole_folder(out: Path, marker: str, others: Sequence[str]) -> Iterator[Path
     """Yield an empty folder that takes the place of `out` if the block succeeds.
 
     Only an earlier output of the same stage is replaced: a folder that holds `marker`, and
-    otherwise only names that match the glob patterns in `others`.
+    otherwise only files whose paths in it match the glob patterns in `others`.
     """
     _check_replaceable(out, marker, others)
     target = out.resolve()
@@ -66,10 +68,21 @@ def _check_replaceable(out: Path, marker: str, others: Sequence[str]) -> None:
         raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
     if out.resolve() == Path.cwd():
         raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")
-    ours = [*_DESKTOP_LITTER, *([marker, *others] if (out / marker).is_file() else [])]
-    for entry in sorted(out.iterdir()):
-        if entry.is_dir() or not any(entry.match(pattern) for pattern in ours):
-            raise GlyphlineError(
-                f"{out} would be replaced, but holds {entry.name}, which this stage did not "
-                "write. Move it elsewhere, or choose another --out."
-            )
+    ours = [marker, *others] if (out / marker).is_file() else []
+    if foreign := next(_foreign(out, "", ours), None):
+        raise GlyphlineError(
+            f"{out} would be replaced, but holds {foreign}, which this stage did not write. "
+            "Move it elsewhere, or choose another --out."
+        )
+
+
+def _foreign(folder: Path, prefix: str, ours: list[str]) -> Iterator[str]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = prefix + entry.name
+        if not entry.is_dir():
+            if entry.name not in DESKTOP_LITTER and not any(fnmatchcase(path, p) for p in ours):
+                yield path
+        elif any(pattern.startswith(f"{path}/") for pattern in ours):
+            yield from _foreign(Path(entry), f"{path}/", ours)
+        else:
+            yield path

@@ -19,7 +19,7 @@ class Update(Protocol):
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Update]:
+def progress(title: str, total: int | None) -> Iterator[Update]:
     """Yield a function to call with the amount done so far, and optionally a status text."""
     if not sys.stderr.isatty():
         yield _line_printer(title, total, time.monotonic)
@@ -32,12 +32,13 @@ def progress(title: str, total: int) -> Iterator[Update]:
         TimeRemainingColumn(compact=True, elapsed_when_finished=True),
     )
     # Standard output carries results, so it must not be drawn into the bar's stream.
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, redirect_stdout=False, transient=not total) as bar:
         task = bar.add_task(title, total=total, status="")
         yield lambda done, status="": bar.update(task, completed=done, status=status)
 
 
-def tracked(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def tracked(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
     with progress(title, total) as update:
         for done, item in enumerate(items, start=1):
             yield item
@@ -49,7 +50,7 @@ def tracked_unless_printing(items: Sequence[T], title: str) -> Iterable[T]:
     return items if sys.stdout.isatty() else tracked(items, title, len(items))
 
 
-def _line_printer(title: str, total: int, clock: Callable[[], float]) -> Update:
+def _line_printer(title: str, total: int | None, clock: Callable[[], float]) -> Update:
     started = last_line = clock()
 
     def update(done: int, status: str = "") -> None:
@@ -58,6 +59,9 @@ def _line_printer(title: str, total: int, clock: Callable[[], float]) -> Update:
         finishing = done == total and (status or last_line > started)
         if done and (finishing or now - last_line >= _SECONDS_BETWEEN_LINES):
             last_line = now
+            if total is None:
+                print(title, done, file=sys.stderr, flush=True)
+                return
             minutes, seconds = divmod(round((now - started) * (total - done) / done), 60)
             parts = [f"{title} {done}/{total}", status, f"{minutes}:{seconds:02} left"]
             print("  ".join(filter(None, parts)), file=sys.stderr, flush=True)

@@ -3,59 +3,77 @@
 import hashlib
 import logging
 import statistics
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from glyphline.data import skipped as skipped_csv
 from glyphline.data.compose import compose, glyph_height
-from glyphline.data.labels import with_clean_labels
+from glyphline.data.contact_sheet import ContactSheet
+from glyphline.data.decoding import decodable, decode_all
+from glyphline.data.duplicates import Duplicates, finding_duplicates
 from glyphline.data.manifest import Manifest, Shard
-from glyphline.data.sample import SPLITS, Record, Sample, Split
+from glyphline.data.records import ShardWriter
+from glyphline.data.sample import SPLITS, Flaw, Record, Split
+from glyphline.data.selection import Selection
 from glyphline.data.settings import ConvertSettings
-from glyphline.data.skipped import Skipped
-from glyphline.data.sources import read_source
+from glyphline.data.skipped import COPY, Skipped
 from glyphline.data.splits import Splitter
+from glyphline.data.summary import DUPLICATES_FILE, SHEET_FILE, SKIPPED_FILE
+from glyphline.data.tally import Tally
 from glyphline.errors import GlyphlineError
-from glyphline.images import BadImageError, decode, fit
+from glyphline.images import BadImageError, decode
 from glyphline.outputs import whole_folder
 from glyphline.progress import tracked
 from glyphline.raw.origin import Origin
+from glyphline.sources.detect import open_source
+from glyphline.sources.entry import Opened
+from glyphline.sources.source import Source
 from glyphline.stored import file_sha256
 
 log = logging.getLogger(__name__)
 
-_USUAL_HEIGHT = 32
-_IMAGES_PROBED = 64
+_USUAL_HEIGHT, _LEAST_HEIGHT = 32, 4
+_FILES = (SKIPPED_FILE, DUPLICATES_FILE, SHEET_FILE, "*.tfrecord")
+_LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
 
 
 def convert(source: Path, out: Path, settings: ConvertSettings) -> Manifest:
-    samples = _limited(read_source(source, settings.name_pattern), settings.limit)
-    if not samples:
-        raise GlyphlineError(f"{source} holds no samples. Check that it is the right source.")
-    skipped = Skipped(len(samples), settings.max_skipped)
-    samples = list(with_clean_labels(samples, settings, skipped))
+    source = source.expanduser()
+    settings = settings.model_copy(update={"source": source})
+    with Opened(settings.encoding) as opened:
+        return write_records(open_source(source, settings, opened), out, settings)
 
-    composing = _should_compose(samples, settings)
-    if composing:
-        height, channels = settings.height or _USUAL_HEIGHT, 1
-        glyphs = _loaded(samples, glyph_height(height), channels, settings, skipped)
-        records = _composed(glyphs, height, settings)
-    else:
-        height, channels = settings.height or _natural_height(samples), 3 if settings.color else 1
-        records = _loaded(samples, height, channels, settings, skipped)
 
-    with whole_folder(out, Manifest.FILE, [skipped_csv.FILE, "*.tfrecord"]) as folder:
-        # Only now, so that a bad source is refused without the wait for TensorFlow.
-        from glyphline.data.records import ShardWriter
+def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selection:
+    """Go through the labels, without opening an image."""
+    selection = Selection(source, settings, skipped)
+    if not selection.total:
+        raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
+    if not selection.first:
+        raise skipped.failure(selection.total, settings.max_skipped)
+    examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first[:3])
+    log.info("For example: %s.", ", ".join(examples))
+    if kept := [split for split in SPLITS if split in selection.given_splits]:
+        log.info("Keeping the source's own splits: %s.", ", ".join(kept))
+    return selection
 
+
+def write_records(source: Source, out: Path, settings: ConvertSettings) -> Manifest:
+    skipped, tally, sheet = Skipped(), Tally(), ContactSheet()
+    selection = select(source, settings, skipped)
+    composing = _should_compose(selection, settings)
+    height = settings.height or (_USUAL_HEIGHT if composing else _natural_height(selection))
+    channels = 3 if settings.color and not composing else 1
+
+    with whole_folder(out, Manifest.FILE, _FILES) as folder, finding_duplicates() as copies:
+        size = glyph_height(height) if composing else height, channels
+        loaded = _loaded(selection, size, settings, skipped, tally, copies)
         symbols: set[str] = set()
-        with ShardWriter(folder) as writer:
-            for split, record in records:
+        with closing(loaded), ShardWriter(folder) as writer:
+            for split, record in _composed(loaded, height, settings) if composing else loaded:
                 writer.write(split, record)
+                sheet.offer(split, record)
                 symbols.update(record.text)
         alphabet = settings.alphabet or "".join(sorted(symbols))
         shards = [
@@ -65,73 +83,73 @@ def convert(source: Path, out: Path, settings: ConvertSettings) -> Manifest:
         manifest = Manifest(
             alphabet=alphabet,
             counts=writer.counts,
-            skipped=len(skipped.rows),
+            skipped=skipped.causes.total(),
             height=height,
             channels=channels,
             composed=composing,
             data_hash=_data_hash(alphabet, shards),
-            params=_params(source, settings, composing),
+            params=_params(settings, composing),
             shards=shards,
+            summary=tally.summary(
+                source.description, alphabet, copies.save(folder), skipped.causes
+            ),
         )
         skipped.save(folder)
+        sheet.save(folder)
         manifest.save(folder)
+    if leaks := skipped.causes[COPY]:
+        log.warning("%d image(s) are copies of one in another split, and are left out.", leaks)
     for split in SPLITS:
         if not manifest.counts[split]:
             log.warning("No sample fell into the %s split, which later stages need.", split)
     return manifest
 
 
-def _limited(samples: list[Sample], limit: int | None) -> list[Sample]:
-    """The first `limit` samples, shared among the source's own splits by their size."""
-    if limit is None or limit >= len(samples):
-        return samples
-    sizes = Counter(sample.split for sample in samples)
-    kept: list[Sample] = []
-    passed = 0
-    for split, size in sizes.items():
-        passed += size
-        share = round(limit * passed / len(samples)) - len(kept)
-        kept += islice((sample for sample in samples if sample.split == split), share)
-    return kept
-
-
-def _should_compose(samples: list[Sample], settings: ConvertSettings) -> bool:
-    if not settings.compose.enabled:
+def _should_compose(selection: Selection, settings: ConvertSettings) -> bool:
+    if settings.compose.enabled and (whole := selection.whole_string):
+        log.info("The source holds whole strings, such as %r: skipping composing.", whole)
         return False
-    if whole := next((sample for sample in samples if len(sample.text) > 1), None):
-        log.info("The source holds whole strings, such as %r: skipping composing.", whole.text)
-        return False
-    return True
+    return settings.compose.enabled
 
 
-def _natural_height(samples: list[Sample]) -> int:
+def _natural_height(selection: Selection) -> int:
     """The usual height, unless the images are lower: enlarging them would add nothing."""
     heights = []
-    for sample in samples[:_IMAGES_PROBED]:
+    for image in map(decodable, selection.first):
         with suppress(BadImageError):  # reported when its turn comes
-            heights.append(decode(sample.image).height)
-    return min(_USUAL_HEIGHT, max(8, statistics.median_low(heights or [_USUAL_HEIGHT])))
+            heights += [] if isinstance(image, Flaw) else [decode(image).height]
+    return min(_USUAL_HEIGHT, max(_LEAST_HEIGHT, statistics.median_low(heights or [_USUAL_HEIGHT])))
 
 
 def _loaded(
-    samples: list[Sample], height: int, channels: int, settings: ConvertSettings, skipped: Skipped
-) -> Iterator[tuple[Split, Record]]:
-    given = {sample.split for sample in samples}
-    splitter = Splitter(given, settings.val_fraction, settings.test_fraction)
-    for sample in tracked(samples, "reading", len(samples)):
-        try:
-            image = decode(sample.image)
-            record = Record(sample.key, sample.text, fit(image, height, channels))
-        except BadImageError as error:
-            skipped.add(sample.key, error.reason)
-        else:
-            yield splitter.split_of(image, sample.split), record
-    if splitter.copies_in_another_split:
-        log.warning(
-            "%d image(s) are copies of one in another of the source's splits, which flatters the "
-            "scores. Remove them from one side.",
-            splitter.copies_in_another_split,
-        )
+    selection: Selection,
+    size: tuple[int, int],
+    settings: ConvertSettings,
+    skipped: Skipped,
+    tally: Tally,
+    copies: Duplicates,
+) -> Generator[tuple[Split, Record], None, None]:
+    """Each usable sample as a record of `size`, which is its height and channels."""
+    splitter = Splitter(selection.given_splits, settings.val_fraction, settings.test_fraction)
+    count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
+    since_too_many = 0
+    with closing(decode_all(selection.held_out_first(), count, *size)) as images:
+        for sample, image in tracked(images, "reading", count):
+            since_too_many += skipped.too_many(*limit)
+            if since_too_many > _LOOK_FURTHER:
+                break
+            if isinstance(image, Flaw):
+                skipped.add(sample, image)
+                continue
+            split, twin = splitter.place(sample.key, image.digest, sample.split)
+            copies.add(sample, split, image.digest)
+            if twin is None:
+                tally.add(sample.text, image.shape, in_training=split == "train")
+                yield split, Record(sample.key, sample.text, image.pixels)
+            else:
+                skipped.add(sample, Flaw(COPY, twin))
+    if skipped.too_many(*limit):
+        raise skipped.failure(*limit)
 
 
 def _composed(
@@ -155,10 +173,12 @@ def _data_hash(alphabet: str, shards: list[Shard]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
-def _params(source: Path, settings: ConvertSettings, composing: bool) -> dict[str, Any]:
-    used = settings.model_dump(mode="json", exclude=None if composing else {"compose"})
-    # The name alone: the same data must give the same bytes wherever it lies.
-    used["source"] = source.resolve().name.encode(errors="replace").decode()
-    if (source / Origin.FILE).is_file():
-        return {"prepare": Origin.load(source).params, "convert": used}
+def _params(settings: ConvertSettings, composing: bool) -> dict[str, Any]:
+    paths = settings.named_files()
+    used = settings.model_dump(mode="json", exclude={*paths, *(() if composing else ["compose"])})
+    # The names alone: the same data must give the same bytes wherever it lies.
+    for key, path in paths.items():
+        used[key] = path.expanduser().resolve().name.encode(errors="replace").decode()
+    if settings.source and (settings.source / Origin.FILE).is_file():
+        return {"prepare": Origin.load(settings.source).params, "convert": used}
     return {"convert": used}

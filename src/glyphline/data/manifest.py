@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel
 
 from glyphline.data.sample import Split
+from glyphline.data.summary import Summary
 from glyphline.errors import GlyphlineError
 from glyphline.stored import Stored, file_sha256
 
@@ -30,6 +31,7 @@ class Manifest(Stored):
     data_hash: str  # of the alphabet and every shard
     params: dict[str, Any]  # by section: those of `convert`, and of `prepare` if it made the source
     shards: list[Shard]
+    summary: Summary | None = None  # for people and for MLflow: no stage needs it
 
     def checked_shards(self, folder: Path, split: Split) -> list[Path]:
         """The files of `split` in order, once each has been found unchanged."""

@@ -3,24 +3,44 @@
 import re
 import unicodedata
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from glyphline.data.compose import ComposeSettings
 from glyphline.settings import Settings
 
+Format = Literal["auto", "names", "folders", "sidecars", "labels", "cntk", "idx", "caffe", "onehot"]
+
+
+class ColumnSettings(Settings):
+    """A label file's feeding map: each column by its name, or by its position from 0."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    image: str | None = None
+    text: str | None = None
+
 
 class ConvertSettings(Settings):
     source: Path | None = None
+    format: Format = "auto"
     name_pattern: str | None = None
+    labels: str | None = None
+    images: Path | None = None
+    columns: ColumnSettings = ColumnSettings()
+    encoding: str | None = None
+    classes: int | tuple[str, ...] | Path | None = None
+    transpose: bool | None = None
+    keys: tuple[str, ...] | Path | None = None
     limit: int | None = Field(None, ge=1)
     alphabet: str | None = Field(None, min_length=1)
     label_case: Literal["keep", "lower", "upper"] = "keep"
+    drop_spaces: bool = False
     val_fraction: float = Field(0.1, ge=0, lt=1)
     test_fraction: float = Field(0.1, ge=0, lt=1)
     max_skipped: float = Field(0.05, ge=0, le=1)
-    height: int | None = Field(None, ge=8, le=256)
+    height: int | None = Field(None, ge=4, le=256)
     color: bool = False
     compose: ComposeSettings = ComposeSettings()
 
@@ -34,6 +54,33 @@ class ConvertSettings(Settings):
             raise ValueError(f"not a regular expression ({error})") from error
         return pattern
 
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError as error:
+            raise ValueError("not a text encoding, such as cp1252 or gb18030") from error
+        return encoding
+
+    @field_validator("classes", "keys", mode="before")
+    @classmethod
+    def _a_list_or_a_file(cls, value: Any, field: ValidationInfo) -> Any:
+        """Text is a list if it has commas or brackets, a count if a number, or else a file."""
+        if field.field_name == "classes" and str(value).isdecimal():
+            if not int(value):
+                raise ValueError("must be at least 1")
+            return int(value)
+        if isinstance(value, str):
+            if "," not in value and not value.startswith("["):
+                return Path(value)
+            value = [part.strip().strip("'\"") for part in value.strip("[]").split(",")]
+        if isinstance(value, list | tuple | range):
+            if not value or any(item in (None, "") for item in value):
+                raise ValueError("the list is empty, or has an empty item")
+            return tuple(map(str, value))
+        return value
+
     @field_validator("alphabet")
     @classmethod
     def _each_symbol_once(cls, symbols: str | None) -> str | None:
@@ -44,3 +91,7 @@ class ConvertSettings(Settings):
         if self.val_fraction + self.test_fraction >= 1:
             raise ValueError("val_fraction and test_fraction must add up to less than 1")
         return self
+
+    def named_files(self) -> dict[str, Path]:
+        """The settings that name a file or folder."""
+        return {name: value for name, value in self if isinstance(value, Path)}

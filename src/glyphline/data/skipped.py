@@ -1,43 +1,55 @@
 """`skipped.csv`: every sample that was left out, and why."""
 
-import csv
 from collections import Counter
 from pathlib import Path
 
+from glyphline.data.sample import Flaw, Line, Sample
+from glyphline.data.summary import SKIPPED_FILE
 from glyphline.errors import GlyphlineError
+from glyphline.text import write_csv
 
-FILE = "skipped.csv"
+# Its image is in the records all the same, so this does not count towards the limit.
+COPY = "the same image is in another split"
 
 
 class Skipped:
-    def __init__(self, total: int, max_fraction: float) -> None:
-        self.rows: list[tuple[str, str]] = []
-        self._total = total
-        self._max_fraction = max_fraction
+    def __init__(self) -> None:
+        self.causes: Counter[str] = Counter()
+        self._rows: list[tuple[str, Flaw, Line | None]] = []
 
-    def add(self, key: str, reason: str) -> None:
-        """Note one sample, and give up as soon as there are too many."""
-        self.rows.append((key, reason))
-        if len(self.rows) / self._total > self._max_fraction:
-            advice = "Mend them, or raise convert.max_skipped."
-            raise self._failure(f"More than {self._max_fraction * 100:g}%", advice)
-        if len(self.rows) == self._total:
-            raise self._failure("All", "Mend them.")
+    def add(self, sample: Sample, flaw: Flaw) -> None:
+        self._rows.append((sample.key, flaw, sample.line))
+        self.causes[flaw.cause] += 1
 
-    def save(self, folder: Path) -> None:
-        with (folder / FILE).open("w", encoding="utf-8", newline="") as file:
-            rows = [(_as_text(key), reason) for key, reason in sorted(self.rows)]
-            csv.writer(file).writerows([("key", "reason"), *rows])
+    def too_many(self, total: int, max_fraction: float) -> bool:
+        unusable = len(self._rows) - self.causes[COPY]
+        return unusable == total or unusable / total > max_fraction
 
-    def _failure(self, share: str, advice: str) -> GlyphlineError:
-        reason = Counter(reason for _, reason in self.rows).most_common(1)[0][0]
-        key = next(key for key, its_reason in self.rows if its_reason == reason)
+    def failure(self, total: int, max_fraction: float) -> GlyphlineError:
+        cause = next(cause for cause, _ in self.causes.most_common() if cause != COPY)
+        rows = (row for row in self._rows if row[1].cause == cause)
+        key, flaw, line = min(rows, key=_in_source_order)
+        place = f"{line.file}, line {line.number} (key {key})" if line and line.number else key
+        if len(self._rows) == total:
+            share, advice = "All", ""
+        else:
+            share = f"More than {max_fraction * 100:g}%"
+            advice = (
+                f" Mend them, or raise convert.max_skipped to have them listed in {SKIPPED_FILE}."
+            )
         return GlyphlineError(
-            f"{share} of the {self._total:,} samples cannot be used. The commonest cause, as in "
-            f"{key}: {reason}. {advice}"
+            f"{share} of the {total:,} samples cannot be used. The commonest cause, as in "
+            f"{place}: {flaw}.{advice}"
         )
 
+    def save(self, folder: Path) -> None:
+        rows = (
+            (key, flaw, line.file if line else "", (line and line.number) or "")
+            for key, flaw, line in sorted(self._rows, key=_in_source_order)
+        )
+        write_csv(folder / SKIPPED_FILE, ("key", "reason", "file", "line"), rows)
 
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+def _in_source_order(row: tuple[str, Flaw, Line | None]) -> tuple[str, int, str]:
+    key, _, line = row
+    return (line.file, line.number or 0, key) if line else ("", 0, key)

@@ -1,9 +1,6 @@
 """Which split a sample belongs to."""
 
-import hashlib
 from collections.abc import Collection
-
-from PIL import Image
 
 from glyphline.data.sample import Split
 
@@ -14,20 +11,25 @@ class Splitter:
     def __init__(
         self, given: Collection[Split | None], val_fraction: float, test_fraction: float
     ) -> None:
+        self._held_out = {"val", "test"}.intersection(given)
         self._val_fraction = 0.0 if "val" in given else val_fraction
         self._test_fraction = 0.0 if "test" in given else test_fraction
-        # Only a source's own splits can put copies apart, so only then are images remembered.
-        self._first_split: dict[int, Split] | None = {} if any(given) else None
-        self.copies_in_another_split = 0
+        # Only a source's own splits can put copies apart, so only their images are remembered.
+        self._first_held: dict[bytes, tuple[Split, str]] = {}
 
-    def split_of(self, image: Image.Image, given: Split | None) -> Split:
-        # By the decoded pixels: an image stays put as files are added or renamed, and takes its
-        # copies with it.
-        content = int.from_bytes(hashlib.sha256(image.convert("L").tobytes()).digest()[:6])
-        split = given if given in ("val", "test") else self._carved(content / 2**48)
-        if self._first_split is not None:
-            self.copies_in_another_split += self._first_split.setdefault(content, split) != split
-        return split
+    def place(self, key: str, digest: bytes, given: Split | None) -> tuple[Split, str | None]:
+        """The sample's split, and the key of a copy that is already in another, if there is one.
+
+        Samples of the source's own test and validation splits must come before the rest.
+        """
+        if given and given in self._held_out:
+            split = given
+            first_split, first_key = self._first_held.setdefault(digest[:12], (split, key))
+        else:
+            # By the pixels: an image stays put as files are added or renamed, with its copies.
+            split = self._carved(int.from_bytes(digest[:6]) / 2**48)
+            first_split, first_key = self._first_held.get(digest[:12], (split, key))
+        return split, None if first_split == split else first_key
 
     def _carved(self, position: float) -> Split:
         # Val and test grow from opposite ends, so that neither moves the other.

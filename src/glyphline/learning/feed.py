@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from glyphline.alphabet import Alphabet
 from glyphline.data.manifest import Manifest
-from glyphline.data.records import FEATURES
 from glyphline.learning.augment import augment
 from glyphline.learning.settings import TrainSettings
 from glyphline.quiet_tensorflow import tf
@@ -16,6 +15,11 @@ from glyphline.quiet_tensorflow import tf
 _SHARDS_AT_ONCE = 8
 _SHUFFLE_BUFFER = 8192
 _VALIDATION_BATCH = 128
+_FEATURES = {
+    "text": tf.io.FixedLenFeature([], tf.string),
+    "image": tf.io.FixedLenFeature([], tf.string),
+    "width": tf.io.FixedLenFeature([], tf.int64),
+}
 
 
 class Batch(NamedTuple):
@@ -61,7 +65,7 @@ def validation_batches(shards: Sequence[Path], manifest: Manifest) -> tf.data.Da
 
 
 def _parse(records: tf.Tensor, manifest: Manifest) -> Batch:
-    fields = tf.io.parse_example(records, {n: FEATURES[n] for n in ("text", "image", "width")})
+    fields = tf.io.parse_example(records, _FEATURES)
     widths = tf.cast(fields["width"], tf.int32)
     images = _padded_images(fields["image"], widths, manifest.height, manifest.channels)
     return Batch(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from glyphline.alphabet import frames_needed
-from glyphline.data.records import parsed_batches
+from glyphline.data.records import read_records
 from glyphline.errors import GlyphlineError
 
 
@@ -17,10 +17,9 @@ def frame_count(width: Any, frame_width: int) -> Any:
 def check_labels_fit(shards: Sequence[Path], frame_width: int) -> None:
     """A label with too few frames has an infinite loss, so it is refused before training."""
     misfits = [
-        (key.decode(), frames_needed(text.decode()), width)
-        for batch in parsed_batches(shards, ("key", "text", "width"))
-        for key, text, width in zip(batch["key"], batch["text"], batch["width"], strict=True)
-        if frames_needed(text.decode()) > frame_count(width, frame_width)
+        (record.key, frames_needed(record.text), record.pixels.shape[1])
+        for record in read_records(shards)
+        if frames_needed(record.text) > frame_count(record.pixels.shape[1], frame_width)
     ]
     if not misfits:
         return

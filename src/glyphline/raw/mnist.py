@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.data.idx import encode_idx, index_files, read_idx
 from glyphline.errors import GlyphlineError
-from glyphline.image_files import visible_files
 from glyphline.progress import progress
+from glyphline.sources.entry import Entry
+from glyphline.sources.idx_file import encode_idx, index_files, read_idx
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _name(part: str, role: str) -> str:
     return f"{part}-{role}-idx{_RANKS[role]}-ubyte"
 
 
-def _verified(path: Path, part: str, role: str) -> NDArray[np.uint8]:
+def _verified(path: Entry, part: str, role: str) -> NDArray[np.uint8]:
     values = read_idx(path, _RANKS[role])
     if hashlib.md5(encode_idx(values), usedforsecurity=False).hexdigest() != MD5[part, role]:
         raise GlyphlineError(
@@ -75,7 +75,8 @@ def _verified(path: Path, part: str, role: str) -> NDArray[np.uint8]:
 
 
 def _copy(source: Path, part: str, role: str) -> NDArray[np.uint8]:
-    files = index_files(visible_files(source)) if source.is_dir() else {}
+    folder = Entry.of(source)
+    files = index_files(folder / name for name in folder.names()) if folder.is_dir() else {}
     if (part, role) not in files:
         raise GlyphlineError(
             f"{source} has no {_name(part, role)}. Set prepare.source to a folder or URL that "
@@ -90,7 +91,7 @@ def _download(mirrors: Sequence[str], part: str, role: str, folder: Path) -> NDA
         url = f"{mirror.rstrip('/')}/{target.name}"
         try:
             _fetch(url, target)
-            return _verified(target, part, role)
+            return _verified(Entry.of(target), part, role)
         except GlyphlineError as error:
             log.warning("%s", str(error).replace(str(target), url))
         except (OSError, ValueError, http.client.HTTPException) as error:

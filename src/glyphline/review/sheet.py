@@ -3,19 +3,16 @@
 import math
 import warnings
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
-from matplotlib import font_manager
 from matplotlib.figure import Figure
-from matplotlib.ft2font import FT2Font
 
 from glyphline.data.sample import Record
+from glyphline.fonts import USUAL_FAMILY, drawable, font_with
 from glyphline.reading.reader import Reading
 
 _RIGHT, _WRONG, _QUIET = "#15603a", "#b3261e", "#555555"
 _PAGE_INCHES, _TITLE_INCHES, _CAPTION_INCHES = 10.0, 0.7, 0.5
-_FONT = "DejaVu Sans Mono"  # comes with Matplotlib
 
 
 def draw_sheet(path: Path, title: str, samples: Sequence[tuple[Record, Reading]]) -> None:
@@ -46,7 +43,8 @@ def draw_sheet(path: Path, title: str, samples: Sequence[tuple[Record, Reading]]
         caption = f"{'✓' if right else '✗'} {reading.text}  {reading.confidence:.0%}"
         if not right:
             caption += f"\n  {record.text}  label"
-        families, caption = _drawable(caption)
+        caption = drawable(caption)
+        others = {font.name for symbol in caption.replace("\n", "") if (font := font_with(symbol))}
         # A monospaced letter is 0.6 of its size wide, and an inch is 72 points.
         fitting_size = image_width * 72 / 0.6 / max(map(len, caption.splitlines()))
         axes.annotate(
@@ -57,32 +55,9 @@ def draw_sheet(path: Path, title: str, samples: Sequence[tuple[Record, Reading]]
             textcoords="offset points",
             va="top",
             color=colour,
-            family=families,
+            family=[USUAL_FAMILY, *sorted(others - {USUAL_FAMILY})],
             fontsize=min(11, fitting_size),
             parse_math=False,  # `$` in a label is a dollar sign
         )
     with warnings.catch_warnings(action="ignore"):
         figure.savefig(path, metadata={"Software": None})
-
-
-def _drawable(text: str) -> tuple[list[str], str]:
-    """The fonts for `text`, and the text with code points for what no installed font has."""
-    families = {symbol: _family_with(symbol) for symbol in text if symbol != "\n"}
-    shown = "".join(s if families.get(s, _FONT) else f"<{ord(s):04X}>" for s in text)
-    return [_FONT, *sorted({name for name in families.values() if name} - {_FONT})], shown
-
-
-@cache
-def _family_with(symbol: str) -> str | None:
-    # Matplotlib's own "Last Resort" font has a placeholder box for everything.
-    fonts = [font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name]
-    fonts.sort(key=lambda font: (font.name != _FONT, font.name))
-    return next((font.name for font in fonts if ord(symbol) in _code_points(font.fname)), None)
-
-
-@cache
-def _code_points(font_file: str) -> frozenset[int]:
-    try:
-        return frozenset(FT2Font(font_file).get_charmap())
-    except (OSError, RuntimeError):  # removed since Matplotlib listed it
-        return frozenset()

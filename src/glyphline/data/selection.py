@@ -1,0 +1,103 @@
+"""The samples to convert: those of a source within `keys` and `limit`, with tidy labels."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from glyphline.data.labels import with_clean_label
+from glyphline.data.sample import Flaw, Sample, Split
+from glyphline.data.settings import ConvertSettings
+from glyphline.data.skipped import Skipped
+from glyphline.errors import GlyphlineError
+from glyphline.progress import tracked
+from glyphline.sources.entry import Entry
+from glyphline.sources.source import Source
+
+_FIRST = 64
+
+
+class Selection:
+    """Surveys the labels once, noting flaws in `skipped`. It keeps no list of the samples."""
+
+    def __init__(self, source: Source, settings: ConvertSettings, skipped: Skipped) -> None:
+        self._source = source
+        self._settings = settings
+        self._keys = _wanted_keys(settings)
+        self._splits_seen: set[Split | None] = set()
+        self._shares: Counter[Split | None] | None = None
+        if self._keys is not None:
+            self._check_keys(self._keys)
+        if settings.limit:
+            self._shares = _shared(settings.limit, Counter(s.split for s in self._samples()))
+
+        self.total = 0
+        self.first: list[Sample] = []  # the first few that are usable
+        self.whole_string: str | None = None  # the first label of more than one character
+        self.usable: Counter[Split | None] = Counter()  # by the source's own split
+        for sample in tracked(self._samples(), "listing", None):
+            self.total += 1
+            if isinstance(sample.image, Flaw):
+                skipped.add(sample, sample.image)
+                continue
+            self.usable[sample.split] += 1
+            if len(self.first) < _FIRST:
+                self.first.append(sample)
+            if len(sample.text) > 1:
+                self.whole_string = self.whole_string or sample.text
+
+    @property
+    def given_splits(self) -> set[Split | None]:
+        """A lone `test` folder has nothing to be set apart from, so it counts as no split."""
+        return set(self.usable) if len(self._splits_seen) > 1 else set()
+
+    def held_out_first(self) -> Iterator[Sample]:
+        """The usable samples. Test comes first, so that it keeps an image that lies in two."""
+        held_out = [split for split in ("test", "val") if split in self.given_splits]
+        for wanted in (*held_out, None):
+            for sample in self._samples():
+                its_turn = sample.split == wanted if wanted else sample.split not in held_out
+                if its_turn and not isinstance(sample.image, Flaw):
+                    yield sample
+
+    def _samples(self) -> Iterator[Sample]:
+        left = self._shares and self._shares.copy()
+        for sample in self._source.samples():
+            self._splits_seen.add(sample.split)
+            if self._keys is not None and sample.key not in self._keys:
+                continue
+            if left is not None:
+                if not left.total():
+                    return
+                if not left[sample.split]:
+                    continue
+                left[sample.split] -= 1
+            yield with_clean_label(sample, self._settings)
+
+    def _check_keys(self, keys: set[str]) -> None:
+        absent, example = set(keys), ""
+        for sample in self._source.samples():
+            absent.discard(sample.key)
+            example = example or sample.key
+        if absent:
+            raise GlyphlineError(
+                f"The source lacks {len(absent):,} of convert.keys, such as {min(absent)!r}. Its "
+                f"own keys are like {example!r}."
+            )
+
+
+def _wanted_keys(settings: ConvertSettings) -> set[str] | None:
+    if not isinstance(settings.keys, Path):
+        return set(settings.keys) if settings.keys else None
+    if not (file := Entry.of(settings.keys)).is_file():
+        raise GlyphlineError(f"convert.keys={file} is not a file. For one key, write [{file}].")
+    return {line.strip() for line in file.text(settings.encoding).split("\n")} - {""}
+
+
+def _shared(limit: int, sizes: Counter[Split | None]) -> Counter[Split | None]:
+    """`limit`, shared among the source's own splits by their size."""
+    shares: Counter[Split | None] = Counter()
+    passed = 0
+    for split, size in sizes.items():
+        passed += size
+        shares[split] = round(limit * passed / sizes.total()) - shares.total()
+    return shares

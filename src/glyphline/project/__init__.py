@@ -1,0 +1,1 @@
+"""A pipeline in the user's own repository."""

@@ -1,0 +1,94 @@
+"""A zip archive, with its members' names as their author saw them."""
+
+import logging
+import lzma
+import posixpath
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from glyphline.errors import GlyphlineError
+from glyphline.text import guess_encoding, unicode_text
+
+log = logging.getLogger(__name__)
+
+MAX_MEMBER_BYTES = 2**32
+
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+
+
+class UnreadableFileError(GlyphlineError):
+    """A file that cannot be read. `reason` says why, without naming it."""
+
+    def __init__(self, name: object, reason: str) -> None:
+        super().__init__(f"Cannot read {name}: {reason}.")
+        self.reason = reason
+
+
+class Archive:
+    def __init__(self, file: IO[bytes], name: str, disk_path: str, encoding: str | None) -> None:
+        self.name = name
+        self.disk_path = disk_path  # of the outermost archive, if this one lies in another
+        try:
+            self._zip = zipfile.ZipFile(file)
+        except (*_DAMAGE, NotImplementedError, ValueError) as error:
+            raise UnreadableFileError(name, "it is not a zip archive, or is cut short") from error
+        infos = [info for info in self._zip.infolist() if info.filename[-1:] not in "/\\"]
+        self.members = dict(zip(_names(infos, encoding), infos, strict=True))
+        if hidden := len(infos) - len(self.members):
+            log.warning("%d member(s) of %s are replaced by later ones of one name.", hidden, name)
+        self.folders = {""}
+        for member in self.members:
+            while (member := posixpath.dirname(member)) not in self.folders:
+                self.folders.add(member)
+
+    @contextmanager
+    def open(self, member: str) -> Iterator[IO[bytes]]:
+        name = f"{self.name}@/{member}"
+        if not (info := self.members.get(member)):
+            raise UnreadableFileError(name, "the archive has no such member")
+        if info.flag_bits & _ENCRYPTED:
+            raise UnreadableFileError(name, "the archive needs a password, so unpack it first")
+        if info.file_size > MAX_MEMBER_BYTES:
+            raise UnreadableFileError(name, "it is past the limit of 4 GiB for an archive member")
+        try:
+            with self._zip.open(info) as file:
+                yield file
+        except NotImplementedError as error:
+            raise UnreadableFileError(name, "its compression is rare, so unpack it") from error
+        except _DAMAGE as error:
+            raise UnreadableFileError(name, "the archive is damaged there") from error
+
+
+def member_name(path: str) -> str:
+    return posixpath.normpath("/" + path.replace("\\", "/").lstrip("/"))[1:]
+
+
+def _names(infos: list[zipfile.ZipInfo], encoding: str | None) -> Iterator[str]:
+    """Without the UTF-8 flag, Python takes a name for code page 437, which few tools mean."""
+    unflagged = {
+        info.filename: info.filename.encode("cp437", "replace")
+        for info in infos
+        if not info.flag_bits & _UTF8_NAME and not info.filename.isascii()
+        if b"up" not in info.extra  # the field in which a Unicode name may come as well
+    }
+    together = b"\n".join(unflagged.values())
+    if unicode_text(together) is not None:
+        encoding = "utf-8"
+    elif not encoding:
+        encoding = guess_encoding(together)
+        # Western Windows names members in its console's code page, not in that of its files.
+        encoding = "cp850" if encoding.endswith("1252") else encoding
+        example = next(iter(unflagged.values())).decode(encoding, "replace")
+        log.warning(
+            "The archive's names are not UTF-8. Read as %s, one is %r. If that is wrong, set "
+            "convert.encoding.",
+            encoding,
+            example,
+        )
+    for info in infos:
+        raw = unflagged.get(info.filename)
+        yield member_name(raw.decode(encoding, "surrogateescape") if raw else info.filename)

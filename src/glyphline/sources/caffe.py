@@ -1,0 +1,80 @@
+"""Caffe and Caffe2 databases of images with class numbers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+from glyphline.data.caffe_values import NOT_AN_IMAGE, decode_value
+from glyphline.data.databases import NAMES, Kind, Pair, read_leveldb, read_lmdb, read_minidb
+from glyphline.data.sample import Flaw, Sample
+from glyphline.errors import GlyphlineError
+from glyphline.sources.classes import Classes
+from glyphline.sources.entry import Entry, Opened
+from glyphline.sources.source import Source
+from glyphline.sources.split_names import split_of_file
+
+_RECORDS_PROBED = 200
+
+
+def database_kind(file: Entry) -> Kind | None:
+    """The kind of database that `file` is, or is the mark of."""
+    if file.name == "CURRENT":
+        return "leveldb"
+    if file.suffix == ".minidb":
+        return "minidb"
+    return "lmdb" if file.suffix == ".mdb" and file.name != "lock.mdb" else None
+
+
+def read_databases(
+    root: Entry, kinds: dict[Entry, Kind], classes: Classes, opened: Opened
+) -> Source:
+    readers = {}
+    files = []
+    for file, kind in kinds.items():
+        in_a_folder = file.name in ("CURRENT", "data.mdb")
+        place = file.parent if in_a_folder else file
+        own_files = [place / name for name in place.names(depth=0)] if in_a_folder else [file]
+        pairs = _opener(kind, file, place, own_files, opened)
+        _check_start(place, kind, pairs, classes)
+        readers[place.relative_to(root) or ""] = pairs
+        files += own_files
+
+    def samples() -> Iterator[Sample]:
+        for name, pairs in readers.items():
+            prefix, split = f"{name}/" if len(readers) > 1 else "", split_of_file(name)
+            for key, value in pairs():
+                image, number = decode_value(value)
+                shown = prefix + key.decode(errors="backslashreplace")
+                yield classes.label(Sample(shown, number, image, split))
+
+    names = " and ".join(sorted({NAMES[kind] for kind in kinds.values()}))
+    return Source(f"Caffe records in {names}", samples, files)
+
+
+def _opener(
+    kind: Kind, file: Entry, place: Entry, own_files: list[Entry], opened: Opened
+) -> Callable[[], Iterator[Pair]]:
+    if kind == "leveldb":
+        return partial(read_leveldb, opened.copy(own_files), place)
+    if kind == "lmdb":
+        path = opened.copy([file]) / file.name if file.archive else file.disk_path
+        return partial(read_lmdb, path, place)
+
+    def pairs() -> Iterator[Pair]:
+        with file.open() as stream:
+            yield from read_minidb(stream, file)
+
+    return pairs
+
+
+def _check_start(
+    place: Entry, kind: Kind, pairs: Callable[[], Iterator[Pair]], classes: Classes
+) -> None:
+    start = [decode_value(value) for _, value in islice(pairs(), _RECORDS_PROBED)]
+    flaws = [image for image, _ in start if isinstance(image, Flaw) and image.cause == NOT_AN_IMAGE]
+    if flaws and len(flaws) == len(start):
+        raise GlyphlineError(
+            f"{place} is a {NAMES[kind]} whose records are not images with a class. Of the "
+            f"first, {flaws[0].detail}."
+        )
+    classes.warn_if_unnamed(number for _, number in start)

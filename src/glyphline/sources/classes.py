@@ -1,0 +1,81 @@
+"""The text that a class number stands for."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from glyphline.data.sample import Flaw, Sample
+from glyphline.data.settings import ConvertSettings
+from glyphline.errors import GlyphlineError
+from glyphline.sources.entry import Entry
+
+log = logging.getLogger(__name__)
+
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,18}")
+_CODE_POINTS = re.compile(r"([0-9]{1,9})\s+([0-9]{2,7})(\s+[0-9]+)*")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """With no `names`, a class stands for its own number, which must be below any `count`."""
+
+    names: Mapping[int, str] | None = None
+    count: int | None = None
+
+    def label(self, sample: Sample) -> Sample:
+        """`sample`, whose text is a class number, with that class's text."""
+        if isinstance(sample.image, Flaw):
+            return sample
+        if not is_class(sample.text):
+            return sample._replace(image=Flaw("the class is not a number", repr(sample.text[:40])))
+        number = int(sample.text)
+        if self.names is not None and number in self.names:
+            return sample._replace(text=self.names[number])
+        if self.names is None and (self.count is None or number < self.count):
+            return sample
+        span = list(self.names or (0, (self.count or 1) - 1))
+        detail = f"{number}, where the classes are {min(span)} to {max(span)}"
+        return sample._replace(image=Flaw("the class is out of range", detail))
+
+    def warn_if_unnamed(self, labels: Iterable[str]) -> None:
+        if self.names is None and any(len(label) > 1 and is_class(label) for label in labels):
+            log.warning(
+                "Classes above 9 are read as numbers. If they stand for characters, give those "
+                "in class order in convert.alphabet."
+            )
+
+
+def is_class(text: str) -> bool:
+    return _WHOLE_NUMBER.fullmatch(text) is not None
+
+
+def chosen_classes(settings: ConvertSettings) -> Classes | None:
+    """What convert.classes says, if it is set."""
+    match settings.classes:
+        case int(count):
+            return Classes(count=count)
+        case Path() as file:
+            return read_classes(Entry.of(file), settings.encoding)
+        case tuple(names):
+            return Classes(dict(enumerate(names)))
+    return None
+
+
+def classes_of(symbols: str | None) -> Classes:
+    return Classes(dict(enumerate(symbols)) if symbols else None)
+
+
+def read_classes(file: Entry, encoding: str | None) -> Classes:
+    """One name on each line, or EMNIST's `class code-point [code-point]`."""
+    lines = [line.strip() for line in file.text(encoding).split("\n") if line.strip()]
+    if not lines:
+        raise GlyphlineError(f"{file} names no classes. Put one name on each line.")
+    mappings = [match for line in lines if (match := _CODE_POINTS.fullmatch(line))]
+    if len(mappings) <= len(lines) / 2:
+        return Classes(dict(enumerate(lines)))
+    if any(int(match[2]) > sys.maxunicode for match in mappings):
+        raise GlyphlineError(f"{file} holds a code point that is past the end of Unicode.")
+    return Classes({int(match[1]): chr(int(match[2])) for match in mappings})

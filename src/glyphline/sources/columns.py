@@ -1,0 +1,129 @@
+"""Which column of a label file holds the images, which the text, and which the split."""
+
+import re
+from dataclasses import dataclass
+
+from glyphline.data.settings import ColumnSettings
+from glyphline.errors import GlyphlineError
+from glyphline.sources.split_names import SPLIT_WORDS
+from glyphline.sources.table import ROWS_PROBED, IsImage, Table
+
+_IMAGE_WORDS = {"image", "img", "file", "filename", "filepath", "path", "picture", "photo"}
+_TEXT_WORDS = {
+    *("text", "label", "transcription", "transcript", "gt", "truth", "groundtruth"),
+    *("answer", "solution"),
+}
+_WEAKER_TEXT_WORDS = {
+    *("word", "code", "captcha", "value", "target", "identity", "string", "reading", "plate"),
+    *("serial", "digit", "char", "character", "class", "annotation", "content", "number"),
+}
+_NEVER_TEXT_WORDS = {
+    *("id", "idx", "index", "key", "unnamed", "width", "height", "size", "length", "len", "count"),
+    *("note", "comment", "date", "time", "score", "confidence", "source", "url", "split", "hash"),
+    *("prediction", "predicted", "pred", "reason"),
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    image: int
+    text: int
+    split: int | None
+
+
+def header_score(cells: list[str], wanted: list[str]) -> int:
+    """How many of `cells` read like column names."""
+    usual = _IMAGE_WORDS | _TEXT_WORDS | _WEAKER_TEXT_WORDS | {"id", "split"}
+    names = [_words(name) for name in wanted if not name.isdecimal()]
+    named = (_words(cell) for cell in cells if not re.search(r"\d|\.\w{3,4}$", cell))
+    return sum(2 * (_words(cell) in names) for cell in cells) + sum(
+        len(words) <= 3 and bool(usual.intersection(words)) for words in named
+    )
+
+
+def find_columns(
+    table: Table, file: object, chosen: ColumnSettings, is_image: IsImage
+) -> Columns | None:
+    """None if the table lacks images or anything that could be their text."""
+    values = [[row.cell(at) for row in table.rows] for at in range(len(table.names))]
+    if chosen.image:
+        image = _position(table, chosen.image, f"convert.columns.image is not in {file}")
+    else:
+        shares = [sum(map(is_image, column[:ROWS_PROBED])) for column in values]
+        if max(shares, default=0) < max(1, min(len(table.rows), ROWS_PROBED) / 2):
+            return None
+        image = max(
+            (at for at, share in enumerate(shares) if share > max(shares) * 0.9),
+            key=lambda at: _image_rank(table.names[at], values[at]),
+        )
+    others = [at for at, column in enumerate(values) if at != image and any(column)]
+    splits = (at for at in others if all(c.lower() in SPLIT_WORDS for c in values[at] if c))
+    split = next(splits, None)
+    if chosen.text:
+        text = _position(table, chosen.text, f"convert.columns.text is not in {file}")
+        if text == image:
+            raise GlyphlineError(f"convert.columns.text names the column of images in {file}.")
+        return Columns(image, text, None if split == text else split)
+    candidates = _text_candidates(table.names, values, image, [a for a in others if a != split])
+    if len({tuple(values[at]) for at in candidates}) > 1:
+        options = " or ".join(_shown(table, at) for at in candidates[:6])
+        raise GlyphlineError(
+            f"The text in {file} could be in column {options}. Choose with convert.columns.text."
+        )
+    return Columns(image, candidates[0], split) if candidates else None
+
+
+def column_name(table: Table, column: int) -> str:
+    return repr(table.names[column]) if table.names[column] else str(column)
+
+
+def _image_rank(name: str, column: list[str]) -> tuple[bool, bool]:
+    """A row number can also fit the images' names, so an extension counts for more."""
+    return "." in column[0], bool(_IMAGE_WORDS.intersection(_words(name)))
+
+
+def _text_candidates(
+    names: list[str], values: list[list[str]], image: int, filled: list[int]
+) -> list[int]:
+    words = {at: _words(name) for at, name in enumerate(names) if at != image}
+    # A text column that is empty is still the text column: its neighbour must not stand in.
+    if exact := [at for at in words if "".join(words[at]) in _TEXT_WORDS]:
+        return [at for at in exact if at in filled] or exact[:1]
+    possible = [at for at in filled if not _NEVER_TEXT_WORDS.intersection(words[at])]
+    for usual in _TEXT_WORDS, _WEAKER_TEXT_WORDS:
+        if named := [at for at in possible if usual.intersection(words[at])]:
+            return named
+    if len(possible) < 2:
+        return possible
+    return [at for at in possible if not _says_nothing(values[at])] or possible
+
+
+def _says_nothing(column: list[str]) -> bool:
+    """True for a row counter, and for one value throughout."""
+    counts = (
+        all(cell == str(number) for number, cell in enumerate(column, start)) for start in (0, 1)
+    )
+    return len(column) > 2 and (len(set(column)) == 1 or any(counts))
+
+
+def _position(table: Table, wanted: str, problem: str) -> int:
+    if wanted in table.names:
+        return table.names.index(wanted)
+    for at, name in enumerate(table.names):
+        if name and "".join(_words(name)) == "".join(_words(wanted)) != "":
+            return at
+    if wanted.isdecimal() and int(wanted) < len(table.names):
+        return int(wanted)
+    options = ", ".join(_shown(table, at) for at in range(min(len(table.names), 12)))
+    raise GlyphlineError(f"{problem}: it is {wanted!r}, and the columns are {options}.")
+
+
+def _shown(table: Table, column: int) -> str:
+    example = table.rows[0].cell(column)[:30] if table.rows else ""
+    return f"{column_name(table, column)} (as in {example!r})"
+
+
+def _words(name: str) -> list[str]:
+    """`imageFile`, `Image files` and `image_file` are one name."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return [re.sub(r"(?<=[^s])s$", "", word) for word in re.findall(r"[^\W_]+", spaced)]

@@ -1,0 +1,138 @@
+"""CSV, TSV and `path label` lists: finding the separator and the header, and cutting the cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+from glyphline.data.sample import Flaw
+from glyphline.image_files import IMAGE_SUFFIXES
+from glyphline.sources.columns import header_score
+from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
+from glyphline.text import unguarded
+
+_SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\uff0c": "wide comma"}
+_MAX_LINES_IN_A_ROW = 50
+_SUFFIX = "(?:" + "|".join(map(re.escape, IMAGE_SUFFIXES)) + ")"
+_NAMES_AN_IMAGE = re.compile(rf"{_SUFFIX}\b", re.IGNORECASE)
+# Paths and labels may both hold spaces, so the extension marks the cut where there is one.
+_PATH_FIRST = re.compile(rf"(.+?{_SUFFIX}\"?)(?:\s*[:=]\s+|\s+|[:=])(.*)", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+
+
+def parse_delimited(text: str, is_image: IsImage, wanted: list[str]) -> Table | None:
+    """None if no column names images. `wanted` are header names that the user has given."""
+    lines = text.split("\n")
+    cutters: dict[str, Callable[[list[str]], Iterator[Row]]] = {
+        **{f"{name}-separated": partial(_cut_at, mark) for mark, name in _SEPARATORS.items()},
+        "space-separated": _cut_at_spaces,
+    }
+
+    def fitting_rows(syntax: str) -> tuple[int, int]:
+        head = list(islice(cutters[syntax](lines), ROWS_PROBED))
+        fitting = [row for row in head if len(row.cells) > 1 and any(map(is_image, row.cells))]
+        # Where `a.png,b;c.png` cuts either way, the header tells.
+        headers = (header_score(row.cells, wanted) for row in head[:5] if len(row.cells) > 1)
+        return len(fitting), max(headers, default=0) if syntax != "space-separated" else 0
+
+    scores = {syntax: fitting_rows(syntax) for syntax in cutters}
+    syntax = max(scores, key=lambda syntax: scores[syntax])
+    # A few rows with stray separators must not turn a CSV file into a list.
+    runner_up = max(list(scores)[:-1], key=lambda syntax: scores[syntax])
+    if scores[runner_up][1] and scores[runner_up][0] > scores[syntax][0] / 2:
+        syntax = runner_up
+    if not scores[syntax][0]:
+        return None
+    return _with_header(syntax, list(cutters[syntax](lines)), is_image, wanted)
+
+
+def _cut_at(separator: str, lines: list[str]) -> Iterator[Row]:
+    at = 0
+    while at < len(lines):
+        cells, used = lines[at].split(separator), 1
+        if '"' in lines[at]:
+            cells, used = _quoted_row(separator, lines[at : at + _MAX_LINES_IN_A_ROW])
+        cells = [unguarded(cell.strip()) for cell in cells]
+        if any(cells):
+            yield Row(at + 1, cells)
+        at += used
+
+
+def _quoted_row(separator: str, lines: list[str]) -> tuple[list[str], int]:
+    """The first row of `lines`, and the number of lines that it takes."""
+    whole = (f"{line.rstrip(' ')}\n" for line in lines)
+    reader = csv.reader(whole, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        cells = next(reader)
+        if not any(map(_NAMES_AN_IMAGE.search, lines[1 : reader.line_num])):
+            return cells, reader.line_num
+        if not _NAMES_AN_IMAGE.search(lines[0]):  # the cell with the breaks comes before the path
+            return cells, reader.line_num
+    except csv.Error:
+        pass
+    # A script wrote its labels without quoting, and this quote must not swallow the next rows.
+    return [_unquoted(cell.strip()) for cell in lines[0].split(separator)], 1
+
+
+def _cut_at_spaces(lines: list[str]) -> Iterator[Row]:
+    for number, padded in enumerate(lines, start=1):
+        if not (line := padded.strip()):
+            continue
+        if match := _PATH_FIRST.fullmatch(line):
+            cells = [match[1], match[2]]
+        elif not line.lower().endswith(IMAGE_SUFFIXES):
+            cells = line.split(maxsplit=1)
+        else:
+            cells = line.rsplit(maxsplit=1)  # the label first, or a path alone
+        yield Row(number, [_unquoted(cell) for cell in cells])
+
+
+def _unquoted(cell: str) -> str:
+    wrapped = len(cell) > 2 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].replace('""', '"') if wrapped else cell
+
+
+def _with_header(syntax: str, rows: list[Row], is_image: IsImage, wanted: list[str]) -> Table:
+    def is_data(row: Row) -> bool:
+        return not _is_comment(row) and any(map(is_image, row.cells))
+
+    first = next((index for index, row in enumerate(rows) if is_data(row)), 0)
+    width = Counter(len(row.cells) for row in rows[first:][:ROWS_PROBED]).most_common(1)[0][0]
+    # Above the data may lie titles, the header, a row of units, and rows whose images are gone.
+    while first and _is_like(rows[first - 1], rows[first], wanted):
+        first -= 1
+    header = max(
+        (row.cells for row in reversed(rows[:first]) if sum(map(bool, row.cells)) > 1),
+        key=lambda cells: (header_score(cells, wanted), len(cells) == width),
+        default=[],
+    )
+    if header_score(header, wanted):
+        width = max(len(header), width if syntax == "space-separated" else 0, 2)
+    elif len(header) != width:
+        header = []
+    data = [row for row in rows[first:] if row.cells != header and not _is_comment(row)]
+    if data and _TOTAL.fullmatch(data[-1].cells[0]) and not is_data(data[-1]):
+        data.pop()
+    width = max(width, 2)
+    surplus = Flaw("the row has more cells than the others, so put its label in quotes")
+    data = [row._replace(flaw=surplus) if any(row.cells[width:]) else row for row in data]
+    return Table(syntax, header + [""] * (width - len(header)), data)
+
+
+def _is_comment(row: Row) -> bool:
+    """`# note`, but not the label `#12` or the file `#12.png`."""
+    first = row.cells[0]
+    if not first.startswith(("#", "//")):
+        return False
+    spaced = first.lstrip("#/")[:1].isspace()
+    return spaced or not any(map(_NAMES_AN_IMAGE.search, row.cells))
+
+
+def _is_like(row: Row, data: Row, wanted: list[str]) -> bool:
+    """Whether `row` is data as well: filled alike, with an identifier of the same form."""
+    if header_score(row.cells, wanted) or list(map(bool, row.cells)) != list(map(bool, data.cells)):
+        return False
+    forms = ([re.sub(r"\d+", "0", cell) for cell in one.cells] for one in (row, data))
+    return any("0" in ours and ours == theirs for ours, theirs in zip(*forms, strict=True))

@@ -1,0 +1,157 @@
+"""Working out what a source is, and opening it with the right reader."""
+
+import logging
+import re
+from pathlib import Path, PurePosixPath
+
+from glyphline.data.databases import Kind, is_minidb
+from glyphline.data.dumped import Dumped
+from glyphline.data.manifest import Manifest
+from glyphline.data.settings import ConvertSettings
+from glyphline.data.summary import SKIPPED_FILE
+from glyphline.data.tfrecord import is_tfrecord
+from glyphline.errors import GlyphlineError
+from glyphline.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
+from glyphline.raw.origin import Origin
+from glyphline.sources.caffe import database_kind, read_databases
+from glyphline.sources.classes import chosen_classes, classes_of
+from glyphline.sources.entry import MAX_TEXT_BYTES, Entry, Opened
+from glyphline.sources.idx import read_idx_pairs
+from glyphline.sources.idx_file import is_idx_name
+from glyphline.sources.image_folder import read_image_folder, read_one_label_file
+from glyphline.sources.onehot import read_onehot
+from glyphline.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+_EXPECTED = "a folder or zip of labelled images, a label file, IDX files, or a Caffe database"
+_ONEHOT_NAME = re.compile(r"\.tfrecords?(-\d+-of-\d+)?$", re.IGNORECASE)
+_UNREAD_KINDS = {
+    (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"): "is a spreadsheet. Save it as CSV",
+    (".tar", ".tgz", ".tar.gz", ".tar.xz", ".7z", ".rar"): "is not a zip. Unpack it first",
+}
+
+
+def open_source(path: Path, settings: ConvertSettings, opened: Opened) -> Source:
+    """The source at `path`, which can be read for as long as `opened` stays open."""
+    entry = Entry.of(path)
+    if not entry.disk_path.exists():
+        raise GlyphlineError(f"{path} does not exist. Name {_EXPECTED}.")
+    for suffixes, problem in _UNREAD_KINDS.items():
+        if entry.is_file() and entry.name.lower().endswith(suffixes):
+            raise GlyphlineError(f"{path} {problem}.")
+    folder = entry if entry.is_dir() else _unzipped(entry, opened)
+    source = (
+        _open_folder(folder, settings, opened) if folder else _open_file(entry, settings, opened)
+    )
+    log.info("Reading %s as %s.", path, source.description)
+    return source
+
+
+def _unzipped(file: Entry, opened: Opened) -> Entry | None:
+    """The folder that was zipped, so that an archive reads as it would once unpacked."""
+    if not file.is_file() or (file.suffix != ".zip" and file.start(4) != b"PK\3\4"):
+        return None
+    folder = opened.unzipped(file)
+    while len(tops := {name.partition("/")[0] for name in folder.names()}) == 1:
+        if not (inner := folder / tops.pop()).is_dir():
+            break
+        folder = inner
+    return folder
+
+
+def _open_file(file: Entry, settings: ConvertSettings, opened: Opened) -> Source:
+    if not file.is_file():
+        raise GlyphlineError(f"{file} is neither a file nor a folder. Name {_EXPECTED}.")
+    root, start = file.parent, file.start(64)
+    if is_idx_name(file.name) and settings.format in ("auto", "idx"):
+        return read_idx_pairs([root / name for name in root.names(depth=0)], [file], settings)
+    if settings.format == "onehot" or (settings.format == "auto" and is_tfrecord(start)):
+        return read_onehot(root, [file.name], _alphabet(root, settings))
+    kind = database_kind(file) or ("minidb" if is_minidb(start) else None)
+    if settings.format == "caffe" or (settings.format == "auto" and kind):
+        return _databases(root, {file: kind or "minidb"}, settings, opened)
+    if starts_like_an_image(start):
+        raise GlyphlineError(f"{file} is one image. Name the folder that holds them all.")
+    if settings.format not in ("auto", "labels", "cntk"):
+        raise _not_as_chosen(file, settings)
+    if _is_binary(start):
+        raise GlyphlineError(f"{file} is not a source that convert reads. Name {_EXPECTED}.")
+    return read_one_label_file(file, settings, opened)
+
+
+def _open_folder(root: Entry, settings: ConvertSettings, opened: Opened) -> Source:
+    names = _without_our_own(root, root.names())
+    if not names:
+        raise GlyphlineError(f"{root} is empty. Name {_EXPECTED}.")
+    others = [name for name in names if not has_image_suffix(name)]
+    chosen = _chosen(root, others, settings.labels)
+    idx = [root / name for name in chosen if is_idx_name(name)]
+    kinds = {root / name: kind for name in chosen if (kind := database_kind(root / name))}
+    onehot = [name for name in chosen if _ONEHOT_NAME.search(name)]
+    if idx and settings.format in ("auto", "idx"):
+        source = read_idx_pairs([root / name for name in others], idx, settings)
+    elif kinds and settings.format in ("auto", "caffe"):
+        source = _databases(root, kinds, settings, opened)
+    elif onehot and settings.format in ("auto", "onehot"):
+        source = read_onehot(root, onehot, _alphabet(root, settings))
+    elif settings.format in ("idx", "caffe", "onehot"):
+        raise _not_as_chosen(root, settings)
+    else:
+        return read_image_folder(root, names, chosen if settings.labels else None, settings, opened)
+    read = set(source.files)
+    warn_of_unread([file for name in names if (file := root / name) not in read])
+    return source
+
+
+def _without_our_own(root: Entry, names: list[str]) -> list[str]:
+    """Leave out glyphline's notes, and any records that an earlier run put among the sources."""
+    manifests = (root / name for name in names if name.endswith(Manifest.FILE))
+    records = [file.parent for file in manifests if (file.parent / SKIPPED_FILE).is_file()]
+    if root in records:
+        raise GlyphlineError(f"{root} holds records already. Give it to train, or to dump.")
+    ours = tuple(f"{folder.relative_to(root)}/" for folder in records)
+    return [n for n in names if n not in (Origin.FILE, Dumped.FILE) and not n.startswith(ours)]
+
+
+def _chosen(root: Entry, names: list[str], pattern: str | None) -> list[str]:
+    """The files that convert.labels matches, by their own names or by their folders'."""
+    if not pattern:
+        return names
+    glob = pattern.replace("\\", "/").strip("/").removeprefix("./") or "*"
+    paths = {name: PurePosixPath(root.name, name) for name in names}
+    chosen = [name for name, path in paths.items() if path.match(glob) or path.parent.match(glob)]
+    if not chosen:
+        raise GlyphlineError(
+            f"convert.labels={pattern} matches no file in {root}. For a label file that lies "
+            "elsewhere, name it as the source, and set convert.images."
+        )
+    return chosen
+
+
+def _databases(
+    root: Entry, kinds: dict[Entry, Kind], settings: ConvertSettings, opened: Opened
+) -> Source:
+    classes = chosen_classes(settings) or classes_of(_alphabet(root, settings))
+    return read_databases(root, kinds, classes, opened)
+
+
+def _alphabet(root: Entry, settings: ConvertSettings) -> str | None:
+    """The symbols in class order. `dump` notes them beside what it writes."""
+    for note in root / Dumped.FILE, root.parent / Dumped.FILE:
+        if not settings.alphabet and note.is_file():
+            return Dumped.parse(note.read(MAX_TEXT_BYTES), Path(str(note))).alphabet
+    return settings.alphabet
+
+
+def _is_binary(start: bytes) -> bool:
+    # UTF-16 text has zero bytes, but no other control codes, unless it begins with its mark.
+    marked = start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return not marked and re.search(rb"[\1-\10\16-\32]", start[:8]) is not None
+
+
+def _not_as_chosen(entry: Entry, settings: ConvertSettings) -> GlyphlineError:
+    return GlyphlineError(
+        f"{entry} does not hold what convert.format={settings.format} reads. Leave that unset "
+        "to have the format worked out."
+    )

@@ -1,0 +1,127 @@
+"""Files and folders, whether they lie on disk or in a zip archive."""
+
+import os
+import posixpath
+import shutil
+import tempfile
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from glyphline.image_files import is_visible, visible_names
+from glyphline.sources.archive import Archive, UnreadableFileError, member_name
+from glyphline.text import decode_text
+
+MAX_TEXT_BYTES = 2**30
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Like a `Path`, but a plain string inside: sources hold millions, and `Path` is slow."""
+
+    path: str  # with forward slashes, and from the top of `archive` if there is one
+    archive: Archive | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> "Entry":
+        return cls(path.expanduser().as_posix())
+
+    def __str__(self) -> str:
+        if not self.archive:
+            return self.path
+        return f"{self.archive.name}@/{self.path}" if self.path else self.archive.name
+
+    def __truediv__(self, relative: str) -> "Entry":
+        if self.archive:
+            return Entry(member_name(f"{self.path}/{relative}"), self.archive)
+        return Entry(relative if self.path == "." else posixpath.join(self.path, relative))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def suffix(self) -> str:
+        return posixpath.splitext(self.path)[1].lower()
+
+    @property
+    def parent(self) -> "Entry":
+        return Entry(posixpath.dirname(self.path) or ("" if self.archive else "."), self.archive)
+
+    @property
+    def disk_path(self) -> Path:
+        return Path(self.archive.disk_path if self.archive else self.path)
+
+    @property
+    def size(self) -> int:
+        if not self.archive:
+            return self.disk_path.stat().st_size
+        return info.file_size if (info := self.archive.members.get(self.path)) else 0
+
+    def is_file(self) -> bool:
+        return self.path in self.archive.members if self.archive else os.path.isfile(self.path)
+
+    def is_dir(self) -> bool:
+        return self.path in self.archive.folders if self.archive else os.path.isdir(self.path)
+
+    def names(self, depth: int | None = None) -> list[str]:
+        """The visible files below this folder as relative paths, down to `depth` folders."""
+        if not self.archive:
+            return list(visible_names(self.disk_path, depth))
+        prefix = f"{self.path}/" if self.path else ""
+        below = (name[len(prefix) :] for name in self.archive.members if name.startswith(prefix))
+        return sorted(
+            name
+            for name in below
+            if all(map(is_visible, name.split("/"))) and (depth is None or name.count("/") <= depth)
+        )
+
+    def relative_to(self, folder: "Entry") -> str | None:
+        """None unless this lies below `folder`."""
+        prefix = "" if folder.path in ("", ".") else posixpath.normpath(folder.path) + "/"
+        path = posixpath.normpath(self.path)
+        below = path.startswith(prefix) and not path[len(prefix) :].startswith(("/", "../"))
+        return path[len(prefix) :] if below and self.archive is folder.archive else None
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return self.archive.open(self.path) if self.archive else self.disk_path.open("rb")
+
+    def start(self, count: int = 16) -> bytes:
+        with self.open() as file:
+            return file.read(count)
+
+    def read(self, limit: int) -> bytes:
+        if (size := self.size) > limit:
+            raise UnreadableFileError(self, f"it is past the limit of {limit / 2**20:,g} MiB")
+        return self.start(size)
+
+    def text(self, encoding: str | None) -> str:
+        return decode_text(self.read(MAX_TEXT_BYTES), self, encoding)
+
+
+class Opened(ExitStack):
+    """The archives and scratch copies that are in use while a source is read."""
+
+    def __init__(self, encoding: str | None = None) -> None:
+        super().__init__()
+        self._encoding = encoding
+        self._archives: dict[Entry, Entry] = {}
+
+    def unzipped(self, file: Entry) -> Entry:
+        """The top folder of an archive, which is opened only once."""
+        if file not in self._archives:
+            # A zip is read by jumping about, which a compressed member is too slow for.
+            path = self.copy([file]) / file.name if file.archive else file.disk_path
+            stream = self.enter_context(path.open("rb"))
+            archive = Archive(stream, str(file), str(file.disk_path), self._encoding)
+            self._archives[file] = Entry("", archive)
+        return self._archives[file]
+
+    def copy(self, files: list[Entry]) -> Path:
+        """A scratch folder with a copy of each file."""
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="glyphline-")))
+        for file in files:
+            with file.open() as original, (folder / file.name).open("wb") as copy:
+                shutil.copyfileobj(original, copy)
+        return folder

@@ -1,0 +1,154 @@
+"""Image files: whether their labels are in label files, beside each one, or in their names."""
+
+import logging
+from contextlib import suppress
+
+from glyphline.data.settings import ConvertSettings
+from glyphline.errors import GlyphlineError
+from glyphline.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
+from glyphline.sources import names as by_name
+from glyphline.sources.entry import Entry, Opened
+from glyphline.sources.finder import Library
+from glyphline.sources.image_set import ImageSet
+from glyphline.sources.label_file import LabelFile, read_label_file
+from glyphline.sources.label_files import (
+    TEXT_SUFFIXES,
+    find_label_files,
+    joined,
+    listed_images,
+    may_hold_labels,
+    read_split_lists,
+)
+from glyphline.sources.sidecars import find_sidecars, read_sidecars
+from glyphline.sources.source import Source, key_of, shuffled_place
+from glyphline.sources.split_names import split_of_file
+
+log = logging.getLogger(__name__)
+
+_UNREAD_LABELS = (".xlsx", ".xls", ".ods", ".xml", ".parquet", ".mat", ".npy", ".pkl", ".yaml")
+_NOT_LABELS = (
+    "lists no images with their text. If it should, check that its paths lead to the images, or "
+    "set convert.images, convert.columns.image and convert.columns.text."
+)
+
+
+def read_one_label_file(file: Entry, settings: ConvertSettings, opened: Opened) -> Source:
+    library = _library(file.parent, None, settings, opened)
+    if not (labels := read_label_file(file, file.name, library, settings)):
+        raise GlyphlineError(f"{file} {_NOT_LABELS}")
+    if split := split_of_file(file.name):
+        beside = filter(may_hold_labels, file.parent.names(depth=0))
+        if other := next((n for n in beside if split_of_file(n) not in (None, split)), None):
+            log.warning("%s lies beside it. Name their folder to keep both as splits.", other)
+    return joined([labels])
+
+
+def read_image_folder(
+    root: Entry,
+    names: list[str],
+    chosen: list[str] | None,
+    settings: ConvertSettings,
+    opened: Opened,
+) -> Source:
+    """`names` are all the files below `root`, and `chosen` those that convert.labels matches."""
+    images: list[str] = []
+    others: set[str] = set()
+    for name in names:
+        images.append(name) if _is_image(root, name) else others.add(name)
+    images.sort(key=lambda name: shuffled_place(key_of(name)))
+    library = _library(root, images, settings, opened)
+    sidecars = find_sidecars(images, others)
+    texts = sorted(filter(may_hold_labels, others - set(sidecars.values())))
+
+    kind = settings.format
+    if kind == "auto" and not chosen:
+        kind = "names" if settings.name_pattern else kind
+    if kind in ("auto", "labels", "cntk"):
+        files = find_label_files(root, chosen or texts, library, settings)
+        insisted = bool(chosen) or kind != "auto"
+        if files and (insisted or _label_enough(files, ImageSet(root, images), len(sidecars))):
+            return _from_label_files(root, files, images, others)
+        if insisted:
+            raise GlyphlineError(f"{root / chosen[0] if chosen else root} {_NOT_LABELS}")
+    if not images:
+        hint = f" Its {texts[0]} {_NOT_LABELS}" if texts else ""
+        if zips := sorted(name for name in others if name.lower().endswith(".zip")):
+            hint = f" To read {zips[0]}, name it as the source."
+        raise GlyphlineError(f"{root} holds no images, IDX files or databases.{hint}")
+
+    splits, split_lists = read_split_lists(root, texts, library, settings.encoding)
+    image_set = ImageSet(root, images, splits)
+    others -= set(split_lists)
+    if kind == "sidecars" or (kind == "auto" and len(sidecars) > len(images) / 10):
+        source = read_sidecars(image_set, sidecars, settings.encoding)
+        others -= set(sidecars.values())
+    elif kind == "folders" or (kind == "auto" and by_name.are_class_folders(image_set)):
+        source = by_name.read_class_folders(image_set)
+    else:
+        if not settings.name_pattern:
+            _check_names(image_set, others, insisted=kind == "names")
+        source = by_name.read_names(image_set, settings.name_pattern)
+    warn_of_unread([root / name for name in others])
+    return source
+
+
+def _is_image(root: Entry, name: str) -> bool:
+    if has_image_suffix(name):
+        return True
+    with suppress(OSError, GlyphlineError):  # it is counted among the files that are not read
+        if not name.lower().endswith(TEXT_SUFFIXES) and (root / name).is_file():
+            return starts_like_an_image((root / name).start())
+    return False
+
+
+def _library(
+    root: Entry, images: list[str] | None, settings: ConvertSettings, opened: Opened
+) -> Library:
+    if not settings.images:
+        return Library(root, opened, images, chosen=False)
+    places = Entry.of(settings.images), root / settings.images.as_posix()
+    for place in reversed(places) if root.archive else places:
+        if place.is_dir() or place.is_file():
+            return Library(place if place.is_dir() else opened.unzipped(place), opened, None, True)
+    raise GlyphlineError(f"convert.images={settings.images} does not exist. Name a folder or zip.")
+
+
+def _label_enough(files: list[LabelFile], images: ImageSet, sidecar_count: int) -> bool:
+    """False for a short list, such as one of corrections, among images labelled otherwise."""
+    rows = sum(len(file.samples) for file in files)
+    if rows > len(images.names) / 10:
+        return rows >= sidecar_count
+    return rows >= sidecar_count and by_name.refusal(images, wary=True) is not None
+
+
+def _from_label_files(
+    root: Entry, files: list[LabelFile], images: list[str], others: set[str]
+) -> Source:
+    source = joined(files)
+    if unlisted := set(images) - listed_images(source.samples(), root):
+        log.warning(
+            "%s image(s) have no usable row in a label file, such as %s.",
+            f"{len(unlisted):,}",
+            root / min(unlisted),
+        )
+    warn_of_unread([root / name for name in others - {file.name for file in files}])
+    return source
+
+
+def _check_names(images: ImageSet, others: set[str], insisted: bool) -> None:
+    suspects = sorted(n for n in others if may_hold_labels(n) or n.lower().endswith(_UNREAD_LABELS))
+    reason = by_name.refusal(images, wary=bool(suspects))
+    if not reason or insisted:
+        by_name.warn_of_doubts(images)
+        return
+    if not suspects:
+        cure = "Add a label file"
+    elif may_hold_labels(suspects[0]):
+        cure = f"{suspects[0]} lists no images with their text: mend it, or set convert.columns"
+    else:
+        cure = f"If {suspects[0]} holds the labels, save it as CSV"
+    raise GlyphlineError(
+        f"{reason}, so {images.root} has no labels. {cure}. If the text is in the names after all, "
+        "set convert.name_pattern, as in '(.+)' or '_(.+)'; if in the folders' names, "
+        "convert.format=folders."
+    )

@@ -1,0 +1,31 @@
+"""The images of a folder or archive, and the splits that it puts them in."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from glyphline.data.sample import Sample, Split
+from glyphline.image_files import has_image_suffix
+from glyphline.sources.entry import Entry
+from glyphline.sources.source import key_of
+from glyphline.sources.split_names import split_of_folder
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    root: Entry
+    names: list[str]  # relative to `root`, in the order in which to convert them
+    listed_splits: Mapping[str, Split] = field(default_factory=dict)  # from a `train.txt`
+
+    def sample(self, name: str, text: str) -> Sample:
+        split = self.listed_splits.get(name) or split_of_folder(name.rpartition("/")[0])
+        return Sample(key_of(name), text, self.root / name, split)
+
+
+def stem_of(path: str) -> str:
+    name = path.rpartition("/")[2]
+    stem, suffix = posixpath.splitext(name)
+    if not suffix[1:].isalpha():  # `12.50` is a whole name
+        return name
+    # `ab12.png.png` comes of typing an extension that the file manager was hiding.
+    return posixpath.splitext(stem)[0] if has_image_suffix(stem) else stem

@@ -1,0 +1,111 @@
+"""The label files of a source: which to read, and how they make one set."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+
+from glyphline.data.sample import Sample, Split
+from glyphline.data.settings import ConvertSettings
+from glyphline.data.summary import listed
+from glyphline.errors import GlyphlineError
+from glyphline.image_files import has_image_suffix
+from glyphline.sources.entry import Entry
+from glyphline.sources.finder import Finder, Library
+from glyphline.sources.label_file import LabelFile, read_label_file
+from glyphline.sources.source import Source, with_unique_keys
+from glyphline.sources.split_names import split_of_file
+
+log = logging.getLogger(__name__)
+
+TEXT_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson"),
+    *(".lst", ".list", ".map", ".labels"),
+)
+_PROSE = re.compile(r"(^|/)(read_?me|licen[cs]e|notes?|changelog|requirements)\b[^/]*$", re.I)
+_LABEL_WORD = re.compile(r"label|annot|truth|gt|train|val|test|meta", re.IGNORECASE)
+
+
+def may_hold_labels(name: str) -> bool:
+    return name.lower().endswith(TEXT_SUFFIXES) and not _PROSE.search(name)
+
+
+def find_label_files(
+    root: Entry, names: Iterable[str], library: Library, settings: ConvertSettings
+) -> list[LabelFile]:
+    names = list(names)
+    if not settings.labels and any(split_of_file(name) == "train" for name in names):
+        # Beside train.csv, an all.csv or a sample_submission.csv would only spoil the splits.
+        found = list(_read(root, filter(split_of_file, names), library, settings))
+        if any(split_of_file(file.name) == "train" for file in found):
+            return found
+    return list(_read(root, names, library, settings))
+
+
+def joined(files: list[LabelFile]) -> Source:
+    _refuse_rivals(files)
+    several = len(files) > 1
+    samples = [
+        sample._replace(key=f"{file.name}:{sample.key}") if several and file.numbered else sample
+        for file in files
+        for sample in file.samples
+    ]
+    samples = list(with_unique_keys(samples))
+    forms = " or ".join(dict.fromkeys(file.description for file in files))
+    description = f"labels in {listed([file.name for file in files])} ({forms})"
+    return Source(description, lambda: samples, [file.file for file in files])
+
+
+def listed_images(samples: Iterable[Sample], root: Entry) -> set[str]:
+    images = (sample.image for sample in samples if isinstance(sample.image, Entry))
+    return {name for image in images if (name := image.relative_to(root))}
+
+
+def read_split_lists(
+    root: Entry, names: Iterable[str], library: Library, encoding: str | None
+) -> tuple[dict[str, Split], list[str]]:
+    """The splits that files like `train.txt` give by listing images, and those files' names."""
+    splits: dict[str, Split] = {}
+    used = []
+    for name in names:
+        if not (split := split_of_file(name.rpartition("/")[2])):
+            continue
+        finder = Finder(root / name, library, split)
+        lines = [line for line in (root / name).text(encoding).split("\n") if line.strip()]
+        images = [image for line in lines if isinstance(image := finder.find(line), Entry)]
+        if len(images) >= max(1, len(lines) / 2):
+            used.append(name)
+            splits |= {below: split for image in images if (below := image.relative_to(root))}
+            if gone := len(lines) - len(images):
+                log.warning("%d line(s) of %s name no image that is there.", gone, root / name)
+    return splits, used
+
+
+def _read(
+    root: Entry, names: Iterable[str], library: Library, settings: ConvertSettings
+) -> Iterator[LabelFile]:
+    for name in names:
+        file = root / name
+        try:
+            if found := read_label_file(file, name, library, settings):
+                yield found
+        except GlyphlineError:
+            # A broken file that mentions no image, and is not named like labels, is none of ours.
+            start = file.start(2**16).replace(b"\0", b"").decode("ascii", "replace")
+            mentions = any(map(has_image_suffix, re.findall(r"\.\w{3,4}\b", start)))
+            if settings.labels or mentions or _LABEL_WORD.search(file.name):
+                raise
+
+
+def _refuse_rivals(files: list[LabelFile]) -> None:
+    """Two files that list the same images for the same split are versions, not parts."""
+    lister: dict[tuple[Split | None, Entry], LabelFile] = {}
+    for file in files if len(files) > 1 else ():
+        split = split_of_file(file.name)
+        images = [sample.image for sample in file.samples if isinstance(sample.image, Entry)]
+        rivals = [lister[split, image] for image in images if (split, image) in lister]
+        if len(rivals) > len(images) / 10:
+            raise GlyphlineError(
+                f"Both {rivals[0].name} and {file.name} label the same images. Choose one with "
+                "convert.labels."
+            )
+        lister |= {(split, image): file for image in images}

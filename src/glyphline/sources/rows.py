@@ -1,0 +1,80 @@
+"""Rows in memory, with a feeding map that says which column is which."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from glyphline.data.sample import Sample
+from glyphline.errors import GlyphlineError
+from glyphline.images import ARRAY_CHANNELS
+from glyphline.sources.source import Source, with_unique_keys
+from glyphline.sources.split_names import SPLIT_WORDS
+
+Feeding: TypeAlias = list[str] | dict[str, int] | None
+
+_NEEDED = ("image", "text")
+_TYPES: dict[str, tuple[Any, str]] = {
+    "image": (
+        str | os.PathLike | bytes | Image.Image | np.ndarray,
+        "a path, bytes, a PIL image or an array",
+    ),
+    "text": (str, "a string, which alone keeps a label like 007"),
+    "key": (str, "a string"),
+    "split": (str | None, "a string or None"),
+}
+
+
+def read_rows(rows: Iterable[Sequence[Any]], feeding: Feeding) -> Source:
+    positions = _positions(feeding)
+    checked = (_sample(number, row, positions) for number, row in enumerate(rows))
+    samples = list(with_unique_keys(checked))
+    return Source("rows in memory", lambda: samples)
+
+
+def _positions(feeding: object) -> dict[str, int]:
+    names = list(_NEEDED) if feeding is None else feeding
+    if not isinstance(names, list | dict) or not all(isinstance(name, str) for name in names):
+        raise TypeError("feeding must be None, a list of names, or a dict from name to position")
+    positions = names if isinstance(names, dict) else {name: at for at, name in enumerate(names)}
+    if not all(type(position) is int and position >= 0 for position in positions.values()):
+        raise TypeError("feeding must give each position as a whole number from 0")
+    if lacking := [name for name in _NEEDED if name not in positions]:
+        raise GlyphlineError(f"feeding must say which column is {lacking[0]!r}.")
+    if isinstance(names, list) and any(names.count(name) > 1 for name in _TYPES):
+        raise GlyphlineError("feeding gives one name to two columns.")
+    return {name: position for name, position in positions.items() if name in _TYPES}
+
+
+def _sample(number: int, row: object, positions: dict[str, int]) -> Sample:
+    if not isinstance(row, list | tuple):
+        raise TypeError(f"row {number} must be a list or tuple, not {type(row).__name__}")
+    if len(row) <= max(positions.values()):
+        raise GlyphlineError(
+            f"Row {number} has {len(row)} column(s), and feeding needs "
+            f"{max(positions.values()) + 1}."
+        )
+    cells = {name: row[position] for name, position in positions.items()}
+    for name, cell in cells.items():
+        kind, expected = _TYPES[name]
+        if not isinstance(cell, kind):
+            raise TypeError(f"row {number}: {name} must be {expected}, not {type(cell).__name__}")
+    image, word = cells["image"], cells.get("split")
+    if isinstance(image, np.ndarray):
+        _check_array(number, image)
+    if word and word.lower() not in SPLIT_WORDS:
+        raise GlyphlineError(f"Row {number}: the split must be train, val or test, not {word!r}.")
+    split = SPLIT_WORDS[word.lower()] if word else None
+    return Sample(cells.get("key", f"{number:08}"), cells["text"], image, split)
+
+
+def _check_array(number: int, array: Any) -> None:
+    if array.dtype != np.uint8:
+        raise TypeError(f"row {number}: an image array must be uint8, not {array.dtype}")
+    if array.ndim < 2 or array.shape[2:] not in ARRAY_CHANNELS:
+        raise GlyphlineError(
+            f"Row {number}: an image's shape must be [height, width] or "
+            f"[height, width, 1, 3 or 4], not {list(array.shape)}."
+        )

@@ -1,0 +1,69 @@
+"""Images that each have their text in a file beside them: `a.gt.txt`, `a.txt` or `a.png.txt`."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from glyphline.data.sample import Flaw, Sample
+from glyphline.sources.archive import UnreadableFileError
+from glyphline.sources.image_set import ImageSet
+from glyphline.sources.source import Source
+from glyphline.text import guess_encoding, unicode_text, warn_of_guess
+
+_MAX_BYTES = 2**16
+_OCROPUS_STEP = re.compile(r"\.(bin|nrm)$")  # `a.bin.png` goes with `a.gt.txt`
+_BOX = re.compile(r"\d+( [01]?\.\d+){4}")
+
+
+def find_sidecars(images: Iterable[str], others: Iterable[str]) -> dict[str, str]:
+    """The name of each image's sidecar, for those that have one."""
+    texts = {name for name in others if name.lower().endswith(".txt")}
+    any_case = {name.lower(): name for name in texts}
+    found = {}
+    for image in images if texts else ():
+        stem = _OCROPUS_STEP.sub("", posixpath.splitext(image)[0])
+        for name in f"{stem}.gt.txt", f"{stem}.txt", f"{image}.txt":
+            if sidecar := name if name in texts else any_case.get(name.lower()):
+                found[image] = sidecar
+                break
+    return found
+
+
+def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | None) -> Source:
+    labels: dict[str, str | Flaw] = {}
+    not_unicode: dict[str, bytes] = {}
+    for image, sidecar in sidecars.items():
+        try:
+            data = (images.root / sidecar).read(_MAX_BYTES)
+        except UnreadableFileError as error:
+            labels[image] = Flaw("its text file cannot be read", error.reason)
+        except OSError as error:
+            labels[image] = Flaw("its text file cannot be read", error.strerror or "")
+        else:
+            if (text := unicode_text(data)) is None:
+                not_unicode[image] = data
+            labels[image] = _label(text or "")
+    if not_unicode and not encoding:
+        # One label is too short to tell its encoding by.
+        encoding = guess_encoding(b"\n".join(not_unicode.values()))
+        image, data = next(iter(not_unicode.items()))
+        warn_of_guess(images.root / sidecars[image], encoding, data.decode(encoding, "replace"))
+    for image, data in not_unicode.items():
+        labels[image] = _label(data.decode(encoding or "utf-8", "surrogateescape"))
+
+    def samples() -> Iterator[Sample]:
+        for name in images.names:
+            label = labels.get(name, Flaw("there is no text file beside it"))
+            if isinstance(label, Flaw):
+                yield images.sample(name, "")._replace(image=label)
+            else:
+                yield images.sample(name, label)
+
+    return Source("images with a text file beside each", samples)
+
+
+def _label(text: str) -> str | Flaw:
+    lines = text.strip().splitlines() or [""]
+    if _BOX.fullmatch(lines[0].strip()):
+        return Flaw("its text file holds boxes for object detection, not text")
+    return lines[0] if len(lines) == 1 else Flaw("its text file holds several lines")
