@@ -67,6 +67,7 @@ stages:
       - src/glyphline/data/contact_sheet.py
       - src/glyphline/data/convert.py
       - src/glyphline/data/databases.py
+      - src/glyphline/data/decode_task.py
       - src/glyphline/data/decoding.py
       - src/glyphline/data/dumped.py
       - src/glyphline/data/duplicates.py

@@ -61,14 +61,18 @@ def decode(source: ImageLike) -> Image.Image:
 
 
 def fit(image: Image.Image, height: int, channels: int) -> Pixels:
+    """The pixels of `resized`: [height, width, channels]."""
+    return np.asarray(resized(image, height, channels)).reshape(height, -1, channels)
+
+
+def resized(image: Image.Image, height: int, channels: int) -> Image.Image:
     """Resize a decoded image to `height`, keeping its aspect ratio."""
     width = max(1, round(image.width * height / image.height))
     if width > MAX_WIDTH:
         raise BadImageError(f"wider than {MAX_WIDTH} pixels at a height of {height}")
     mode = "L" if channels == 1 else "RGB"
     converted = image if image.mode == mode else image.convert(mode)
-    resized = converted.resize((width, height), Image.Resampling.BILINEAR)
-    return np.asarray(resized).reshape(height, width, channels)
+    return converted.resize((width, height), Image.Resampling.BILINEAR)
 
 
 def to_image(pixels: Pixels) -> Image.Image:
@@ -94,7 +98,9 @@ def _plain(image: Image.Image) -> Image.Image:
         raise _too_many_pixels()
     if not image.width or not image.height:
         raise BadImageError("the image has no pixels")
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    if image.info or image.format not in (None, "PNG"):  # or there is nowhere for EXIF to be
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
         return _to_8_bits(image)
     if image.has_transparency_data:

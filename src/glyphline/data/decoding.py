@@ -1,11 +1,8 @@
 """Decoding and resizing a source's images, on every core."""
 
-import hashlib
-import signal
-import warnings
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from typing import NamedTuple, TypeAlias
 
 import joblib
@@ -13,9 +10,10 @@ import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
 from PIL import Image
 
+from glyphline.data.decode_task import Packed, decode_task, start_worker
 from glyphline.data.sample import Flaw, Sample
 from glyphline.errors import GlyphlineError
-from glyphline.images import BadImageError, ImageLike, Pixels, decode, fit
+from glyphline.images import BadImageError, ImageLike, Pixels, decode
 from glyphline.sources.archive import UnreadableFileError
 from glyphline.sources.entry import Entry
 
@@ -23,7 +21,7 @@ MAX_MEMBER_IMAGE_BYTES = 2**26
 MIN_PARALLEL = 1500  # fewer images are done before workers could start
 
 _MAX_WORKERS = 8  # one process writes, and cannot keep up with more
-_TASK_IMAGES, _TASK_BYTES = 128, 2**23
+_TASK_IMAGES, _TASK_BYTES = 256, 2**23
 _IDLE_SECONDS = 30  # after which a worker ends, as it must if its parent was killed
 
 
@@ -33,93 +31,71 @@ class Decoded(NamedTuple):
     shape: tuple[int, int]  # before resizing
 
 
-_Task: TypeAlias = tuple[list[Sample], list[ImageLike | Flaw]]
+_Results: TypeAlias = Generator[tuple[Sample, Decoded | Flaw], None, None]
 
 
-def decode_all(
-    samples: Iterable[Sample], count: int, height: int, channels: int
-) -> Generator[tuple[Sample, Decoded | Flaw], None, None]:
+def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int) -> _Results:
     """In order, with only a few tasks in memory at a time."""
+
+    def unpacked(batch: list[Sample], results: list[Packed]) -> _Results:
+        remaining = iter(results)
+        for sample in batch:
+            if isinstance(sample.image, Flaw):
+                yield sample, sample.image
+            elif isinstance(result := next(remaining), str):
+                yield sample, Flaw(result)
+            else:
+                pixels = np.frombuffer(result[0], np.uint8).reshape(height, -1, channels)
+                yield sample, Decoded(pixels, result[1], result[2:])
+
     workers = min(joblib.cpu_count(), _MAX_WORKERS)
     if workers == 1 or count < MIN_PARALLEL:
         for batch, images in _tasks(samples):
-            yield from zip(batch, _decode_many(images, height, channels), strict=True)
+            yield from unpacked(batch, decode_task(images, height, channels))
         return
-    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, initializer=_start_worker)
-    running: deque[tuple[list[Sample], Future[list[Decoded | Flaw]]]] = deque()
+    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, initializer=start_worker)
+    running: deque[tuple[list[Sample], Callable[[], list[Packed]]]] = deque()
     try:
         for batch, images in _tasks(samples):
-            running.append((batch, pool.submit(_decode_many, images, height, channels)))
+            running.append((batch, pool.submit(decode_task, images, height, channels).result))
             if len(running) > 3 * workers:
-                yield from _oldest(running)
-        while running:
-            yield from _oldest(running)
+                oldest, results = running.popleft()
+                yield from unpacked(oldest, results())
+        for batch, results in running:
+            yield from unpacked(batch, results())
     except BrokenExecutor as error:
         raise GlyphlineError(
             "A process that decodes images was killed, perhaps for lack of memory."
         ) from error
     finally:
-        pool.shutdown(kill_workers=bool(running))
+        pool.shutdown(kill_workers=True)
 
 
 def decodable(sample: Sample) -> ImageLike | Flaw:
     """The sample's image in a form that another process can decode."""
-    if not isinstance(file := sample.image, Entry):
-        return file
+    image = sample.image
     try:
-        return file.read(MAX_MEMBER_IMAGE_BYTES) if file.archive else file.path
-    except UnreadableFileError as error:
+        if isinstance(image, Entry):
+            return image.read(MAX_MEMBER_IMAGE_BYTES) if image.archive else image.path
+        # Pickling a Pillow image could lose its EXIF rotation.
+        return np.asarray(decode(image)) if isinstance(image, Image.Image) else image
+    except (UnreadableFileError, BadImageError) as error:
         return Flaw(error.reason)
 
 
-def _oldest(
-    running: deque[tuple[list[Sample], Future[list[Decoded | Flaw]]]],
-) -> Iterator[tuple[Sample, Decoded | Flaw]]:
-    batch, future = running.popleft()
-    return zip(batch, future.result(), strict=True)
-
-
-def _tasks(samples: Iterable[Sample]) -> Iterator[_Task]:
+def _tasks(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], list[ImageLike]]]:
+    """Some samples, and the images of those that have no flaw."""
     batch: list[Sample] = []
-    images: list[ImageLike | Flaw] = []
+    images: list[ImageLike] = []
     size = 0
     for sample in samples:
-        image = decodable(sample)
-        if isinstance(image, Image.Image):
-            image = _pixels_of(image)  # pickling would drop its EXIF rotation
-        batch.append(sample)
-        images.append(image)
-        size += image.size if isinstance(image, np.ndarray) else image.__sizeof__()
+        if isinstance(image := decodable(sample), Flaw):
+            batch.append(sample._replace(image=image))
+        else:
+            batch.append(sample)
+            images.append(image)
+            size += image.size if isinstance(image, np.ndarray) else image.__sizeof__()
         if len(batch) == _TASK_IMAGES or size > _TASK_BYTES:
             yield batch, images
             batch, images, size = [], [], 0
-    if batch:
-        yield batch, images
-
-
-def _pixels_of(image: Image.Image) -> Pixels | Flaw:
-    try:
-        return np.asarray(decode(image))
-    except BadImageError as error:
-        return Flaw(error.reason)
-
-
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    warnings.filterwarnings("ignore", module="PIL")
-
-
-def _decode_many(
-    images: list[ImageLike | Flaw], height: int, channels: int
-) -> list[Decoded | Flaw]:
-    return [one if isinstance(one, Flaw) else _decode(one, height, channels) for one in images]
-
-
-def _decode(source: ImageLike, height: int, channels: int) -> Decoded | Flaw:
-    try:
-        image = decode(source)
-        grey = image if image.mode == "L" else image.convert("L")
-        pixels = fit(grey if channels == 1 else image, height, channels)
-    except BadImageError as error:
-        return Flaw(error.reason)
-    return Decoded(pixels, hashlib.sha256(grey.tobytes()).digest(), (image.height, image.width))
+    yield batch, images

@@ -35,7 +35,9 @@ class Entry:
     def __truediv__(self, relative: str) -> "Entry":
         if self.archive:
             return Entry(member_name(f"{self.path}/{relative}"), self.archive)
-        return Entry(relative if self.path == "." else posixpath.join(self.path, relative))
+        if self.path == "." or relative.startswith("/") or relative[1:3] == ":/":
+            return Entry(relative)
+        return Entry(f"{self.path.removesuffix('/')}/{relative}")
 
     @property
     def name(self) -> str:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from glyphline.data.settings import ConvertSettings
 from glyphline.errors import GlyphlineError
 from glyphline.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
-from glyphline.sources import names as by_name
 from glyphline.sources.entry import Entry, Opened
 from glyphline.sources.finder import Library
 from glyphline.sources.image_set import ImageSet
@@ -19,6 +18,7 @@ from glyphline.sources.label_files import (
     may_hold_labels,
     read_split_lists,
 )
+from glyphline.sources.names import Names
 from glyphline.sources.sidecars import find_sidecars, read_sidecars
 from glyphline.sources.source import Source, key_of, shuffled_place
 from glyphline.sources.split_names import split_of_file
@@ -54,15 +54,18 @@ def read_image_folder(
     images: list[str] = []
     others: set[str] = set()
     for name in names:
-        images.append(name) if _is_image(root, name) else others.add(name)
+        if _is_image(root, name):
+            images.append(name)
+        else:
+            others.add(name)
     images.sort(key=lambda name: shuffled_place(key_of(name)))
     library = _library(root, images, settings, opened)
     sidecars = find_sidecars(images, others)
     texts = sorted(filter(may_hold_labels, others - set(sidecars.values())))
 
     kind = settings.format
-    if kind == "auto" and not chosen:
-        kind = "names" if settings.name_pattern else kind
+    if kind == "auto" and settings.name_pattern and not chosen:
+        kind = "names"
     if kind in ("auto", "labels", "cntk"):
         files = find_label_files(root, chosen or texts, library, settings)
         insisted = bool(chosen) or kind != "auto"
@@ -78,16 +81,19 @@ def read_image_folder(
 
     splits, split_lists = read_split_lists(root, texts, library, settings.encoding)
     image_set = ImageSet(root, images, splits)
+    by_name = Names(image_set)
     others -= set(split_lists)
     if kind == "sidecars" or (kind == "auto" and len(sidecars) > len(images) / 10):
         source = read_sidecars(image_set, sidecars, settings.encoding)
         others -= set(sidecars.values())
-    elif kind == "folders" or (kind == "auto" and by_name.are_class_folders(image_set)):
-        source = by_name.read_class_folders(image_set)
+    elif kind == "folders" or (kind == "auto" and by_name.are_in_class_folders()):
+        source = by_name.read_folders()
+    elif settings.name_pattern:
+        source = by_name.read_matched(settings.name_pattern)
     else:
-        if not settings.name_pattern:
-            _check_names(image_set, others, insisted=kind == "names")
-        source = by_name.read_names(image_set, settings.name_pattern)
+        if kind == "auto":
+            _check_names(root, by_name, others)
+        source = by_name.read_guessed()
     warn_of_unread([root / name for name in others])
     return source
 
@@ -118,7 +124,7 @@ def _label_enough(files: list[LabelFile], images: ImageSet, sidecar_count: int) 
     rows = sum(len(file.samples) for file in files)
     if rows > len(images.names) / 10:
         return rows >= sidecar_count
-    return rows >= sidecar_count and by_name.refusal(images, wary=True) is not None
+    return rows >= sidecar_count and Names(images).refusal(wary=True) is not None
 
 
 def _from_label_files(
@@ -135,11 +141,9 @@ def _from_label_files(
     return source
 
 
-def _check_names(images: ImageSet, others: set[str], insisted: bool) -> None:
+def _check_names(root: Entry, by_name: Names, others: set[str]) -> None:
     suspects = sorted(n for n in others if may_hold_labels(n) or n.lower().endswith(_UNREAD_LABELS))
-    reason = by_name.refusal(images, wary=bool(suspects))
-    if not reason or insisted:
-        by_name.warn_of_doubts(images)
+    if not (reason := by_name.refusal(wary=bool(suspects))):
         return
     if not suspects:
         cure = "Add a label file"
@@ -148,7 +152,7 @@ def _check_names(images: ImageSet, others: set[str], insisted: bool) -> None:
     else:
         cure = f"If {suspects[0]} holds the labels, save it as CSV"
     raise GlyphlineError(
-        f"{reason}, so {images.root} has no labels. {cure}. If the text is in the names after all, "
+        f"{reason}, so {root} has no labels. {cure}. If the text is in the names after all, "
         "set convert.name_pattern, as in '(.+)' or '_(.+)'; if in the folders' names, "
         "convert.format=folders."
     )

@@ -1,8 +1,8 @@
 """The images of a folder or archive, and the splits that it puts them in."""
 
-import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from glyphline.data.sample import Sample, Split
 from glyphline.image_files import has_image_suffix
@@ -17,15 +17,19 @@ class ImageSet:
     names: list[str]  # relative to `root`, in the order in which to convert them
     listed_splits: Mapping[str, Split] = field(default_factory=dict)  # from a `train.txt`
 
+    @cached_property
+    def stems(self) -> list[str]:
+        return list(map(_stem, self.names))
+
     def sample(self, name: str, text: str) -> Sample:
         split = self.listed_splits.get(name) or split_of_folder(name.rpartition("/")[0])
         return Sample(key_of(name), text, self.root / name, split)
 
 
-def stem_of(path: str) -> str:
+def _stem(path: str) -> str:
     name = path.rpartition("/")[2]
-    stem, suffix = posixpath.splitext(name)
-    if not suffix[1:].isalpha():  # `12.50` is a whole name
+    stem, _, suffix = name.rpartition(".")
+    if not stem or not suffix.isalpha():  # `12.50` is a whole name
         return name
     # `ab12.png.png` comes of typing an extension that the file manager was hiding.
-    return posixpath.splitext(stem)[0] if has_image_suffix(stem) else stem
+    return stem.rpartition(".")[0] if "." in stem and has_image_suffix(stem) else stem

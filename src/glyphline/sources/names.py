@@ -4,11 +4,12 @@ import logging
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 
 from glyphline.data.sample import Flaw, Sample
 from glyphline.errors import GlyphlineError
-from glyphline.sources.image_set import ImageSet, stem_of
+from glyphline.sources.image_set import ImageSet
 from glyphline.sources.serial_names import counting, doubt, not_labels
 from glyphline.sources.source import Source
 
@@ -16,84 +17,69 @@ log = logging.getLogger(__name__)
 
 # What file managers add to the name of a second copy: `ab12 (1)`, `ab12 - Copy`, `ab12 copy 2`.
 _COPY_MARK = re.compile(r"(?: ?\(\d+\)| - Copy| copy(?: \d+)?)+$")
-_DASH_COUNTER = re.compile(r"(.+)-(\d+)")
+_DASH_COUNTER = re.compile(r"(.+)-\d+")
 
 
-def read_names(images: ImageSet, pattern: str | None) -> Source:
-    """Label `images` by their names, or by the first group of the regex `pattern` in them."""
-    text_of = _matcher(images, pattern) if pattern else _guesser(images)
-    return _source("images named by their text", images, text_of)
+class Names:
+    """The ways of reading labels from the paths of `images`, and whether each makes sense."""
 
+    def __init__(self, images: ImageSet) -> None:
+        self._images = images
 
-def read_class_folders(images: ImageSet) -> Source:
-    return _source("images in folders named by their text", images, _folder_name)
+    def read_guessed(self) -> Source:
+        if reason := doubt(Counter(self._guessed)):
+            log.warning("%s. If that is not the images' text, set convert.name_pattern.", reason)
+        return self._source("images named by their text", self._guessed)
 
+    def read_matched(self, pattern: str) -> Source:
+        """The text is the first group of the regex `pattern`."""
+        matches = map(re.compile(pattern).search, self._images.stems)
+        if not any(texts := [(match and match[1]) or "" for match in matches]):
+            raise GlyphlineError(
+                f"convert.name_pattern fits no name. It is searched in names without their "
+                f"extension, such as {self._images.stems[0]!r}."
+            )
+        return self._source("images named by their text", texts)
 
-def are_class_folders(images: ImageSet) -> bool:
-    """Each folder is named by one character, and the images' own names say nothing."""
-    folders = set(map(_folder_name, images.names))
-    if len(folders) < 2 or any(len(folder) != 1 for folder in folders):
-        return False
-    stems = [_plain_stem(name) for name in images.names]
-    return bool(counting(stems, at_least=1) or not_labels(stems, wary=True))
+    def read_folders(self) -> Source:
+        texts = list(map(_folder_name, self._images.names))
+        return self._source("images in folders named by their text", texts)
 
+    def are_in_class_folders(self) -> bool:
+        """Each folder is named by one character, and the images' own names say nothing."""
+        names = self._images.names
+        if any(len(_folder_name(name)) != 1 for name in names):
+            return False
+        silent = counting(self._stems, at_least=1) or not_labels(self._stems, wary=True)
+        return bool(silent) and len(set(map(_folder_name, names))) > 1
 
-def refusal(images: ImageSet, wary: bool) -> str | None:
-    """Why the names cannot be labels, if they plainly cannot."""
-    if reason := not_labels([_plain_stem(name) for name in images.names], wary):
-        return reason
-    text_of = _guesser(images)
-    text = text_of(images.names[0])
-    if len(images.names) > 1 and all(text_of(name) == text for name in images.names):
-        return f"Every image would be labelled {text!r}"
-    return None
+    def refusal(self, wary: bool) -> str | None:
+        """Why the names cannot be labels, if they plainly cannot."""
+        if len(self._guessed) > 1 and len(set(self._guessed)) == 1:
+            return f"Every image would be labelled {self._guessed[0]!r}"
+        return not_labels(self._stems, wary)
 
+    @cached_property
+    def _stems(self) -> list[str]:
+        stems = self._images.stems
+        return [_COPY_MARK.sub("", stem) if " " in stem or "(" in stem else stem for stem in stems]
 
-def warn_of_doubts(images: ImageSet) -> None:
-    if reason := doubt(Counter(map(_guesser(images), images.names))):
-        log.warning("%s. If that is not the images' text, set convert.name_pattern.", reason)
+    @cached_property
+    def _guessed(self) -> list[str]:
+        stems = self._stems
+        # `ab12-0` ends in a counter and the serial `AB-123` does not: most counters are the first.
+        if sum(stem[1:].endswith(("-0", "-1")) for stem in stems) > len(stems) / 2:
+            return [match[1] if (match := _DASH_COUNTER.fullmatch(s)) else s for s in stems]
+        return [stem.rpartition("_")[0] or stem for stem in stems]
 
+    def _source(self, description: str, texts: list[str]) -> Source:
+        images, nameless = self._images, Flaw("no label was found in the name")
 
-def _source(description: str, images: ImageSet, text_of: Callable[[str], str]) -> Source:
-    def samples() -> Iterator[Sample]:
-        for name in images.names:
-            sample = images.sample(name, text_of(name))
-            nameless = Flaw("no label was found in the name")
-            yield sample if sample.text else sample._replace(image=nameless)
+        def samples() -> Iterator[Sample]:
+            for sample in map(images.sample, images.names, texts):
+                yield sample if sample.text else sample._replace(image=nameless)
 
-    return Source(description, samples)
-
-
-def _matcher(images: ImageSet, pattern: str) -> Callable[[str], str]:
-    search = re.compile(pattern).search
-    if not any(search(stem_of(name)) for name in images.names):
-        raise GlyphlineError(
-            f"convert.name_pattern fits no name. It is searched in names without their "
-            f"extension, such as {stem_of(images.names[0])!r}."
-        )
-    return lambda name: ((match := search(stem_of(name))) and match[1]) or ""
-
-
-def _guesser(images: ImageSet) -> Callable[[str], str]:
-    counted = (_DASH_COUNTER.fullmatch(_plain_stem(name)) for name in images.names)
-    # `ab12-0` ends in a counter and the serial `AB-123` does not: counters are mostly the first.
-    if sum(match[2] in ("0", "1") for match in counted if match) > len(images.names) / 2:
-        return _before_counter
-    return _before_underscore
-
-
-def _before_counter(name: str) -> str:
-    stem = _plain_stem(name)
-    return match[1] if (match := _DASH_COUNTER.fullmatch(stem)) else stem
-
-
-def _before_underscore(name: str) -> str:
-    stem = _plain_stem(name)
-    return stem.rpartition("_")[0] or stem
-
-
-def _plain_stem(name: str) -> str:
-    return _COPY_MARK.sub("", stem_of(name))
+        return Source(description, samples)
 
 
 def _folder_name(name: str) -> str:
