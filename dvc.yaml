@@ -134,6 +134,7 @@ stages:
       - src/glyphline/scores.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
+      - src/glyphline/text.py
       - src/glyphline/tracking.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
@@ -182,6 +183,7 @@ stages:
       - src/glyphline/quiet_tensorflow.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
+      - src/glyphline/text.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
       - src/glyphline/data/protos.py
@@ -225,6 +227,7 @@ stages:
       - src/glyphline/scores.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
+      - src/glyphline/text.py
       - src/glyphline/tracking.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
@@ -276,6 +279,7 @@ stages:
       - src/glyphline/scores.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
+      - src/glyphline/text.py
       - src/glyphline/tracking.py
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/model_info.py

@@ -1,10 +1,12 @@
 """Reading a parameters file."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from glyphline.errors import GlyphlineError
+from glyphline.text import decode_text
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 2**20
@@ -28,10 +30,10 @@ def read_params_file(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MAX_BYTES:
         raise GlyphlineError(f"{path} is over 1 MiB. Give --params a file like params.yaml.")
     try:
-        tree = parser.load(path.read_bytes()) or {}
+        tree = parser.load(_plainly_typed(decode_text(path.read_bytes(), path))) or {}
     except YAMLError as error:
         if not (mark := getattr(error, "problem_mark", None)):
-            raise GlyphlineError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+            raise GlyphlineError(f"{path} holds a control character. Remove it.") from error
         problem = str(getattr(error, "problem", error)).partition(" with value")[0]
         raise GlyphlineError(
             f"{path}, line {mark.line + 1}: {problem}. Check its quotes, and use plain spaces."
@@ -45,6 +47,14 @@ def read_params_file(path: Path) -> dict[str, Any]:
             "Upgrade glyphline."
         )
     return dict(_dotted(tree, ()))
+
+
+def _plainly_typed(text: str) -> str:
+    """Undo what editors and web pages do to YAML: tabs, no-break spaces and curly quotes."""
+    text = re.sub(r"(?m)^[ \t\xa0]+", lambda indent: " " * len(indent[0].expandtabs(4)), text)
+    text = re.sub(r"(?m)^( *[\w.]+)\xa0?:[\t\xa0]+", r"\1: ", text)
+    curly = r"(?m)^( *[\w.]+: +)[\u201c\u201e\u2018]([^'\n]+)[\u201c\u201d\u2019](?= *(#.*)?$)"
+    return re.sub(curly, r"\1'\2'", text)
 
 
 def _dotted(tree: dict[Any, Any], parents: tuple[str, ...]) -> Iterator[tuple[str, Any]]:

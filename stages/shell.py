@@ -54,7 +54,8 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
         except BrokenPipeError:
             raise  # `| head` has seen enough, and Typer ends quietly
         except OSError as error:
-            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+            place = f"{error.filename}: " if error.filename else ""
+            _fail(f"{place}{error.strerror}." if error.strerror else str(error))
 
     return run
 

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +163,35 @@ def plain_records(folder, split="*"):
 
 def labels_in(folder, split="*"):
     return {key: text for key, (text, _) in plain_records(folder, split).items()}
+
+
+def splits_in(folder):
+    return {key: split for split in ("train", "val", "test") for key in labels_in(folder, split)}
+
+
+def skipped_in(folder):
+    return {row["key"]: row["reason"] for row in read_csv(folder, "skipped.csv")}
+
+
+def write(name, content, encoding="utf-8"):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+    return path
+
+
+def zipped(name, folder):
+    """`folder` itself in an archive, as a file manager packs it."""
+    with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(Path(folder).rglob("*")):
+            archive.write(path)
+    return Path(name)
+
+
+def unzipped(archive):
+    with zipfile.ZipFile(archive) as opened:
+        opened.extractall()
+    return Path(archive.stem)
 
 
 def read_json(*parts):

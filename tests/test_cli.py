@@ -34,7 +34,7 @@ def test_predict_imports_only_the_base_install(project):
 
 
 @pytest.mark.parametrize(
-    "line", ["prepare", "convert x", "train x", "export x", "evaluate x", "register x"]
+    "line", ["init", "prepare", "convert x", "train x", "export x", "evaluate x", "register x"]
 )
 def test_a_stage_without_the_extra_says_what_to_install(line):
     script = f"import sys; sys.modules.update(dict.fromkeys({HEAVY})); import glyphline.__main__"

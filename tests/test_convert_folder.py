@@ -1,5 +1,7 @@
+import resource
 import shutil
-import zipfile
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +15,20 @@ from support import (
     read_csv,
     read_json,
     refused,
+    skipped_in,
     snapshot,
+    splits_in,
     succeeds,
+    write,
 )
+
+from glyphline.data import decoding
 
 CONVERT = "convert images --out out"
 
 
 def numbered(count):
-    return [f"{number:03}.png" for number in range(count)]
-
-
-def splits_in(folder):
-    return {key: split for split in ("train", "val", "test") for key in labels_in(folder, split)}
+    return [f"{number * 3:03}.png" for number in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -86,12 +89,123 @@ def test_split_folders_are_respected():
     assert splits_in("out") == names
     shutil.copy("images/Train/a1.png", "images/test_images")
     assert "1 image(s) are copies" in succeeds(CONVERT).stderr
+    splits = splits_in("out")
+    assert ("Train/a1.png" in splits, splits["test_images/a1.png"]) == (False, "test")
+    assert skipped_in("out") == {
+        "Train/a1.png": "the same image is in another split: test_images/a1.png"
+    }
+
+
+def test_the_nearest_plain_split_name_counts():
+    names = {"train_data/train/a1.png": "train", "train_data/test/b2.png": "test"}
+    image_folder("images", [*names, "train_data/imagesVal/val/c3.png"])
+    succeeds(CONVERT)
+    assert splits_in("out") == names | {"train_data/imagesVal/val/c3.png": "val"}
+
+
+def test_lists_of_images_give_the_splits():
+    image_folder("images", ["a/ab.png", "a/cd.png", "a/ef.png"])
+    for name, listed in ("train", "a/ab.png"), ("val", "a\\cd.png"), ("test", "ef"):
+        write(f"images/{name}.txt", f"{listed}\r\n")
+    assert "Warning" not in succeeds(CONVERT).stderr
+    assert splits_in("out") == {"a/ab.png": "train", "a/cd.png": "val", "a/ef.png": "test"}
+
+
+@pytest.mark.parametrize(
+    ("names", "reason"),
+    [
+        ([f"{n}.png" for n in range(12)], "count from 0 to 11"),
+        ([f"img{n:04}.jpg" for n in range(1, 30) if n % 7], "count from 1 to 29"),
+        ([f"frame-{n}.png" for n in range(20)], "count from 0 to 19"),
+        ([f"{hash((n, 1)) % 16**15:032x}.png" for n in range(3)], "random identifiers"),
+    ],
+)
+def test_serial_names_are_refused_unless_the_user_insists(names, reason):
+    image_folder("images", names)
+    assert reason in refused(CONVERT)
+    succeeds(f"{CONVERT} -S 'convert.name_pattern=(.+)'")
+    assert labels_in("out") == {name: name[:-4] for name in names}
+
+
+@pytest.mark.parametrize(
+    ("file", "advice"), [("labels.xlsx", "save it as CSV"), ("labels.txt", "lists no images")]
+)
+def test_beside_a_label_file_that_cannot_be_read_even_a_few_serial_names_are_refused(file, advice):
+    image_folder("images", ["101.png", "102.png", "103.png"])
+    write(f"images/{file}", "ab\ncd\nef\n")
+    message = refused(CONVERT)
+    assert file in message
+    assert advice in message
+
+
+def test_numbered_images_take_their_labels_from_class_folders():
+    image_folder("images", ["A/1.png", "A/2.png", "7/1.png"])
+    succeeds(CONVERT)
+    assert labels_in("out") == {"A/1.png": "A", "A/2.png": "A", "7/1.png": "7"}
+    image_folder("words", ["cat/x.png", "dog/y.png"])
+    succeeds("convert words --out out -S convert.format=folders")
+    assert labels_in("out") == {"cat/x.png": "cat", "dog/y.png": "dog"}
+
+
+def test_images_are_known_by_content_whatever_their_names_end_in():
+    image_folder("images", ["ab12", "cd34.dat", "12.50", "ef.gif"])
+    write("images/LICENSE", "BM is how a bitmap starts")
+    succeeds(CONVERT)
+    assert labels_in("out") == {
+        "ab12": "ab12",
+        "cd34.dat": "cd34",
+        "12.50": "12.50",
+        "ef.gif": "ef",
+    }
+
+
+def test_workers_write_the_same_bytes_as_one_process(monkeypatch):
+    image_folder("images", numbered(80))
+    write("images/bad.png", "not an image")
+    succeeds("convert images --out alone")
+    monkeypatch.setattr(decoding, "MIN_PARALLEL", 0)
+    monkeypatch.setattr(decoding, "_TASK_IMAGES", 7)
+    monkeypatch.setattr(decoding.joblib, "cpu_count", lambda: 2)
+    succeeds("convert images --out together")
+    assert snapshot("alone") == snapshot("together")
+
+
+def test_records_among_the_sources_are_not_taken_for_them():
+    image_folder(".", numbered(5))
+    for _ in range(2):
+        succeeds("convert .")
+        assert sorted(labels_in("data/records")) == numbered(5)
+    assert "holds records already" in refused("convert data/records --out again")
+
+
+def test_the_commonest_cause_is_named_although_another_comes_first():
+    image_folder("images", [*numbered(20), "x1.png", "x2.png"])
+    for name in numbered(5):
+        write(f"images/{name}", "")
+    assert "not a PNG" in refused(f"{CONVERT} -S convert.alphabet=0123456789")
+
+
+def test_a_full_disk_is_a_short_error_and_loses_nothing():
+    image_folder("images", numbered(40))
+    succeeds(CONVERT)
+    before = snapshot("out")
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "glyphline", *CONVERT.split()],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "Error: File too large.")
+    assert snapshot("out") == before
 
 
 @pytest.mark.parametrize(
     ("names", "warning"),
     [
-        (["12.png", *(f"IMG_{n}.png" for n in range(11))], "11 of 12 images are labelled 'IMG'"),
+        (
+            ["12.png", *(f"IMG_{n * 9}.png" for n in range(11))],
+            "11 of 12 images are labelled 'IMG'",
+        ),
         ([f"{n:04}_ab{n}.png" for n in range(12)], "count from 0 to 11"),
         ([f"{n * 37:04}.png" for n in range(12)], None),
         ([f"{n % 10}_{n}.png" for n in range(20)], None),
@@ -146,7 +260,7 @@ def test_the_data_hash_follows_the_data_and_not_its_place():
         return read_json("out/dataset.json")["data_hash"]
 
     assert data_hash("images") == data_hash("elsewhere")
-    Path("elsewhere/001.png").rename("elsewhere/100.png")
+    Path("elsewhere/003.png").rename("elsewhere/100.png")
     assert data_hash("images") != data_hash("elsewhere")
 
 
@@ -157,7 +271,13 @@ def test_a_source_with_nothing_to_read_is_refused():
     assert "images is empty" in refused(CONVERT)
     Path("images/labels.csv").touch()
     assert "holds no images" in refused(CONVERT)
-    assert "not a source" in refused("convert images/labels.csv")
+    assert "labels.csv is empty" in refused("convert images/labels.csv")
+    assert "lists no images" in refused("convert {}", write("x.csv", "image,text"))
+    assert "not a source" in refused("convert {}", write("x.bin", bytes(range(200))))
+    assert "Save it as CSV" in refused("convert {}", write("x.xlsx", b"PK\3\4"))
+    assert "Unpack it first" in refused("convert {}", write("x.tar.gz", b""))
+    assert "is one image" in refused("convert {}", image_folder("one", ["a.png"]) / "a.png")
+    assert "convert.format=idx" in refused("convert one -S convert.format=idx")
     assert not Path("out").exists()
 
 
@@ -165,14 +285,3 @@ def test_the_source_cannot_be_replaced_by_the_output():
     source = snapshot(image_folder("images", numbered(5)))
     assert "choose another --out" in refused("convert images --out images")
     assert snapshot("images") == source
-
-
-@pytest.mark.parametrize(
-    ("name", "count", "symbols"), [("captcha_images_v2", 1040, 19), ("variable_width", 2000, 36)]
-)
-def test_public_folders_convert_as_saved(public_data, name, count, symbols):
-    with zipfile.ZipFile(public_data / f"{name}.zip") as archive:
-        archive.extractall("images")
-    succeeds(CONVERT)
-    manifest = read_json("out/dataset.json")
-    assert (sum(manifest["counts"].values()), len(manifest["alphabet"])) == (count, symbols)

@@ -1,4 +1,5 @@
 import gzip
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,9 @@ from support import (
     snapshot,
     succeeds,
     unpack_idx,
+    write,
     write_idx,
+    zipped,
 )
 
 from glyphline.data import records
@@ -124,3 +127,44 @@ def test_images_without_labels_are_refused():
     write_idx("raw", "train", 20)
     LABELS.unlink()
     assert f"{IMAGES} has no labels file" in refused("convert raw")
+
+
+def test_emnist_is_transposed_and_named_by_its_mapping():
+    images, labels = write_idx("raw", "emnist-letters-train", 30)
+    write(
+        "raw/emnist-letters-mapping.txt", "".join(f"{n} {65 + n} {97 + n}\r\n" for n in range(10))
+    )
+    assert "transposed" in succeeds("convert raw --out out").stderr
+    stored = [record for _, record in sorted(plain_records("out").items())]
+    assert [text for text, _ in stored] == ["ABCDEFGHIJ"[label] for label in labels]
+    assert np.array_equal([pixels[..., 0] for _, pixels in stored], images.transpose(0, 2, 1))
+    succeeds("convert raw --out out -S convert.transpose=false")
+    assert np.array_equal(
+        plain_records("out")["emnist-letters-train/00000000"][1][..., 0], images[0]
+    )
+
+
+def test_one_of_several_emnist_sets_must_be_chosen():
+    for name, start in ("digits", 48), ("letters", 65):
+        write_idx("raw", f"emnist-{name}-train", 30)
+        write(f"raw/emnist-{name}-mapping.txt", "".join(f"{n} {start + n}\n" for n in range(10)))
+    assert "several data sets" in refused("convert raw")
+    succeeds("convert raw --out out -S convert.labels=emnist-letters-*")
+    assert read_json("out/dataset.json")["alphabet"] == "ABCDEFGHIJ"
+
+
+def test_qmnist_labels_are_the_first_column_of_a_table():
+    images, labels = write_idx("raw", "qmnist-train", 30)
+    Path("raw/qmnist-train-labels-idx1-ubyte").unlink()
+    table = np.column_stack([labels, np.full((30, 7), 70_000)]).astype(">i4")
+    content = struct.pack(">4B2i", 0, 0, 0x0C, 2, 30, 8) + table.tobytes()
+    write("raw/qmnist-train-labels-idx2-int.gz", gzip.compress(content))
+    succeeds("convert {} --out out", zipped("raw.zip", "raw"))
+    assert_holds(plain_records("out"), "qmnist-train", images, labels)
+
+
+def test_an_alphabet_names_the_classes_unless_it_only_orders_digits():
+    _, labels = write_idx("raw", "train", 30)
+    for alphabet, names in ("9876543210", "0123456789"), ("abcdefghij", "abcdefghij"):
+        succeeds(f"convert raw --out out -S convert.alphabet={alphabet}")
+        assert [text for _, text in sorted(labels_in("out").items())] == [names[n] for n in labels]

@@ -21,13 +21,24 @@ def test_a_stage_depends_on_exactly_the_code_that_it_imports(name):
     assert STAGES[name]["params"] == [name]
 
 
+@pytest.mark.parametrize("name", STAGES)
+def test_init_starts_from_the_same_stage(name):
+    theirs = YAML(typ="safe").load(ROOT / "src/glyphline/project/dvc.yaml")["stages"][name]
+    ours = STAGES[name] | {"cmd": STAGES[name]["cmd"].replace("python -m stages.", "glyphline ")}
+    data = [dep for dep in ours["deps"] if dep.startswith("${")]
+    assert theirs == ours | {"deps": [*data, theirs["deps"][-1]]}
+    assert theirs["deps"][-1].startswith("${path.stamp}")
+
+
 def test_the_pins_meet_the_projects_ranges_and_hold_no_addresses():
     lines = (ROOT / "requirements.txt").read_text().splitlines()
     assert all(re.fullmatch(r"#[^/]*|[\w.-]+==[\w.]+( ; [^/]+)?", line) for line in lines)
     pins = [Requirement(line) for line in lines if not line.startswith("#")]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    for wanted in map(Requirement, project["dependencies"] + extras["train"] + extras["dev"]):
+    for wanted in map(
+        Requirement, project["dependencies"] + [w for e in extras.values() for w in e]
+    ):
         name = wanted.name.replace(".", "-")
         versions = [str(pin.specifier).removeprefix("==") for pin in pins if pin.name == name]
         assert versions, name

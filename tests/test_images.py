@@ -21,10 +21,11 @@ def ink_in_alpha(grey):
     return Image.merge("LA", (Image.new("L", CLEAN.size, grey), ImageOps.invert(CLEAN)))
 
 
-def turned_with_exif():
+def turned_with_exif(kind):
     exif = Image.Exif()
     exif[0x0112] = 6
-    return saved(CLEAN.transpose(Image.Transpose.ROTATE_90), "PNG", exif=exif)
+    best = {"JPEG": {"quality": 100}, "WEBP": {"lossless": True}}.get(kind, {})
+    return saved(CLEAN.transpose(Image.Transpose.ROTATE_90), kind, exif=exif, **best)
 
 
 SAME_PICTURE = {
@@ -40,9 +41,11 @@ SAME_PICTURE = {
     "12 bits in 16": saved(Image.fromarray(np.asarray(CLEAN, np.uint16) * 16), "PNG"),
     "float": saved(Image.fromarray(np.asarray(CLEAN, np.float32) / 255), "TIFF"),
     "opaque alpha": saved(CLEAN.convert("RGBA"), "PNG"),
+    "unused alpha": saved(Image.merge("LA", (CLEAN, Image.new("L", CLEAN.size))), "PNG"),
     "text only in alpha": saved(ink_in_alpha(0), "PNG"),
     "transparent colour": saved(CLEAN.point(lambda grey: grey // 128), "PNG", transparency=1),
-    "exif": turned_with_exif(),
+    **{f"exif in {kind}": turned_with_exif(kind) for kind in ("PNG", "JPEG", "TIFF", "WEBP")},
+    "exif in pillow": Image.open(io.BytesIO(turned_with_exif("PNG"))),
     "pillow": CLEAN,
     "array": np.asarray(CLEAN),
     "rgb array": np.asarray(CLEAN.convert("RGB")),

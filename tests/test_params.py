@@ -43,10 +43,17 @@ def test_text_stays_as_typed(typed):
         "train:\n  learning_rate: 0.001\n".encode("utf-16"),
         "train:\n    learning_rate: 1e-3  # slower\nexport:\nconvert:\n  compose:\n",
         "train.learning_rate: '0.001'",
+        "train:\n\tlearning_rate:\t0,001",
+        "train:\n\xa0\xa0learning_rate:\xa0\u201c0.1%\u201d # pasted",
+        "# Zähler\ntrain:\n  learning_rate: 0.001".encode("cp1252"),
     ],
 )
 def test_files_as_people_save_them(content):
     assert load("train", content).learning_rate == 0.001
+
+
+def test_a_choice_may_be_capitalised():
+    assert load("convert", "convert: {label_case: Lower}").label_case == "lower"
 
 
 def test_null_asks_for_the_default():
@@ -78,10 +85,11 @@ def test_a_bad_override_is_explained(override, message):
         (b"train:\n  step: 5", "train.step in p.yaml. Did you mean train.steps?"),
         (b"trian:\n  steps: 5", "Did you mean train.steps?"),
         (b"train:\nsteps: 5", "Did you mean train.steps?"),
-        (b"train:\n\tsteps: 5", "p.yaml, line 2"),
+        (b"train:\n  steps: 5\n seed: 1", "p.yaml, line 3"),
         (b"train:\n  steps: 5\n  steps: 6", 'line 3: found duplicate key "steps"'),
         (b"- train", "holds no sections"),
-        (b"train:\n  experiment: z\xe4hler", "Save it as UTF-8"),
+        (b"train:\n  experiment: z\1", "control character"),
+        (b"train:\n  learning_rate: 1,000", "should be a valid number"),
         (b"format_version: 2", "Upgrade glyphline"),
     ],
 )
@@ -107,6 +115,11 @@ def test_params_yaml_differs_from_the_defaults_only_in_source_and_composing():
         changed = ["convert.source=data/raw", "convert.compose.enabled=true"]
         expected = load(section, None, *(changed if section == "convert" else []))
         assert load(section, (ROOT / "params.yaml").read_bytes()) == expected
+
+
+def test_init_starts_from_the_same_params_yaml():
+    template = ROOT / "src/glyphline/project/params.yaml"
+    assert template.read_bytes() == (ROOT / "params.yaml").read_bytes()
 
 
 def test_the_manual_lists_every_key():

@@ -54,7 +54,14 @@ def repo(first_pass):
 def test_every_stage_runs_without_noise(first_pass):
     *_, stages, stderr = first_pass
     assert stages == ["prepare", "convert", "train", "export", "evaluate", "register"]
-    ours = ("reading ", "composing ", "training ", "checking ", "warning: the model misreads")
+    ours = (
+        "reading ",
+        "for example: ",
+        "composing ",
+        "training ",
+        "checking ",
+        "warning: the model misreads",
+    )
     assert [line for line in stderr.lower().splitlines() if not line.startswith(ours)] == []
 
 

@@ -1,10 +1,29 @@
 """The base of every settings class. The classes themselves sit beside the code they steer."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import re
+from typing import Any, Literal, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,\d\d?")  # 1,000 could be a thousand
+_PERCENTAGE = re.compile(r"(\d+(?:\.\d+)?) ?%")
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_people_type(cls, value: Any, field: ValidationInfo) -> Any:
+        """`Lower` for `lower`, and `0,05` or `5%` for 0.05."""
+        if not isinstance(value, str) or not field.field_name:
+            return value
+        kind = cls.model_fields[field.field_name].annotation
+        if kind is float and (percentage := _PERCENTAGE.fullmatch(value)):
+            return float(percentage[1]) / 100
+        if kind is float and _DECIMAL_COMMA.fullmatch(value):
+            return value.replace(",", ".")
+        return value.lower() if get_origin(kind) is Literal else value
 
 
 def first_fault(error: ValidationError, section: str) -> tuple[str, str]:

@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import chardet
-
 from glyphline.errors import GlyphlineError
 
 log = logging.getLogger(__name__)
@@ -32,6 +30,8 @@ def unicode_text(data: bytes) -> str | None:
 
 
 def guess_encoding(data: bytes) -> str:
+    import chardet  # only now: most files are UTF-8
+
     # The detector reads only the start, and long stretches of ASCII tell it nothing.
     telling = data if 0 in data[:64] else re.sub(rb"([\0-\x7f]{40})[\0-\x7f]++", rb"\1", data)
     return chardet.detect(telling, include_encodings=_LIKELY)["encoding"] or "cp1252"
@@ -57,8 +57,8 @@ def decode_text(data: bytes, name: object, encoding: str | None = None) -> str:
 def warn_of_guess(name: object, encoding: str, text: str) -> None:
     word = re.search(r"\w{0,8}[^\0-\x7f]\S{0,8}", text)
     log.warning(
-        "%s is not UTF-8. Read as %s, it holds %r. If that is wrong, save it as UTF-8 or set "
-        "convert.encoding.",
+        "%s is not UTF-8. Read as %s, it holds %r. If that is wrong, save it as UTF-8, or for "
+        "labels set convert.encoding.",
         name,
         encoding,
         word[0] if word else text[:20],

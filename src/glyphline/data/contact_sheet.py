@@ -1,6 +1,7 @@
 """A picture of some records with their labels, to see at a glance that the two belong together."""
 
 import heapq
+import logging
 import statistics
 import zlib
 from functools import cache
@@ -13,6 +14,8 @@ from glyphline.data.sample import Record, Split
 from glyphline.data.summary import SHEET_FILE
 from glyphline.fonts import drawable, font_with
 from glyphline.images import to_image
+
+log = logging.getLogger(__name__)
 
 _COUNT = 48
 _PAGE_WIDTH, _GAP, _IMAGE_HEIGHT = 1200, 16, 56
@@ -42,6 +45,9 @@ class ContactSheet:
             row, column = divmod(index, columns)
             cell = _cell(record, split, width, row_height)
             page.paste(cell, (_GAP + column * (width + _GAP), _GAP + row * row_height))
+        texts = (record.text for *_, record in self._kept)
+        if lacking := next((s for text in texts for s in text if not font_with(s)), None):
+            log.warning("No installed font has %r, so %s shows code points.", lacking, SHEET_FILE)
         page.save(folder / SHEET_FILE, compress_level=3)
 
 

@@ -14,7 +14,7 @@ from glyphline.sources.entry import Entry
 
 log = logging.getLogger(__name__)
 
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,18}")
+_NUMBER = re.compile(r"\d{1,15}([.,]\d+)?([eE]\+?\d{1,2})?")
 _CODE_POINTS = re.compile(r"([0-9]{1,9})\s+([0-9]{2,7})(\s+[0-9]+)*")
 
 
@@ -29,27 +29,29 @@ class Classes:
         """`sample`, whose text is a class number, with that class's text."""
         if isinstance(sample.image, Flaw):
             return sample
-        if not is_class(sample.text):
+        if (number := class_number(sample.text)) is None:
             return sample._replace(image=Flaw("the class is not a number", repr(sample.text[:40])))
-        number = int(sample.text)
         if self.names is not None and number in self.names:
             return sample._replace(text=self.names[number])
         if self.names is None and (self.count is None or number < self.count):
-            return sample
+            return sample if sample.text.isdecimal() else sample._replace(text=str(number))
         span = list(self.names or (0, (self.count or 1) - 1))
         detail = f"{number}, where the classes are {min(span)} to {max(span)}"
         return sample._replace(image=Flaw("the class is out of range", detail))
 
     def warn_if_unnamed(self, labels: Iterable[str]) -> None:
-        if self.names is None and any(len(label) > 1 and is_class(label) for label in labels):
+        if self.names is None and any((class_number(label) or 0) > 9 for label in labels):
             log.warning(
                 "Classes above 9 are read as numbers. If they stand for characters, give those "
                 "in class order in convert.alphabet."
             )
 
 
-def is_class(text: str) -> bool:
-    return _WHOLE_NUMBER.fullmatch(text) is not None
+def class_number(text: str) -> int | None:
+    """Spreadsheets and NumPy write 7 as `7.0` and `7.0e+00` too."""
+    if not _NUMBER.fullmatch(text) or not (number := float(text.replace(",", "."))).is_integer():
+        return None
+    return int(number)
 
 
 def chosen_classes(settings: ConvertSettings) -> Classes | None:

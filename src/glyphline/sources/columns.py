@@ -1,12 +1,15 @@
 """Which column of a label file holds the images, which the text, and which the split."""
 
+import logging
 import re
 from dataclasses import dataclass
 
 from glyphline.data.settings import ColumnSettings
 from glyphline.errors import GlyphlineError
-from glyphline.sources.split_names import SPLIT_WORDS
+from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Table
+
+log = logging.getLogger(__name__)
 
 _IMAGE_WORDS = {"image", "img", "file", "filename", "filepath", "path", "picture", "photo"}
 _TEXT_WORDS = {
@@ -57,8 +60,9 @@ def find_columns(
             key=lambda at: _image_rank(table.names[at], values[at]),
         )
     others = [at for at, column in enumerate(values) if at != image and any(column)]
-    splits = (at for at in others if all(c.lower() in SPLIT_WORDS for c in values[at] if c))
-    split = next(splits, None)
+    split = next((at for at in others if _holds_splits(table.names[at], values[at])), None)
+    if split is None and any(_words(table.names[at]) == ["split"] for at in others):
+        log.warning("The split column of %s says neither train, val nor test: it is unused.", file)
     if chosen.text:
         text = _position(table, chosen.text, f"convert.columns.text is not in {file}")
         if text == image:
@@ -75,6 +79,13 @@ def find_columns(
 
 def column_name(table: Table, column: int) -> str:
     return repr(table.names[column]) if table.names[column] else str(column)
+
+
+def _holds_splits(name: str, column: list[str]) -> bool:
+    known = [split_of_word(cell) is not None for cell in column if cell]
+    if _words(name) in (["split"], ["set"], ["subset"], ["partition"]):
+        return any(known)
+    return sum(known) > len(known) * 0.8 and not _TEXT_WORDS.intersection(_words(name))
 
 
 def _image_rank(name: str, column: list[str]) -> tuple[bool, bool]:
@@ -95,15 +106,16 @@ def _text_candidates(
             return named
     if len(possible) < 2:
         return possible
-    return [at for at in possible if not _says_nothing(values[at])] or possible
+    telling = [at for at in possible if not _says_nothing(values[at], may_count=at < image)]
+    return telling or possible
 
 
-def _says_nothing(column: list[str]) -> bool:
-    """True for a row counter, and for one value throughout."""
+def _says_nothing(column: list[str], may_count: bool) -> bool:
+    """True for one value throughout, and for a row counter, which comes before the images."""
     counts = (
         all(cell == str(number) for number, cell in enumerate(column, start)) for start in (0, 1)
     )
-    return len(column) > 2 and (len(set(column)) == 1 or any(counts))
+    return len(column) > 2 and (len(set(column)) == 1 or (may_count and any(counts)))
 
 
 def _position(table: Table, wanted: str, problem: str) -> int:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 from glyphline.data.sample import Flaw
-from glyphline.image_files import IMAGE_SUFFIXES
+from glyphline.image_files import IMAGE_SUFFIXES, has_image_suffix
 from glyphline.sources.columns import header_score
 from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 from glyphline.text import unguarded
@@ -22,22 +22,17 @@ _PATH_FIRST = re.compile(rf"(.+?{_SUFFIX}\"?)(?:\s*[:=]\s+|\s+|[:=])(.*)", re.IG
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 
 
-def parse_delimited(text: str, is_image: IsImage, wanted: list[str]) -> Table | None:
+def parse_delimited(lines: list[str], is_image: IsImage, wanted: list[str]) -> Table | None:
     """None if no column names images. `wanted` are header names that the user has given."""
-    lines = text.split("\n")
-    cutters: dict[str, Callable[[list[str]], Iterator[Row]]] = {
-        **{f"{name}-separated": partial(_cut_at, mark) for mark, name in _SEPARATORS.items()},
-        "space-separated": _cut_at_spaces,
-    }
 
     def fitting_rows(syntax: str) -> tuple[int, int]:
-        head = list(islice(cutters[syntax](lines), ROWS_PROBED))
+        head = list(islice(CUTTERS[syntax](lines), ROWS_PROBED))
         fitting = [row for row in head if len(row.cells) > 1 and any(map(is_image, row.cells))]
         # Where `a.png,b;c.png` cuts either way, the header tells.
         headers = (header_score(row.cells, wanted) for row in head[:5] if len(row.cells) > 1)
         return len(fitting), max(headers, default=0) if syntax != "space-separated" else 0
 
-    scores = {syntax: fitting_rows(syntax) for syntax in cutters}
+    scores = {syntax: fitting_rows(syntax) for syntax in CUTTERS}
     syntax = max(scores, key=lambda syntax: scores[syntax])
     # A few rows with stray separators must not turn a CSV file into a list.
     runner_up = max(list(scores)[:-1], key=lambda syntax: scores[syntax])
@@ -45,7 +40,7 @@ def parse_delimited(text: str, is_image: IsImage, wanted: list[str]) -> Table | 
         syntax = runner_up
     if not scores[syntax][0]:
         return None
-    return _with_header(syntax, list(cutters[syntax](lines)), is_image, wanted)
+    return _with_header(syntax, list(CUTTERS[syntax](lines)), is_image, wanted)
 
 
 def _cut_at(separator: str, lines: list[str]) -> Iterator[Row]:
@@ -55,7 +50,7 @@ def _cut_at(separator: str, lines: list[str]) -> Iterator[Row]:
         if '"' in lines[at]:
             cells, used = _quoted_row(separator, lines[at : at + _MAX_LINES_IN_A_ROW])
         cells = [unguarded(cell.strip()) for cell in cells]
-        if any(cells):
+        if any(cells) and not _is_comment(cells):
             yield Row(at + 1, cells)
         at += used
 
@@ -82,11 +77,12 @@ def _cut_at_spaces(lines: list[str]) -> Iterator[Row]:
             continue
         if match := _PATH_FIRST.fullmatch(line):
             cells = [match[1], match[2]]
-        elif not line.lower().endswith(IMAGE_SUFFIXES):
+        elif not has_image_suffix(line):
             cells = line.split(maxsplit=1)
         else:
             cells = line.rsplit(maxsplit=1)  # the label first, or a path alone
-        yield Row(number, [_unquoted(cell) for cell in cells])
+        if not _is_comment(cells if match else [line]):
+            yield Row(number, [_unquoted(cell) for cell in cells])
 
 
 def _unquoted(cell: str) -> str:
@@ -95,10 +91,7 @@ def _unquoted(cell: str) -> str:
 
 
 def _with_header(syntax: str, rows: list[Row], is_image: IsImage, wanted: list[str]) -> Table:
-    def is_data(row: Row) -> bool:
-        return not _is_comment(row) and any(map(is_image, row.cells))
-
-    first = next((index for index, row in enumerate(rows) if is_data(row)), 0)
+    first = next((index for index, row in enumerate(rows) if any(map(is_image, row.cells))), 0)
     width = Counter(len(row.cells) for row in rows[first:][:ROWS_PROBED]).most_common(1)[0][0]
     # Above the data may lie titles, the header, a row of units, and rows whose images are gone.
     while first and _is_like(rows[first - 1], rows[first], wanted):
@@ -112,8 +105,8 @@ def _with_header(syntax: str, rows: list[Row], is_image: IsImage, wanted: list[s
         width = max(len(header), width if syntax == "space-separated" else 0, 2)
     elif len(header) != width:
         header = []
-    data = [row for row in rows[first:] if row.cells != header and not _is_comment(row)]
-    if data and _TOTAL.fullmatch(data[-1].cells[0]) and not is_data(data[-1]):
+    data = [row for row in rows[first:] if row.cells != header]
+    if data and is_total(data[-1].cells):
         data.pop()
     width = max(width, 2)
     surplus = Flaw("the row has more cells than the others, so put its label in quotes")
@@ -121,13 +114,18 @@ def _with_header(syntax: str, rows: list[Row], is_image: IsImage, wanted: list[s
     return Table(syntax, header + [""] * (width - len(header)), data)
 
 
-def _is_comment(row: Row) -> bool:
-    """`# note`, but not the label `#12` or the file `#12.png`."""
-    first = row.cells[0]
-    if not first.startswith(("#", "//")):
+def is_total(cells: list[str]) -> bool:
+    return _TOTAL.fullmatch(cells[0]) is not None and not any(map(has_image_suffix, cells))
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """`# note`, but not the file `#12.png`, the label `# 12`, or the header `# image,text`."""
+    if not cells[0].startswith(("#", "//", "```")):
         return False
-    spaced = first.lstrip("#/")[:1].isspace()
-    return spaced or not any(map(_NAMES_AN_IMAGE.search, row.cells))
+    if not any(map(has_image_suffix, cells)):
+        return len(cells) < 2 or header_score(cells, []) < 2
+    label_first = len(cells) == 2 and has_image_suffix(cells[1]) and not has_image_suffix(cells[0])
+    return cells[0].lstrip("#/")[:1].isspace() and not label_first
 
 
 def _is_like(row: Row, data: Row, wanted: list[str]) -> bool:
@@ -136,3 +134,10 @@ def _is_like(row: Row, data: Row, wanted: list[str]) -> bool:
         return False
     forms = ([re.sub(r"\d+", "0", cell) for cell in one.cells] for one in (row, data))
     return any("0" in ours and ours == theirs for ours, theirs in zip(*forms, strict=True))
+
+
+# From a file's lines to its rows, less empty ones and comments. The first wins a tie.
+CUTTERS: dict[str, Callable[[list[str]], Iterator[Row]]] = {
+    **{f"{name}-separated": partial(_cut_at, mark) for mark, name in _SEPARATORS.items()},
+    "space-separated": _cut_at_spaces,
+}

@@ -75,6 +75,8 @@ def _open_file(file: Entry, settings: ConvertSettings, opened: Opened) -> Source
         raise GlyphlineError(f"{file} is one image. Name the folder that holds them all.")
     if settings.format not in ("auto", "labels", "cntk"):
         raise _not_as_chosen(file, settings)
+    if not start:
+        raise GlyphlineError(f"{file} is empty. Name {_EXPECTED}.")
     if _is_binary(start):
         raise GlyphlineError(f"{file} is not a source that convert reads. Name {_EXPECTED}.")
     return read_one_label_file(file, settings, opened)

@@ -25,7 +25,11 @@ class Entry:
 
     @classmethod
     def of(cls, path: Path) -> "Entry":
-        return cls(path.expanduser().as_posix())
+        typed = path.expanduser().as_posix()
+        from_windows = typed.replace("\\", "/")  # in a params.yaml that a colleague wrote
+        return cls(
+            typed if os.path.lexists(typed) or not os.path.lexists(from_windows) else from_windows
+        )
 
     def __str__(self) -> str:
         if not self.archive:

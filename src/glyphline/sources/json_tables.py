@@ -7,10 +7,12 @@ from typing import Any
 
 from glyphline.data.sample import Flaw
 from glyphline.errors import GlyphlineError
-from glyphline.sources.split_names import SPLIT_WORDS
+from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 
 _MAX_DEPTH = 4
+# A string, to keep; or what an editor's hand adds: a comment line, or a comma before a bracket.
+_ASIDE = re.compile(r'("(?:[^"\\\n]|\\.)*+")|^[ \t]*(?://|#|```).*|,(?=\s*[]}])', re.MULTILINE)
 
 
 class _Object(list[tuple[str, Any]]):
@@ -28,10 +30,12 @@ _DECODER = json.JSONDecoder(
 
 
 def looks_like_json(text: str) -> bool:
-    return re.match(r'\s*(\{\s*["}]|\[\s*[]["{])', text) is not None
+    return re.match(r'\s*(\{\s*["}]|\[\s*[]["{])', _ASIDE.sub(r"\1", text[:4096])) is not None
 
 
 def parse_json(text: str, name: object, is_image: IsImage) -> Table:
+    if not (text := _ASIDE.sub(r"\1", text)).strip():
+        return Table("JSON", [], [])
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     whole_rows = sum(_line_value(line) is not None for _, line in lines[:ROWS_PROBED])
     try:
@@ -71,7 +75,7 @@ def _rows(value: Any, is_image: IsImage, depth: int = 0) -> list[Any]:
         return [value]
     parts = {name: _rows(part, is_image, depth + 1) for name, part in value}
     parts = {name: rows for name, rows in parts.items() if rows and _is_row(rows[0], is_image)}
-    if parts and all(name.lower() in SPLIT_WORDS for name in parts):
+    if parts and all(map(split_of_word, parts)):
         return [_with("split", name, row) for name, rows in parts.items() for row in rows]
     return [row for rows in parts.values() for row in rows]
 

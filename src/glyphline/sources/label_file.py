@@ -8,7 +8,7 @@ from functools import cache
 from glyphline.data.sample import Flaw, Line, Sample, Split
 from glyphline.data.settings import ConvertSettings
 from glyphline.image_files import has_image_suffix
-from glyphline.sources.classes import Classes, chosen_classes, classes_of, is_class
+from glyphline.sources.classes import Classes, chosen_classes, class_number, classes_of
 from glyphline.sources.cntk import is_map, map_samples
 from glyphline.sources.columns import Columns, column_name, find_columns
 from glyphline.sources.delimited import parse_delimited
@@ -16,7 +16,7 @@ from glyphline.sources.entry import Entry
 from glyphline.sources.finder import Finder, Library
 from glyphline.sources.json_tables import looks_like_json, parse_json
 from glyphline.sources.source import shuffled_place
-from glyphline.sources.split_names import SPLIT_WORDS, split_of_file, split_of_folder
+from glyphline.sources.split_names import split_of_file, split_of_folder, split_of_word
 from glyphline.sources.table import IsImage, Table
 
 _MAX_PATH = 1024
@@ -37,12 +37,13 @@ def read_label_file(
     """None if `file` does not list images with their labels."""
     text, split = file.text(settings.encoding), split_of_file(name)
     finder, classes = Finder(file, library, split), chosen_classes(settings)
+    lines = text.split("\n")
     mapped = settings.columns.image or settings.columns.text
     if settings.format == "cntk" or (
-        settings.format == "auto" and not mapped and is_map(file.name, text)
+        settings.format == "auto" and not mapped and is_map(file.name, lines)
     ):
         classes = classes or classes_of(settings.alphabet)
-        samples = list(map_samples(text, name, finder, classes, split))
+        samples = list(map_samples(lines, name, finder, classes, split))
         classes.warn_if_unnamed(sample.text for sample in samples)
         return LabelFile(file, name, "a CNTK map", samples, numbered=True)
 
@@ -73,7 +74,7 @@ def _parse(text: str, file: Entry, is_image: IsImage, settings: ConvertSettings)
     if looks_like_json(text) or (file.suffix in (".json", ".jsonl") and text.strip()):
         return parse_json(text, file, is_image)
     wanted = [name for name in (settings.columns.image, settings.columns.text) if name]
-    return parse_delimited(text, is_image, wanted)
+    return parse_delimited(text.split("\n"), is_image, wanted)
 
 
 def _samples(
@@ -83,8 +84,10 @@ def _samples(
         listed = row.cell(columns.image)[:_MAX_PATH]
         image = finder.find(listed) if listed else Flaw("the row names no image")
         key = finder.key(image, listed) or f"{name}, row {number}"
-        word = "" if columns.split is None else row.cell(columns.split).lower()
-        split = SPLIT_WORDS.get(word) or file_split or split_of_folder(posixpath.dirname(key))
+        word = "" if columns.split is None else row.cell(columns.split)
+        if word and not split_of_word(word):
+            image = Flaw("the split is not train, val or test", repr(word[:40]))
+        split = split_of_word(word) or file_split or split_of_folder(posixpath.dirname(key))
         yield Sample(key, row.cell(columns.text), row.flaw or image, split, Line(name, row.line))
 
 
@@ -92,5 +95,5 @@ def _implied_classes(samples: list[Sample], alphabet: str | None) -> Classes | N
     """Numbers can only be classes when the alphabet has no digits to write them with."""
     if not alphabet or any(symbol.isdecimal() for symbol in alphabet):
         return None
-    numbers = sum(is_class(sample.text) for sample in samples)
+    numbers = sum(class_number(sample.text) is not None for sample in samples)
     return classes_of(alphabet) if numbers > len(samples) / 2 else None

@@ -11,7 +11,7 @@ from glyphline.data.sample import Sample
 from glyphline.errors import GlyphlineError
 from glyphline.images import ARRAY_CHANNELS
 from glyphline.sources.source import Source, with_unique_keys
-from glyphline.sources.split_names import SPLIT_WORDS
+from glyphline.sources.split_names import split_of_word
 
 Feeding: TypeAlias = list[str] | dict[str, int] | None
 
@@ -64,10 +64,9 @@ def _sample(number: int, row: object, positions: dict[str, int]) -> Sample:
     image, word = cells["image"], cells.get("split")
     if isinstance(image, np.ndarray):
         _check_array(number, image)
-    if word and word.lower() not in SPLIT_WORDS:
+    if word and not split_of_word(word):
         raise GlyphlineError(f"Row {number}: the split must be train, val or test, not {word!r}.")
-    split = SPLIT_WORDS[word.lower()] if word else None
-    return Sample(cells.get("key", f"{number:08}"), cells["text"], image, split)
+    return Sample(cells.get("key", f"{number:08}"), cells["text"], image, split_of_word(word or ""))
 
 
 def _check_array(number: int, array: Any) -> None:

@@ -2,21 +2,27 @@
 
 import posixpath
 import re
+import unicodedata
 from functools import lru_cache
 
 from glyphline.data.sample import Split
 
-SPLIT_WORDS: dict[str, Split] = {
+_SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "valset"), "val"),
     **dict.fromkeys(("test", "testing", "testset", "t10k"), "test"),
 }
 
 
+@lru_cache(maxsize=64)
+def split_of_word(word: str) -> Split | None:
+    return _SPLIT_WORDS.get(unicodedata.normalize("NFKC", word).lower().strip(" ."))
+
+
 def split_of_file(path: str) -> Split | None:
     """For a file or database that holds many samples: by a word of its name, or by its folder."""
     folder, name = posixpath.split(path)
-    named = {SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS}
+    named = {_SPLIT_WORDS[word] for word in _words(name) if word in _SPLIT_WORDS}
     return named.pop() if len(named) == 1 else split_of_folder(folder)
 
 
@@ -26,7 +32,7 @@ def split_of_folder(path: str) -> Split | None:
     folders = [words for name in path.split("/") if (words := _words(name))]
     whole = [words[0] for words in reversed(folders) if len(words) == 1]
     ends = [word for words in folders for word in (words[0], words[-1])]
-    return next((SPLIT_WORDS[word] for word in (*whole, *ends) if word in SPLIT_WORDS), None)
+    return next((_SPLIT_WORDS[word] for word in (*whole, *ends) if word in _SPLIT_WORDS), None)
 
 
 def _words(name: str) -> list[str]:

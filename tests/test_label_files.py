@@ -1,0 +1,251 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import (
+    image_folder,
+    labels_in,
+    read_csv,
+    refused,
+    skipped_in,
+    splits_in,
+    succeeds,
+    write,
+    zipped,
+)
+
+LABELS = {"img/1.png": "007", "img/2.png": "NA", "img/my 3.png": "1e5", "img/4.png": "Zähler 4"}
+ROWS = list(LABELS.items())
+LENIENT = "-S convert.max_skipped=0.9"
+
+
+@pytest.fixture(autouse=True)
+def _images():
+    image_folder("set", LABELS)
+
+
+def lines(form, end="\n"):
+    return "".join(form.format(p=p, t=t, n=n) + end for n, (p, t) in enumerate(ROWS))
+
+
+def converted(content, name="labels.csv", options=""):
+    succeeds(f"convert {{}} --out out {options}", write(f"set/{name}", content))
+    return labels_in("out")
+
+
+CSV = "image,text\n" + lines("{p},{t}")
+OBJECTS = [{"file_name": path, "width": 72, "label": text} for path, text in ROWS]
+SAME_LABELS = {
+    "plain": CSV,
+    "no header": lines("{p},{t}"),
+    "label first": lines("{t},{p}"),
+    "semicolons": "sep=;\nDatei;Wert\n" + lines("{p};{t}"),
+    "tabs": lines("{p}\t{t}"),
+    "bars": lines("{p} | {t}"),
+    "quoted": '"image", "text"\n' + lines('"{p}", "{t}"'),
+    "kept as text for excel": lines('{p},"=""{t}"""'),
+    "list": lines("{p} {t}"),
+    "aligned list": lines("{p}    {t}  "),
+    "list with some tabs": lines("{p} {t}").replace(".png ", ".png\t", 2),
+    "windows": CSV.replace("/", "\\").replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CSV.replace("\n", "\r"),
+    "utf-16": lines("{p}\t{t}", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": CSV.encode("utf-16-be"),
+    "utf-32": CSV.encode("utf-32"),
+    "cp1252": CSV.encode("cp1252"),
+    "accents apart": CSV.replace("ä", "a\u0308"),
+    "pasted": CSV.replace("007", "\u200b007\xa0").replace("r 4", "r\xa04"),
+    "title and empty rows": "Meter labels, March\n,\n\n" + CSV.replace("\n", "\n,\n \n"),
+    "comments and a total": "# by model\n" + CSV + "# img/9.png,gone\nTotal,4\n",
+    "header as a comment": "# image,text,who\n" + lines("{p},{t},x{n}"),
+    "fenced": f"```csv\n{CSV}```",
+    "edited json": "// checked\n" + json.dumps(OBJECTS).replace("}", ",}"),
+    "two files joined": CSV.replace("img/my", "\ufeffimage,text\nimg/my"),
+    "trailing separators": "image,text,,\n" + lines("{p},{t},,"),
+    "pandas index": ",path,y\n" + lines("{n},{p},{t}"),
+    "index without a header": lines("{n},{p},{t},x"),
+    "more columns": "ID,Notes,Image File,Ground Truth\n" + lines('{n},"one,\ntwo",{p},{t}'),
+    "another machine": lines("C:\\Users\\me\\set\\{p},{t}"),
+    "another root": lines("./data/set/{p},{t}"),
+    "another case": CSV.replace(".png", ".PNG").replace("img", "IMG"),
+    "names alone": CSV.replace("img/", ""),
+    "stems alone": "id,answer\n" + lines("{p},{t}").replace("img/", "").replace(".png", ""),
+    "json lines": "\n".join(map(json.dumps, OBJECTS)),
+    "json lines of arrays": "\r\n\r\n".join(map(json.dumps, ROWS)),
+    "json objects": json.dumps(OBJECTS, indent=1),
+    "json pairs": json.dumps(ROWS, indent=1),
+    "json mapping": json.dumps(LABELS, ensure_ascii=False).replace('"1e5"', "1e5"),
+    "json mapping to objects": json.dumps({p: {"text": list(t), "w": 1} for p, t in ROWS}),
+    "json wrapped": json.dumps({"info": {"year": 1}, "annotations": OBJECTS}),
+    "json columns": json.dumps({"path": list(LABELS), "gt": list(LABELS.values())}),
+    "json nested": json.dumps([{"image": {"path": p}, "label": [t]} for p, t in ROWS]),
+    "pandas default": json.dumps(
+        {"image": dict(enumerate(LABELS)), "text": dict(enumerate(LABELS.values()))}
+    ),
+    "pandas split": json.dumps({"columns": ["f", "y"], "index": [0, 1, 2, 3], "data": ROWS}),
+}
+
+
+@pytest.mark.parametrize("form", SAME_LABELS)
+def test_every_form_of_a_label_file_reads_the_same(form):
+    assert converted(SAME_LABELS[form], "labels.txt") == LABELS
+    assert skipped_in("out") == {}
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "cp1251"])
+def test_a_guessed_encoding_is_shown_and_can_be_set(encoding):
+    texts = {"gb18030": "较稼江档", "cp1251": "счётчик"}[encoding]
+    file = write("set/labels.csv", "".join(f"{path},{texts}\n" for path in LABELS), encoding)
+    assert "is not UTF-8. Read as" in succeeds("convert {} --out out", file).stderr
+    assert "UTF-8" not in succeeds(f"convert set --out out -S convert.encoding={encoding}").stderr
+    assert set(labels_in("out").values()) == {texts}
+
+
+def test_a_folder_or_its_zip_uses_the_label_file_and_not_the_names():
+    write("set/labels.csv", CSV)
+    write("set/README.txt", "img/1.png is an example")
+    image_folder("set/img", ["5.png"])
+    for source in "set", zipped("set.zip", "set"):
+        messages = succeeds("convert {} --out out", source).stderr
+        assert labels_in("out") == LABELS
+        assert "labels in labels.csv (comma-separated, with images in column 'image'" in messages
+        assert "1 image(s) have no usable row" in messages
+
+
+def test_a_short_list_or_one_without_text_does_not_displace_the_names():
+    names = [f"a{number * 7}.png" for number in range(30)]
+    image_folder("named", names)
+    write("named/fixes.csv", "a7.png,b7")
+    write("named/sizes.csv", "file,width,height\n" + "".join(f"{n},72,32\n" for n in names))
+    assert "2 other file(s) are not read" in succeeds("convert named --out out").stderr
+    assert labels_in("out") == {name: name[:-4] for name in names}
+
+
+def test_unclear_columns_are_asked_for_and_set_by_name_or_position():
+    file = write("set/labels.csv", "pic,first,second\n" + lines("{p},x{n},{t}"))
+    assert "column 'first' (as in 'x0') or 'second'" in refused("convert {}", file)
+    for text in "second", "Second", "2":
+        succeeds(f"convert set --out out -S convert.columns.image=0 -S convert.columns.text={text}")
+        assert labels_in("out") == LABELS
+    assert "the columns are 'pic'" in refused("convert set -S convert.columns.text=third")
+    assert "column of images" in refused("convert set -S convert.columns.text=pic")
+
+
+def test_an_empty_text_column_is_not_replaced_by_its_neighbour():
+    file = write("set/labels.csv", "image,text,who\n" + lines("{p},,x{n}"))
+    assert "the label is empty" in refused("convert {}", file)
+
+
+@pytest.mark.parametrize("images", ["elsewhere", "elsewhere.zip"])
+def test_convert_images_says_where_the_images_are(images):
+    shutil.move("set/img", "elsewhere")
+    zipped("elsewhere.zip", "elsewhere")
+    assert "the image is missing" in refused("convert {}", write("set/labels.csv", CSV))
+    texts = converted(CSV.replace("img/", ""), options=f"-S convert.images={images}").values()
+    assert sorted(texts) == sorted(LABELS.values())
+
+
+def test_a_namesake_never_stands_in_for_a_missing_image():
+    image_folder("set", ["train/8.png", "test/9.png", "7.png", "thumbs/1.png"])
+    converted("img/7.png,a\ngone/2.png,b\n9.png,c\n1.png,d\n8.png,e", "train.csv", LENIENT)
+    assert labels_in("out") == {"train/8.png": "e"}
+    reasons = skipped_in("out")
+    assert "several images fit" in reasons.pop("1.png")
+    assert all(reason.startswith("the image is missing") for reason in reasons.values())
+
+
+def test_bad_rows_are_listed_with_their_lines():
+    bad = ["img/1.png,", "img/9.png,a", ",b", "img/2.png,1,5", "img/4.png," + "x" * 257]
+    content = "\n".join([CSV, *bad, 'img/1.png,"a\nb"', "img/2.png,#NAME?"])
+    assert sorted(converted(content, options=LENIENT).values()) == sorted(LABELS.values())
+    rows = read_csv("out/skipped.csv")
+    assert {row["file"] for row in rows} == {"labels.csv"}
+    expected = ("is empty", "missing: img/9.png", "no image", "more cells", "256", "control", "#NA")
+    assert [int(row["line"]) for row in rows] == [7, 8, 9, 10, 11, 12, 14]
+    assert all(part in row["reason"] for part, row in zip(expected, rows, strict=True))
+
+
+def test_a_stray_quote_is_text_and_swallows_no_rows():
+    content = 'img/1.png\t"5\nimg/2.png\tab\nimg/4.png\t7"\n'
+    assert converted(content) == {"img/1.png": '"5', "img/2.png": "ab", "img/4.png": '7"'}
+
+
+def test_bad_json_names_its_line():
+    file = write("set/labels.json", json.dumps(OBJECTS, indent=1).replace('"NA"', "NA"))
+    assert "labels.json, line 10 is not valid JSON" in refused("convert {}", file)
+    converted(SAME_LABELS["json lines"].replace('"NA"', "NA"), "labels.jsonl", LENIENT)
+    assert [row["line"] for row in read_csv("out/skipped.csv")] == ["2"]
+
+
+def test_an_image_listed_twice_keeps_both_rows_and_the_conflict_shows():
+    file = write("set/labels.json", '{"img/1.png": "a", "img/1.png": "b", "img/2.png": "c"}')
+    assert "conflicting labels: 1" in succeeds("convert {} --out out", file).stdout
+    assert labels_in("out") == {"img/1.png": "a", "img/1.png#2": "b", "img/2.png": "c"}
+
+
+SPLITS = dict(zip(LABELS, ("train", "train", "val", "test"), strict=True))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"all.csv": "".join(f"{p},{LABELS[p]},{split.title()}\n" for p, split in SPLITS.items())},
+        {
+            "rec_gt_train.txt": "img/1.png 007\nimg/2.png NA",
+            "dev.tsv": "my 3.png\t1e5",
+            "test/labels.csv": "../img/4.png,Zähler 4",
+            "all.csv": CSV,
+        },
+        {"a.json": json.dumps({"train": OBJECTS[:2], "valid": OBJECTS[2:3], "test": OBJECTS[3:]})},
+    ],
+    ids=["column", "files", "json"],
+)
+def test_a_label_files_splits_are_respected(files):
+    for name, content in files.items():
+        write(f"set/{name}", content)
+    succeeds("convert set --out out")
+    assert (labels_in("out"), splits_in("out")) == (LABELS, SPLITS)
+
+
+def test_a_row_of_an_unknown_split_is_not_trained_on():
+    content = "image,text,split\nimg/1.png,a,Train.\nimg/2.png,b,holdout\nimg/4.png,c,test"
+    assert converted(content, options=LENIENT) == {"img/1.png": "a", "img/4.png": "c"}
+    assert skipped_in("out") == {"img/2.png": "the split is not train, val or test: 'holdout'"}
+
+
+def test_two_versions_of_the_labels_need_a_choice():
+    write("set/labels.csv", CSV)
+    write("set/labels_old.csv", CSV.replace("007", "001"))
+    assert "Both labels.csv and labels_old.csv" in refused("convert set")
+    succeeds("convert set --out out -S convert.labels=labels.csv")
+    assert labels_in("out") == LABELS
+    assert "matches no file" in refused("convert set -S convert.labels=other.csv")
+
+
+def test_text_files_beside_the_images_give_the_labels():
+    write("set/img/1.txt", "007\r\n", "utf-8-sig")
+    write("set/img/2.txt", "a first draft")
+    write("set/img/2.gt.txt", "NA", "utf-16")
+    write("set/img/my 3.png.TXT", "1e5\n\n")
+    write("set/img/4.gt.txt", "Zähler 4", "cp1252")
+    image_folder("set", ["5.png", "6.png", "7.png", "8.png"])
+    write("set/6.txt", "two\nlines")
+    write("set/7.txt", "0 0.5 0.5 0.2 0.1")
+    write("set/8.txt", "x" * 70_000)
+    assert "a text file beside each" in succeeds(f"convert set --out out {LENIENT}").stderr
+    assert labels_in("out") == LABELS
+    expected = {
+        "5.png": "no text file",
+        "6.png": "several lines",
+        "7.png": "boxes",
+        "8.png": "limit",
+    }
+    assert all(part in skipped_in("out")[key] for key, part in expected.items())
+
+
+def test_a_file_past_the_limit_is_refused_unread():
+    with Path("set/labels.csv").open("wb") as file:
+        file.write(CSV.encode())
+        file.truncate(2**30 + 1)
+    assert "past the limit of 1,024 MiB" in refused("convert set/labels.csv")
