@@ -102,6 +102,7 @@ stages:
       - src/glyphline/sources/json_tables.py
       - src/glyphline/sources/label_file.py
       - src/glyphline/sources/label_files.py
+      - src/glyphline/sources/library.py
       - src/glyphline/sources/names.py
       - src/glyphline/sources/onehot.py
       - src/glyphline/sources/serial_names.py

@@ -19,8 +19,8 @@ def picture():
     return (image_folder("one", ["a.png"]) / "a.png").read_bytes()
 
 
-def archive_of(members):
-    with zipfile.ZipFile("set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+def archive_of(members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile("set.zip", "w", compression) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return Path("set.zip")
@@ -54,9 +54,10 @@ def test_a_members_name_cannot_lead_out_of_the_archive(picture):
     assert {path for path in snapshot(".") if path.parts[0] != "out"} == set(before)
 
 
-def test_bad_members_are_skipped_with_their_reasons(picture):
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_bad_members_are_skipped_with_their_reasons(picture, compression):
     members = {"locked.png": picture, "spoilt.png": picture, "ab.png": picture}
-    file = archive_of(members | {"huge.png": bytes(2**26 + 1)})
+    file = archive_of(members | {"huge.png": bytes(2**26 + 1)}, compression)
     content = bytearray(file.read_bytes())
     content[content.index(b"spoilt.png") + 500] ^= 0xFF
     content[content.index(b"PK\1\2") + 8] |= 1  # the first member's flag of encryption

@@ -34,14 +34,15 @@ def numbered(count):
 @pytest.mark.parametrize(
     "expected",
     [
-        {f"{text}.png": text for text in (*TRICKY_LABELS, "1e5", "NA", "12.50", "汉字")},
+        {f"{text}.png": text for text in (*TRICKY_LABELS, "1e5", "NA", "12.50", ".5", "汉字")},
         {"ab12_0007.png": "ab12", "9-3=_c0ffee.png": "9-3=", "sub/x y.JPG": "x y"},
         {"ab12-0.png": "ab12", "ab12-1.png": "ab12", "c-d-0.png": "c-d"},
         {"AB-123.png": "AB-123", "CD-1.png": "CD-1", "EF-77.png": "EF-77"},
         {"ab (1).png": "ab", "cd - Copy.png": "cd", "ef copy 2.png": "ef", "gh.png.png": "gh"},
+        {"Copy of ab.png": "ab", "cd - Kopie (2).png": "cd"},
         {"cafe\u0301.png": "caf\u00e9", "tea.png": "tea"},
     ],
-    ids=["as typed", "underscore", "counter", "serial", "copies", "accents"],
+    ids=["as typed", "underscore", "counter", "serial", "copies", "more copies", "accents"],
 )
 def test_labels_come_from_names(expected):
     image_folder("images", expected)
@@ -98,9 +99,29 @@ def test_split_folders_are_respected():
 
 def test_the_nearest_plain_split_name_counts():
     names = {"train_data/train/a1.png": "train", "train_data/test/b2.png": "test"}
-    image_folder("images", [*names, "train_data/imagesVal/val/c3.png"])
+    image_folder("images", [*names, "train_data/ch4_validation_words/val/c3.png"])
     succeeds(CONVERT)
-    assert splits_in("out") == names | {"train_data/imagesVal/val/c3.png": "val"}
+    assert splits_in("out") == names | {"train_data/ch4_validation_words/val/c3.png": "val"}
+
+
+def test_a_split_may_be_named_in_the_middle_of_a_folders_name():
+    names = {f"ch4_{split}_words/a{split}.png": split for split in ("train", "val", "test")}
+    image_folder("images", names)
+    succeeds(CONVERT)
+    assert splits_in("out") == names
+
+
+@pytest.mark.parametrize("form", ["{}.png", "image_{}.png"])
+def test_a_test_folder_of_numbered_images_is_not_scored_against_its_numbers(form):
+    train = [f"train/a{name}" for name in numbered(20)]
+    image_folder("images", [*train, *(f"test/{form.format(n)}" for n in range(12))])
+    assert "The 12 test images are left out" in succeeds(CONVERT).stderr
+    assert sorted(labels_in("out")) == train
+
+
+def test_what_may_be_class_folders_gets_a_warning():
+    image_folder("images", ["0/11.png", "1/48.png", "10/85.png", "sample.png"])
+    assert "convert.format=folders" in succeeds(CONVERT).stderr
 
 
 def test_lists_of_images_give_the_splits():

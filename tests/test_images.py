@@ -58,6 +58,11 @@ def test_every_form_of_a_picture_gives_its_pixels(form):
     np.testing.assert_allclose(pixels[..., 0].astype(int), np.asarray(CLEAN), atol=2)
 
 
+def test_a_turned_tiff_is_upright_from_a_path_too():
+    Path("a.tif").write_bytes(turned_with_exif("TIFF"))
+    np.testing.assert_array_equal(load_pixels("a.tif", 32, 1)[..., 0], CLEAN)
+
+
 def test_white_text_on_transparency_stays_visible():
     pixels = load_pixels(ink_in_alpha(255), 32, 1)
     np.testing.assert_array_equal(pixels[..., 0], 255 - np.asarray(CLEAN))

@@ -34,6 +34,14 @@ def test_without_a_source_the_pipeline_starts_from_mnist_also_in_a_subfolder(mon
     assert read_params_file(Path("params.yaml"))["convert.compose.enabled"] == "true"
 
 
+def test_a_folder_that_git_ignores_is_refused(monkeypatch):
+    run("git", "init", "-q")
+    write(".gitignore", "work/")
+    Path("work").mkdir()
+    monkeypatch.chdir("work")
+    assert "Git ignores dvc.yaml" in refused("init")
+
+
 @pytest.mark.parametrize("name", ["dvc.yaml", "params.yaml"])
 def test_init_overwrites_nothing(name):
     write(name, "mine")

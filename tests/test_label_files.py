@@ -2,10 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 from support import (
     image_folder,
     labels_in,
+    plain_records,
     read_csv,
     refused,
     skipped_in,
@@ -59,6 +62,9 @@ SAME_LABELS = {
     "title and empty rows": "Meter labels, March\n,\n\n" + CSV.replace("\n", "\n,\n \n"),
     "comments and a total": "# by model\n" + CSV + "# img/9.png,gone\nTotal,4\n",
     "header as a comment": "# image,text,who\n" + lines("{p},{t},x{n}"),
+    "dashes": lines("{p} - {t}"),
+    "units": CSV.replace("text\n", "text\n(path),(as seen)\n"),
+    "urls": lines("file:///C:/set/{p},{t}").replace("my ", "my%20"),
     "fenced": f"```csv\n{CSV}```",
     "edited json": "// checked\n" + json.dumps(OBJECTS).replace("}", ",}"),
     "two files joined": CSV.replace("img/my", "\ufeffimage,text\nimg/my"),
@@ -130,6 +136,73 @@ def test_unclear_columns_are_asked_for_and_set_by_name_or_position():
         assert labels_in("out") == LABELS
     assert "the columns are 'pic'" in refused("convert set -S convert.columns.text=third")
     assert "column of images" in refused("convert set -S convert.columns.text=pic")
+
+
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        (",id,label", "{n},{id},{t}"),
+        ("Unnamed: 0,name,text", "{n},{id},{t}"),
+        ("label,id", "{t},{id}"),
+        ("", "{t},{id}"),
+    ],
+)
+def test_a_row_number_or_a_label_is_not_taken_for_an_images_number(header, form):
+    image_folder("numbers", [f"{number:03}.png" for number in range(12)])
+    ids = [5 * number % 12 for number in range(12)]
+    rows = [form.format(n=n, id=id_, t=id_ % 3) for n, id_ in enumerate(ids)]
+    write("numbers/labels.csv", "\n".join([header, *rows]))
+    succeeds("convert numbers --out out")
+    assert labels_in("out") == {f"{number:03}.png": str(number % 3) for number in range(12)}
+
+
+def test_two_columns_of_image_numbers_need_a_choice():
+    write("set/labels.csv", "1,2,a\n2,4,b\n4,1,c")
+    assert "convert.columns.image" in refused("convert set/labels.csv")
+
+
+def test_the_sources_own_images_beat_those_in_the_working_folder():
+    Image.new("L", (32, 32)).save("1.png")
+    write("img/1.png", Path("1.png").read_bytes())
+    for file, row in ("labels.csv", "1.png,a"), ("notes/labels.csv", "img/1.png,a"):
+        converted(row, file)
+        ((_, pixels),) = plain_records("out").values()
+        assert np.array_equal(pixels[..., 0], Image.open("set/img/1.png"))
+    Path("set/img/1.png").unlink()
+    for row in "1.png,a", "img/1.png,a":
+        assert "the image is missing" in refused("convert {}", write("set/labels.csv", row))
+
+
+def test_an_absolute_path_gives_the_same_key():
+    assert converted(lines(f"{Path.cwd()}/set/{{p}},{{t}}")) == LABELS
+
+
+def test_rows_without_an_image_are_listed_also_just_below_the_header():
+    converted("image,text\n,lost\nimg/1.png,a\nimg/2.jpg,b", options=LENIENT)
+    assert list(skipped_in("out").values()) == [
+        "the row names no image",
+        "the image is missing: img/2.jpg, but there is img/2.png",
+    ]
+
+
+def test_a_competitions_blank_and_dummy_labels_are_not_used():
+    write("set/labels.csv", "img/1.png,a")
+    write("set/test.csv", "image,text\nimg/2.png,\n")
+    write("set/sample_submission.csv", "image,text\nimg/4.png,aaaaa\n")
+    assert "test.csv has no labels" in succeeds("convert set --out out").stderr
+    assert labels_in("out") == {"img/1.png": "a"}
+
+
+def test_boxes_in_json_are_not_a_label():
+    file = write("set/Label.txt", 'img/1.png\t[{"transcription": "a", "points": [[0, 0]]}]')
+    assert "the label is a JSON document" in refused("convert {}", file)
+
+
+def test_text_files_may_lie_in_a_twin_folder():
+    for path, text in ROWS:
+        write(f"set/labels/{Path(path).stem}.txt", text)
+    succeeds("convert set --out out")
+    assert labels_in("out") == LABELS
 
 
 def test_an_empty_text_column_is_not_replaced_by_its_neighbour():

@@ -88,7 +88,7 @@ def test_our_own_csv_files(labels):
 
 
 @seeded
-@given(labelled(plain_texts.filter(lambda t: t[0] not in ',;|":=')), line_ends, encodings)
+@given(labelled(plain_texts.filter(lambda t: t[0] not in ',;|":=-')), line_ends, encodings)
 def test_lists(labels, line_end, encoding):
     content = line_end.join(f"{name} {text}" for name, text in labels.items())
     assert labels_of(write("labels.txt", content, encoding)) == labels

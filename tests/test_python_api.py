@@ -1,9 +1,11 @@
+import json
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from PIL import Image
-from support import labels_in, plain_records, render, splits_in, write
+from support import labels_in, plain_records, read_json, render, splits_in, write
 
 import glyphline
 
@@ -56,6 +58,36 @@ def test_bad_rows_are_refused(rows, feeding, error, message):
     with pytest.raises(error, match=message):
         glyphline.convert(rows, "out", feeding)
     assert not Path("out").exists()
+
+
+def test_a_row_is_taken_as_it_is_when_it_comes():
+    def rows():
+        reused = np.zeros_like(GREY)
+        for number in range(3):
+            reused[:] = number
+            yield reused, "a"
+            Image.fromarray(reused + 10).save("a.png")
+            with Image.open("a.png") as closed_later:
+                yield closed_later, "b"
+
+    records = sorted(glyphline.convert(rows(), "out"), key=lambda record: record.key)
+    assert [record.pixels.max() for record in records] == [0, 10, 1, 11, 2, 12]
+
+
+def test_a_data_frame_is_rows():
+    render("1").save("a.png")
+    frame = pandas.DataFrame({"label": ["007"], "file": ["a.png"]})
+    assert [one.text for one in glyphline.convert(frame, "out", ["text", "image"])] == ["007"]
+    with pytest.raises(glyphline.GlyphlineError, match="the image is missing: 007"):
+        glyphline.convert(frame, "out")
+
+
+def test_records_without_a_summary_open_whole():
+    glyphline.convert([(GREY, "a")], "out")
+    manifest = read_json("out/dataset.json")
+    del manifest["summary"]
+    write("out/dataset.json", json.dumps(manifest))
+    assert [record.text for record in glyphline.Dataset("out")] == ["a"]
 
 
 def test_a_path_takes_the_stages_parameters():

@@ -30,6 +30,8 @@ def starts_like_an_image(start: bytes) -> bool:
 
 def is_visible(name: str) -> bool:
     """False for hidden files, desktop litter, and the lock files of office programs."""
+    if name[:1] == "." and name[1:2].isdecimal():  # `.5.png` is a reading
+        return has_image_suffix(name)
     return not name.startswith((".", "~$")) and name not in (*DESKTOP_LITTER, "__MACOSX")
 
 

@@ -46,8 +46,11 @@ def decode(source: ImageLike) -> Image.Image:
     try:
         if isinstance(source, Image.Image):
             return _plain(source)
-        file = io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)
-        with Image.open(file, formats=FORMATS) as image:
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that EXIF turns.
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
+            Image.open(file, formats=FORMATS) as image,
+        ):
             return _plain(image)
     except UnidentifiedImageError as error:
         raise BadImageError("not a PNG, JPEG, GIF, BMP, WebP, TIFF or PNM image") from error

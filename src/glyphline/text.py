@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 # What Windows and its spreadsheets write. Labels are too unlike prose to choose among more.
 _LIKELY = (
-    *("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)

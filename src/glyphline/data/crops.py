@@ -16,6 +16,7 @@ def ten_crops(pixels: Pixels, side_ratio: float) -> Pixels:
     """
     if not 0 < side_ratio <= 1:
         raise GlyphlineError(f"side_ratio must be above 0 and at most 1, not {side_ratio}.")
+    pixels = np.asarray(pixels)
     height, width = pixels.shape[:2]
     side = max(1, math.floor(min(height, width) * side_ratio + 0.5))  # halves go up, as in C++
     bottom, right = height - side, width - side

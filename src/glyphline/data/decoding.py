@@ -1,5 +1,6 @@
 """Decoding and resizing a source's images, on every core."""
 
+import multiprocessing
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -8,12 +9,11 @@ from typing import NamedTuple, TypeAlias
 import joblib
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
-from PIL import Image
 
 from glyphline.data.decode_task import Packed, decode_task, start_worker
 from glyphline.data.sample import Flaw, Sample
 from glyphline.errors import GlyphlineError
-from glyphline.images import BadImageError, ImageLike, Pixels, decode
+from glyphline.images import ImageLike, Pixels
 from glyphline.sources.archive import UnreadableFileError
 from glyphline.sources.entry import Entry
 
@@ -49,7 +49,8 @@ def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int
                 yield sample, Decoded(pixels, result[1], result[2:])
 
     workers = min(joblib.cpu_count(), _MAX_WORKERS)
-    if workers == 1 or count < MIN_PARALLEL:
+    # A daemon, such as a pool's worker, may not start processes.
+    if workers == 1 or multiprocessing.current_process().daemon or count < MIN_PARALLEL:
         for batch, images in _tasks(samples):
             yield from unpacked(batch, decode_task(images, height, channels))
         return
@@ -73,13 +74,11 @@ def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int
 
 def decodable(sample: Sample) -> ImageLike | Flaw:
     """The sample's image in a form that another process can decode."""
-    image = sample.image
+    if not isinstance(file := sample.image, Entry):
+        return file
     try:
-        if isinstance(image, Entry):
-            return image.read(MAX_MEMBER_IMAGE_BYTES) if image.archive else image.path
-        # Pickling a Pillow image could lose its EXIF rotation.
-        return np.asarray(decode(image)) if isinstance(image, Image.Image) else image
-    except (UnreadableFileError, BadImageError) as error:
+        return file.read(MAX_MEMBER_IMAGE_BYTES) if file.archive else file.path
+    except UnreadableFileError as error:
         return Flaw(error.reason)
 
 

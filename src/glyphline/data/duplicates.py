@@ -16,7 +16,7 @@ _GROUPS = """
     FROM samples GROUP BY image HAVING size > 1
 """
 _ROWS = """
-    SELECT key, text, split, first, iif(conflict, 'yes', 'no')
+    SELECT key, text, split, first, CASE WHEN conflict THEN 'yes' ELSE 'no' END
     FROM samples JOIN groups USING (image) ORDER BY conflict DESC, first, key
 """
 

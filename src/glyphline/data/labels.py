@@ -16,6 +16,7 @@ _UNSEEN = {
     **dict.fromkeys(map(ord, "\xa0\u2009\u202f\u3000"), " "),
 }
 _NOT_TEXT = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd]")
+_JSON = re.compile(r'\[?\s*\{\s*"\w+"\s*:')
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|N/A)")
 
 
@@ -39,6 +40,8 @@ def _flaw(text: str, alphabet: str | None) -> Flaw | None:
         return Flaw(f"the label is longer than {MAX_LENGTH} characters")
     if _NOT_TEXT.search(text):
         return Flaw("the label holds a control character, or bytes that are not text")
+    if _JSON.match(text):
+        return Flaw("the label is a JSON document, not a line of text")
     if _SPREADSHEET_ERROR.fullmatch(text.upper()):
         return Flaw("the label is a spreadsheet's error value", text)
     if alphabet and (stray := next((symbol for symbol in text if symbol not in alphabet), None)):

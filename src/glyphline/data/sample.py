@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 Split: TypeAlias = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
+MISSING = "the image is missing"
+
 
 class Flaw(NamedTuple):
     """Why a sample cannot be used. Samples that share a `cause` are counted together."""

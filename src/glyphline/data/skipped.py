@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from glyphline.data.sample import Flaw, Line, Sample
+from glyphline.data.sample import MISSING, Flaw, Line, Sample
 from glyphline.data.summary import SKIPPED_FILE
 from glyphline.errors import GlyphlineError
 from glyphline.text import write_csv
@@ -37,6 +37,8 @@ class Skipped:
             advice = (
                 f" Mend them, or raise convert.max_skipped to have them listed in {SKIPPED_FILE}."
             )
+        if cause == MISSING and line and self.causes[cause] > total / 2:
+            advice = " Say where the images are with convert.images."
         return GlyphlineError(
             f"{share} of the {total:,} samples cannot be used. The commonest cause, as in "
             f"{place}: {flaw}.{advice}"

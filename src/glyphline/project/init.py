@@ -33,6 +33,7 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
                 f"{name} exists, and init overwrites nothing. Edit it, or run init in a new "
                 "subfolder, where DVC will find the pipeline too."
             )
+    repository.check_tracked(folder, _PIPELINE)
     settings = sections["convert"]
     assert isinstance(settings, ConvertSettings)
     source = source or settings.source

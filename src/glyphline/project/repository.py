@@ -25,10 +25,21 @@ def set_up(folder: Path) -> Iterator[str]:
     if not git_top:
         _run(folder, "git", "init", "--quiet")
         yield "Set up git."
-    _run(folder, *_DVC, "init", "--quiet", *(["--subdir"] if git_top not in (None, folder) else []))
+    _run(folder, *_DVC, "init", *(["--subdir"] if git_top not in (None, folder) else []))
     with (folder / ".dvc" / "config").open("a") as config:
         config.write("[core]\n    analytics = false\n    check_update = false\n")
     yield "Set up DVC, with its analytics off."
+
+
+def check_tracked(folder: Path, name: str) -> None:
+    """DVC refuses a pipeline that git ignores."""
+    if shutil.which("git") and _top(folder, ".git"):
+        done = subprocess.run(["git", "check-ignore", name], cwd=folder, capture_output=True)
+        if done.returncode == 0:
+            raise GlyphlineError(
+                f"Git ignores {name} here, and DVC needs it tracked. Change .gitignore, or "
+                "run init elsewhere."
+            )
 
 
 def ignore(folder: Path, patterns: list[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A zip archive, with its members' names as their author saw them."""
 
+import errno
 import logging
 import lzma
 import posixpath
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 MAX_MEMBER_BYTES = 2**32
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
 
 
 class UnreadableFileError(GlyphlineError):
@@ -59,7 +60,10 @@ class Archive:
                 yield file
         except NotImplementedError as error:
             raise UnreadableFileError(name, "its compression is rare, so unpack it") from error
-        except _DAMAGE as error:
+        except (*_DAMAGE, OSError) as error:
+            # bzip2's complaint has no number, and a damaged offset makes an invalid seek.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
             raise UnreadableFileError(name, "the archive is damaged there") from error
 
 

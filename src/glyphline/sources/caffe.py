@@ -10,7 +10,7 @@ from glyphline.data.sample import Flaw, Sample
 from glyphline.errors import GlyphlineError
 from glyphline.sources.classes import Classes
 from glyphline.sources.entry import Entry, Opened
-from glyphline.sources.source import Source
+from glyphline.sources.source import Source, key_of
 from glyphline.sources.split_names import split_of_file
 
 _RECORDS_PROBED = 200
@@ -41,7 +41,7 @@ def read_databases(
 
     def samples() -> Iterator[Sample]:
         for name, pairs in readers.items():
-            prefix, split = f"{name}/" if len(readers) > 1 else "", split_of_file(name)
+            prefix, split = f"{key_of(name)}/" if len(readers) > 1 else "", split_of_file(name)
             for key, value in pairs():
                 image, number = decode_value(value)
                 shown = prefix + key.decode(errors="backslashreplace")

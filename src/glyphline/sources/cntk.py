@@ -53,7 +53,9 @@ def map_samples(
             yield Sample(key, "", flaw, split, line)
             continue
         *named, left, right = cells
-        text, image = (left, _decoded(right)) if inline else (right, finder.find(left))
+        text, image = (
+            (left, _decoded(right)) if inline else (right, finder.find(left, far_first=True))
+        )
         yield classes.label(Sample(named[0] if named else key, text, image, split, line))
 
 

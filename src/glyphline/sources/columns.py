@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from glyphline.data.settings import ColumnSettings
 from glyphline.errors import GlyphlineError
+from glyphline.image_files import has_image_suffix
 from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
@@ -18,8 +19,10 @@ _TEXT_WORDS = {
 }
 _WEAKER_TEXT_WORDS = {
     *("word", "code", "captcha", "value", "target", "identity", "string", "reading", "plate"),
-    *("serial", "digit", "char", "character", "class", "annotation", "content", "number"),
+    *("serial", "digit", "char", "character", "class", "annotation", "content", "number", "y"),
 }
+_ROW_NUMBER_WORDS = {"index", "idx", "unnamed", "0", "no", "nr", "row"}
+_UNUSED_SPLITS = (["split"], ["fold"], ["is", "valid"], ["is", "val"], ["is", "test"])
 _NEVER_TEXT_WORDS = {
     *("id", "idx", "index", "key", "unnamed", "width", "height", "size", "length", "len", "count"),
     *("note", "comment", "date", "time", "score", "confidence", "source", "url", "split", "hash"),
@@ -55,30 +58,40 @@ def find_columns(
         shares = [sum(map(is_image, column[:ROWS_PROBED])) for column in values]
         if max(shares, default=0) < max(1, min(len(table.rows), ROWS_PROBED) / 2):
             return None
-        image = max(
-            (at for at, share in enumerate(shares) if share > max(shares) * 0.9),
-            key=lambda at: _image_rank(table.names[at], values[at]),
-        )
+        fitting = [at for at, share in enumerate(shares) if share > max(shares) * 0.9]
+        ranks = {at: _image_rank(table.names[at], values[at]) for at in fitting}
+        best = [at for at in fitting if ranks[at] == max(ranks.values())]
+        image = best[0]
+        if not ranks[image][0]:  # bare numbers in two columns may each name some image
+            _refuse_doubt(table, values, best, "image", file)
     others = [at for at, column in enumerate(values) if at != image and any(column)]
     split = next((at for at in others if _holds_splits(table.names[at], values[at])), None)
-    if split is None and any(_words(table.names[at]) == ["split"] for at in others):
-        log.warning("The split column of %s says neither train, val nor test: it is unused.", file)
+    for name in table.names if split is None else ():
+        if _words(name) in _UNUSED_SPLITS:
+            log.warning("Column %r of %s is unused: a split is train, val or test.", name, file)
     if chosen.text:
         text = _position(table, chosen.text, f"convert.columns.text is not in {file}")
         if text == image:
             raise GlyphlineError(f"convert.columns.text names the column of images in {file}.")
         return Columns(image, text, None if split == text else split)
     candidates = _text_candidates(table.names, values, image, [a for a in others if a != split])
-    if len({tuple(values[at]) for at in candidates}) > 1:
-        options = " or ".join(_shown(table, at) for at in candidates[:6])
-        raise GlyphlineError(
-            f"The text in {file} could be in column {options}. Choose with convert.columns.text."
-        )
+    _refuse_doubt(table, values, candidates, "text", file)
     return Columns(image, candidates[0], split) if candidates else None
 
 
 def column_name(table: Table, column: int) -> str:
     return repr(table.names[column]) if table.names[column] else str(column)
+
+
+def _refuse_doubt(
+    table: Table, values: list[list[str]], candidates: list[int], role: str, file: object
+) -> None:
+    if len({tuple(values[at]) for at in candidates}) > 1:
+        options = " or ".join(_shown(table, at) for at in candidates[:6])
+        raise GlyphlineError(
+            f"The {role} in {file} could be in column {options}. Choose with "
+            f"convert.columns.{role}."
+        )
 
 
 def _holds_splits(name: str, column: list[str]) -> bool:
@@ -88,9 +101,16 @@ def _holds_splits(name: str, column: list[str]) -> bool:
     return sum(known) > len(known) * 0.8 and not _TEXT_WORDS.intersection(_words(name))
 
 
-def _image_rank(name: str, column: list[str]) -> tuple[bool, bool]:
-    """A row number can also fit the images' names, so an extension counts for more."""
-    return "." in column[0], bool(_IMAGE_WORDS.intersection(_words(name)))
+def _image_rank(name: str, column: list[str]) -> tuple[bool, ...]:
+    """A row number or a label can also fit the images' stems, so other signs count for more."""
+    words = set(_words(name))
+    return (
+        any(map(has_image_suffix, column[:ROWS_PROBED])),
+        bool(words & _IMAGE_WORDS),
+        not words & _TEXT_WORDS,
+        bool(words - _ROW_NUMBER_WORDS),
+        len(set(column)) > len(column) * 0.9,
+    )
 
 
 def _text_candidates(
@@ -104,6 +124,9 @@ def _text_candidates(
     for usual in _TEXT_WORDS, _WEAKER_TEXT_WORDS:
         if named := [at for at in possible if usual.intersection(words[at])]:
             return named
+    # With no name to go by, an `id` that is no row number may be the serial number in the picture.
+    ids = (at for at in filled if words[at] == ["id"])
+    possible += [at for at in ids if not _says_nothing(values[at], may_count=True)]
     if len(possible) < 2:
         return possible
     telling = [at for at in possible if not _says_nothing(values[at], may_count=at < image)]
@@ -138,4 +161,4 @@ def _shown(table: Table, column: int) -> str:
 def _words(name: str) -> list[str]:
     """`imageFile`, `Image files` and `image_file` are one name."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return [re.sub(r"(?<=[^s])s$", "", word) for word in re.findall(r"[^\W_]+", spaced)]
+    return [re.sub(r"(?<=[^si])s$", "", word) for word in re.findall(r"[^\W_]+", spaced)]

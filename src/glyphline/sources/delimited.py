@@ -18,7 +18,10 @@ _MAX_LINES_IN_A_ROW = 50
 _SUFFIX = "(?:" + "|".join(map(re.escape, IMAGE_SUFFIXES)) + ")"
 _NAMES_AN_IMAGE = re.compile(rf"{_SUFFIX}\b", re.IGNORECASE)
 # Paths and labels may both hold spaces, so the extension marks the cut where there is one.
-_PATH_FIRST = re.compile(rf"(.+?{_SUFFIX}\"?)(?:\s*[:=]\s+|\s+|[:=])(.*)", re.IGNORECASE)
+_PATH_FIRST = re.compile(
+    rf"(.+?{_SUFFIX}\"?)(?:\s*[:=]\s+|\s+(?:-|->|=>)\s+|\s+|[:=])(.*)", re.IGNORECASE
+)
+_DECORATION = re.compile(r"[-=:_ ]*|\(.*\)|\[.*\]")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 
 
@@ -103,6 +106,8 @@ def _with_header(syntax: str, rows: list[Row], is_image: IsImage, wanted: list[s
     )
     if header_score(header, wanted):
         width = max(len(header), width if syntax == "space-separated" else 0, 2)
+        while rows[first - 1].cells != header and not _is_heading(rows[first - 1].cells, wanted):
+            first -= 1  # data that names no image
     elif len(header) != width:
         header = []
     data = [row for row in rows[first:] if row.cells != header]
@@ -126,6 +131,11 @@ def _is_comment(cells: list[str]) -> bool:
         return len(cells) < 2 or header_score(cells, []) < 2
     label_first = len(cells) == 2 and has_image_suffix(cells[1]) and not has_image_suffix(cells[0])
     return cells[0].lstrip("#/")[:1].isspace() and not label_first
+
+
+def _is_heading(cells: list[str], wanted: list[str]) -> bool:
+    """A second header, a rule, or a row of units."""
+    return bool(header_score(cells, wanted)) or all(map(_DECORATION.fullmatch, cells))
 
 
 def _is_like(row: Row, data: Row, wanted: list[str]) -> bool:

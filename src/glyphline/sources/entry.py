@@ -85,10 +85,13 @@ class Entry:
 
     def relative_to(self, folder: "Entry") -> str | None:
         """None unless this lies below `folder`."""
-        prefix = "" if folder.path in ("", ".") else posixpath.normpath(folder.path) + "/"
-        path = posixpath.normpath(self.path)
-        below = path.startswith(prefix) and not path[len(prefix) :].startswith(("/", "../"))
-        return path[len(prefix) :] if below and self.archive is folder.archive else None
+        prefix, path = folder._whole_path.removesuffix("/") + "/", self._whole_path
+        below = self.archive is folder.archive and path.startswith(prefix)
+        return path[len(prefix) :] if below else None
+
+    @property
+    def _whole_path(self) -> str:
+        return f"/{self.path}" if self.archive else os.path.abspath(self.path).replace(os.sep, "/")
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         return self.archive.open(self.path) if self.archive else self.disk_path.open("rb")

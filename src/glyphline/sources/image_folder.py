@@ -7,7 +7,6 @@ from glyphline.data.settings import ConvertSettings
 from glyphline.errors import GlyphlineError
 from glyphline.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
 from glyphline.sources.entry import Entry, Opened
-from glyphline.sources.finder import Library
 from glyphline.sources.image_set import ImageSet
 from glyphline.sources.label_file import LabelFile, read_label_file
 from glyphline.sources.label_files import (
@@ -18,6 +17,7 @@ from glyphline.sources.label_files import (
     may_hold_labels,
     read_split_lists,
 )
+from glyphline.sources.library import Library
 from glyphline.sources.names import Names
 from glyphline.sources.sidecars import find_sidecars, read_sidecars
 from glyphline.sources.source import Source, key_of, shuffled_place
@@ -33,7 +33,7 @@ _NOT_LABELS = (
 
 
 def read_one_label_file(file: Entry, settings: ConvertSettings, opened: Opened) -> Source:
-    library = _library(file.parent, None, settings, opened)
+    library = Library(file.parent, None, settings, opened)
     if not (labels := read_label_file(file, file.name, library, settings)):
         raise GlyphlineError(f"{file} {_NOT_LABELS}")
     if split := split_of_file(file.name):
@@ -59,7 +59,7 @@ def read_image_folder(
         else:
             others.add(name)
     images.sort(key=lambda name: shuffled_place(key_of(name)))
-    library = _library(root, images, settings, opened)
+    library = Library(root, images, settings, opened)
     sidecars = find_sidecars(images, others)
     texts = sorted(filter(may_hold_labels, others - set(sidecars.values())))
 
@@ -74,7 +74,7 @@ def read_image_folder(
         if insisted:
             raise GlyphlineError(f"{root / chosen[0] if chosen else root} {_NOT_LABELS}")
     if not images:
-        hint = f" Its {texts[0]} {_NOT_LABELS}" if texts else ""
+        hint = f" Its {texts[0]} {_NOT_LABELS}" if texts else f" It has {min(others)}."
         if zips := sorted(name for name in others if name.lower().endswith(".zip")):
             hint = f" To read {zips[0]}, name it as the source."
         raise GlyphlineError(f"{root} holds no images, IDX files or databases.{hint}")
@@ -92,6 +92,7 @@ def read_image_folder(
         source = by_name.read_matched(settings.name_pattern)
     else:
         if kind == "auto":
+            by_name = by_name.without_unlabelled_splits()
             _check_names(root, by_name, others)
         source = by_name.read_guessed()
     warn_of_unread([root / name for name in others])
@@ -105,18 +106,6 @@ def _is_image(root: Entry, name: str) -> bool:
         if not name.lower().endswith(TEXT_SUFFIXES) and (root / name).is_file():
             return starts_like_an_image((root / name).start())
     return False
-
-
-def _library(
-    root: Entry, images: list[str] | None, settings: ConvertSettings, opened: Opened
-) -> Library:
-    if not settings.images:
-        return Library(root, opened, images, chosen=False)
-    places = Entry.of(settings.images), root / settings.images.as_posix()
-    for place in reversed(places) if root.archive else places:
-        if place.is_dir() or place.is_file():
-            return Library(place if place.is_dir() else opened.unzipped(place), opened, None, True)
-    raise GlyphlineError(f"convert.images={settings.images} does not exist. Name a folder or zip.")
 
 
 def _label_enough(files: list[LabelFile], images: ImageSet, sidecar_count: int) -> bool:
@@ -146,13 +135,12 @@ def _check_names(root: Entry, by_name: Names, others: set[str]) -> None:
     if not (reason := by_name.refusal(wary=bool(suspects))):
         return
     if not suspects:
-        cure = "Add a label file"
+        problem = f"{root} has no label file"
     elif may_hold_labels(suspects[0]):
-        cure = f"{suspects[0]} lists no images with their text: mend it, or set convert.columns"
+        problem = f"{root / suspects[0]} {_NOT_LABELS[:-1]}"
     else:
-        cure = f"If {suspects[0]} holds the labels, save it as CSV"
+        problem = f"{root / suspects[0]} cannot be read: if it holds the labels, save it as CSV"
     raise GlyphlineError(
-        f"{reason}, so {root} has no labels. {cure}. If the text is in the names after all, "
-        "set convert.name_pattern, as in '(.+)' or '_(.+)'; if in the folders' names, "
-        "convert.format=folders."
+        f"{problem}. {reason}. If they do hold the text, set convert.name_pattern, as in '(.+)' "
+        "or '_(.+)'; if their folders do, set convert.format=folders."
     )

@@ -21,9 +21,11 @@ class ImageSet:
     def stems(self) -> list[str]:
         return list(map(_stem, self.names))
 
+    def split_of(self, name: str) -> Split | None:
+        return self.listed_splits.get(name) or split_of_folder(name.rpartition("/")[0])
+
     def sample(self, name: str, text: str) -> Sample:
-        split = self.listed_splits.get(name) or split_of_folder(name.rpartition("/")[0])
-        return Sample(key_of(name), text, self.root / name, split)
+        return Sample(key_of(name), text, self.root / name, self.split_of(name))
 
 
 def _stem(path: str) -> str:

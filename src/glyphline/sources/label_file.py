@@ -13,9 +13,10 @@ from glyphline.sources.cntk import is_map, map_samples
 from glyphline.sources.columns import Columns, column_name, find_columns
 from glyphline.sources.delimited import parse_delimited
 from glyphline.sources.entry import Entry
-from glyphline.sources.finder import Finder, Library
+from glyphline.sources.finder import Finder
 from glyphline.sources.json_tables import looks_like_json, parse_json
-from glyphline.sources.source import shuffled_place
+from glyphline.sources.library import Library
+from glyphline.sources.source import key_of, shuffled_place
 from glyphline.sources.split_names import split_of_file, split_of_folder, split_of_word
 from glyphline.sources.table import IsImage, Table
 
@@ -83,7 +84,7 @@ def _samples(
     for number, row in enumerate(table.rows, start=1):
         listed = row.cell(columns.image)[:_MAX_PATH]
         image = finder.find(listed) if listed else Flaw("the row names no image")
-        key = finder.key(image, listed) or f"{name}, row {number}"
+        key = finder.key(image, listed) or f"{key_of(name)}, row {number}"
         word = "" if columns.split is None else row.cell(columns.split)
         if word and not split_of_word(word):
             image = Flaw("the split is not train, val or test", repr(word[:40]))

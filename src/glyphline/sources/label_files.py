@@ -10,9 +10,10 @@ from glyphline.data.summary import listed
 from glyphline.errors import GlyphlineError
 from glyphline.image_files import has_image_suffix
 from glyphline.sources.entry import Entry
-from glyphline.sources.finder import Finder, Library
+from glyphline.sources.finder import Finder
 from glyphline.sources.label_file import LabelFile, read_label_file
-from glyphline.sources.source import Source, with_unique_keys
+from glyphline.sources.library import Library
+from glyphline.sources.source import Source, key_of, with_unique_keys
 from glyphline.sources.split_names import split_of_file
 
 log = logging.getLogger(__name__)
@@ -22,11 +23,14 @@ TEXT_SUFFIXES = (
     *(".lst", ".list", ".map", ".labels"),
 )
 _PROSE = re.compile(r"(^|/)(read_?me|licen[cs]e|notes?|changelog|requirements)\b[^/]*$", re.I)
+_SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)  # Kaggle's, of dummy labels
 _LABEL_WORD = re.compile(r"label|annot|truth|gt|train|val|test|meta", re.IGNORECASE)
 
 
 def may_hold_labels(name: str) -> bool:
-    return name.lower().endswith(TEXT_SUFFIXES) and not _PROSE.search(name)
+    return name.lower().endswith(TEXT_SUFFIXES) and not (
+        _PROSE.search(name) or _SUBMISSION.search(name)
+    )
 
 
 def find_label_files(
@@ -34,7 +38,7 @@ def find_label_files(
 ) -> list[LabelFile]:
     names = list(names)
     if not settings.labels and any(split_of_file(name) == "train" for name in names):
-        # Beside train.csv, an all.csv or a sample_submission.csv would only spoil the splits.
+        # Beside train.csv, an all.csv would only spoil the splits.
         found = list(_read(root, filter(split_of_file, names), library, settings))
         if any(split_of_file(file.name) == "train" for file in found):
             return found
@@ -42,17 +46,26 @@ def find_label_files(
 
 
 def joined(files: list[LabelFile]) -> Source:
+    blank = [file for file in files if not any(sample.text for sample in file.samples)]
+    if len(blank) < len(files):  # such as a competition's test.csv
+        for file in blank:
+            log.warning(
+                "%s has no labels, so its %d rows are left out.", file.name, len(file.samples)
+            )
+        files = [file for file in files if file not in blank]
     _refuse_rivals(files)
     several = len(files) > 1
     samples = [
-        sample._replace(key=f"{file.name}:{sample.key}") if several and file.numbered else sample
+        sample._replace(key=f"{key_of(file.name)}:{sample.key}")
+        if several and file.numbered
+        else sample
         for file in files
         for sample in file.samples
     ]
     samples = list(with_unique_keys(samples))
     forms = " or ".join(dict.fromkeys(file.description for file in files))
     description = f"labels in {listed([file.name for file in files])} ({forms})"
-    return Source(description, lambda: samples, [file.file for file in files])
+    return Source(key_of(description), lambda: samples, [file.file for file in files])
 
 
 def listed_images(samples: Iterable[Sample], root: Entry) -> set[str]:

@@ -1,10 +1,10 @@
 """Images that are labelled by their own names, or by their folders'."""
 
 import logging
-import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from glyphline.data.sample import Flaw, Sample
@@ -16,7 +16,8 @@ from glyphline.sources.source import Source
 log = logging.getLogger(__name__)
 
 # What file managers add to the name of a second copy: `ab12 (1)`, `ab12 - Copy`, `ab12 copy 2`.
-_COPY_MARK = re.compile(r"(?: ?\(\d+\)| - Copy| copy(?: \d+)?)+$")
+_COPY_MARK = re.compile(r"^Copy of |(?: ?\(\d+\)| - [CK]opi?[eay]| copy(?: \d+)?)+$")
+_FEW = 4  # so many images may share a label by chance
 _DASH_COUNTER = re.compile(r"(.+)-\d+")
 
 
@@ -29,6 +30,8 @@ class Names:
     def read_guessed(self) -> Source:
         if reason := doubt(Counter(self._guessed)):
             log.warning("%s. If that is not the images' text, set convert.name_pattern.", reason)
+        elif self._may_be_in_class_folders():
+            log.warning("If the folders' names are the text, set convert.format=folders.")
         return self._source("images named by their text", self._guessed)
 
     def read_matched(self, pattern: str) -> Source:
@@ -56,8 +59,30 @@ class Names:
     def refusal(self, wary: bool) -> str | None:
         """Why the names cannot be labels, if they plainly cannot."""
         if len(self._guessed) > 1 and len(set(self._guessed)) == 1:
-            return f"Every image would be labelled {self._guessed[0]!r}"
+            return f"Every image would be labelled {self._guessed[0]!r} by its name"
         return not_labels(self._stems, wary)
+
+    def without_unlabelled_splits(self) -> "Names":
+        """Competitions number their test images, and name only the others by their text."""
+        images = self._images
+        by_split = defaultdict(list)
+        for name in images.names:
+            by_split[images.split_of(name)].append(name)
+        dropped: set[str] = set()
+        for split, names in by_split.items():
+            held_out = split in ("val", "test") and _FEW < len(names) < len(images.names)
+            if held_out and (reason := Names(replace(images, names=names)).refusal(wary=False)):
+                log.warning("The %d %s images are left out. %s.", len(names), split, reason)
+                dropped.update(names)
+        kept = [name for name in images.names if name not in dropped]
+        return Names(replace(images, names=kept)) if dropped and kept else self
+
+    def _may_be_in_class_folders(self) -> bool:
+        """Folders of a character or two, that do not merely sort the names by their start."""
+        folders = map(_folder_name, self._images.names)
+        pairs = zip(folders, self._guessed, strict=True)
+        short = [name for name, text in pairs if 0 < len(name) <= 2 and not text.startswith(name)]
+        return len(short) > len(self._guessed) / 2 and len(set(short)) > 1
 
     @cached_property
     def _stems(self) -> list[str]:
@@ -83,4 +108,4 @@ class Names:
 
 
 def _folder_name(name: str) -> str:
-    return posixpath.basename(posixpath.dirname(name))
+    return name.rpartition("/")[0].rpartition("/")[2]

@@ -10,7 +10,7 @@ from glyphline.data.tfrecord import Features, read_examples
 from glyphline.errors import GlyphlineError
 from glyphline.images import Pixels
 from glyphline.sources.entry import Entry
-from glyphline.sources.source import Source
+from glyphline.sources.source import Source, key_of
 from glyphline.sources.split_names import split_of_file
 
 DEFAULT_ALPHABET = "abcdefghijklmnpqrstuvwxyz123456789ABCDEFGHIJKLMNPQRSTUVWXYZ"
@@ -29,7 +29,7 @@ def read_onehot(root: Entry, names: list[str], alphabet: str | None) -> Source:
             split = split_of_file(name)
             for index, features in enumerate(_examples(root / name)):
                 image, text = _decoded(features, symbols)
-                yield Sample(f"{name}/{index:08}", text, image, split)
+                yield Sample(f"{key_of(name)}/{index:08}", text, image, split)
 
     description = "one-hot captcha records" + ("" if alphabet else ", in their default alphabet")
     return Source(description, samples, [root / name for name in names])

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
-from glyphline.data.sample import Sample
+from glyphline.data.sample import MISSING, Flaw, Sample
 from glyphline.errors import GlyphlineError
-from glyphline.images import ARRAY_CHANNELS
-from glyphline.sources.source import Source, with_unique_keys
+from glyphline.images import ARRAY_CHANNELS, BadImageError, Pixels, decode
+from glyphline.sources.source import Source, key_of, with_unique_keys
 from glyphline.sources.split_names import split_of_word
 
 Feeding: TypeAlias = list[str] | dict[str, int] | None
@@ -29,6 +30,8 @@ _TYPES: dict[str, tuple[Any, str]] = {
 
 def read_rows(rows: Iterable[Sequence[Any]], feeding: Feeding) -> Source:
     positions = _positions(feeding)
+    if hasattr(rows, "itertuples"):  # a DataFrame would give its columns' names
+        rows = rows.itertuples(index=False)
     checked = (_sample(number, row, positions) for number, row in enumerate(rows))
     samples = list(with_unique_keys(checked))
     return Source("rows in memory", lambda: samples)
@@ -64,9 +67,23 @@ def _sample(number: int, row: object, positions: dict[str, int]) -> Sample:
     image, word = cells["image"], cells.get("split")
     if isinstance(image, np.ndarray):
         _check_array(number, image)
+        image = image.copy()  # a generator may fill one array again and again
+    elif isinstance(image, Image.Image):
+        image = _pixels(image)  # or close the file before its turn comes
+    elif not isinstance(image, bytes) and not Path(image).is_file():
+        image = Flaw(MISSING, os.fspath(image))
     if word and not split_of_word(word):
         raise GlyphlineError(f"Row {number}: the split must be train, val or test, not {word!r}.")
-    return Sample(cells.get("key", f"{number:08}"), cells["text"], image, split_of_word(word or ""))
+    return Sample(
+        key_of(cells.get("key", f"{number:08}")), cells["text"], image, split_of_word(word or "")
+    )
+
+
+def _pixels(image: Image.Image) -> Pixels | Flaw:
+    try:
+        return np.asarray(decode(image))
+    except BadImageError as error:
+        return Flaw(error.reason)
 
 
 def _check_array(number: int, array: Any) -> None:

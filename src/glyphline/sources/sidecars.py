@@ -12,20 +12,22 @@ from glyphline.text import guess_encoding, unicode_text, warn_of_guess
 
 _MAX_BYTES = 2**16
 _OCROPUS_STEP = re.compile(r"\.(bin|nrm)$")  # `a.bin.png` goes with `a.gt.txt`
+_TWIN_FOLDER = re.compile(r"(^|/)(?:image|img|label|text|txt|gt|annotation)s?/")
 _BOX = re.compile(r"\d+( [01]?\.\d+){4}")
 
 
 def find_sidecars(images: Iterable[str], others: Iterable[str]) -> dict[str, str]:
     """The name of each image's sidecar, for those that have one."""
     texts = {name for name in others if name.lower().endswith(".txt")}
-    any_case = {name.lower(): name for name in texts}
+    loosely = {_loose(name): name for name in sorted(texts)}
     found = {}
     for image in images if texts else ():
         stem = _OCROPUS_STEP.sub("", posixpath.splitext(image)[0])
-        for name in f"{stem}.gt.txt", f"{stem}.txt", f"{image}.txt":
-            if sidecar := name if name in texts else any_case.get(name.lower()):
-                found[image] = sidecar
-                break
+        names = f"{stem}.gt.txt", f"{stem}.txt", f"{image}.txt"
+        exact = (name for name in names if name in texts)
+        near = (loosely[key] for key in map(_loose, names) if key in loosely)
+        if sidecar := next(exact, None) or next(near, None):
+            found[image] = sidecar
     return found
 
 
@@ -60,6 +62,11 @@ def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | No
                 yield images.sample(name, label)
 
     return Source("images with a text file beside each", samples)
+
+
+def _loose(name: str) -> str:
+    """In any case, and with `labels/a.txt` in the same place as `images/a.txt`."""
+    return _TWIN_FOLDER.sub(r"\1*/", name.lower())
 
 
 def _label(text: str) -> str | Flaw:

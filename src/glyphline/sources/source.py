@@ -25,7 +25,10 @@ def key_of(name: str) -> str:
     """A file's name as valid Unicode, whatever bytes it is made of."""
     if name.isascii():
         return name
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    try:
+        return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:  # half of a surrogate pair, which JSON can spell
+        return name.encode(errors="backslashreplace").decode()
 
 
 def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:

@@ -31,8 +31,8 @@ def split_of_folder(path: str) -> Split | None:
     """`train` counts for more than `train_images`, which may be the whole set's name."""
     folders = [words for name in path.split("/") if (words := _words(name))]
     whole = [words[0] for words in reversed(folders) if len(words) == 1]
-    ends = [word for words in folders for word in (words[0], words[-1])]
-    return next((_SPLIT_WORDS[word] for word in (*whole, *ends) if word in _SPLIT_WORDS), None)
+    parts = [word for words in folders for word in words]
+    return next((_SPLIT_WORDS[word] for word in (*whole, *parts) if word in _SPLIT_WORDS), None)
 
 
 def _words(name: str) -> list[str]:
