@@ -2,9 +2,11 @@ import resource
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 from support import (
@@ -189,6 +191,23 @@ def test_workers_write_the_same_bytes_as_one_process(monkeypatch):
     monkeypatch.setattr(decoding.joblib, "cpu_count", lambda: 2)
     succeeds("convert images --out together")
     assert snapshot("alone") == snapshot("together")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(decoding.joblib.cpu_count() < 2, reason="one core starts no workers")
+def test_no_worker_outlives_a_killed_convert():
+    image_folder("images", ["a.png"])
+    write("images/labels.csv", "a.png,ab\n" * 50_000)
+    process = psutil.Popen([sys.executable, "-m", "glyphline", *CONVERT.split()])
+    while not any(shard.stat().st_size for shard in Path().glob(".out.*/*/*.tfrecord")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    workers = process.children()
+    process.kill()
+    _, alive = psutil.wait_procs(workers, timeout=30)
+    assert workers
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    assert not Path("out").exists()
 
 
 def test_records_among_the_sources_are_not_taken_for_them():

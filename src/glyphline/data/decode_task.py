@@ -1,7 +1,10 @@
 """What a worker does with some images. It imports little, so that workers start quickly."""
 
 import hashlib
+import os
 import signal
+import threading
+import time
 import warnings
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -17,15 +20,24 @@ Packed: TypeAlias = tuple[bytes, bytes, int, int] | str
 _PIXELS_AT_ONCE = 2**18
 
 
-def start_worker() -> None:
+def start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     warnings.filterwarnings("ignore", module="PIL")
+    if os.name == "posix":
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
 def decode_task(sources: list[ImageLike], height: int, channels: int) -> list[Packed]:
     # Each step for several images in turn: on small ones, keeping its code in the processor's
     # cache is worth more than keeping the pixels there.
     return [_packed(image, height, channels) for group in _decoded(sources) for image in group]
+
+
+def _end_with(parent: int) -> None:
+    """After `kill -9`, a worker would wait for ever to hand its results over."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def _decoded(sources: list[ImageLike]) -> Iterator[list[Image.Image | str]]:

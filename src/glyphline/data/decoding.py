@@ -1,6 +1,7 @@
 """Decoding and resizing a source's images, on every core."""
 
 import multiprocessing
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -22,7 +23,6 @@ MIN_PARALLEL = 1500  # fewer images are done before workers could start
 
 _MAX_WORKERS = 8  # one process writes, and cannot keep up with more
 _TASK_IMAGES, _TASK_BYTES = 256, 2**23
-_IDLE_SECONDS = 30  # after which a worker ends, as it must if its parent was killed
 
 
 class Decoded(NamedTuple):
@@ -54,7 +54,7 @@ def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int
         for batch, images in _tasks(samples):
             yield from unpacked(batch, decode_task(images, height, channels))
         return
-    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, initializer=start_worker)
+    pool = ProcessPoolExecutor(workers, initializer=start_worker, initargs=(os.getpid(),))
     running: deque[tuple[list[Sample], Callable[[], list[Packed]]]] = deque()
     try:
         for batch, images in _tasks(samples):
