@@ -50,6 +50,13 @@ def test_look_alike_files_without_the_marker_are_someone_elses():
         write("out", "new")
 
 
+def test_the_gitignore_that_dvc_leaves_is_kept():
+    Path("out").mkdir()
+    Path("out/.gitignore").write_text("/marker")
+    write("out", "new")
+    assert Path("out/.gitignore").read_text() == "/marker"
+
+
 def test_a_linked_output_stays_a_link():
     Path("disk").mkdir()
     Path("out").symlink_to("disk")

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and never at the cost of someone else's files."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from glyphline.errors import GlyphlineError
 
 DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+_KEPT = ".gitignore"  # DVC puts one beside the outputs that it caches
 
 
 @contextmanager
@@ -26,6 +28,8 @@ def whole_folder(out: Path, marker: str, others: Sequence[str]) -> Iterator[Path
         new.mkdir()
         yield new
         _check_replaceable(out, marker, others)  # files may have arrived during a long stage
+        if (out / _KEPT).is_file():
+            shutil.copy(out / _KEPT, new)
         try:
             if target.exists():
                 target.rename(old)
@@ -68,7 +72,7 @@ def _check_replaceable(out: Path, marker: str, others: Sequence[str]) -> None:
         raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
     if out.resolve() == Path.cwd():
         raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")
-    ours = [marker, *others] if (out / marker).is_file() else []
+    ours = [_KEPT, *([marker, *others] if (out / marker).is_file() else [])]
     if foreign := next(_foreign(out, "", ours), None):
         raise GlyphlineError(
             f"{out} would be replaced, but holds {foreign}, which this stage did not write. "
