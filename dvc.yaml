@@ -146,6 +146,7 @@ stages:
       - src/glyphline/data/tfrecord.py
       - src/glyphline/learning/__init__.py
       - src/glyphline/learning/augment.py
+      - src/glyphline/learning/ctc.py
       - src/glyphline/learning/feed.py
       - src/glyphline/learning/fit.py
       - src/glyphline/learning/frames.py

@@ -2,7 +2,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from support import (
     read_csv,
     read_json,
     refused,
+    render,
     run,
     snapshot,
     succeeds,
@@ -57,17 +57,32 @@ def test_it_learns_and_keeps_its_curves(project):
     assert read_json(project, "keras/model.json")["val_accuracy"] == best > 0.9
 
 
-@pytest.mark.slow
-def test_real_captchas_leave_the_ctc_plateau_on_the_default_schedule(public_data):
-    with zipfile.ZipFile(public_data / "captcha_images_v2.zip") as archive:
-        archive.extractall("images")
-    succeeds("convert images --out records")
-    settings = TrainSettings()
+def loss_after(steps, settings):
     keras.utils.set_random_seed(settings.seed)
     network, alphabet, training, _ = parts(Path(), settings)
     trainer = Trainer(network, alphabet, settings)
-    losses = [float(trainer.step(batch)) for batch in training.take(250)]
-    assert np.mean(losses[-25:]) < 5  # guessing 5 of 19 symbols gives about 15
+    return np.mean([float(trainer.step(batch)) for batch in training.take(steps)][-25:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["captcha_images_v2", "arithmetic"])
+def test_real_captchas_leave_the_ctc_plateau_on_the_default_schedule(public_data, name):
+    succeeds("convert {} --out records", public_data / f"{name}.zip")
+    # A stalled run stays near 15 on the first set, and between 3 and 7 on the second.
+    assert loss_after(300, TrainSettings(seed=1)) < 2.5
+
+
+@pytest.mark.slow
+def test_the_flat_start_finds_patterned_text_far_from_the_edges():
+    rng = np.random.default_rng(0)
+    Path("images").mkdir()
+    for number in range(300):
+        text = f"{rng.integers(10)}{rng.choice(list('+-x'))}{rng.integers(10)}="
+        page = np.pad(render(text, number), ((0, 0), (90, 90)), constant_values=240)
+        speckled = (page + rng.normal(0, 60, page.shape)).clip(0, 255).astype(np.uint8)
+        Image.fromarray(speckled).save(f"images/{text}_{number}.png")
+    succeeds("convert images --out records -S convert.height=16")
+    assert loss_after(300, TrainSettings(seed=1)) < 1.5  # about 5 with flat_start=0
 
 
 @pytest.mark.parametrize("frame_width", [1, 2, 4, 8])

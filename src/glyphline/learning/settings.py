@@ -12,6 +12,7 @@ class TrainSettings(Settings):
     learning_rate: float = Field(0.006, gt=0)
     weight_decay: float = Field(0.1, ge=0)
     augment: float = Field(1.0, ge=0, le=3)
+    flat_start: int = Field(200, ge=0)
     frame_width: int = 4
     validations: int = Field(10, ge=1)
     experiment: str | None = Field(None, min_length=1)

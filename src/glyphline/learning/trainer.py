@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from glyphline.alphabet import BLANK, Alphabet
+from glyphline.alphabet import Alphabet
+from glyphline.learning import ctc
 from glyphline.learning.feed import Batch
 from glyphline.learning.frames import frame_count
 from glyphline.learning.quiet_keras import keras
@@ -13,7 +14,7 @@ from glyphline.learning.settings import TrainSettings
 from glyphline.quiet_tensorflow import tf
 from glyphline.scores import Score, score
 
-_WARM_UP = 0.1  # of the steps
+_WARM_UP, _MOST_FLAT = 0.1, 0.25  # of the steps
 _MAX_GRADIENT_NORM = 5.0
 
 
@@ -31,6 +32,7 @@ class Trainer:
         self._network = network
         self._alphabet = alphabet
         self._frame_width = settings.frame_width
+        self._flat_start = min(settings.flat_start, int(settings.steps * _MOST_FLAT))
         warm_up = int(settings.steps * _WARM_UP)
         self.schedule = keras.optimizers.schedules.CosineDecay(
             settings.learning_rate / (warm_up + 1),
@@ -50,7 +52,7 @@ class Trainer:
         losses: list[float] = []
         pairs: list[tuple[str, str]] = []
         for batch in batches:
-            logits, batch_losses = self._infer(batch, False)
+            logits, batch_losses = self._infer(batch)
             losses.extend(batch_losses.numpy())
             frames = frame_count(batch.widths.numpy(), self._frame_width)
             for text, scores, count in zip(
@@ -61,20 +63,18 @@ class Trainer:
 
     def _step(self, batch: Batch) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(self._logits_and_losses(batch, True)[1])
+            logits = self._network(batch.images, training=True)  # [batch, frames, classes]
+        done = tf.cast(self._optimiser.iterations, tf.float32)
+        trust = (done + 1) / (self._flat_start + 1)
+        frames = frame_count(batch.widths, self._frame_width)
+        losses, gradient = ctc.losses_and_gradient(batch.labels, logits, frames, trust)
+        gradient /= tf.cast(tf.size(losses), tf.float32)
         weights = self._network.trainable_variables
-        self._optimiser.apply(tape.gradient(loss, weights), weights)
-        return loss
+        self._optimiser.apply(tape.gradient(logits, weights, gradient), weights)
+        return tf.reduce_mean(losses)
 
-    def _logits_and_losses(self, batch: Batch, training: bool) -> tuple[Any, Any]:
-        logits = self._network(batch.images, training=training)  # [batch, frames, classes]
-        # Sparse labels select the native kernel (cuDNN on a GPU); dense ones are far slower.
-        losses = tf.nn.ctc_loss(
-            batch.labels,
-            logits,
-            label_length=None,
-            logit_length=frame_count(batch.widths, self._frame_width),
-            logits_time_major=False,
-            blank_index=BLANK,
+    def _logits_and_losses(self, batch: Batch) -> tuple[Any, Any]:
+        logits = self._network(batch.images, training=False)
+        return logits, ctc.losses(
+            batch.labels, logits, frame_count(batch.widths, self._frame_width)
         )
-        return logits, losses

@@ -58,6 +58,7 @@ train:
   learning_rate: 0.006 # at its peak
   weight_decay: 0.1
   augment: 1.0 # strength; 0 turns it off
+  flat_start: 200 # steps over which the network's own alignments come to be trusted
   frame_width: 4 # pixels for each CTC frame
   validations: 10 # the best of these weights are kept
   experiment: null # MLFLOW_EXPERIMENT_NAME, or glyphline
