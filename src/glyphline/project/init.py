@@ -104,11 +104,7 @@ def _keep_clear(folder: Path, places: dict[str, str], inputs: list[Path]) -> Non
 
 def _from(folder: Path, path: Path) -> str:
     """Relative if it is near, so that the repository works wherever it is cloned."""
-    near = (
-        len(Path(os.path.commonpath([folder, path])).parts) > 1
-        if path.anchor == folder.anchor
-        else False
-    )
+    near = path.parts[:2] == folder.parts[:2]  # they share more than the root
     return Path(os.path.relpath(path, folder) if near else path).as_posix()
 
 
