@@ -78,6 +78,7 @@ stages:
       - src/glyphline/data/sample.py
       - src/glyphline/data/selection.py
       - src/glyphline/data/settings.py
+      - src/glyphline/data/sizing.py
       - src/glyphline/data/skipped.py
       - src/glyphline/data/splits.py
       - src/glyphline/data/summary.py
@@ -151,12 +152,22 @@ stages:
       - src/glyphline/learning/fit.py
       - src/glyphline/learning/frames.py
       - src/glyphline/learning/fused_norm.py
+      - src/glyphline/learning/job.py
+      - src/glyphline/learning/muon.py
       - src/glyphline/learning/network.py
+      - src/glyphline/learning/padding.py
+      - src/glyphline/learning/plan.py
       - src/glyphline/learning/quiet_keras.py
+      - src/glyphline/learning/schedule.py
       - src/glyphline/learning/settings.py
+      - src/glyphline/learning/stall.py
+      - src/glyphline/learning/survey.py
       - src/glyphline/learning/train.py
       - src/glyphline/learning/trained.py
       - src/glyphline/learning/trainer.py
+      - src/glyphline/learning/validation.py
+      - src/glyphline/learning/verdict.py
+      - src/glyphline/learning/warm_start.py
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/model_info.py
     params:

@@ -23,7 +23,7 @@ _GLYPHLINE = """
 import sys, time
 from glyphline import convert
 started = time.perf_counter()
-convert(sys.argv[1], sys.argv[2])
+convert(sys.argv[1], sys.argv[2], height=32)
 print(time.perf_counter() - started)
 """
 _PLAIN_LOOP = """

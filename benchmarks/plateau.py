@@ -1,7 +1,7 @@
 """How dependably training leaves the CTC plateau: `python benchmarks/plateau.py SOURCE`.
 
-Each seed trains for the first steps of the default schedule, with and without the flat start.
-Only the training and validation splits are used.
+Each seed trains for the first steps of the default schedule, with and without the flat start, and
+with no restart. Only the training and validation splits are used.
 """
 
 import tempfile
@@ -12,35 +12,25 @@ from typing import Annotated
 import typer
 
 import glyphline
-from glyphline.alphabet import Alphabet
-from glyphline.data.manifest import Manifest
-from glyphline.learning.feed import training_batches, validation_batches
-from glyphline.learning.network import build_network
-from glyphline.learning.quiet_keras import keras
+from glyphline.learning.job import Job
+from glyphline.learning.schedule import Schedule
 from glyphline.learning.settings import TrainSettings
-from glyphline.learning.trainer import Trainer
 from glyphline.progress import tracked
 
 
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:
-    manifest = Manifest.load(records)
-    alphabet = Alphabet(manifest.alphabet)
-    keras.utils.set_random_seed(settings.seed)
-    training = training_batches(manifest.checked_shards(records, "train"), manifest, settings)
-    validation = validation_batches(manifest.checked_shards(records, "val"), manifest)
-    network = build_network(
-        manifest.height, manifest.channels, alphabet.class_count, settings.frame_width
-    )
-    trainer = Trainer(network, alphabet, settings)
-    for batch in training.take(steps):
-        trainer.step(batch)
-    return trainer.validate(validation).score.accuracy
+    job = Job(records, settings)
+    trainer = job.trainer()
+    schedule = Schedule(job.plan.steps, settings.learning_rate, settings.flat_start)
+    for step, batch in enumerate(job.training.take(steps), start=1):
+        trainer.step(batch, schedule.rate(step), schedule.trust(step))
+    return trainer.validate(job.validation).score.accuracy
 
 
 def main(
     source: Path,
     seeds: Annotated[int, typer.Option(min=1)] = 10,
-    steps: Annotated[int, typer.Option(min=1)] = 400,
+    steps: Annotated[int, typer.Option(min=1)] = 200,
 ) -> None:
     results: dict[int, list[float]] = {0: [], TrainSettings().flat_start: []}
     with tempfile.TemporaryDirectory() as scratch:

@@ -38,7 +38,7 @@ def project(tmp_path_factory):
         render(text, seed=number).save(folder / "images" / f"{text}_{number}.png")
     with contextlib.chdir(folder):
         succeeds("convert images --out records -S convert.height=16")
-        succeeds("train records --out keras -S train.steps=400 -S train.validations=4")
+        succeeds("train records --out keras -S train.steps=200 -S train.validations=4")
         succeeds("export keras --records records --out model.onnx")
         succeeds("evaluate model.onnx --records records --out report")
         succeeds("register model.onnx --report report")

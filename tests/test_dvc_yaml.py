@@ -26,8 +26,9 @@ def test_init_starts_from_the_same_stage(name):
     theirs = YAML(typ="safe").load(ROOT / "src/glyphline/project/dvc.yaml")["stages"][name]
     ours = STAGES[name] | {"cmd": STAGES[name]["cmd"].replace("python -m stages.", "glyphline ")}
     data = [dep for dep in ours["deps"] if dep.startswith("${")]
-    assert theirs == ours | {"deps": [*data, theirs["deps"][-1]]}
-    assert theirs["deps"][-1].startswith("${path.stamp}")
+    own = {"convert": ["inputs"], "train": ["start"]}.get(name, [])
+    stamps = [f"${{path.stamp}}/{file}.json" for file in (*own, "release")]
+    assert theirs == ours | {"deps": [*data, *stamps]}
 
 
 def test_the_pins_meet_the_projects_ranges_and_hold_no_addresses():

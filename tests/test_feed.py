@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import plain_records, render, succeeds
 
 from glyphline.alphabet import Alphabet
@@ -31,30 +32,56 @@ def manifest(request, monkeypatch):
     return Manifest.load(OUT)
 
 
-def training(manifest, count, **settings):
-    shards = manifest.checked_shards(OUT, "train")
-    return list(
-        training_batches(shards, manifest, TrainSettings(batch_size=8, **settings)).take(count)
+def widths():
+    return {pixels.shape[1] for _, pixels in plain_records(OUT).values()}
+
+
+def training(manifest, count, augment=1, **settings):
+    shards, settings = (
+        manifest.checked_shards(OUT, "train"),
+        TrainSettings(batch_size=8, **settings),
     )
+    return list(training_batches(shards, manifest, widths(), settings, augment).take(count))
 
 
-def test_validation_gives_every_record_in_order_with_its_classes(manifest):
-    (batch,) = validation_batches(manifest.checked_shards(OUT, "train"), manifest)
-    labels = tf.RaggedTensor.from_sparse(batch.labels).to_list()
-    stored = plain_records(OUT).values()
-    for (text, pixels), image, width, classes in zip(
-        stored, batch.images.numpy(), batch.widths.numpy(), labels, strict=True
-    ):
-        assert classes == Alphabet("汉z0").encode(text)
-        assert np.array_equal(image[:, :width], pixels)
-        assert (image[:, width:] == pixels[:, -1:]).all()
+def test_validation_gives_every_record_once_with_its_classes(manifest):
+    stored = dict(plain_records(OUT).values())
+    for batch in validation_batches(manifest.checked_shards(OUT, "train"), manifest, [60, 120]):
+        labels = tf.RaggedTensor.from_sparse(batch.labels).to_list()
+        for text, image, width, classes in zip(
+            batch.texts.numpy(), batch.images.numpy(), batch.widths.numpy(), labels, strict=True
+        ):
+            assert classes == Alphabet("汉z0").encode(text.decode())
+            assert np.array_equal(image[:, :width], stored.pop(text.decode()))
+    assert not stored
 
 
 def test_training_sees_each_record_once_a_pass_in_a_new_order(manifest):
-    texts = [text.decode() for batch in training(manifest, 10) for text in batch.texts.numpy()]
+    texts = [text.decode() for batch in training(manifest, 20) for text in batch.texts.numpy()]
     stored = [text for text, _ in plain_records(OUT).values()]
-    assert Counter(texts[:40]) == Counter(texts[40:]) == Counter(stored)
-    assert stored != texts[:40] != texts[40:]
+    assert Counter(texts[:40]) == Counter(texts[40:80]) == Counter(stored)
+    assert stored != texts[:40] != texts[40:80]
+
+
+def test_training_batches_hold_no_padding_and_little_stretch():
+    Path("images").mkdir()
+    for number, width in enumerate([*range(60, 140), 900]):
+        render(f"{number:02}", number).resize((width, 32)).save(f"images/a{number}.png")
+    succeeds("convert images --out out -S convert.val_fraction=0 -S convert.test_fraction=0")
+    stored, seen, shapes = dict(plain_records(OUT).values()), set(), set()
+    for batch in training(Manifest.load(OUT), 20, augment=0):
+        _, _, width, _ = batch.images.shape
+        shapes.add(width)
+        assert len(batch.texts) >= 2
+        assert (batch.widths.numpy() == width).all()
+        for text, image in zip(batch.texts.numpy(), batch.images.numpy(), strict=True):
+            seen.add(text.decode())
+            own = stored[text.decode()][..., 0]
+            assert own.shape[1] <= width <= 1.15 * own.shape[1]
+            expected = Image.fromarray(own).resize((width, 32), Image.Resampling.BILINEAR)
+            assert np.abs(image[..., 0] - np.asarray(expected, int)).max() <= 1
+    assert seen == set(stored)
+    assert len(shapes) <= 8
 
 
 def test_augmentation_follows_the_seed(manifest):

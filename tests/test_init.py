@@ -80,7 +80,8 @@ def test_the_stamp_follows_every_file_that_the_labels_point_at():
     assert pipeline()["stages"]["convert"]["deps"] == [
         "${convert.source}",
         "scans",
-        "${path.stamp}",
+        "${path.stamp}/inputs.json",
+        "${path.stamp}/release.json",
     ]
 
     def stamp():

@@ -58,6 +58,7 @@ def test_every_stage_runs_without_noise(first_pass):
         "reading ",
         "for example: ",
         "composing ",
+        "chose ",
         "training ",
         "checking ",
         "warning: the model misreads",

@@ -15,22 +15,16 @@ from support import (
     read_csv,
     read_json,
     refused,
-    render,
     run,
     snapshot,
     succeeds,
 )
 
-from glyphline.alphabet import Alphabet
-from glyphline.data.manifest import Manifest
-from glyphline.learning.feed import training_batches, validation_batches
-from glyphline.learning.fit import fit
-from glyphline.learning.frames import frame_count
-from glyphline.learning.fused_norm import with_standard_layers
-from glyphline.learning.network import build_network
+from glyphline.learning.job import Job
 from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import TrainSettings
-from glyphline.learning.trainer import Trainer, Validation
+from glyphline.learning.trainer import Trainer
+from glyphline.learning.validation import Validation
 from glyphline.scores import Score
 
 
@@ -40,108 +34,71 @@ def copied(project):
         shutil.copytree(project / name, name)
 
 
-def parts(project, settings):
-    records = project / "records"
-    manifest = Manifest.load(records)
-    alphabet = Alphabet(manifest.alphabet)
-    network = build_network(manifest.height, 1, alphabet.class_count, settings.frame_width)
-    training = training_batches(manifest.checked_shards(records, "train"), manifest, settings)
-    validation = validation_batches(manifest.checked_shards(records, "val"), manifest)
-    return network, alphabet, training, validation
-
-
 def test_it_learns_and_keeps_its_curves(project):
     history = read_csv(project, "keras/history.csv")
-    assert [row["step"] for row in history] == ["100", "200", "300", "400"]
+    assert [row["step"] for row in history] == ["50", "100", "150", "200"]
     best = max(float(row["val_accuracy"]) for row in history)
     assert read_json(project, "keras/model.json")["val_accuracy"] == best > 0.9
 
 
-def loss_after(steps, settings):
-    keras.utils.set_random_seed(settings.seed)
-    network, alphabet, training, _ = parts(Path(), settings)
-    trainer = Trainer(network, alphabet, settings)
-    return np.mean([float(trainer.step(batch)) for batch in training.take(steps)][-25:])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["captcha_images_v2", "arithmetic"])
-def test_real_captchas_leave_the_ctc_plateau_on_the_default_schedule(public_data, name):
-    succeeds("convert {} --out records", public_data / f"{name}.zip")
-    # A stalled run stays near 15 on the first set, and between 3 and 7 on the second.
-    assert loss_after(300, TrainSettings(seed=1)) < 2.5
-
-
-@pytest.mark.slow
-def test_the_flat_start_finds_patterned_text_far_from_the_edges():
-    rng = np.random.default_rng(0)
-    Path("images").mkdir()
-    for number in range(300):
-        text = f"{rng.integers(10)}{rng.choice(list('+-x'))}{rng.integers(10)}="
-        page = np.pad(render(text, number), ((0, 0), (90, 90)), constant_values=240)
-        speckled = (page + rng.normal(0, 60, page.shape)).clip(0, 255).astype(np.uint8)
-        Image.fromarray(speckled).save(f"images/{text}_{number}.png")
-    succeeds("convert images --out records -S convert.height=16")
-    assert loss_after(300, TrainSettings(seed=1)) < 1.5  # about 5 with flat_start=0
-
-
-@pytest.mark.parametrize("frame_width", [1, 2, 4, 8])
-def test_the_network_gives_the_frames_that_the_loss_is_told_of(frame_width):
-    network = build_network(19, 3, 5, frame_width)
-    for width in (1, 30, 33):
-        logits = network(np.zeros((2, 19, width, 3), np.uint8))
-        assert logits.shape == (2, frame_count(width, frame_width), 5)
-
-
-def test_fused_batch_norm_acts_as_the_standard_layer_that_is_saved():
-    fused = build_network(16, 1, 5, 4)
-    standard = with_standard_layers(fused)
-    assert all(type(layer).__module__.startswith("keras.") for layer in standard.layers)
-    images = np.random.default_rng(0).integers(0, 256, (32, 16, 128, 1), np.uint8)
-    for training in (True, False):
-        expected = standard(images, training=training)
-        np.testing.assert_allclose(fused(images, training=training), expected, rtol=1e-2, atol=1e-2)
-
-
-def test_the_loss_is_the_negative_log_probability_of_the_label(project):
-    settings = TrainSettings()
-    network, alphabet, _, validation = parts(project, settings)
-    network.set_weights(keras.saving.load_model(project / "keras/model.keras").get_weights())
-    losses = []
-    for batch in validation:
-        logits = network(batch.images).numpy()
-        log_probs = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
-        for text, width, scores in zip(batch.texts.numpy(), batch.widths, log_probs, strict=True):
-            own_frames = scores[: frame_count(int(width), 4)]
-            losses.append(-np.log(alphabet.probability(text.decode(), own_frames)))
-    measured = Trainer(network, alphabet, settings).validate(validation).loss
-    assert measured == pytest.approx(np.mean(losses), rel=1e-3)
-
-
 def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
-    settings = TrainSettings(steps=4, validations=4)
-    network, *rest = parts(project, settings)
     results = iter([(0.2, 1.0), (0.8, 3.0), (0.8, 2.0), (0.5, 0.1)])
     weights = []
 
-    def validate(*_):
+    def validate(trainer, _):
         accuracy, loss = next(results)
-        weights.append(network.get_weights()[0])
-        return Validation(loss, Score(accuracy, 0, 1, 0, 10))
+        weights.append(trainer.averaged.get_weights()[0])
+        return Validation(loss, Score(accuracy, 0, 1, 0, 10), 1, False)
 
     monkeypatch.setattr(Trainer, "validate", validate)
-    assert fit(network, *rest, settings, lambda *_: None).step == 3
-    kept = [np.array_equal(network.get_weights()[0], then) for then in weights]
+    fitted = Job(project / "records", TrainSettings(steps=4, validations=4)).fit(lambda *_: None)
+    assert fitted.best_step == 3
+    kept = [np.array_equal(fitted.network.get_weights()[0], then) for then in weights]
     assert kept == [False, False, True, False]
 
 
-def test_it_needs_no_test_split_repeats_from_a_seed_and_warns_of_a_poor_model(copied):
+def test_choices_are_printed_and_logged_and_given_values_are_not_chosen(copied):
+    result = succeeds("train records -S train.steps=2 -S train.size=Medium")
+    (only,) = all_runs(mlflow_client("."))
+    assert "Chose train.frame_width=4: 3.1 frames for each character." in result.stderr
+    assert only.data.params["train.frame_width"] == "4"
+    assert only.data.tags["chosen.train.frame_width"] == "3.1 frames for each character"
+    assert only.data.params["convert.color"] == "False"
+    assert "grey" in only.data.tags["chosen.convert.color"]
+    assert only.data.params["train.size"] == "medium"
+    assert "train.size" not in result.stderr
+    assert "chosen.train.size" not in only.data.tags
+
+
+def test_a_params_file_from_before_the_choices_still_trains(copied):
+    Path("old.yaml").write_text(
+        "format_version: 1\nconvert: {height: null, color: false}\ntrain: {seed: 0, steps: 3, "
+        "batch_size: 32, learning_rate: 0.006, weight_decay: 0.1, augment: 1.0, flat_start: 200, "
+        "frame_width: 4, validations: 10, experiment: null}"
+    )
+    succeeds("train records --out keras --params old.yaml")
+    assert [row["step"] for row in read_csv("keras/history.csv")] == ["1", "2", "3"]
+
+
+@pytest.mark.slow
+def test_a_seed_gives_the_same_weights_in_another_process(copied):
+    options = ["-S", "train.steps=40", "-S", "train.augment=1", "-S", "train.validations=1"]
+    run("glyphline", "train", "records", "--out", "a", *options)
+    succeeds(f"train records --out b {' '.join(options)}")
+    succeeds(f"train records --out c {' '.join(options)} -S train.seed=1")
+    a, b, c = (
+        b"".join(map(bytes, keras.saving.load_model(f"{name}/model.keras").get_weights()))
+        for name in "abc"
+    )
+    assert a == b != c
+
+
+def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copied):
     for shard in Path("records").glob("test-*"):
         shard.unlink()
     result = succeeds("train records --out a -S train.steps=4 -S train.validations=1")
-    succeeds("train records --out b -S train.steps=4 -S train.validations=1")
-    assert read_csv("a/history.csv") == read_csv("b/history.csv")
-    assert "misreads most validation images" in result.stderr
+    assert "it has learnt nothing in 4 steps" in result.stderr
+    assert all_runs(mlflow_client("."))[0].data.tags["outcome"] == "trial"
     assert "training 4/4  loss " in result.stderr
 
 
@@ -187,10 +144,10 @@ def test_a_label_too_long_for_its_frames_is_named_with_a_cure_that_works():
     image_folder("images", ["train/12.png", "val/21.png"])
     Image.new("L", (24, 32)).save("images/train/1111.png")  # 6 frames, and it needs 7
     succeeds("convert images --out records")
-    message = refused("train records")
+    message = refused("train records -S train.frame_width=4")
     assert "train/1111.png" in message
     assert "train.frame_width=2" in message
-    succeeds("train records -S train.frame_width=2 -S train.steps=1")
+    assert "Chose train.frame_width=2" in succeeds("train records -S train.steps=1").stderr
 
 
 def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
@@ -226,11 +183,12 @@ cpus = tf.config.list_logical_devices("CPU")
 tf.config.list_logical_devices = lambda kind: cpus[1:] if kind == "GPU" else cpus
 from pathlib import Path
 from glyphline.learning import train
-real_fit = train.fit
-def fit(network, *rest):
-    print({weight.value.device[-5:] for weight in network.weights})
-    return real_fit(network, *rest)
-train.fit = fit
+real_fit = train.Job.fit
+def fit(*arguments):
+    fitted = real_fit(*arguments)
+    print({weight.value.device[-5:] for weight in fitted.network.weights})
+    return fitted
+train.Job.fit = fit
 train.train(Path("records"), Path("keras"), train.TrainSettings(steps=2, validations=1))
 """
     assert run(sys.executable, "-c", script).stdout == "{'CPU:1'}\n"

@@ -15,6 +15,7 @@ ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
 
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
 ARRAY_CHANNELS = ((), (1,), (3,), (4,))  # what follows the height and width of an array
+USUAL_HEIGHT = 32
 MAX_PIXELS = 50_000_000
 MAX_WIDTH = 4096  # after resizing
 

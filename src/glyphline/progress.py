@@ -15,12 +15,12 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class Update(Protocol):
-    def __call__(self, done: int, status: str = "") -> None: ...
+    def __call__(self, done: int, status: str = "", new_total: int | None = None) -> None: ...
 
 
 @contextmanager
 def progress(title: str, total: int | None) -> Iterator[Update]:
-    """Yield a function to call with the amount done so far, and optionally a status text."""
+    """Yield a function to call with the amount done so far, optionally a status and a new total."""
     if not sys.stderr.isatty():
         yield _line_printer(title, total, time.monotonic)
         return
@@ -35,7 +35,9 @@ def progress(title: str, total: int | None) -> Iterator[Update]:
     console = Console(stderr=True)
     with Progress(*columns, console=console, redirect_stdout=False, transient=not total) as bar:
         task = bar.add_task(title, total=total, status="")
-        yield lambda done, status="": bar.update(task, completed=done, status=status)
+        yield lambda done, status="", new_total=None: bar.update(
+            task, completed=done, total=new_total, status=status
+        )
 
 
 def tracked(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
@@ -53,9 +55,9 @@ def tracked_unless_printing(items: Sequence[T], title: str) -> Iterable[T]:
 def _line_printer(title: str, total: int | None, clock: Callable[[], float]) -> Update:
     started = last_line = clock()
 
-    def update(done: int, status: str = "") -> None:
-        nonlocal last_line
-        now = clock()
+    def update(done: int, status: str = "", new_total: int | None = None) -> None:
+        nonlocal last_line, total
+        now, total = clock(), new_total or total
         finishing = done == total and (status or last_line > started)
         if done and (finishing or now - last_line >= _SECONDS_BETWEEN_LINES):
             last_line = now

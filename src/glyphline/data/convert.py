@@ -2,27 +2,26 @@
 
 import hashlib
 import logging
-import statistics
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from glyphline.data.compose import compose, glyph_height
 from glyphline.data.contact_sheet import ContactSheet
-from glyphline.data.decoding import decodable, decode_all
+from glyphline.data.decoding import decode_all
 from glyphline.data.duplicates import Duplicates, finding_duplicates
 from glyphline.data.manifest import Manifest, Shard
 from glyphline.data.records import ShardWriter
 from glyphline.data.sample import SPLITS, Flaw, Record, Split
 from glyphline.data.selection import Selection
 from glyphline.data.settings import ConvertSettings
+from glyphline.data.sizing import Sizing, choose_sizing
 from glyphline.data.skipped import COPY, Skipped
 from glyphline.data.splits import Splitter
 from glyphline.data.summary import DUPLICATES_FILE, SHEET_FILE, SKIPPED_FILE
 from glyphline.data.tally import Tally
 from glyphline.errors import GlyphlineError
-from glyphline.images import BadImageError, decode
 from glyphline.outputs import whole_folder
 from glyphline.progress import tracked
 from glyphline.raw.origin import Origin
@@ -33,7 +32,6 @@ from glyphline.stored import file_sha256
 
 log = logging.getLogger(__name__)
 
-_USUAL_HEIGHT, _LEAST_HEIGHT = 32, 4
 _FILES = (SKIPPED_FILE, DUPLICATES_FILE, SHEET_FILE, "*.tfrecord")
 _LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
 
@@ -52,7 +50,7 @@ def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selec
         raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
     if not selection.first:
         raise skipped.failure(selection.total, settings.max_skipped)
-    examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first[:3])
+    examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first)
     log.info("For example: %s.", ", ".join(examples))
     if kept := [split for split in SPLITS if split in selection.given_splits]:
         log.info("Keeping the source's own splits: %s.", ", ".join(kept))
@@ -63,8 +61,11 @@ def write_records(source: Source, out: Path, settings: ConvertSettings) -> Manif
     skipped, tally, sheet = Skipped(), Tally(), ContactSheet()
     selection = select(source, settings, skipped)
     composing = _should_compose(selection, settings)
-    height = settings.height or (_USUAL_HEIGHT if composing else _natural_height(selection))
-    channels = 3 if settings.color and not composing else 1
+    sizing = choose_sizing(selection.spread, settings, composing)
+    height, channels = sizing.height, 3 if sizing.color else 1
+    for key, reason in sizing.reasons.items():
+        value = getattr(sizing, key.removeprefix("convert."))
+        log.info("Chose %s=%s: %s.", key, str(value).lower(), reason)
 
     with whole_folder(out, Manifest.FILE, _FILES) as folder, finding_duplicates() as copies:
         size = glyph_height(height) if composing else height, channels
@@ -88,7 +89,8 @@ def write_records(source: Source, out: Path, settings: ConvertSettings) -> Manif
             channels=channels,
             composed=composing,
             data_hash=_data_hash(alphabet, shards),
-            params=_params(settings, composing),
+            params=_params(settings, sizing, composing),
+            choices=sizing.reasons,
             shards=shards,
             summary=tally.summary(
                 source.description, alphabet, copies.save(folder), skipped.causes
@@ -110,15 +112,6 @@ def _should_compose(selection: Selection, settings: ConvertSettings) -> bool:
         log.info("The source holds whole strings, such as %r: skipping composing.", whole)
         return False
     return settings.compose.enabled
-
-
-def _natural_height(selection: Selection) -> int:
-    """The usual height, unless the images are lower: enlarging them would add nothing."""
-    heights = []
-    for image in map(decodable, selection.first):
-        with suppress(BadImageError):  # reported when its turn comes
-            heights += [] if isinstance(image, Flaw) else [decode(image).height]
-    return min(_USUAL_HEIGHT, max(_LEAST_HEIGHT, statistics.median_low(heights or [_USUAL_HEIGHT])))
 
 
 def _loaded(
@@ -173,9 +166,10 @@ def _data_hash(alphabet: str, shards: list[Shard]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
-def _params(settings: ConvertSettings, composing: bool) -> dict[str, Any]:
+def _params(settings: ConvertSettings, sizing: Sizing, composing: bool) -> dict[str, Any]:
     paths = settings.named_files()
     used = settings.model_dump(mode="json", exclude={*paths, *(() if composing else ["compose"])})
+    used |= {"height": sizing.height, "color": sizing.color}
     # The names alone: the same data must give the same bytes wherever it lies.
     for key, path in paths.items():
         used[key] = path.expanduser().resolve().name.encode(errors="replace").decode()

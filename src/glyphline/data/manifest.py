@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from glyphline.data.sample import Split
 from glyphline.data.summary import Summary
@@ -31,6 +31,7 @@ class Manifest(Stored):
     data_hash: str  # of the alphabet and every shard
     params: dict[str, Any]  # by section: those of `convert`, and of `prepare` if it made the source
     shards: list[Shard]
+    choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
     summary: Summary | None = None  # for people and for MLflow: no stage needs it
 
     def checked_shards(self, folder: Path, split: Split) -> list[Path]:

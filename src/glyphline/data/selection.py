@@ -13,7 +13,7 @@ from glyphline.progress import tracked
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Source
 
-_FIRST = 64
+_FIRST, _SPREAD = 3, 64
 
 
 class Selection:
@@ -32,13 +32,19 @@ class Selection:
 
         self.total = 0
         self.first: list[Sample] = []  # the first few that are usable
+        self.spread: list[Sample] = []  # usable ones from all over the source, evenly spaced
         self.whole_string: str | None = None  # the first label of more than one character
         self.usable: Counter[Split | None] = Counter()  # by the source's own split
+        stride = 1
         for sample in tracked(self._samples(), "listing", None):
             self.total += 1
             if isinstance(sample.image, Flaw):
                 skipped.add(sample, sample.image)
                 continue
+            if self.usable.total() % stride == 0:
+                self.spread.append(sample)
+            if len(self.spread) > _SPREAD:
+                self.spread, stride = self.spread[::2], 2 * stride
             self.usable[sample.split] += 1
             if len(self.first) < _FIRST:
                 self.first.append(sample)

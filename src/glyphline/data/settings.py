@@ -41,7 +41,7 @@ class ConvertSettings(Settings):
     test_fraction: float = Field(0.1, ge=0, lt=1)
     max_skipped: float = Field(0.05, ge=0, le=1)
     height: int | None = Field(None, ge=4, le=256)
-    color: bool = False
+    color: bool | None = None
     compose: ComposeSettings = ComposeSettings()
 
     @field_validator("name_pattern")

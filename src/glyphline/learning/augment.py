@@ -5,7 +5,7 @@ from glyphline.quiet_tensorflow import tf
 # At strength 1. Lengths are shares of the image's height.
 _ZOOM = 0.08
 _SLANT = 0.14
-_SHIFT = 0.035
+_SHIFT_UP, _SHIFT_ALONG = 0.05, 0.06
 _WARP = 0.05
 _WARP_CELL = 0.5
 _GAMMA = 0.55
@@ -32,15 +32,29 @@ def augment(images: tf.Tensor, seed: tf.Tensor, strength: float) -> tf.Tensor:
     # Where each output pixel comes from. There is no zoom along the line, and no rotation: either
     # would push the first or last character out of a wide image.
     from_middle = tf.range(size)[:, None] - (size - 1) / 2
-    y = (size - 1) / 2 + from_middle * (1 + zoom * _ZOOM) + shift_y * _SHIFT * size + warp_y
+    y = (size - 1) / 2 + from_middle * (1 + zoom * _ZOOM) + shift_y * _SHIFT_UP * size + warp_y
     x = tf.range(tf.cast(width, tf.float32)) + from_middle * slant * _SLANT
-    x += shift_x * _SHIFT * size + warp_x
+    x += shift_x * _SHIFT_ALONG * size + warp_x
     moved = _sample(tf.cast(images, tf.float32), y, x)
 
     # Gamma darkens or lightens the soft edges of strokes, which makes them thicker or thinner.
     inked = 255 * tf.exp(tf.math.log((moved + 1) / 256) * tf.exp(gamma[..., None] * _GAMMA))
     relit = (inked - 128) * (1 + contrast[..., None] * _CONTRAST) + 128
     return tf.saturate_cast(relit + brightness[..., None] * _BRIGHTNESS + 0.5, tf.uint8)
+
+
+def stretch(images: tf.Tensor, widths: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    """Resize each image's own `widths` [batch] of columns to `width`, leaving the padding out."""
+    own = tf.cast(widths, tf.float32)[:, None]
+    centres = (tf.range(tf.cast(width, tf.float32)) + 0.5) / tf.cast(width, tf.float32)
+    x = tf.clip_by_value(centres * own - 0.5, 0, own - 1)  # [batch, width]
+    columns = tf.transpose(images, [0, 2, 1, 3])  # whole columns are gathered far faster
+    left, right = (
+        tf.cast(tf.gather(columns, tf.cast(places, tf.int32), batch_dims=1), tf.float32)
+        for places in (tf.floor(x), tf.math.ceil(x))
+    )
+    mixed = left + (right - left) * (x - tf.floor(x))[..., None, None]
+    return tf.transpose(tf.cast(mixed + 0.5, tf.uint8), [0, 2, 1, 3])
 
 
 def _sample(images: tf.Tensor, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:

@@ -1,9 +1,9 @@
 """The CTC loss, and a gradient for the first steps that keeps training off its plateau.
 
-CTC pulls each frame towards the alignments that the network already favours. An untrained one
-favours the image's edges, where the padding makes frames stand out. If labels have a pattern, it
-learns to guess that pattern there, too far from the text ever to see it, and stalls. So training
-starts flat, with every alignment counted alike, and comes to trust the network's own by degrees.
+CTC pulls each frame towards the alignments that the network already favours. An untrained one can
+favour the image's edges, whose frames stand out. If labels have a pattern, it then learns to guess
+that pattern there, too far from the text ever to see it, and stalls. So training starts flat, with
+every alignment counted alike, and comes to trust the network's own by degrees.
 """
 
 from glyphline.alphabet import BLANK

@@ -1,20 +1,24 @@
 """The `tf.data` pipelines. Records stay serialised until they are batched: parsing a batch costs
 little more than parsing one record, and the shuffle buffer stays small.
+
+Images are batched with others of about their width. For training, they are stretched to one width,
+so there is no padding. For validation they are padded, which `padding.py` makes harmless.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.alphabet import Alphabet
 from glyphline.data.manifest import Manifest
-from glyphline.learning.augment import augment
+from glyphline.learning.augment import augment, stretch
 from glyphline.learning.settings import TrainSettings
 from glyphline.quiet_tensorflow import tf
 
 _SHARDS_AT_ONCE = 8
 _SHUFFLE_BUFFER = 8192
-_VALIDATION_BATCH = 128
+_VALIDATION_BATCH = 64
+_MOST_STRETCH = 1.15
 _FEATURES = {
     "text": tf.io.FixedLenFeature([], tf.string),
     "image": tf.io.FixedLenFeature([], tf.string),
@@ -24,44 +28,101 @@ _FEATURES = {
 
 class Batch(NamedTuple):
     images: tf.Tensor  # uint8 [batch, height, widest, channels]
-    widths: tf.Tensor  # int32 [batch], before padding
+    widths: tf.Tensor  # int32 [batch], without padding
     labels: tf.SparseTensor  # int32 [batch, longest]
     texts: tf.Tensor  # string [batch]
 
+    @classmethod
+    def spec(cls, height: int, channels: int) -> "Batch":
+        return cls(
+            tf.TensorSpec([None, height, None, channels], tf.uint8),
+            tf.TensorSpec([None], tf.int32),
+            tf.SparseTensorSpec([None, None], tf.int32),
+            tf.TensorSpec([None], tf.string),
+        )
+
+
+def bucket_widths(widths: Collection[int]) -> list[int]:
+    """The fewest of `widths`, ascending, such that each is at most a little short of one."""
+    buckets: list[int] = []
+    for width in sorted(widths, reverse=True):
+        if not buckets or width * _MOST_STRETCH < buckets[-1]:
+            buckets.append(width)
+    return buckets[::-1]
+
 
 def training_batches(
-    shards: Sequence[Path], manifest: Manifest, settings: TrainSettings
+    shards: Sequence[Path],
+    manifest: Manifest,
+    widths: Collection[int],
+    settings: TrainSettings,
+    strength: float,
 ) -> tf.data.Dataset:
-    """Endless full batches: read shards in parallel, shuffle, batch, parse, augment, prefetch."""
+    """Endless batches: read shards in parallel, shuffle, batch, parse, augment, prefetch.
+
+    `widths` are those that the records have, and `strength` is that of the augmentation.
+    """
+    buckets = bucket_widths(widths)
 
     def prepare(step: tf.Tensor, records: tf.Tensor) -> Batch:
         batch = _parse(records, manifest)
-        if not settings.augment:
+        if len(widths) > 1:
+            # One width for each bucket: oneDNN compiles its kernels anew for every shape.
+            width = tf.gather(buckets, _bucket_of(batch.widths[0], buckets))
+            images = stretch(batch.images, batch.widths, width)
+            batch = batch._replace(images=images, widths=tf.fill(tf.shape(records), width))
+        if not strength:
             return batch
         seed = tf.stack([tf.constant(settings.seed, tf.int64), step])
-        return batch._replace(images=augment(batch.images, seed, settings.augment))
+        return batch._replace(images=augment(batch.images, seed, strength))
 
-    return (
+    records = (
         tf.data.Dataset.from_tensor_slices([str(path) for path in shards])
         .shuffle(len(shards), seed=settings.seed)
         .interleave(tf.data.TFRecordDataset, _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
         .shuffle(_SHUFFLE_BUFFER, seed=settings.seed)
-        .repeat()  # after the shuffle, so that every record is seen once in each pass
-        .batch(settings.batch_size, drop_remainder=True)
-        .enumerate()
+    )
+    # Either way, every record is seen once in each pass, even one of a rare width.
+    if len(buckets) > 1:
+        batches = _bucketed(records, buckets, settings.batch_size).map(_two_or_more).repeat()
+    else:
+        batches = records.repeat().batch(settings.batch_size, drop_remainder=True)
+    return (
+        batches.enumerate()
         .map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
         .prefetch(tf.data.AUTOTUNE)
     )
 
 
-def validation_batches(shards: Sequence[Path], manifest: Manifest) -> tf.data.Dataset:
-    """Every record once, in order and undistorted."""
+def validation_batches(
+    shards: Sequence[Path], manifest: Manifest, widths: Collection[int]
+) -> tf.data.Dataset:
+    """Every record once, undistorted. `widths` are those of the training records."""
+    records = tf.data.TFRecordDataset([str(path) for path in shards])
     return (
-        tf.data.TFRecordDataset([str(path) for path in shards])
-        .batch(_VALIDATION_BATCH)
+        _bucketed(records, bucket_widths(widths), _VALIDATION_BATCH)
         .map(lambda records: _parse(records, manifest), num_parallel_calls=tf.data.AUTOTUNE)
         .prefetch(tf.data.AUTOTUNE)
     )
+
+
+def _bucketed(records: tf.data.Dataset, buckets: list[int], size: int) -> tf.data.Dataset:
+    """Batches of records from one bucket each. At the end, what is left goes out in short ones."""
+
+    def bucket(record: tf.Tensor) -> tf.Tensor:
+        width = tf.io.parse_single_example(record, {"width": _FEATURES["width"]})["width"]
+        return _bucket_of(tf.cast(width, tf.int32), buckets)
+
+    return records.group_by_window(bucket, lambda _, window: window.batch(size), size)
+
+
+def _bucket_of(width: tf.Tensor, buckets: list[int]) -> tf.Tensor:
+    return tf.searchsorted(buckets, [width], out_type=tf.int64)[0]
+
+
+def _two_or_more(records: tf.Tensor) -> tf.Tensor:
+    """oneDNN's convolutions are far slower on a batch of one."""
+    return tf.tile(records, [tf.maximum(1, 3 - tf.size(records))])
 
 
 def _parse(records: tf.Tensor, manifest: Manifest) -> Batch:

@@ -1,66 +1,135 @@
-"""The training loop."""
+"""The training loop: it validates, stops early, and starts again when it has stalled."""
 
+import logging
 import math
 import statistics
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from glyphline.alphabet import Alphabet
 from glyphline.errors import GlyphlineError
+from glyphline.learning.feed import Batch
+from glyphline.learning.plan import Plan
 from glyphline.learning.quiet_keras import keras
+from glyphline.learning.schedule import Schedule
 from glyphline.learning.settings import TrainSettings
-from glyphline.learning.trainer import Trainer, Validation
+from glyphline.learning.stall import StallWatch, gentler
+from glyphline.learning.trainer import Trainer
+from glyphline.learning.validation import Validation
 from glyphline.progress import progress
 from glyphline.quiet_tensorflow import tf
 
+log = logging.getLogger(__name__)
+
 _STEPS_PER_LOSS = 25  # the loss that is shown and logged is a mean over this many steps
+
+Report = Callable[[int, dict[str, float]], None]
 
 
 @dataclass(frozen=True)
 class Best:
     step: int
     validation: Validation
+    network: keras.Model
+    weights: list[object]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: keras.Model  # with the weights that did best on the validation split
+    best_step: int
+    validation: Validation
+    steps: int  # of all attempts
+    restarts: int
+    final_loss: float  # in training
 
 
 def fit(
-    network: keras.Model,
-    alphabet: Alphabet,
+    new_trainer: Callable[[], Trainer],
     training: tf.data.Dataset,
     validation: tf.data.Dataset,
+    plan: Plan,
     settings: TrainSettings,
-    report: Callable[[int, dict[str, float]], None],
-) -> Best:
-    """Train `network`, and leave in it the weights that did best on `validation`."""
-    trainer = Trainer(network, alphabet, settings)
-    rounds = range(1, settings.validations + 1)
-    validation_steps = {math.ceil(settings.steps * n / settings.validations) for n in rounds}
-    losses: deque[float] = deque(maxlen=_STEPS_PER_LOSS)
-    best, best_weights, accuracy = None, None, "-"
-
-    with progress("training", settings.steps) as update:
-        for step, batch in enumerate(training.take(settings.steps), start=1):
-            losses.append(_finite(float(trainer.step(batch)), step))
-            loss = statistics.fmean(losses)
-            metrics = {}
-            if step in validation_steps:
-                result = trainer.validate(validation)
-                accuracy = f"{result.score.accuracy:.1%}"
-                metrics = {
-                    "val_loss": _finite(result.loss, step),
-                    "val_accuracy": result.score.accuracy,
-                    "val_cer": result.score.cer,
-                }
-                if best is None or result.beats(best.validation):
-                    best, best_weights = Best(step, result), network.get_weights()
-            if metrics or step % _STEPS_PER_LOSS == 0:
-                rate = float(trainer.schedule(step - 1))
-                report(step, {"train_loss": loss, "learning_rate": rate, **metrics})
-            update(step, f"loss {loss:.3f}  val accuracy {accuracy}")
-
+    report: Report,
+) -> Fitted:
+    loop = _Loop(iter(training), validation, plan, report)
+    schedule = Schedule(plan.steps, settings.learning_rate, settings.flat_start)
+    restarts = 0
+    while True:
+        # Steps that the user set are a budget, so a second start needs half of them left.
+        until = 0 if restarts == settings.restarts else schedule.end // (2 if settings.steps else 1)
+        if loop.attempt(new_trainer(), schedule, may_restart_until=until):
+            break
+        restarts += 1
+        schedule = gentler(schedule, plan.steps - loop.steps if settings.steps else plan.steps)
+        log.warning(
+            "Training has stalled at step %d, with a loss of %.2f. Starting again with a learning "
+            "rate of %g and a flat start of %d steps.",
+            *(loop.steps, loop.loss, schedule.peak_rate, schedule.flat_start),
+        )
+    best = loop.best
     assert best is not None, "the last step always validates"
-    network.set_weights(best_weights)
-    return best
+    best.network.set_weights(best.weights)
+    return Fitted(best.network, best.step, best.validation, loop.steps, restarts, loop.loss)
+
+
+class _Loop:
+    def __init__(
+        self, batches: Iterator[Batch], validation: tf.data.Dataset, plan: Plan, report: Report
+    ) -> None:
+        self.steps = 0
+        self.loss = math.inf
+        self.best: Best | None = None
+        self._batches = batches
+        self._validation = validation
+        self._plan = plan
+        self._report = report
+
+    def attempt(self, trainer: Trainer, schedule: Schedule, may_restart_until: int) -> bool:
+        """Train to the schedule's end, or return False at a stall."""
+        count = self._plan.validations
+        validation_steps = {math.ceil(schedule.end * n / count) for n in range(1, count + 1)}
+        losses: deque[float] = deque(maxlen=_STEPS_PER_LOSS)
+        results: list[Validation] = []
+        watch, step, last_gain = StallWatch(schedule.flat_start, trainer.class_count), 0, 0
+
+        with progress("training", schedule.end) as update:
+            while step < schedule.end:
+                step, self.steps = step + 1, self.steps + 1
+                rate = schedule.rate(step)
+                latest = trainer.step(next(self._batches), rate, schedule.trust(step))
+                losses.append(_finite(latest, self.steps))
+                self.loss = statistics.fmean(losses)
+                metrics = {"train_loss": self.loss, "learning_rate": rate}
+                suspect = watch.suspects(latest) and step <= may_restart_until
+
+                if suspect or step in validation_steps or step == schedule.end:
+                    result = self._validate(trainer, metrics)
+                    if watch.confirms(result) and suspect:
+                        return False
+                    # The wait starts only once the plateau is behind.
+                    if not results or not result.reads or result.gains_on(results):
+                        last_gain = step
+                    elif 0 < self._plan.patience <= step - last_gain:
+                        schedule.end_early(step)
+                    results.append(result)
+                elif step % _STEPS_PER_LOSS == 0:
+                    self._report(self.steps, metrics)
+                accuracy = f"{results[-1].score.accuracy:.1%}" if results else "-"
+                update(step, f"loss {self.loss:.3f}  val accuracy {accuracy}", schedule.end)
+        return True
+
+    def _validate(self, trainer: Trainer, metrics: dict[str, float]) -> Validation:
+        result = trainer.validate(self._validation)
+        scores = {
+            "val_loss": _finite(result.loss, self.steps),
+            "val_accuracy": result.score.accuracy,
+            "val_cer": result.score.cer,
+        }
+        self._report(self.steps, metrics | scores)
+        if self.best is None or result.beats(self.best.validation):
+            self.best = Best(self.steps, result, trainer.averaged, trainer.averaged.get_weights())
+        return result
 
 
 def _finite(loss: float, step: int) -> float:

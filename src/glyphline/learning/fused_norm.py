@@ -5,6 +5,11 @@ from glyphline.quiet_tensorflow import tf
 
 
 class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
+    @classmethod
+    def for_training(cls) -> "FusedBatchNorm":
+        # Keras's default momentum of 0.99 lags so far that short runs validate as if untrained.
+        return cls(momentum=0.9)
+
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         if not training:
             return super().call(inputs, training=False)

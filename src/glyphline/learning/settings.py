@@ -1,28 +1,52 @@
 """The `train` and `export` sections of the parameters, checked before TensorFlow is imported."""
 
-from pydantic import Field, field_validator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
 
 from glyphline.settings import Settings
 
+Size = Literal["small", "medium", "large"]
+FRAME_WIDTHS = (8, 4, 2, 1)
+
 
 class TrainSettings(Settings):
+    """`plan.py` chooses from the data what is left as None."""
+
     seed: int = Field(0, ge=0, lt=2**31)
-    steps: int = Field(4000, ge=1)
+    steps: int | None = Field(None, ge=1)
+    size: Size | None = None
+    augment: float | None = Field(None, ge=0, le=3)
+    frame_width: int | None = None
+    patience: int | None = Field(None, ge=0)
+    start_from: Path | None = None
     batch_size: int = Field(32, ge=2, le=4096)
-    learning_rate: float = Field(0.006, gt=0)
+    learning_rate: float = Field(0.012, gt=0)
     weight_decay: float = Field(0.1, ge=0)
-    augment: float = Field(1.0, ge=0, le=3)
-    flat_start: int = Field(200, ge=0)
-    frame_width: int = 4
-    validations: int = Field(10, ge=1)
+    flat_start: int = Field(100, ge=0)
+    restarts: int = Field(2, ge=0)
+    must_learn: bool = True
+    validations: int | None = Field(None, ge=1)
     experiment: str | None = Field(None, min_length=1)
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _in_any_case(cls, size: Any) -> Any:
+        return size.lower() if isinstance(size, str) else size
 
     @field_validator("frame_width")
     @classmethod
-    def _a_power_of_two(cls, pixels: int) -> int:
-        if pixels not in (1, 2, 4, 8):
+    def _a_power_of_two(cls, pixels: int | None) -> int | None:
+        if pixels is not None and pixels not in FRAME_WIDTHS:
             raise ValueError("must be 1, 2, 4 or 8")
         return pixels
+
+    @model_validator(mode="after")
+    def _one_network(self) -> Self:
+        if self.start_from and self.size:
+            raise ValueError("start_from brings its own network, so leave size unset")
+        return self
 
 
 class ExportSettings(Settings):

@@ -1,52 +1,50 @@
 """One network with its optimiser: the CTC training step, and validation."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from glyphline.alphabet import Alphabet
 from glyphline.learning import ctc
 from glyphline.learning.feed import Batch
 from glyphline.learning.frames import frame_count
+from glyphline.learning.fused_norm import with_standard_layers
+from glyphline.learning.muon import Muon
+from glyphline.learning.padding import logits_without_padding
 from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import TrainSettings
+from glyphline.learning.validation import Validation
 from glyphline.quiet_tensorflow import tf
-from glyphline.scores import Score, score
 
-_WARM_UP, _MOST_FLAT = 0.1, 0.25  # of the steps
-_MAX_GRADIENT_NORM = 5.0
-
-
-@dataclass(frozen=True)
-class Validation:
-    loss: float
-    score: Score
-
-    def beats(self, other: "Validation") -> bool:
-        return (self.score.accuracy, -self.loss) > (other.score.accuracy, -other.loss)
+_AVERAGED_SHARE, _MOST_AVERAGED = 0.1, 100  # of the steps so far; in steps
 
 
 class Trainer:
-    def __init__(self, network: keras.Model, alphabet: Alphabet, settings: TrainSettings) -> None:
+    """`averaged` follows the network's recent weights. It is what is validated and kept, because
+    the weights themselves jitter for as long as the learning rate is high.
+    """
+
+    def __init__(
+        self, network: keras.Model, alphabet: Alphabet, frame_width: int, settings: TrainSettings
+    ) -> None:
+        self.averaged = with_standard_layers(network)
+        self.class_count = alphabet.class_count
         self._network = network
         self._alphabet = alphabet
-        self._frame_width = settings.frame_width
-        self._flat_start = min(settings.flat_start, int(settings.steps * _MOST_FLAT))
-        warm_up = int(settings.steps * _WARM_UP)
-        self.schedule = keras.optimizers.schedules.CosineDecay(
-            settings.learning_rate / (warm_up + 1),
-            decay_steps=settings.steps - warm_up,
-            warmup_target=settings.learning_rate,
-            warmup_steps=warm_up,
+        self._frame_width = frame_width
+        self._batch_size = settings.batch_size
+        self._optimiser = Muon(network.trainable_variables, settings.weight_decay)
+        self._done = 0
+        # Open shapes: the size of a batch varies, and must not cost a new graph each time.
+        batch = Batch.spec(*network.input.shape[1::2])
+        self._step = tf.function(
+            self._learn, input_signature=[batch, tf.TensorSpec([3])], autograph=False
         )
-        self._optimiser = keras.optimizers.AdamW(
-            self.schedule, settings.weight_decay, global_clipnorm=_MAX_GRADIENT_NORM
-        )
-        self._optimiser.build(network.trainable_variables)
-        # Relaxed shapes: the width of a batch varies, and must not cost a new graph each time.
-        self.step = tf.function(self._step, autograph=False, reduce_retracing=True)
-        self._infer = tf.function(self._logits_and_losses, autograph=False, reduce_retracing=True)
+        self._infer = tf.function(self._logits_and_losses, input_signature=[batch], autograph=False)
+
+    def step(self, batch: Batch, rate: float, trust: float) -> float:
+        """Learn from one batch, and return its loss."""
+        self._done += 1
+        newest_share = 1 / min(_MOST_AVERAGED, max(1, self._done * _AVERAGED_SHARE))
+        return float(self._step(batch, np.array([rate, trust, newest_share], np.float32)))
 
     def validate(self, batches: tf.data.Dataset) -> Validation:
         losses: list[float] = []
@@ -59,22 +57,24 @@ class Trainer:
                 batch.texts.numpy(), logits.numpy(), frames, strict=True
             ):
                 pairs.append((text.decode(), self._alphabet.decode(scores[:count])))
-        return Validation(float(np.mean(losses)), score(pairs))
+        return Validation.of(float(np.mean(losses)), pairs)
 
-    def _step(self, batch: Batch) -> tf.Tensor:
+    def _learn(self, batch: Batch, pace: tf.Tensor) -> tf.Tensor:
+        rate, trust, newest_share = tf.unstack(pace)
         with tf.GradientTape() as tape:
             logits = self._network(batch.images, training=True)  # [batch, frames, classes]
-        done = tf.cast(self._optimiser.iterations, tf.float32)
-        trust = (done + 1) / (self._flat_start + 1)
         frames = frame_count(batch.widths, self._frame_width)
         losses, gradient = ctc.losses_and_gradient(batch.labels, logits, frames, trust)
-        gradient /= tf.cast(tf.size(losses), tf.float32)
-        weights = self._network.trainable_variables
-        self._optimiser.apply(tape.gradient(logits, weights, gradient), weights)
+        # By the full size, so that an image in a short batch counts no more than any other.
+        gradient /= self._batch_size
+        self._optimiser.apply(
+            tape.gradient(logits, self._network.trainable_variables, gradient), rate
+        )
+        for mean, latest in zip(self.averaged.weights, self._network.weights, strict=True):
+            mean.assign_add((latest - mean) * newest_share)
         return tf.reduce_mean(losses)
 
-    def _logits_and_losses(self, batch: Batch) -> tuple[Any, Any]:
-        logits = self._network(batch.images, training=False)
-        return logits, ctc.losses(
-            batch.labels, logits, frame_count(batch.widths, self._frame_width)
-        )
+    def _logits_and_losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        logits = logits_without_padding(self.averaged, batch.images, batch.widths)
+        frames = frame_count(batch.widths, self._frame_width)
+        return logits, ctc.losses(batch.labels, logits, frames)

@@ -11,7 +11,7 @@ vars:
 
 stages:
   # Runs each time. Its files change, and so rerun other stages, only when glyphline is upgraded or
-  # when a file changes that the source points at.
+  # when a file changes that the source or a parameter points at.
   stamp:
     cmd: glyphline stamp --out ${path.stamp} --params params.yaml
     always_changed: true
@@ -32,7 +32,8 @@ stages:
     cmd: glyphline convert --out ${path.records} --params params.yaml
     deps:
       - ${convert.source}
-      - ${path.stamp}
+      - ${path.stamp}/inputs.json
+      - ${path.stamp}/release.json
     params:
       - convert
     outs:
@@ -42,6 +43,7 @@ stages:
     cmd: glyphline train ${path.records} --out ${path.keras} --params params.yaml
     deps:
       - ${path.records}
+      - ${path.stamp}/start.json
       - ${path.stamp}/release.json
     params:
       - train

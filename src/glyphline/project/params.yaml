@@ -32,8 +32,8 @@ convert:
   val_fraction: 0.1 # unless the source has that split
   test_fraction: 0.1
   max_skipped: 0.05 # the share of unusable samples past which convert fails
-  height: null # 32, or the images' own if that is less
-  color: false
+  height: null # chosen from the images
+  color: null # true keeps RGB; null does so if grey would hide much
   compose: # builds captchas from single glyphs; skipped for a source of whole strings
     enabled: true
     train_count: 30000
@@ -51,16 +51,21 @@ convert:
     variety: 1.0 # extra distortion, for training glyphs only
     seed: 0
 
-train:
+train: # null is chosen from the data, and printed
   seed: 0
-  steps: 4000 # batches to train on
+  steps: null # batches to train on
+  size: null # of the network: small, medium or large
+  augment: null # strength; 0 turns it off
+  frame_width: null # pixels for each CTC frame
+  patience: null # steps without a gain before stopping early; 0 never stops
+  validations: null # the best of these weights are kept
+  start_from: null # a copy of an earlier models/keras
   batch_size: 32
-  learning_rate: 0.006 # at its peak
+  learning_rate: 0.012 # at its peak
   weight_decay: 0.1
-  augment: 1.0 # strength; 0 turns it off
-  flat_start: 200 # steps over which the network's own alignments come to be trusted
-  frame_width: 4 # pixels for each CTC frame
-  validations: 10 # the best of these weights are kept
+  flat_start: 100 # steps over which the network's own alignments come to be trusted
+  restarts: 2 # the most times to start again after a stall
+  must_learn: true # fail if the model does no better than guessing
   experiment: null # MLFLOW_EXPERIMENT_NAME, or glyphline
 
 export:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from glyphline.data.settings import ConvertSettings
+from glyphline.learning.trained import Trained
 from glyphline.outputs import whole_folder
 from glyphline.progress import tracked
 from glyphline.project.inputs import files_outside
@@ -38,7 +39,17 @@ class Inputs(Stored):
     sha256: str
 
 
-def stamp(out: Path, settings: ConvertSettings, code: Path) -> tuple[Release, Inputs]:
+class Start(Stored):
+    FILE: ClassVar[str] = "start.json"
+    WRITER: ClassVar[str] = "stamp"
+
+    format_version: int = 1
+    sha256: str | None  # of the description of the model in train.start_from
+
+
+def stamp(
+    out: Path, settings: ConvertSettings, code: Path, start_from: Path | None = None
+) -> tuple[Release, Inputs]:
     """`code` is the folder of the commands, which in a checkout lies outside the library."""
     modules = {*_LIBRARY.rglob("*.py"), *code.glob("*.py")}
     # Git on Windows may change the line ends.
@@ -56,7 +67,10 @@ def stamp(out: Path, settings: ConvertSettings, code: Path) -> tuple[Release, In
         for file in tracked(files, "hashing", len(files))
     )
     inputs = Inputs(count=len(files), sha256=_joint(lines))
-    with whole_folder(out, Release.FILE, [Inputs.FILE]) as folder:
+    described = start_from and start_from.expanduser() / Trained.FILE
+    start = Start(sha256=file_sha256(described) if described and described.is_file() else None)
+    with whole_folder(out, Release.FILE, [Inputs.FILE, Start.FILE]) as folder:
+        start.save(folder)
         release.save(folder)
         inputs.save(folder)
     return release, inputs

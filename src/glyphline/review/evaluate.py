@@ -8,7 +8,7 @@ from glyphline import tracking
 from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
 from glyphline.data.sample import Record
-from glyphline.images import to_image
+from glyphline.images import USUAL_HEIGHT, to_image
 from glyphline.outputs import whole_folder
 from glyphline.progress import tracked
 from glyphline.reading.onnx_model import OnnxModel
@@ -32,7 +32,7 @@ _FILES = (METRICS_FILE, READINGS_FILE, SAMPLES_FILE, EXAMPLE_FILE)
 
 def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSettings) -> Evaluation:
     model, manifest = OnnxModel(model_file), Manifest.load(records)
-    model.info.check_reads(records, manifest.height, manifest.channels)
+    _check_sizes(model, records, manifest)
     shards = manifest.checked_shards(records, "test")
     if manifest.data_hash != model.info.data_hash:
         log.warning(
@@ -73,3 +73,21 @@ def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSetti
         for name in (METRICS_FILE, READINGS_FILE, SAMPLES_FILE):
             run.log_file(out / name, "report")
     return evaluation
+
+
+def _check_sizes(model: OnnxModel, records: Path, manifest: Manifest) -> None:
+    """Where `convert` chose more detail than the model takes, the images are reduced again."""
+    info, chosen = model.info, manifest.choices
+    higher = "convert.height" in chosen and manifest.height > info.height >= USUAL_HEIGHT
+    colored = "convert.color" in chosen and manifest.channels > info.channels
+    info.check_reads(
+        records,
+        info.height if higher else manifest.height,
+        info.channels if colored else manifest.channels,
+    )
+    if higher:
+        log.warning(
+            "The images are resized a second time, which may move the score a little. "
+            "Convert them with convert.height=%d to avoid that.",
+            info.height,
+        )

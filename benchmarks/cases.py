@@ -1,0 +1,59 @@
+"""The data sets of `learning.py`, and how each becomes records."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import glyphline
+from glyphline.data.manifest import Manifest
+from glyphline.raw.captchas import CaptchaSettings
+from glyphline.raw.origin import Origin
+from glyphline.raw.prepare import PrepareSettings, prepare
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    source: str | CaptchaSettings  # a name in the data folder, or what to render
+    seeds: int = 1
+    convert: dict[str, Any] = field(default_factory=dict)
+    train: dict[str, Any] = field(default_factory=dict)
+
+    def records(self, data: Path, work: Path) -> Path:
+        out = work / "records" / self.name
+        if not (out / Manifest.FILE).exists():
+            glyphline.convert(self._source(data, work), out, **self.convert)
+        return out
+
+    def at_height(self, height: int) -> "Case":
+        sizing = {"height": height, "color": False}
+        return replace(self, name=f"{self.name}-{height}", convert=self.convert | sizing)
+
+    def _source(self, data: Path, work: Path) -> Path:
+        if isinstance(self.source, str):
+            return data / self.source
+        out = work / "rendered" / self.name
+        if not (out / Origin.FILE).exists():
+            prepare(out, PrepareSettings(dataset="captcha", captcha=self.source))
+        return out
+
+
+_CAPITALS = CaptchaSettings(count=80_000, alphabet="ABCDEFGHIJKLMNPQRSTUVWXYZ", length=5, height=48)
+_NO_CLUTTER = {"enabled": True, "train_count": 100_000, "strokes": 0, "noise": 0, "min_gap": 2}
+
+CAPTCHA_V2 = Case("captcha_images_v2", "captcha_images_v2.zip", seeds=5)
+VARIABLE_WIDTH = Case("variable_width", "variable_width.zip")
+CAPITALS = Case("captcha-5-of-25", _CAPITALS, train={"steps": 6000})
+ALPHANUMERIC = Case("captcha-4-of-36", CaptchaSettings(count=100_000), train={"steps": 8000})
+ACCURACY = (
+    CAPTCHA_V2,
+    Case("arithmetic", "arithmetic.zip", seeds=10),
+    Case("chinese", "chinese.zip", seeds=3, convert={"drop_spaces": True}),
+    VARIABLE_WIDTH,
+    Case("mnist-strings", "mnist", convert={"compose": _NO_CLUTTER}, train={"steps": 9000}),
+    CAPITALS,
+    ALPHANUMERIC,
+)
+MNIST = Case("mnist", "mnist")
+# The first of the same images, each in the same split, so the large set's test split serves.
+FEW_CAPITALS = Case("few-5-of-25", _CAPITALS.model_copy(update={"count": 300}))

@@ -1,0 +1,226 @@
+"""Accuracy, time and speed of training: `python benchmarks/learning.py DATA`.
+
+DATA holds the public sets that `cases.py` names. Everything takes about an hour and a half on two
+cores. With --work, data and finished measurements are kept, and a second call goes on from there.
+"""
+
+import json
+import logging
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import throughput
+import typer
+from baseline import Baseline
+from cases import (
+    ACCURACY,
+    ALPHANUMERIC,
+    CAPITALS,
+    CAPTCHA_V2,
+    FEW_CAPITALS,
+    MNIST,
+    VARIABLE_WIDTH,
+    Case,
+)
+
+from glyphline.data.manifest import Manifest
+from glyphline.learning.export import export
+from glyphline.learning.job import Job
+from glyphline.learning.settings import ExportSettings, TrainSettings
+from glyphline.learning.train import train
+from glyphline.review.evaluate import evaluate
+from glyphline.review.settings import EvaluateSettings
+
+log = logging.getLogger("glyphline.benchmark")
+
+Row = tuple[str, str]
+
+_GOAL = 0.95
+_RACE_SEEDS = 3
+_RACE_CHECKS = 72  # about one for each pass over the data, as the baseline gets
+_BASELINE_LIMIT = 30  # times glyphline's median, after which the baseline is stopped
+
+
+class _ReachedError(Exception):
+    pass
+
+
+class Benchmark:
+    def __init__(self, data: Path, work: Path) -> None:
+        self._data, self._work = data, work
+
+    def parts(self) -> dict[str, Callable[[], Iterator[Row]]]:
+        return {case.name: partial(self._accuracy, case) for case in ACCURACY} | {
+            "equal-time": self._equal_time,
+            "race": self._race,
+            "warm-start": self._warm_start,
+            "speed": self._speed,
+        }
+
+    def _accuracy(self, case: Case) -> Iterator[Row]:
+        runs = [self._trained(case, seed) for seed in range(case.seeds)]
+        scores, longest = [run["accuracy"] for run in runs], max(run["seconds"] for run in runs)
+        given = "".join(f", `train.{key}={value}`" for key, value in case.train.items())
+        spread = f" (mean of {case.seeds} seeds, least {min(scores):.1%})" * (case.seeds > 1)
+        yield (
+            f"`{case.name}`{given}",
+            f"{statistics.fmean(scores):.1%} of {runs[0]['count']:,}{spread}, "
+            f"CER {statistics.fmean(run['cer'] for run in runs):.2%}, "
+            f"in {'at most ' * (case.seeds > 1)}{longest / 60:.1f} min",
+        )
+
+    def _equal_time(self) -> Iterator[Row]:
+        allowed = self._trained(VARIABLE_WIDTH, 0)["seconds"]
+
+        def measure() -> dict[str, float]:
+            baseline, spent = Baseline(self._native(VARIABLE_WIDTH), 0), 0.0
+            best: tuple[tuple[float, float], Any] | None = None
+            for epoch, seconds in enumerate(baseline.epochs(), start=1):
+                result, spent = baseline.score("val"), spent + seconds
+                log.info("Baseline epoch %d: %.1f%% of characters wrong.", epoch, 100 * result.cer)
+                if best is None or (result.accuracy, -result.cer) > best[0]:
+                    best = (result.accuracy, -result.cer), baseline.network.get_weights()
+                if spent >= allowed:
+                    break
+            assert best
+            baseline.network.set_weights(best[1])
+            return vars(baseline.score("test")) | {"seconds": spent, "epochs": epoch}
+
+        run = self._kept("baseline-equal-time", measure)
+        yield (
+            "The baseline on `variable_width`, given that time",
+            f"{run['accuracy']:.1%}, CER {run['cer']:.2%}, in {run['seconds'] / 60:.1f} min "
+            f"({run['epochs']} epochs)",
+        )
+
+    def _race(self) -> Iterator[Row]:
+        ours = statistics.median(
+            self._kept(f"race-{seed}", partial(self._time_to_goal, seed))["seconds"]
+            for seed in range(_RACE_SEEDS)
+        )
+
+        def measure() -> dict[str, float]:
+            baseline, spent = Baseline(self._native(CAPTCHA_V2), 0), 0.0
+            for epoch, seconds in enumerate(baseline.epochs(), start=1):
+                accuracy, spent = baseline.score("val").accuracy, spent + seconds
+                log.info("Baseline epoch %d: %.1f%% after %.0f s.", epoch, 100 * accuracy, spent)
+                if accuracy >= _GOAL or spent >= _BASELINE_LIMIT * ours:
+                    break
+            return {"seconds": spent, "accuracy": accuracy, "epochs": epoch}
+
+        run = self._kept("baseline-race", measure)
+        reached = run["accuracy"] >= _GOAL
+        theirs = "needs" if reached else f"is at {run['accuracy']:.0%} when stopped after"
+        yield (
+            f"Time to {_GOAL:.0%} validation accuracy on `{CAPTCHA_V2.name}`",
+            f"{ours:.1f} s (median of {_RACE_SEEDS} seeds). The baseline {theirs} "
+            f"{run['seconds']:.0f} s ({run['epochs']} epochs): "
+            f"{'' if reached else 'at least '}{run['seconds'] / ours:.0f} times as long",
+        )
+
+    def _time_to_goal(self, seed: int) -> dict[str, float]:
+        def stop_at_goal(_: int, metrics: dict[str, float]) -> None:
+            if metrics.get("val_accuracy", 0) >= _GOAL:
+                raise _ReachedError
+
+        records, started = self._records(CAPTCHA_V2), time.perf_counter()
+        try:
+            Job(records, TrainSettings(seed=seed, validations=_RACE_CHECKS)).fit(stop_at_goal)
+        except _ReachedError:
+            return {"seconds": time.perf_counter() - started}
+        return {"seconds": float("inf")}
+
+    def _warm_start(self) -> Iterator[Row]:
+        self._trained(ALPHANUMERIC, 0)
+        earlier = self._model(f"{ALPHANUMERIC.name}-0")
+        few, all_of_them = self._records(FEW_CAPITALS), self._records(CAPITALS)
+        cold, warm = (
+            self._kept(
+                name, partial(self._run, name, few, all_of_them, TrainSettings(start_from=start))
+            )
+            for name, start in (("few-cold", None), ("few-warm", earlier))
+        )
+        yield (
+            f"`{CAPITALS.name}` from {Manifest.load(few).counts['train']} training images",
+            f"{cold['accuracy']:.1%}; starting from the `{ALPHANUMERIC.name}` model, "
+            f"{warm['accuracy']:.1%}",
+        )
+
+    def _speed(self) -> Iterator[Row]:
+        digits, captchas = (
+            self._kept(f"speed-{case.name}", partial(throughput.measure, self._records(case)))
+            for case in (MNIST, CAPTCHA_V2)
+        )
+        yield (
+            "`tf.data` on MNIST records, without augmentation",
+            f"{digits['feed']:,.0f} images a second: {digits['feed'] / digits['per_record']:.1f} "
+            f"times per-record parsing, and {digits['feed'] / digits['step']:.0f} times what the "
+            f"step takes ({digits['augmented_feed'] / digits['step']:.1f} with augmentation)",
+        )
+        yield (
+            f"The training step on `{CAPTCHA_V2.name}`",
+            f"{captchas['step']:,.0f} images a second, or {captchas['gflops']:.0f} GFLOP/s. The "
+            f"augmented feed gives {captchas['augmented_feed'] / captchas['step']:.1f} times that",
+        )
+
+    def _trained(self, case: Case, seed: int) -> dict[str, float]:
+        name, records = f"{case.name}-{seed}", self._records(case)
+        settings = TrainSettings(seed=seed, **case.train)
+        return self._kept(name, partial(self._run, name, records, records, settings))
+
+    def _run(
+        self, name: str, records: Path, test: Path, settings: TrainSettings
+    ) -> dict[str, float]:
+        """The stages themselves: the score is that of the exported file."""
+        model, started = self._model(name), time.perf_counter()
+        trained = train(records, model, settings.model_copy(update={"must_learn": False}))
+        seconds, onnx = time.perf_counter() - started, model.with_suffix(".onnx")
+        export(model, records, onnx, ExportSettings(check_images=16))
+        result = evaluate(onnx, test, self._work / "reports" / name, EvaluateSettings()).score
+        return vars(result) | {"seconds": seconds, "val_accuracy": trained.val_accuracy}
+
+    def _model(self, name: str) -> Path:
+        return self._work / "models" / name
+
+    def _records(self, case: Case) -> Path:
+        return case.records(self._data, self._work)
+
+    def _native(self, case: Case) -> Path:
+        summary = Manifest.load(self._records(case)).summary
+        assert summary
+        return self._records(case.at_height(summary.sizes[3]))
+
+    def _kept(self, name: str, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+        path = self._work / f"{name}.json"
+        if not path.exists():
+            log.info("Measuring %s.", name)
+            path.write_text(json.dumps(measure()))
+        return dict(json.loads(path.read_text()))
+
+
+def main(
+    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, resolve_path=True)],
+    work: Annotated[Path | None, typer.Option(resolve_path=True, help="A folder to keep.")] = None,
+    only: Annotated[list[str] | None, typer.Option(help="A part to measure; repeatable.")] = None,
+) -> None:
+    logging.getLogger("glyphline").addHandler(logging.StreamHandler())
+    logging.getLogger("glyphline").setLevel(logging.INFO)
+    with tempfile.TemporaryDirectory() as scratch:
+        (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        parts = Benchmark(data, work).parts()
+        if unknown := set(only or ()) - parts.keys():
+            raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(parts)}")
+        with chdir(work):  # where MLflow's store goes
+            rows = [row for name in only or parts for row in parts[name]()]
+    print("| | Result |\n|---|---|")
+    print(*(f"| {what} | {result} |" for what, result in rows), sep="\n")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,96 @@
+"""The speed of the feed and of the training step, for `learning.py`."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from glyphline.learning.job import Job
+from glyphline.learning.quiet_keras import keras
+from glyphline.learning.settings import TrainSettings
+from glyphline.quiet_tensorflow import tf
+
+_ROUNDS, _SECONDS = 3, 2.0
+_IDLE_RATE = 1e-4
+
+
+def measure(records: Path) -> dict[str, float]:
+    """Images a second: medians of a few rounds, in which the contenders take turns."""
+    plain, augmented = (Job(records, TrainSettings(augment=strength)) for strength in (0, 1))
+    size, trainer = plain.settings.batch_size, plain.trainer()
+    batch = next(iter(plain.training))
+    rates: dict[str, list[float]] = {}
+    for _ in range(_ROUNDS):
+        rates.setdefault("step", []).append(
+            size * _rate(lambda: trainer.step(batch, _IDLE_RATE, 1))
+        )
+        for name, batches in (
+            ("per_record", _per_record(records, plain)),
+            ("feed", plain.training),
+            ("augmented_feed", augmented.training),
+        ):
+            rates.setdefault(name, []).append(size * _batches_a_second(batches))
+    medians = {name: statistics.median(values) for name, values in rates.items()}
+    per_image = _multiplications(plain.network(), *batch.images.shape[1:3])
+    # Two operations for each multiplication, and a backward pass of twice the forward one.
+    return medians | {"gflops": 6 * per_image * medians["step"] / 1e9}
+
+
+def _per_record(records: Path, job: Job) -> tf.data.Dataset:
+    """The usual way: parse each record, then shuffle, batch and prefetch. It gives the same."""
+    features = {
+        "text": tf.io.FixedLenFeature([], tf.string),
+        "image": tf.io.FixedLenFeature([], tf.string),
+        "width": tf.io.FixedLenFeature([], tf.int64),
+    }
+    points = tf.constant(sorted(map(ord, job.manifest.alphabet)))
+
+    def parse(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        fields = tf.io.parse_single_example(record, features)
+        shape = job.manifest.height, fields["width"], job.manifest.channels
+        image = tf.reshape(tf.io.decode_raw(fields["image"], tf.uint8), shape)
+        label = tf.searchsorted(points, tf.strings.unicode_decode(fields["text"], "UTF-8")) + 1
+        return image, fields["width"], label, fields["text"]
+
+    return (
+        tf.data.TFRecordDataset(list(map(str, job.manifest.checked_shards(records, "train"))))
+        .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+        .shuffle(8192)
+        .repeat()
+        .padded_batch(job.settings.batch_size)
+        .prefetch(tf.data.AUTOTUNE)
+    )
+
+
+def _batches_a_second(batches: tf.data.Dataset, chunk: int = 100) -> float:
+    """Taken inside a graph, so that Python's own time for each batch counts for neither."""
+
+    @tf.function(autograph=False)  # type: ignore[untyped-decorator]
+    def drain(iterator: tf.data.Iterator) -> None:
+        def take(done: tf.Tensor) -> list[tf.Tensor]:
+            iterator.get_next()
+            return [done + 1]
+
+        tf.while_loop(lambda done: done < chunk, take, [0])
+
+    iterator = iter(batches)
+    return chunk * _rate(lambda: drain(iterator))
+
+
+def _rate(call: Callable[[], object]) -> float:
+    call()  # tracing, and filling the shuffle buffer
+    started, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < _SECONDS:
+        call()
+        calls += 1
+    return calls / elapsed
+
+
+def _multiplications(network: keras.Model, height: int, width: int) -> int:
+    convolutions = [one for one in network.layers if isinstance(one, keras.layers.Conv2D)]
+    probe = keras.Model(network.input, [one.output for one in convolutions])
+    outputs = probe(tf.zeros([2, height, width, network.input.shape[-1]], tf.uint8))
+    return sum(
+        int(tf.size(layer.kernel)) * output.shape[1] * output.shape[2]
+        for layer, output in zip(convolutions, outputs, strict=True)
+    )

@@ -1,0 +1,108 @@
+"""The choices that `train` makes from the data. None depends on the clock or the machine."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeVar
+
+from glyphline.data.manifest import Manifest
+from glyphline.learning.settings import Size, TrainSettings
+from glyphline.learning.survey import Survey
+
+T = TypeVar("T")
+
+_USUAL_FRAME_WIDTH = 4
+_FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
+_COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
+_MOST_WORK = 8e8  # pixels through the small network: some four minutes on two cores
+_IMAGES_PER_ROOT = 2000  # to train on, for each unit of the square root of the sample count
+_LEAST_STEPS = 1000
+_LEAST_PATIENCE = 300
+
+
+@dataclass(frozen=True)
+class Plan:
+    frame_width: int
+    size: Size | None  # None when an earlier model gives the network
+    steps: int
+    augment: float
+    patience: int
+    validations: int
+    reasons: dict[str, str]  # for each value that was chosen and not given
+
+
+def plan(
+    settings: TrainSettings,
+    manifest: Manifest,
+    survey: Survey,
+    start_frame_width: int | None = None,
+) -> Plan:
+    reasons: dict[str, str] = {}
+
+    def settle(name: str, given: T | None, choice: tuple[T, str]) -> T:
+        if given is not None:
+            return given
+        reasons[name] = choice[1]
+        return choice[0]
+
+    samples, symbols = manifest.counts["train"], len(manifest.alphabet)
+    if start_frame_width:
+        frame_width, size = start_frame_width, None
+    else:
+        frame_width = settle("frame_width", settings.frame_width, _frame_width(survey))
+        size = settle("size", settings.size, _size(samples, symbols))
+    survey.check_labels_fit(frame_width, can_change=not start_frame_width)
+
+    work = manifest.height * survey.mean_width * _COST[size or "small"]
+    steps = settle("steps", settings.steps, _steps(samples, work, settings.batch_size))
+    seen = steps * settings.batch_size
+    return Plan(
+        frame_width=frame_width,
+        size=size,
+        steps=steps,
+        augment=settle("augment", settings.augment, _augment(seen / samples, manifest.composed)),
+        patience=settle("patience", settings.patience, _patience(steps, bool(settings.steps))),
+        validations=settle(
+            "validations", settings.validations, _validations(steps, seen, manifest.counts["val"])
+        ),
+        reasons=reasons,
+    )
+
+
+def _frame_width(survey: Survey) -> tuple[int, str]:
+    pitch, width = survey.pixels_per_character, _USUAL_FRAME_WIDTH
+    while width > 1 and (pitch / width < _FRAMES_PER_CHARACTER or not survey.labels_fit(width)):
+        width //= 2
+    return width, f"{pitch / width:.1f} frames for each character"
+
+
+def _size(samples: int, symbols: int) -> tuple[Size, str]:
+    # A larger network needs more to learn from, unless there are too many shapes for a small one.
+    size: Size = "large" if symbols > 1000 else "small"
+    if size == "small" and (symbols > 200 or samples >= 50_000):
+        size = "medium"
+    return size, f"{samples:,} images and {symbols:,} symbols"
+
+
+def _steps(samples: int, work_per_image: float, batch_size: int) -> tuple[int, str]:
+    images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
+    steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
+    return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
+
+
+def _augment(passes: float, composed: bool) -> tuple[float, str]:
+    """Distortion keeps a network from memorising, and only slows one that has no chance to."""
+    if composed:
+        return 1.0, "the captchas share their glyphs"
+    strength = 0.0 if passes < 4 else 0.5 if passes < 12 else 1.0
+    return strength, f"each image is seen up to {passes:,.1f} times"
+
+
+def _patience(steps: int, steps_given: bool) -> tuple[int, str]:
+    if steps_given:
+        return 0, "train.steps is set, so there is no early stop"
+    return max(_LEAST_PATIENCE, steps // 5), "steps without a gain before stopping early"
+
+
+def _validations(steps: int, seen: int, val_count: int) -> tuple[int, str]:
+    affordable = min(steps // 100, seen // (8 * val_count), 40)
+    return max(10, affordable), f"of {val_count:,} images each"

@@ -1,0 +1,121 @@
+"""What `convert` and `train` choose from the data."""
+
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import read_json, render, succeeds
+
+from glyphline.learning.plan import plan
+from glyphline.learning.settings import TrainSettings
+from glyphline.learning.survey import Survey
+
+
+def converted(paint, text="1234", options=""):
+    """The height and channels that `convert` gives images made by `paint(grey pixels, number)`."""
+    Path("images").mkdir(exist_ok=True)
+    for number in range(200):
+        paint(render(f"{number:04}", number), number).save(f"images/{text}_{number:03}.png")
+    result = succeeds(f"convert images --out records {options}")
+    manifest = read_json("records/dataset.json")
+    return manifest["height"], manifest["channels"], result.stderr
+
+
+def tinted(image, ink, paper):
+    shade = np.asarray(image)[..., None] / 255
+    return Image.fromarray((shade * paper + (1 - shade) * np.array(ink)).astype(np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("size", "text", "height"),
+    [
+        ((60, 20), "1234", 20),
+        ((240, 60), "1234", 32),
+        ((128, 64), "1234", 48),
+        ((80, 40), "1234", 40),
+        ((640, 64), "12345678901234567890", 32),
+        ((240, 60), "山水日月", 48),
+    ],
+    ids=["low", "roomy", "crowded", "never enlarged", "a long line", "fine strokes"],
+)
+def test_the_height_follows_the_detail(size, text, height):
+    chosen, _, said = converted(lambda image, _: image.resize(size), text)
+    assert chosen == height
+    assert f"Chose convert.height={height}: " in said
+
+
+@pytest.mark.parametrize(
+    ("ink", "paper", "channels"),
+    [((0, 0, 200), (255, 255, 255), 1), ((255, 0, 0), (0, 130, 0), 3)],
+    ids=["blue on white", "red on an equally bright green"],
+)
+def test_colour_is_kept_where_grey_would_hide_the_text(ink, paper, channels):
+    assert converted(lambda image, _: tinted(image, ink, paper))[1] == channels
+
+
+def test_images_late_in_the_source_count_too():
+    def paint(image, number):
+        return tinted(image, (255, 0, 0), (0, 130, 0)) if number > 140 else image
+
+    assert converted(paint)[1] == 3
+
+
+def test_given_sizes_are_kept_and_not_announced():
+    def paint(image, _):
+        return tinted(image.resize((128, 64)), (255, 0, 0), (0, 130, 0))
+
+    *size, said = converted(paint, options="-S convert.height=24 -S convert.color=false")
+    assert size == [24, 1]
+    assert "Chose" not in said
+
+
+def test_a_grey_32_pixel_model_is_still_scored_on_records_that_were_given_more_detail():
+    def paint(image, _):
+        return tinted(image.resize((128, 64)), (255, 0, 0), (0, 130, 0))
+
+    converted(paint, options="-S convert.height=32 -S convert.color=false")
+    succeeds("train records --out keras -S train.steps=1")
+    succeeds("export keras --records records --out model.onnx -S export.check_images=1")
+    assert converted(paint)[:2] == (48, 3)
+    assert "resized a second time" in succeeds("evaluate model.onnx --records records").stderr
+
+
+def planned(samples=1000, width=128, length=5, symbols=20, composed=False, **settings):
+    manifest = SimpleNamespace(
+        counts={"train": samples, "val": samples // 8},
+        alphabet="x" * symbols,
+        height=32,
+        composed=composed,
+    )
+    survey = Survey(Counter({width: samples}), samples * length)
+    return plan(TrainSettings(**settings), manifest, survey)
+
+
+def test_crowded_text_gets_narrower_frames():
+    assert [planned(length=length).frame_width for length in (5, 20, 40)] == [4, 2, 1]
+
+
+def test_more_data_or_more_symbols_get_a_larger_network():
+    sizes = [planned(), planned(samples=100_000), planned(symbols=500), planned(symbols=3000)]
+    assert [one.size for one in sizes] == ["small", "medium", "medium", "large"]
+
+
+def test_training_grows_with_the_data_up_to_a_limit_on_work():
+    few, more, many, most = (planned(samples).steps for samples in (50, 2000, 10**5, 10**7))
+    assert 1000 == few < more < many == most
+    assert planned(10**5, width=256).steps < many
+
+
+def test_augmentation_follows_how_often_an_image_is_seen():
+    assert [planned(n).augment for n in (1000, 30_000, 10**6)] == [1, 0.5, 0]
+    assert planned(10**6, composed=True).augment == 1
+
+
+def test_every_choice_can_be_given():
+    given = {"steps": 7, "size": "large", "augment": 0, "frame_width": 8, "patience": 3}
+    result = planned(**given, validations=2)
+    assert vars(result) == {**given, "validations": 2, "reasons": {}}
+    assert planned(steps=5000).patience == 0 < planned().patience
