@@ -19,7 +19,7 @@ def converted(paint, text="1234", options=""):
     Path("images").mkdir(exist_ok=True)
     for number in range(200):
         paint(render(f"{number:04}", number), number).save(f"images/{text}_{number:03}.png")
-    result = succeeds(f"convert images --out records {options}")
+    result = succeeds(f"convert images --out records -S convert.name_pattern=(.+)_ {options}")
     manifest = read_json("records/dataset.json")
     return manifest["height"], manifest["channels"], result.stderr
 

@@ -67,7 +67,8 @@ def test_training_batches_hold_no_padding_and_little_stretch():
     Path("images").mkdir()
     for number, width in enumerate([*range(60, 140), 900]):
         render(f"{number:02}", number).resize((width, 32)).save(f"images/a{number}.png")
-    succeeds("convert images --out out -S convert.val_fraction=0 -S convert.test_fraction=0")
+    fractions = "-S convert.val_fraction=0 -S convert.test_fraction=0"
+    succeeds(f"convert images --out out -S convert.name_pattern=(.+) {fractions}")
     stored, seen, shapes = dict(plain_records(OUT).values()), set(), set()
     for batch in training(Manifest.load(OUT), 20, augment=0):
         _, _, width, _ = batch.images.shape

@@ -166,7 +166,7 @@ def test_the_flat_start_finds_patterned_text_far_from_the_edges():
 @pytest.mark.slow
 def test_a_real_stall_is_noticed_and_recovered_from():
     sums_far_from_the_edges()
-    options = "-S train.flat_start=0 -S train.learning_rate=3 -S train.batch_size=16"
+    options = "-S train.flat_start=0 -S train.learning_rate=0.6 -S train.batch_size=16"
     result = succeeds(f"train records --out keras {options} -S train.steps=900")
     assert "Training has stalled" in result.stderr
     assert read_json("keras/model.json")["val_accuracy"] > 0.8
