@@ -55,13 +55,13 @@ train: # null is chosen from the data, and printed
   seed: 0
   steps: null # batches to train on
   size: null # of the network: small, medium or large
+  learning_rate: null # at its peak
   augment: null # strength; 0 turns it off
   frame_width: null # pixels for each CTC frame
   patience: null # steps without a gain before stopping early; 0 never stops
   validations: null # the best of these weights are kept
   start_from: null # a copy of an earlier models/keras
   batch_size: 32
-  learning_rate: 0.012 # at its peak
   weight_decay: 0.1
   flat_start: 100 # steps over which the network's own alignments come to be trusted
   restarts: 2 # the most times to start again after a stall

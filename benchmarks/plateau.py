@@ -21,7 +21,7 @@ from glyphline.progress import tracked
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:
     job = Job(records, settings)
     trainer = job.trainer()
-    schedule = Schedule(job.plan.steps, settings.learning_rate, settings.flat_start)
+    schedule = Schedule(job.plan.steps, job.plan.learning_rate, settings.flat_start)
     for step, batch in enumerate(job.training.take(steps), start=1):
         trainer.step(batch, schedule.rate(step), schedule.trust(step))
     return trainer.validate(job.validation).score.accuracy

@@ -109,6 +109,10 @@ def test_training_grows_with_the_data_up_to_a_limit_on_work():
     assert planned(10**5, width=256).steps < many
 
 
+def test_a_long_run_gets_a_lower_rate():
+    assert [planned(steps=n).learning_rate for n in (10, 2500, 10_000)] == [0.012, 0.012, 0.006]
+
+
 def test_augmentation_follows_how_often_an_image_is_seen():
     assert [planned(n).augment for n in (1000, 30_000, 10**6)] == [1, 0.5, 0]
     assert planned(10**6, composed=True).augment == 1
@@ -116,6 +120,6 @@ def test_augmentation_follows_how_often_an_image_is_seen():
 
 def test_every_choice_can_be_given():
     given = {"steps": 7, "size": "large", "augment": 0, "frame_width": 8, "patience": 3}
-    result = planned(**given, validations=2)
-    assert vars(result) == {**given, "validations": 2, "reasons": {}}
+    result = planned(**given, validations=2, learning_rate=0.1)
+    assert vars(result) == {**given, "validations": 2, "learning_rate": 0.1, "reasons": {}}
     assert planned(steps=5000).patience == 0 < planned().patience

@@ -89,7 +89,7 @@ def sound():
 
 
 def fitted(*trainers, patience=0, **settings):
-    plan = Plan(4, "small", 2000, 1, patience, 20, {})
+    plan = Plan(4, "small", 2000, 0.012, 1, patience, 20, {})
     batches = iter(lambda: 0, 1)
     return fit(
         iter(trainers).__next__, batches, None, plan, TrainSettings(**settings), lambda *_: 0
@@ -144,7 +144,7 @@ def sums_far_from_the_edges():
 def accuracy_after(steps, settings):
     job = Job(Path("records"), settings)
     trainer = job.trainer()
-    schedule = Schedule(job.plan.steps, settings.learning_rate, settings.flat_start)
+    schedule = Schedule(job.plan.steps, job.plan.learning_rate, settings.flat_start)
     for step, batch in enumerate(job.training.take(steps), start=1):
         trainer.step(batch, schedule.rate(step), schedule.trust(step))
     return trainer.validate(job.validation).score.accuracy

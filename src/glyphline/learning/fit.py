@@ -53,7 +53,7 @@ def fit(
     report: Report,
 ) -> Fitted:
     loop = _Loop(iter(training), validation, plan, report)
-    schedule = Schedule(plan.steps, settings.learning_rate, settings.flat_start)
+    schedule = Schedule(plan.steps, plan.learning_rate, settings.flat_start)
     restarts = 0
     while True:
         # Steps that the user set are a budget, so a second start needs half of them left.

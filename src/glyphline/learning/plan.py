@@ -10,6 +10,7 @@ from glyphline.learning.survey import Survey
 
 T = TypeVar("T")
 
+USUAL_RATE = 0.012
 _USUAL_FRAME_WIDTH = 4
 _FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
 _COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
@@ -17,6 +18,7 @@ _MOST_WORK = 8e8  # pixels through the small network: some four minutes on two c
 _IMAGES_PER_ROOT = 2000  # to train on, for each unit of the square root of the sample count
 _LEAST_STEPS = 1000
 _LEAST_PATIENCE = 300
+_SHORT_RUN = 2500  # steps
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Plan:
     frame_width: int
     size: Size | None  # None when an earlier model gives the network
     steps: int
+    learning_rate: float
     augment: float
     patience: int
     validations: int
@@ -59,6 +62,7 @@ def plan(
         frame_width=frame_width,
         size=size,
         steps=steps,
+        learning_rate=settle("learning_rate", settings.learning_rate, _learning_rate(steps)),
         augment=settle("augment", settings.augment, _augment(seen / samples, manifest.composed)),
         patience=settle("patience", settings.patience, _patience(steps, bool(settings.steps))),
         validations=settle(
@@ -87,6 +91,12 @@ def _steps(samples: int, work_per_image: float, batch_size: int) -> tuple[int, s
     images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
     steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
+
+
+def _learning_rate(steps: int) -> tuple[float, str]:
+    """At the rate that suits a short run, a long one spends most of its steps jittering."""
+    rate = USUAL_RATE * min(1, math.sqrt(_SHORT_RUN / steps))
+    return float(f"{rate:.2g}"), f"for {steps:,} steps"
 
 
 def _augment(passes: float, composed: bool) -> tuple[float, str]:

@@ -19,10 +19,10 @@ class TrainSettings(Settings):
     size: Size | None = None
     augment: float | None = Field(None, ge=0, le=3)
     frame_width: int | None = None
+    learning_rate: float | None = Field(None, gt=0)
     patience: int | None = Field(None, ge=0)
     start_from: Path | None = None
     batch_size: int = Field(32, ge=2, le=4096)
-    learning_rate: float = Field(0.012, gt=0)
     weight_decay: float = Field(0.1, ge=0)
     flat_start: int = Field(100, ge=0)
     restarts: int = Field(2, ge=0)

@@ -3,6 +3,7 @@
 import statistics
 from collections import deque
 
+from glyphline.learning.plan import USUAL_RATE
 from glyphline.learning.schedule import Schedule
 from glyphline.learning.settings import TrainSettings
 from glyphline.learning.validation import Validation
@@ -38,6 +39,5 @@ class StallWatch:
 
 def gentler(stalled: Schedule, steps: int) -> Schedule:
     """A lower rate and a longer flat start, and at least as careful as the defaults."""
-    usual = TrainSettings()
-    rate = min(stalled.peak_rate / 2, usual.learning_rate)
-    return Schedule(steps, rate, max(2 * stalled.flat_start, usual.flat_start))
+    rate = min(stalled.peak_rate / 2, USUAL_RATE)
+    return Schedule(steps, rate, max(2 * stalled.flat_start, TrainSettings().flat_start))
