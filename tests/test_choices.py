@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support import read_json, render, succeeds
 
 from glyphline.learning.plan import plan
@@ -45,6 +45,12 @@ def test_the_height_follows_the_detail(size, text, height):
     chosen, _, said = converted(lambda image, _: image.resize(size), text)
     assert chosen == height
     assert f"Chose convert.height={height}: " in said
+
+
+def test_small_text_in_wide_margins_gets_more_height():
+    height, _, said = converted(lambda image, _: ImageOps.expand(image, (200, 30), 240))
+    assert height == 48
+    assert "rows high" in said
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from glyphline.images import USUAL_HEIGHT, BadImageError, decode
 
 _LEAST_HEIGHT, _DETAILED_HEIGHT = 4, 48
 _NARROW = 20  # pixels of width for each character, at the usual height
+_LOW = 14  # rows of text, likewise
+_MOST_EDGES = 0.8
 _SHORT = 4  # heights: a longer line costs too much to train on in detail
 _THUMBNAIL = (256, 64)
 _NOT_IN_GREY = 0.3  # of an image's variation
@@ -33,6 +35,7 @@ class _Look(NamedTuple):
     text: str
     height: int
     aspect: float
+    text_rows: int
     needs_color: bool
 
 
@@ -58,8 +61,8 @@ def _looks(samples: Sequence[Sample]) -> list[_Look]:
         with suppress(BadImageError):  # reported when its turn comes
             if not isinstance(source := decodable(sample), Flaw):
                 image = decode(source)
-                aspect = image.width / image.height
-                looks.append(_Look(sample.text, image.height, aspect, _needs_color(image)))
+                aspect, rows = image.width / image.height, _text_rows(image)
+                looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
     return looks
 
 
@@ -73,10 +76,22 @@ def _height(looks: Sequence[_Look]) -> tuple[int, str]:
     text = "".join(look.text for look in looks)
     if sum(unicodedata.east_asian_width(symbol) == "W" for symbol in text) > len(text) / 10:
         return detailed, "East Asian characters have fine strokes"
+    if (rows := statistics.median_low(look.text_rows for look in looks)) < _LOW:
+        return detailed, f"at {USUAL_HEIGHT}, the text would be only about {rows} rows high"
     pitch = USUAL_HEIGHT * statistics.median(look.aspect / len(look.text) for look in looks)
     if pitch < _NARROW and statistics.median(look.aspect for look in looks) <= _SHORT:
         return detailed, f"at {USUAL_HEIGHT}, a character would get only {pitch:.0f} columns"
     return USUAL_HEIGHT, f"a character gets {pitch:.0f} columns"
+
+
+def _text_rows(image: Image.Image) -> int:
+    """How many rows hold most of the upright edges, at the usual height: few, in wide margins."""
+    grey = image.convert("L").resize((min(image.width, _THUMBNAIL[0]), USUAL_HEIGHT))
+    by_row = np.abs(np.diff(np.asarray(grey, np.float64))).sum(1)
+    running = np.sort(by_row)[::-1].cumsum()
+    if not running[-1]:
+        return USUAL_HEIGHT
+    return int(np.searchsorted(running, _MOST_EDGES * running[-1])) + 1
 
 
 def _needs_color(image: Image.Image) -> bool:
