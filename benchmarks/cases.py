@@ -44,7 +44,7 @@ _NO_CLUTTER = {"enabled": True, "train_count": 100_000, "strokes": 0, "noise": 0
 CAPTCHA_V2 = Case("captcha_images_v2", "captcha_images_v2.zip", seeds=5)
 VARIABLE_WIDTH = Case("variable_width", "variable_width.zip")
 CAPITALS = Case("captcha-5-of-25", _CAPITALS, train={"steps": 6000})
-ALPHANUMERIC = Case("captcha-4-of-36", CaptchaSettings(count=100_000), train={"steps": 8000})
+ALPHANUMERIC = Case("captcha-4-of-36", CaptchaSettings(count=135_000), train={"steps": 13_000})
 ACCURACY = (
     CAPTCHA_V2,
     Case("arithmetic", "arithmetic.zip", seeds=10),

@@ -62,6 +62,16 @@ def test_colour_is_kept_where_grey_would_hide_the_text(ink, paper, channels):
     assert converted(lambda image, _: tinted(image, ink, paper))[1] == channels
 
 
+def test_colour_is_kept_where_only_hue_tells_some_characters_from_others():
+    def paint(image, _):
+        red, green = (
+            np.asarray(tinted(image, ink, (255,) * 3)) for ink in [(230, 20, 20), (0, 140, 0)]
+        )
+        return Image.fromarray(np.hstack([red, green]))
+
+    assert converted(paint)[1] == 3
+
+
 def test_images_late_in_the_source_count_too():
     def paint(image, number):
         return tinted(image, (255, 0, 0), (0, 130, 0)) if number > 140 else image

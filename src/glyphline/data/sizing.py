@@ -20,8 +20,8 @@ _LOW = 14  # rows of text, likewise
 _MOST_EDGES = 0.8
 _SHORT = 4  # heights: a longer line costs too much to train on in detail
 _THUMBNAIL = (256, 64)
-_NOT_IN_GREY = 0.3  # of an image's variation
-_FAINT_IN_GREY = 0.25  # likewise
+_NOT_IN_GREY = 0.1  # of an image's variation: low, as needless colour costs little
+_FAINT_IN_GREY = 0.25  # of an image's variation
 _SOME_IMAGES = 0.1
 
 
@@ -49,7 +49,7 @@ def choose_sizing(samples: Sequence[Sample], settings: ConvertSettings, composin
     if color is None:
         needy = sum(look.needs_color for look in looks)
         color = needy > _SOME_IMAGES * len(looks)
-        reasons["convert.color"] = f"grey would hide much of {needy} in {len(looks)} images"
+        reasons["convert.color"] = f"grey would lose detail in {needy} of {len(looks)} images"
         if not needy:
             reasons["convert.color"] = "grey loses little of the images"
     return Sizing(height, color, reasons)
