@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -59,8 +60,8 @@ def test_a_terminal_gets_a_bar_and_none_of_tensorflows_noise(project):
                 shown += chunk
     os.close(ours)
     text = shown.decode()
-    assert text.startswith("Training ")
-    assert all(part in text for part in ("━", "12/12", "loss ", "val accuracy "))
+    assert re.sub(r"\x1b\[[\d;?]*\w", "", text).startswith("checking ")
+    assert all(part in text for part in ("Training ", "━", "12/12", "loss ", "val accuracy "))
     assert not any(noise in text for noise in ("absl", "cuda", "oneDNN", "WARNING", "INFO"))
 
 
