@@ -43,17 +43,18 @@ _NO_CLUTTER = {"enabled": True, "train_count": 100_000, "strokes": 0, "noise": 0
 
 CAPTCHA_V2 = Case("captcha_images_v2", "captcha_images_v2.zip", seeds=5)
 VARIABLE_WIDTH = Case("variable_width", "variable_width.zip")
-CAPITALS = Case("captcha-5-of-25", _CAPITALS, train={"steps": 6000})
-ALPHANUMERIC = Case("captcha-4-of-36", CaptchaSettings(count=135_000), train={"steps": 13_000})
 ACCURACY = (
     CAPTCHA_V2,
     Case("arithmetic", "arithmetic.zip", seeds=10),
     Case("chinese", "chinese.zip", seeds=3, convert={"drop_spaces": True}),
     VARIABLE_WIDTH,
     Case("mnist-strings", "mnist", convert={"compose": _NO_CLUTTER}, train={"steps": 9000}),
-    CAPITALS,
-    ALPHANUMERIC,
+    Case("captcha-5-of-25", _CAPITALS, train={"steps": 6000}),
+    Case("captcha-4-of-36", CaptchaSettings(count=135_000), train={"steps": 13_000}),
 )
 MNIST = Case("mnist", "mnist")
-# The first of the same images, each in the same split, so the large set's test split serves.
+
+EARLIER = Case("earlier-4-of-36", CaptchaSettings(count=30_000))
+MANY_CAPITALS = Case("many-5-of-25", _CAPITALS.model_copy(update={"count": 10_000}))
+# The first of the same images, each in the same split, so the larger set's test split serves.
 FEW_CAPITALS = Case("few-5-of-25", _CAPITALS.model_copy(update={"count": 300}))

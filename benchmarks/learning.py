@@ -1,7 +1,7 @@
 """Accuracy, time and speed of training: `python benchmarks/learning.py DATA`.
 
-DATA holds the public sets that `cases.py` names. Everything takes about an hour and a half on two
-cores. With --work, data and finished measurements are kept, and a second call goes on from there.
+DATA holds the public sets that `cases.py` names. Everything takes about two and a half hours.
+With --work, data and finished measurements are kept, and a second call goes on from there.
 """
 
 import json
@@ -20,10 +20,10 @@ import typer
 from baseline import Baseline
 from cases import (
     ACCURACY,
-    ALPHANUMERIC,
-    CAPITALS,
     CAPTCHA_V2,
+    EARLIER,
     FEW_CAPITALS,
+    MANY_CAPITALS,
     MNIST,
     VARIABLE_WIDTH,
     Case,
@@ -137,9 +137,9 @@ class Benchmark:
         return {"seconds": float("inf")}
 
     def _warm_start(self) -> Iterator[Row]:
-        self._trained(ALPHANUMERIC, 0)
-        earlier = self._model(f"{ALPHANUMERIC.name}-0")
-        few, all_of_them = self._records(FEW_CAPITALS), self._records(CAPITALS)
+        self._trained(EARLIER, 0)
+        earlier = self._model(f"{EARLIER.name}-0")
+        few, all_of_them = self._records(FEW_CAPITALS), self._records(MANY_CAPITALS)
         cold, warm = (
             self._kept(
                 name, partial(self._run, name, few, all_of_them, TrainSettings(start_from=start))
@@ -147,9 +147,9 @@ class Benchmark:
             for name, start in (("few-cold", None), ("few-warm", earlier))
         )
         yield (
-            f"`{CAPITALS.name}` from {Manifest.load(few).counts['train']} training images",
-            f"{cold['accuracy']:.1%}; starting from the `{ALPHANUMERIC.name}` model, "
-            f"{warm['accuracy']:.1%}",
+            f"5-of-25 captchas from {Manifest.load(few).counts['train']} training images",
+            f"{cold['accuracy']:.1%} of {cold['count']:,}; starting from a model of 4-of-36 "
+            f"captchas, {warm['accuracy']:.1%}",
         )
 
     def _speed(self) -> Iterator[Row]:
