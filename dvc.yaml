@@ -138,6 +138,10 @@ stages:
       - src/glyphline/stored.py
       - src/glyphline/text.py
       - src/glyphline/tracking.py
+      - src/glyphline/ctc/__init__.py
+      - src/glyphline/ctc/checks.py
+      - src/glyphline/ctc/loss.py
+      - src/glyphline/ctc/paths.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
       - src/glyphline/data/protos.py
@@ -194,9 +198,18 @@ stages:
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/quiet_tensorflow.py
+      - src/glyphline/revision.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
+      - src/glyphline/tracking.py
+      - src/glyphline/ctc/__init__.py
+      - src/glyphline/ctc/automaton.py
+      - src/glyphline/ctc/beam.py
+      - src/glyphline/ctc/checks.py
+      - src/glyphline/ctc/outlook.py
+      - src/glyphline/ctc/paths.py
+      - src/glyphline/ctc/pattern.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
       - src/glyphline/data/protos.py
@@ -205,13 +218,20 @@ stages:
       - src/glyphline/data/summary.py
       - src/glyphline/data/tfrecord.py
       - src/glyphline/learning/__init__.py
+      - src/glyphline/learning/calibrate.py
       - src/glyphline/learning/export.py
       - src/glyphline/learning/quiet_keras.py
       - src/glyphline/learning/settings.py
       - src/glyphline/learning/trained.py
       - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/confidence.py
+      - src/glyphline/reading/formats.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py
+      - src/glyphline/reading/reader.py
+      - src/glyphline/reading/result.py
+      - src/glyphline/reading/search.py
+      - src/glyphline/reading/views.py
     params:
       - export
     outs:
@@ -242,6 +262,13 @@ stages:
       - src/glyphline/stored.py
       - src/glyphline/text.py
       - src/glyphline/tracking.py
+      - src/glyphline/ctc/__init__.py
+      - src/glyphline/ctc/automaton.py
+      - src/glyphline/ctc/beam.py
+      - src/glyphline/ctc/checks.py
+      - src/glyphline/ctc/outlook.py
+      - src/glyphline/ctc/paths.py
+      - src/glyphline/ctc/pattern.py
       - src/glyphline/data/__init__.py
       - src/glyphline/data/manifest.py
       - src/glyphline/data/protos.py
@@ -250,14 +277,21 @@ stages:
       - src/glyphline/data/summary.py
       - src/glyphline/data/tfrecord.py
       - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/confidence.py
+      - src/glyphline/reading/formats.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py
       - src/glyphline/reading/reader.py
+      - src/glyphline/reading/result.py
+      - src/glyphline/reading/search.py
+      - src/glyphline/reading/views.py
       - src/glyphline/review/__init__.py
+      - src/glyphline/review/coverage_chart.py
       - src/glyphline/review/evaluate.py
       - src/glyphline/review/report.py
       - src/glyphline/review/settings.py
       - src/glyphline/review/sheet.py
+      - src/glyphline/review/trust.py
     params:
       - evaluate
     outs:
@@ -269,6 +303,7 @@ stages:
           cache: false
     plots:
       - ${path.report}/samples.png
+      - ${path.report}/accuracy-by-coverage.png
 
   register:
     cmd: >-
@@ -294,15 +329,28 @@ stages:
       - src/glyphline/stored.py
       - src/glyphline/text.py
       - src/glyphline/tracking.py
+      - src/glyphline/ctc/__init__.py
+      - src/glyphline/ctc/automaton.py
+      - src/glyphline/ctc/beam.py
+      - src/glyphline/ctc/checks.py
+      - src/glyphline/ctc/outlook.py
+      - src/glyphline/ctc/paths.py
+      - src/glyphline/ctc/pattern.py
       - src/glyphline/reading/__init__.py
+      - src/glyphline/reading/confidence.py
+      - src/glyphline/reading/formats.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py
       - src/glyphline/reading/reader.py
+      - src/glyphline/reading/result.py
+      - src/glyphline/reading/search.py
       - src/glyphline/reading/serving.py
+      - src/glyphline/reading/views.py
       - src/glyphline/review/__init__.py
       - src/glyphline/review/register.py
       - src/glyphline/review/report.py
       - src/glyphline/review/settings.py
+      - src/glyphline/review/trust.py
     params:
       - register
     outs:

@@ -66,13 +66,18 @@ train: # null is chosen from the data, and printed
   flat_start: 100 # steps over which the network's own alignments come to be trusted
   restarts: 2 # the most times to start again after a stall
   must_learn: true # fail if the model does no better than guessing
+  preprocess_collapse_repeated: false # the three options of TensorFlow's CTC loss
+  ctc_merge_repeated: true
+  ignore_longer_outputs_than_inputs: false
   experiment: null # MLFLOW_EXPERIMENT_NAME, or glyphline
 
 export:
   check_images: 256 # that ONNX must read as Keras does
+  pattern: null # a regex, in single quotes, that readings must fit, such as '[A-Z]{2}[0-9]{4}'
 
 evaluate:
   samples: 24 # test images in the picture
+  wanted_accuracy: 0.99 # the report gives the confidence threshold for it
 
 register:
   name: glyphline # in the MLflow registry

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glyphline.alphabet import Alphabet
+from glyphline.ctc.loss import LossOptions
 from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
 from glyphline.data.sample import Split
@@ -83,5 +84,6 @@ class Baseline:
     def _learn(self, batch: Batch) -> None:
         with tf.GradientTape() as tape:
             logits = self.network(batch.images, training=True)
-            loss = tf.reduce_mean(ctc.losses(batch.labels, logits, batch.widths // _FRAME_WIDTH))
+            frames = batch.widths // _FRAME_WIDTH
+            loss = tf.reduce_mean(ctc.losses(batch.labels, logits, frames, LossOptions()))
         self._adam.apply(tape.gradient(loss, self.network.trainable_variables))

@@ -24,12 +24,17 @@ def evaluate(
 
     from glyphline.review.evaluate import evaluate
 
-    score = evaluate(model, records, out, settings).score
+    evaluation = evaluate(model, records, out, settings)
+    score = evaluation.score
+    if evaluation.pattern:
+        print(f"Read with the model's pattern, {evaluation.pattern}")
     print(
         f"Test accuracy {score.accuracy:.1%} (95% interval {score.accuracy_low:.1%} to "
         f"{score.accuracy_high:.1%}) on {score.count:,} images."
     )
     print(f"Character error rate {score.cer:.2%}. Wrote {out}.")
+    if evaluation.trust:
+        print(evaluation.trust.advice())
 
 
 if __name__ == "__main__":

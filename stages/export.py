@@ -14,13 +14,18 @@ def export(
         Path, typer.Option(help="Records whose validation images check the export.")
     ] = Path("data/records"),
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("models/model.onnx"),
+    pattern: Annotated[
+        str | None, typer.Option(metavar="REGEX", help="A format that readings fit by default.")
+    ] = None,
     params: ParamsFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Write one self-contained ONNX file, checked against the Keras model."""
+    """Write one self-contained ONNX file, checked against the Keras model and calibrated."""
     from glyphline.learning.settings import ExportSettings
 
     settings = load_settings(ExportSettings, "export", params, overrides)
+    if pattern is not None:
+        settings = settings.model_copy(update={"pattern": pattern or None})
 
     from glyphline.learning.export import export
 

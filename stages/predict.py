@@ -1,5 +1,5 @@
-import json
 import logging
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,32 +14,72 @@ log = logging.getLogger("glyphline.predict")
 
 @command
 def predict(
-    model: Annotated[Path, typer.Argument(help="The ONNX file that export wrote.")],
-    images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    model: Annotated[
+        str, typer.Argument(help="The ONNX file that export wrote, or models:/NAME/VERSION.")
+    ],
+    images: Annotated[
+        list[str],
+        typer.Argument(help="Image files, folders, or - for a piped image or list of paths."),
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV with a header.")] = False,
+    pattern: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="A format to fit whole; '' lifts the model's own."),
+    ] = None,
+    length: Annotated[int | None, typer.Option(metavar="N", help="The exact length.")] = None,
+    words: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The only possible texts, one a line.")
+    ] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="Give the N likeliest.")] = None,
+    min_confidence: Annotated[
+        float, typer.Option(metavar="0..1", help="Mark readings below this as doubtful.")
+    ] = 0.0,
+    beam_width: Annotated[
+        int | None, typer.Option(metavar="N", help="Use a beam search of this width.")
+    ] = None,
+    multi_view: Annotated[
+        bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
+    ] = False,
 ) -> None:
     """Read images. Prints the path, text and confidence of each."""
-    from glyphline.image_files import image_paths
-    from glyphline.images import BadImageError
     from glyphline.progress import tracked_unless_printing
+    from glyphline.reading import printing
+    from glyphline.reading.formats import read_words
+    from glyphline.reading.inputs import count_inputs, inputs
     from glyphline.reading.reader import Reader
 
-    reader = Reader(model)
-    paths = [path for named in images for path in image_paths(named)]
-    unread = 0
-    for path in tracked_unless_printing(paths, "reading"):
+    if as_json and as_csv:
+        raise GlyphlineError("Give either --json or --csv.")
+    reader = Reader(
+        model,
+        pattern=pattern,
+        length=length,
+        words=read_words(words) if words else None,
+        top=1 if top is None else top,
+        beam_width=beam_width,
+        multi_view=multi_view,
+        min_confidence=min_confidence,
+    )
+    names = list(map(str, images))
+    total = count_inputs(names)
+    printer = printing.json_printer if as_json else printing.text_printer
+    show = (printing.csv_printer if as_csv else printer)(top is not None)
+    count = unread = 0
+    for name, image in tracked_unless_printing(inputs(names), "reading", total):
+        count += 1
         try:
-            reading = reader.read(path)
-        except BadImageError as error:
-            log.warning("%s.", error)
+            if isinstance(image, GlyphlineError):
+                raise image
+            show(name, reader.read(image))
+        except GlyphlineError as error:
+            cause = getattr(error, "reason", str(error).rstrip("."))
+            log.warning("%s: %s.", printing.visible(name), cause)
             unread += 1
-            continue
-        if as_json:
-            print(json.dumps({"path": str(path), **vars(reading)}))
-        else:
-            print(typer.format_filename(path), reading.text, f"{reading.confidence:.3f}", sep="\t")
+        if total is None:  # the program that sends a path may be waiting for its answer
+            sys.stdout.flush()
     if unread:
-        raise GlyphlineError(f"{unread:,} of {len(paths):,} files could not be read.")
+        raise GlyphlineError(f"{unread:,} of {count:,} files could not be read.")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ Overrides = Annotated[
 
 _TRAIN_EXTRA = (
     *("tensorflow", "mlflow", "keras", "captcha", "joblib", "matplotlib"),
-    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "chardet", "google_crc32c"),
+    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "google_crc32c"),
 )
 
 

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,3 +44,17 @@ def project(tmp_path_factory):
         succeeds("evaluate model.onnx --records records --out report")
         succeeds("register model.onnx --report report")
     return folder
+
+
+@pytest.fixture
+def model(project):
+    """The model file alone, away from everything that made it."""
+    return Path(shutil.copy(project / "model.onnx", "model.onnx"))
+
+
+@pytest.fixture
+def images():
+    """Unseen images in `new/`, each named by its text."""
+    Path("new").mkdir()
+    for text in TRICKY_LABELS:
+        render(text, seed=9999).save(f"new/{text}.png")

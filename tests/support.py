@@ -72,14 +72,19 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@contextlib.contextmanager
 def mlflow_server(folder):
     """The URL of a real tracking server on loopback, with its store in `folder`."""
     folder.mkdir()
+    return serving("mlflow server --backend-store-uri sqlite:///server.db", folder)
+
+
+@contextlib.contextmanager
+def serving(line, folder):
+    """The URL at which one of MLflow's servers answers."""
     url = f"http://127.0.0.1:{free_port()}"
-    options = f"--host 127.0.0.1 --port {url.rpartition(':')[2]} --workers 1".split()
+    options = f"--host 127.0.0.1 --port {url.rpartition(':')[2]} --workers 1"
     server = subprocess.Popen(
-        ["mlflow", "server", "--backend-store-uri", "sqlite:///server.db", *options],
+        shlex.split(f"{line} {options}"),
         cwd=folder,
         env={**activated(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         start_new_session=True,
@@ -88,6 +93,7 @@ def mlflow_server(folder):
         for _ in range(240):
             with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
                 break
+            assert server.poll() is None
             time.sleep(0.5)
         yield url
     finally:

@@ -61,6 +61,7 @@ def test_every_stage_runs_without_noise(first_pass):
         "chose ",
         "training ",
         "checking ",
+        "calibrating ",
         "warning: the model misreads",
     )
     assert [line for line in stderr.lower().splitlines() if not line.startswith(ours)] == []

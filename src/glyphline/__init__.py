@@ -11,6 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from glyphline.ctc.decoders import ctc_beam_search, ctc_greedy_decode
+    from glyphline.ctc.loss import ctc_loss
     from glyphline.data.api import convert
     from glyphline.data.crops import ten_crops
     from glyphline.data.dataset import Batch, Dataset
@@ -26,6 +28,9 @@ __all__ = [
     "Reading",
     "Record",
     "convert",
+    "ctc_beam_search",
+    "ctc_greedy_decode",
+    "ctc_loss",
     "ten_crops",
 ]
 
@@ -37,6 +42,9 @@ _HOMES = {
     "Reading": "glyphline.reading.reader",
     "Record": "glyphline.data.sample",
     "convert": "glyphline.data.api",
+    "ctc_beam_search": "glyphline.ctc.decoders",
+    "ctc_greedy_decode": "glyphline.ctc.decoders",
+    "ctc_loss": "glyphline.ctc.loss",
     "ten_crops": "glyphline.data.crops",
 }
 

@@ -3,10 +3,9 @@
 import logging
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from glyphline.errors import GlyphlineError
 from glyphline.outputs import DESKTOP_LITTER
 
 log = logging.getLogger(__name__)
@@ -35,29 +34,25 @@ def is_visible(name: str) -> bool:
     return not name.startswith((".", "~$")) and name not in (*DESKTOP_LITTER, "__MACOSX")
 
 
-def image_paths(path: Path) -> list[Path]:
-    """The images below a folder. Any other path stands for itself."""
-    if not path.is_dir():
-        return [path]
-    names = list(visible_names(path))
-    if not (images := [path / name for name in names if has_image_suffix(name)]):
-        raise GlyphlineError(f"{path} holds no images. Name image files, or a folder of them.")
-    warn_of_unread([path / name for name in names if not has_image_suffix(name)])
-    return images
-
-
 def warn_of_unread(files: Collection[object]) -> None:
     if files:
-        log.warning("%d other file(s) are not read, such as %s.", len(files), min(map(str, files)))
+        warn_of_unread_count(len(files), min(map(str, files)))
 
 
-def visible_names(folder: Path, depth: int | None = None) -> Iterator[str]:
+def warn_of_unread_count(count: int, example: object) -> None:
+    log.warning("%d other file(s) are not read, such as %s.", count, example)
+
+
+def visible_names(
+    folder: Path, depth: int | None = None, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[str]:
     """Every visible file below `folder` as a relative path, in name order.
 
     With a `depth`, this is a search: it goes down that many folders, past any that are locked.
+    Otherwise a locked one raises its error, or goes to `on_error`.
     """
     visited: set[Path] = set()
-    on_error = _raise if depth is None else None
+    on_error = on_error or (_raise if depth is None else None)
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         real_parent = Path(parent).resolve()
         if real_parent in visited:  # a link led back to it

@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 import numpy as np
@@ -30,8 +32,14 @@ class BadImageError(GlyphlineError):
 
 def load_pixels(source: ImageLike, height: int, channels: int) -> Pixels:
     """What the model sees of `source`: uint8 [height, width, channels]."""
-    try:
+    with errors_naming(source):
         return fit(decode(source), height, channels)
+
+
+@contextmanager
+def errors_naming(source: ImageLike) -> Iterator[None]:
+    try:
+        yield
     except BadImageError as error:
         if isinstance(source, str | os.PathLike):
             raise BadImageError(error.reason, os.fspath(source)) from error
@@ -74,9 +82,12 @@ def resized(image: Image.Image, height: int, channels: int) -> Image.Image:
     width = max(1, round(image.width * height / image.height))
     if width > MAX_WIDTH:
         raise BadImageError(f"wider than {MAX_WIDTH} pixels at a height of {height}")
+    return in_mode(image, channels).resize((width, height), Image.Resampling.BILINEAR)
+
+
+def in_mode(image: Image.Image, channels: int) -> Image.Image:
     mode = "L" if channels == 1 else "RGB"
-    converted = image if image.mode == mode else image.convert(mode)
-    return converted.resize((width, height), Image.Resampling.BILINEAR)
+    return image if image.mode == mode else image.convert(mode)
 
 
 def to_image(pixels: Pixels) -> Image.Image:

@@ -15,19 +15,22 @@ _KEPT = ".gitignore"  # DVC puts one beside the outputs that it caches
 
 
 @contextmanager
-def whole_folder(out: Path, marker: str, others: Sequence[str]) -> Iterator[Path]:
+def whole_folder(
+    out: Path, marker: str, others: Sequence[str], leftovers: Sequence[str] = ()
+) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `out` if the block succeeds.
 
     Only an earlier output of the same stage is replaced: a folder that holds `marker`, and
-    otherwise only files whose paths in it match the glob patterns in `others`.
+    otherwise only files whose paths in it match the glob patterns in `others`. `leftovers` count
+    as ours even without the marker: DVC leaves those that a user's `dvc.yaml` does not list.
     """
-    _check_replaceable(out, marker, others)
+    _check_replaceable(out, marker, others, leftovers)
     target = out.resolve()
     with _scratch_beside(target) as scratch:
         new, old = scratch / "new", scratch / "old"
         new.mkdir()
         yield new
-        _check_replaceable(out, marker, others)  # files may have arrived during a long stage
+        _check_replaceable(out, marker, others, leftovers)  # files may have arrived since
         if (out / _KEPT).is_file():
             shutil.copy(out / _KEPT, new)
         try:
@@ -65,14 +68,16 @@ def _scratch_beside(target: Path) -> Iterator[Path]:
         yield Path(name)
 
 
-def _check_replaceable(out: Path, marker: str, others: Sequence[str]) -> None:
+def _check_replaceable(
+    out: Path, marker: str, others: Sequence[str], leftovers: Sequence[str]
+) -> None:
     if not out.exists():
         return
     if not out.is_dir():
         raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
     if out.resolve() == Path.cwd():
         raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")
-    ours = [_KEPT, *([marker, *others] if (out / marker).is_file() else [])]
+    ours = [_KEPT, *leftovers, *([marker, *others] if (out / marker).is_file() else [])]
     if foreign := next(_foreign(out, "", ours), None):
         raise GlyphlineError(
             f"{out} would be replaced, but holds {foreign}, which this stage did not write. "

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
@@ -47,9 +47,9 @@ def tracked(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
             update(done)
 
 
-def tracked_unless_printing(items: Sequence[T], title: str) -> Iterable[T]:
+def tracked_unless_printing(items: Iterable[T], title: str, total: int | None) -> Iterable[T]:
     """For work that prints a result for each item: on a terminal, those are its progress."""
-    return items if sys.stdout.isatty() else tracked(items, title, len(items))
+    return items if sys.stdout.isatty() or total == 1 else tracked(items, title, total)
 
 
 def _line_printer(title: str, total: int | None, clock: Callable[[], float]) -> Update:

@@ -21,7 +21,7 @@ class Stored(BaseModel):
     format_version: int
 
     @classmethod
-    def parse(cls, text: str | bytes, origin: Path) -> Self:
+    def parse(cls, text: str | bytes, origin: Path | str) -> Self:
         newest = cls.model_fields["format_version"].default
         try:
             fields = json.loads(text)

@@ -71,11 +71,21 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         writer = csv.writer(file)
         writer.writerow(header)
         for row in rows:
-            writer.writerow(f"'{cell}" if is_formula(str(cell)) else cell for cell in row)
+            writer.writerow(map(guarded, row))
+
+
+def guarded(cell: object) -> object:
+    return f"'{cell}" if is_formula(str(cell)) else cell
 
 
 def is_formula(cell: str) -> bool:
     return _FORMULA.match(cell) is not None
+
+
+def unquoted(line: str) -> str:
+    """A line that a spreadsheet or a file manager has put in double quotes, without them."""
+    quoted = len(line) > 1 and line[0] == line[-1] == '"'
+    return line[1:-1].replace('""', '"') if quoted else line
 
 
 def unguarded(cell: str) -> str:

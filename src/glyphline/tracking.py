@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import textwrap
+import threading
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -38,7 +39,8 @@ log = logging.getLogger(__name__)
 
 DEFAULT_EXPERIMENT = "glyphline"
 _STORE_FILE = "mlflow.db"
-_SERVING_NEEDS = ("numpy", "onnxruntime", "pandas", "pillow", "pydantic")
+_SERVING_NEEDS = ("automata-lib", "numpy", "onnxruntime", "pandas", "pillow", "pydantic")
+_downloading = threading.Lock()  # `_store` sets MLflow's global state
 
 
 class Run:
@@ -146,6 +148,22 @@ def run_of(model: ModelInfo, data_hash: str) -> Iterator[Run]:
         yield run
 
 
+def download_model(uri: str, folder: Path) -> Path:
+    """The ONNX file of a registered model. None of the code stored with it is run."""
+    with _downloading:
+        if not (os.environ.get("MLFLOW_TRACKING_URI") or Path(_STORE_FILE).is_file()):
+            raise GlyphlineError(
+                f"There is no {_STORE_FILE} here to look {uri} up in. Run this in the project's "
+                "folder, or set MLFLOW_TRACKING_URI."
+            )
+        with _store():
+            mlflow.artifacts.download_artifacts(uri, dst_path=str(folder))
+    stored = [path for path in folder.glob("data/*") if path.is_file()]
+    if len(stored) != 1:
+        raise GlyphlineError(f"{uri} is not a glyphline model. Name one that `register` added.")
+    return stored[0]
+
+
 @contextmanager
 def _store() -> Iterator[mlflow.MlflowClient]:
     named = os.environ.get("MLFLOW_TRACKING_URI")
@@ -160,7 +178,7 @@ def _store() -> Iterator[mlflow.MlflowClient]:
         raise GlyphlineError(f"MLflow failed with {where}: {cause}") from error
     finally:
         if not named:
-            os.environ.pop("MLFLOW_TRACKING_URI", None)  # set_tracking_uri puts it there
+            mlflow.set_tracking_uri(None)  # type: ignore[arg-type]  # also out of the environment
 
 
 def _local_uri() -> str:

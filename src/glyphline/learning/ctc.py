@@ -7,19 +7,23 @@ every alignment counted alike, and comes to trust the network's own by degrees.
 """
 
 from glyphline.alphabet import BLANK
+from glyphline.ctc.loss import LossOptions, counted_frames, unchecked_losses
 from glyphline.quiet_tensorflow import tf
 
 
-def losses(labels: tf.SparseTensor, logits: tf.Tensor, frames: tf.Tensor) -> tf.Tensor:
+def losses(
+    labels: tf.SparseTensor, logits: tf.Tensor, frames: tf.Tensor, options: LossOptions
+) -> tf.Tensor:
     """[batch], from `logits` [batch, most frames, classes] and each sample's own `frames`."""
-    # Sparse labels select the native kernel (cuDNN on a GPU); dense ones are far slower.
-    return tf.nn.ctc_loss(
-        labels, logits, None, logit_length=frames, logits_time_major=False, blank_index=BLANK
-    )
+    return unchecked_losses(labels, tf.transpose(logits, [1, 0, 2]), frames, BLANK, options)
 
 
 def losses_and_gradient(
-    labels: tf.SparseTensor, logits: tf.Tensor, frames: tf.Tensor, trust: tf.Tensor
+    labels: tf.SparseTensor,
+    logits: tf.Tensor,
+    frames: tf.Tensor,
+    trust: tf.Tensor,
+    options: LossOptions,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The true losses, and a gradient for `logits` whose alignments come from `trust * logits`.
 
@@ -29,14 +33,15 @@ def losses_and_gradient(
     def exact(scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.GradientTape() as tape:
             tape.watch(scores)
-            values = losses(labels, scores, frames)
+            values = losses(labels, scores, frames, options)
         return values, tape.gradient(values, scores)
 
     def softened() -> tf.Tensor:
         # CTC's gradient is the softmax less each class's share of the alignments.
         scores = logits * trust
         shares = tf.nn.softmax(scores) - exact(scores)[1]
-        own_frames = tf.sequence_mask(frames, tf.shape(logits)[1], logits.dtype)
+        counted = counted_frames(labels, frames, options)
+        own_frames = tf.sequence_mask(counted, tf.shape(logits)[1], logits.dtype)
         return (tf.nn.softmax(logits) - shares) * own_frames[..., None]
 
     values, gradient = exact(logits)

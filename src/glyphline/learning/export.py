@@ -8,21 +8,27 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from glyphline.alphabet import Alphabet
 from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
 from glyphline.data.sample import Record
 from glyphline.errors import GlyphlineError
+from glyphline.learning.calibrate import calibrate
 from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import ExportSettings
 from glyphline.learning.trained import Trained
 from glyphline.outputs import whole_file
 from glyphline.progress import tracked
 from glyphline.quiet_tensorflow import tf
-from glyphline.reading.model_info import ModelInfo
-from glyphline.reading.onnx_model import INPUT, METADATA_KEY, OUTPUT, OnnxModel
+from glyphline.reading.formats import allowed_texts
+from glyphline.reading.onnx_model import INPUT, METADATA_KEY, OUTPUT, ExportedInfo, OnnxModel
+from glyphline.reading.reader import Reader
+
+log = logging.getLogger(__name__)
 
 _OPSET = 17
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
+_MOST_CALIBRATING = 10_000  # images
 
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
@@ -31,6 +37,11 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     trained.info.check_reads(records, manifest.height, manifest.channels)
     shards = manifest.checked_shards(records, "val")
     images = list(islice(read_records(shards), settings.check_images))
+    info = ExportedInfo(
+        **trained.info.model_dump(exclude={"format_version"}), pattern=settings.pattern
+    )
+    if info.pattern:
+        _check_pattern(info, [record.text for record in read_records(shards)])
 
     # On the CPU, as ONNX Runtime is: a GPU's reduced precision would fail the comparison.
     with whole_file(out, ".onnx") as path, tf.device("/CPU:0"):
@@ -41,14 +52,16 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
             input_signature=[tf.TensorSpec(shape, tf.uint8, INPUT)],
             autograph=False,
         )
-        onnx.save(to_onnx(log_probs, trained.info), path)
+        model = to_onnx(log_probs)
+        _save(model, info, path)
         _check_same_readings(log_probs, OnnxModel(path), images)
+        count = min(manifest.counts["val"], _MOST_CALIBRATING)
+        sample = tracked(islice(read_records(shards), count), "calibrating", count)
+        _save(model, info.model_copy(update={"calibration": calibrate(Reader(path), sample)}), path)
     return len(images)
 
 
-def to_onnx(
-    log_probs: tf.types.experimental.PolymorphicFunction, info: ModelInfo
-) -> onnx.ModelProto:
+def to_onnx(log_probs: tf.types.experimental.PolymorphicFunction) -> onnx.ModelProto:
     import tf2onnx  # it imports TensorFlow, which must have been quietened first
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
@@ -58,8 +71,32 @@ def to_onnx(
     for value, axes in (image, {0: "batch", 2: "width"}), (scores, {0: "batch", 1: "frames"}):
         for axis, name in axes.items():
             value.type.tensor_type.shape.dim[axis].dim_param = name
-    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
     return model
+
+
+def _save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    onnx.save(model, path)
+
+
+def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
+    alphabet = Alphabet(info.alphabet)
+    allowed = allowed_texts(alphabet, pattern=info.pattern)
+    assert allowed
+    misfits = [
+        one for one in labels if not alphabet.spells(one) or alphabet.encode(one) not in allowed
+    ]
+    if len(misfits) == len(labels):
+        raise GlyphlineError(
+            f"No validation label fits the pattern '{info.pattern}', such as {misfits[0]!r}. "
+            "It must match a text whole."
+        )
+    if misfits:
+        log.warning(
+            "%s of %s validation labels do not fit the pattern, such as %r. Such images will be "
+            "misread.",
+            *(f"{len(misfits):,}", f"{len(labels):,}", misfits[0]),
+        )
 
 
 def _check_same_readings(

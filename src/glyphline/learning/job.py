@@ -22,7 +22,7 @@ class Job:
         self.start = settings.start_from and WarmStart(settings.start_from, manifest, settings)
         train_shards = manifest.checked_shards(records, "train")
         val_shards = manifest.checked_shards(records, "val")
-        survey = Survey.of(train_shards, val_shards, manifest)
+        survey = Survey.of(train_shards, val_shards, manifest, settings)
         start_frame_width = self.start.trained.info.frame_width if self.start else None
         self.plan = plan(settings, manifest, survey, start_frame_width)
 
@@ -31,7 +31,7 @@ class Job:
             train_shards, manifest, survey.widths, settings, self.plan.augment
         )
         self.validation = validation_batches(val_shards, manifest, survey.widths)
-        self._alphabet = Alphabet(manifest.alphabet)
+        self._alphabet = Alphabet(manifest.alphabet, settings.ctc_merge_repeated)
 
     def network(self) -> keras.Model:
         """A new one each time, with other random weights."""

@@ -27,6 +27,9 @@ class TrainSettings(Settings):
     flat_start: int = Field(100, ge=0)
     restarts: int = Field(2, ge=0)
     must_learn: bool = True
+    preprocess_collapse_repeated: bool = False
+    ctc_merge_repeated: bool = True
+    ignore_longer_outputs_than_inputs: bool = False
     validations: int | None = Field(None, ge=1)
     experiment: str | None = Field(None, min_length=1)
 
@@ -51,3 +54,4 @@ class TrainSettings(Settings):
 
 class ExportSettings(Settings):
     check_images: int = Field(256, ge=1)
+    pattern: str | None = Field(None, min_length=1)

@@ -1,18 +1,21 @@
 """What training needs to know of the records before it starts, from one pass over them."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from glyphline.alphabet import frames_needed
+from glyphline.alphabet import doubled_pairs, frames_needed
 from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
 from glyphline.errors import GlyphlineError
 from glyphline.learning.frames import frame_count
-from glyphline.learning.settings import FRAME_WIDTHS
+from glyphline.learning.settings import FRAME_WIDTHS, TrainSettings
 from glyphline.progress import tracked
+
+log = logging.getLogger(__name__)
 
 
 class _Demand(NamedTuple):
@@ -22,24 +25,41 @@ class _Demand(NamedTuple):
 
 @dataclass
 class Survey:
+    _ignore_misfits: bool
     widths: Counter[int] = field(default_factory=Counter)  # of the training images
     characters: int = 0  # in the training labels
     _demands: Counter[_Demand] = field(default_factory=Counter)
+    _training_demands: set[_Demand] = field(default_factory=set)
     _first_keys: dict[_Demand, str] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, training: Sequence[Path], validation: Sequence[Path], manifest: Manifest
+        cls,
+        training: Sequence[Path],
+        validation: Sequence[Path],
+        manifest: Manifest,
+        settings: TrainSettings,
     ) -> "Survey":
-        survey, count = cls(), manifest.counts["train"]
+        survey, count = cls(settings.ignore_longer_outputs_than_inputs), manifest.counts["train"]
+        collapse, merge = settings.preprocess_collapse_repeated, settings.ctc_merge_repeated
+        collapsed = 0
         records = read_records([*training, *validation])
         for at, record in enumerate(tracked(records, "checking", count + manifest.counts["val"])):
-            demand = _Demand(frames_needed(record.text), record.pixels.shape[1])
+            frames = frames_needed(record.text, collapse=collapse, merge=merge)
+            demand = _Demand(frames, record.pixels.shape[1])
             survey._demands[demand] += 1
             survey._first_keys.setdefault(demand, record.key)
             if at < count:
                 survey.widths[demand.width] += 1
                 survey.characters += len(record.text)
+                survey._training_demands.add(demand)
+                collapsed += collapse and doubled_pairs(record.text) > 0
+        if collapsed:
+            log.warning(
+                "%s training labels have a doubled character, which the model will read as one, "
+                "because of train.preprocess_collapse_repeated.",
+                f"{collapsed:,}",
+            )
         return survey
 
     @property
@@ -51,17 +71,25 @@ class Survey:
         return self.pixels_per_character * self.characters / self.widths.total()
 
     def labels_fit(self, frame_width: int) -> bool:
-        return not self._misfits(frame_width)
+        """All of them, or if the user would have the rest ignored, some that can be learnt from."""
+        misfits = self._misfits(frame_width)
+        return not (self._training_demands <= set(misfits) if self._ignore_misfits else misfits)
 
     def check_labels_fit(self, frame_width: int, can_change: bool) -> None:
         """A label with too few frames has an infinite loss, so it is refused before training."""
         if not (misfits := self._misfits(frame_width)):
             return
+        first, count = misfits[0], sum(self._demands[demand] for demand in misfits)
+        if self.labels_fit(frame_width):
+            log.warning(
+                "Ignoring %s label(s) too long for their images, such as that of %s.",
+                *(f"{count:,}", self._first_keys[first]),
+            )
+            return
         cure = "convert with a larger convert.height" if can_change else "unset train.start_from"
         if can_change and (narrower := next(filter(self.labels_fit, FRAME_WIDTHS), None)):
             cure = f"set train.frame_width={narrower}, or {cure}"
-        first, more = misfits[0], sum(self._demands[demand] for demand in misfits) - 1
-        others = f" ({more:,} more like it)" if more else ""
+        others = f" ({count - 1:,} more like it)" if count > 1 else ""
         raise GlyphlineError(
             f"The label of {self._first_keys[first]} is too long for its image{others}: it needs "
             f"{first.frames} frames, and {first.width} pixels give "

@@ -53,6 +53,7 @@ def train(records: Path, out: Path, settings: TrainSettings) -> Trained:
                 height=manifest.height,
                 channels=manifest.channels,
                 frame_width=job.plan.frame_width,
+                merge_repeated=settings.ctc_merge_repeated,
                 run_id=run.id,
                 experiment=run.experiment,
                 data_hash=manifest.data_hash,

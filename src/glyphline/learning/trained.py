@@ -15,7 +15,7 @@ class Trained(Stored):
     FILE: ClassVar[str] = "model.json"
     WRITER: ClassVar[str] = "train"
 
-    format_version: int = 1
+    format_version: int = 2
     info: ModelInfo
     network_sha256: str
     best_step: int

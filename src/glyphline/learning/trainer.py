@@ -3,6 +3,7 @@
 import numpy as np
 
 from glyphline.alphabet import Alphabet
+from glyphline.ctc.loss import LossOptions
 from glyphline.learning import ctc
 from glyphline.learning.feed import Batch
 from glyphline.learning.frames import frame_count
@@ -31,6 +32,11 @@ class Trainer:
         self._alphabet = alphabet
         self._frame_width = frame_width
         self._batch_size = settings.batch_size
+        self._options = LossOptions(
+            settings.preprocess_collapse_repeated,
+            settings.ctc_merge_repeated,
+            settings.ignore_longer_outputs_than_inputs,
+        )
         self._optimiser = Muon(network.trainable_variables, settings.weight_decay)
         self._done = 0
         # Open shapes: the size of a batch varies, and must not cost a new graph each time.
@@ -64,7 +70,9 @@ class Trainer:
         with tf.GradientTape() as tape:
             logits = self._network(batch.images, training=True)  # [batch, frames, classes]
         frames = frame_count(batch.widths, self._frame_width)
-        losses, gradient = ctc.losses_and_gradient(batch.labels, logits, frames, trust)
+        losses, gradient = ctc.losses_and_gradient(
+            batch.labels, logits, frames, trust, self._options
+        )
         # By the full size, so that an image in a short batch counts no more than any other.
         gradient /= self._batch_size
         self._optimiser.apply(
@@ -77,4 +85,4 @@ class Trainer:
     def _logits_and_losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         logits = logits_without_padding(self.averaged, batch.images, batch.widths)
         frames = frame_count(batch.widths, self._frame_width)
-        return logits, ctc.losses(batch.labels, logits, frames)
+        return logits, ctc.losses(batch.labels, logits, frames, self._options)

@@ -78,6 +78,7 @@ stages:
           cache: false
     plots:
       - ${path.report}/samples.png
+      - ${path.report}/accuracy-by-coverage.png
 
   register:
     cmd: glyphline register ${path.onnx} --report ${path.report} --out ${path.registered} --params params.yaml

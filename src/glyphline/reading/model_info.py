@@ -8,15 +8,16 @@ from glyphline.stored import Stored
 
 
 class ModelInfo(Stored):
-    """Format 1 also fixes the rest: `images.load_pixels` makes the input, and class 0 is blank."""
+    """The format fixes the rest: `images.load_pixels` makes the input, and class 0 is blank."""
 
     WRITER: ClassVar[str] = "export"
 
-    format_version: int = 1
+    format_version: int = 2
     alphabet: str
     height: int
     channels: int
     frame_width: int
+    merge_repeated: bool = True  # format 1 has only such models
     run_id: str
     experiment: str
     data_hash: str

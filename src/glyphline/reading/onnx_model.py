@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from glyphline.alphabet import Alphabet
 from glyphline.errors import GlyphlineError
 from glyphline.images import Pixels
+from glyphline.reading.confidence import Calibration
 from glyphline.reading.model_info import ModelInfo
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
@@ -20,8 +21,17 @@ OUTPUT = "log_probs"  # float32 [batch, frames, classes]
 METADATA_KEY = "glyphline"
 
 
+class ExportedInfo(ModelInfo):
+    """With what `export` adds. Format 1 has neither."""
+
+    pattern: str | None = None
+    calibration: Calibration | None = None
+
+
 class OnnxModel:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, name: str | None = None) -> None:
+        """`name` stands for a path that would mean nothing to the user."""
+        name = name or str(path)
         advice = "Name the .onnx file that `glyphline export` wrote."
         if not path.is_file():
             raise GlyphlineError(
@@ -34,12 +44,12 @@ class OnnxModel:
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no common base
-            raise GlyphlineError(f"{path} is damaged, or is not an ONNX file. {advice}") from error
+            raise GlyphlineError(f"{name} is damaged, or is not an ONNX file. {advice}") from error
         metadata = self._session.get_modelmeta().custom_metadata_map
         if METADATA_KEY not in metadata:
-            raise GlyphlineError(f"{path} is not a glyphline model. {advice}")
-        self.info = ModelInfo.parse(metadata[METADATA_KEY], path)
-        self.alphabet = Alphabet(self.info.alphabet)
+            raise GlyphlineError(f"{name} is not a glyphline model. {advice}")
+        self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
+        self.alphabet = Alphabet(self.info.alphabet, self.info.merge_repeated)
 
     def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
         """[frames, classes] for one image. Images are never padded, so none affects another."""

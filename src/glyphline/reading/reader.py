@@ -1,31 +1,83 @@
 """Images in, text out."""
 
 import os
+import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from glyphline.images import ARRAY_CHANNELS, ImageLike, load_pixels
+from glyphline.ctc.paths import Decoded
+from glyphline.errors import GlyphlineError
+from glyphline.images import ARRAY_CHANNELS, ImageLike, decode, errors_naming, fit, in_mode
+from glyphline.reading.formats import allowed_texts
 from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.result import Alternative, Character, Reading
+from glyphline.reading.search import Search
+from glyphline.reading.views import View, views_of
 
+__all__ = ["Reader", "Reading"]
 
-@dataclass(frozen=True)
-class Reading:
-    text: str
-    confidence: float  # from 0 to 1
+_REGISTRY = "models:/"
 
 
 class Reader:
-    """Reads images with a model file that `glyphline export` wrote."""
+    """Reads images with a file that `glyphline export` wrote, or with `models:/NAME@champion`.
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
-        self._model = OnnxModel(Path(model))
+    `pattern`, `length` and `words` limit what a reading may be, in place of the model's own
+    pattern, which `pattern=""` lifts. Reading changes no state, so threads may share a reader.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        pattern: str | None = None,
+        length: int | None = None,
+        words: Iterable[str] | None = None,
+        top: int = 1,
+        beam_width: int | None = None,
+        multi_view: bool = False,
+        min_confidence: float = 0.0,
+    ) -> None:
+        if not 0 <= min_confidence <= 1:
+            raise GlyphlineError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
+        self._model = _loaded(os.fspath(model))
+        self._alphabet, self._info = self._model.alphabet, self._model.info
+        if pattern is None and length is None and words is None:
+            pattern = self._info.pattern
+        allowed = allowed_texts(self._alphabet, pattern, length, words)
+        self._search = Search(self._alphabet.spelling, allowed, beam_width, top)
+        self._multi_view, self._min_confidence = multi_view, min_confidence
 
     def read(self, image: ImageLike) -> Reading:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array."""
-        return read_with(self._model, image)
+        height, channels, calibration = (
+            self._info.height,
+            self._info.channels,
+            self._info.calibration,
+        )
+        with errors_naming(image):
+            original = in_mode(decode(image), channels)
+            pixels = fit(original, height, channels)
+        views = views_of(pixels, self._model, self._multi_view)
+        if not (found := self._search.best([view.log_probs for view in views])):
+            return Reading("", 0.0, fits=False, doubtful=True)
+
+        no_text = calibration is not None and calibration.finds_no_text(
+            np.asarray(original), pixels
+        )
+        confidences = np.zeros(len(found)) if no_text else self._confidences(found)
+        texts = [self._alphabet.text(one.labels) for one in found]
+        alternatives = tuple(map(Alternative, texts, confidences.tolist()))
+        text, confidence = alternatives[0]
+        characters = self._characters(found[0], views, confidence)
+        if no_text:
+            characters = tuple(one._replace(confidence=0.0) for one in characters)
+        return Reading(
+            text, confidence, characters, alternatives, doubtful=confidence < self._min_confidence
+        )
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
         one_array = isinstance(images, np.ndarray) and images.shape[2:] in ARRAY_CHANNELS
@@ -33,8 +85,39 @@ class Reader:
             raise TypeError("read_many takes a list of images; for one image, use read")
         return [self.read(image) for image in images]
 
+    def _confidences(self, found: list[Decoded]) -> NDArray[np.float64]:
+        chances: NDArray[np.float64] = np.exp([one.log_probability for one in found])
+        if not found[0].labels:  # no label is empty, so the image is unlike any that it learnt from
+            return np.zeros(len(found))
+        if self._info.calibration:
+            chances = self._info.calibration.text(chances)
+        if (rest := chances[1:].sum()) > 1 - chances[0]:  # only one of them can be right
+            chances[1:] *= (1 - chances[0]) / rest
+        return chances
 
-def read_with(model: OnnxModel, image: ImageLike) -> Reading:
-    log_probs = model.log_probs(load_pixels(image, model.info.height, model.info.channels))
-    text = model.alphabet.decode(log_probs)
-    return Reading(text, model.alphabet.probability(text, log_probs))
+    def _characters(
+        self, best: Decoded, views: list[View], confidence: float
+    ) -> tuple[Character, ...]:
+        spelling, view = self._alphabet.spelling, views[0]
+        if len(views) > 1:
+            view = max(views, key=lambda one: spelling.log_probability(best.labels, one.log_probs))
+        peaks, positions = view.characters(best.labels, spelling)
+        # A character is right whenever the whole text is.
+        chances = np.maximum(peaks, np.exp(best.log_probability))
+        if self._info.calibration:
+            chances = np.maximum(self._info.calibration.character(chances), confidence)
+        text = self._alphabet.text(best.labels)
+        return tuple(map(Character, text, chances.tolist(), positions.tolist()))
+
+
+def _loaded(model: str) -> OnnxModel:
+    if not model.startswith(_REGISTRY):
+        return OnnxModel(Path(model))
+    try:
+        from glyphline import tracking
+    except ModuleNotFoundError as error:
+        raise GlyphlineError(
+            f"Loading {model} needs MLflow. Run `pip install mlflow`, or name an .onnx file."
+        ) from error
+    with tempfile.TemporaryDirectory() as folder:
+        return OnnxModel(tracking.download_model(model, Path(folder)), name=model)

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from glyphline.review.trust import Trust
 from glyphline.scores import Score
 from glyphline.stored import Stored
 
@@ -9,6 +10,7 @@ METRICS_FILE = "metrics.json"
 READINGS_FILE = "readings.jsonl"
 SAMPLES_FILE = "samples.png"
 EXAMPLE_FILE = "example.png"
+COVERAGE_FILE = "accuracy-by-coverage.png"
 
 
 class Evaluation(Stored):
@@ -21,6 +23,11 @@ class Evaluation(Stored):
     model_sha256: str
     data_hash: str
     score: Score
+    trust: Trust | None = None
+    pattern: str | None = None  # the model's own, with which it was scored
+
+    def metrics(self) -> dict[str, float]:
+        return vars(self.score) | (self.trust.metrics() if self.trust else {})
 
     def tracked_metrics(self) -> dict[str, float]:
-        return {f"test_{name}": value for name, value in vars(self.score).items()}
+        return {f"test_{name}": value for name, value in self.metrics().items()}

@@ -7,6 +7,7 @@ from glyphline.settings import Settings
 
 class EvaluateSettings(Settings):
     samples: int = Field(24, ge=1, le=200)
+    wanted_accuracy: float = Field(0.99, gt=0, lt=1)
 
 
 class RegisterSettings(Settings):

@@ -1,0 +1,1 @@
+"""The CTC operations, on class numbers. Only `loss.py` needs TensorFlow."""

@@ -1,0 +1,106 @@
+"""A set of label sequences, as a deterministic automaton over class numbers."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from glyphline.ctc.paths import Indices, Labels
+from glyphline.errors import GlyphlineError
+
+State = TypeVar("State", bound=Hashable)
+
+MOST_EDGES = 1_000_000
+
+
+class TooLargeError(GlyphlineError):
+    def __init__(self) -> None:
+        super().__init__("The format is too large to search. Simplify it, or use fewer words.")
+
+
+class Automaton:
+    """State 0 is the start. State `s` owns the edges `first[s]` to `first[s + 1]`."""
+
+    def __init__(
+        self,
+        start: State,
+        moves: Callable[[State], Iterable[tuple[int, State]]],
+        accepts: Callable[[State], bool],
+    ) -> None:
+        """Explore from `start`. `moves` gives `(label, next state)`, in order of label."""
+        states, numbers = [start], {start: 0}
+        self._first = [0]
+        self._labels: list[int] = []
+        self._targets: list[int] = []
+        for state in states:  # which grows
+            for label, target in moves(state):
+                if target not in numbers:
+                    numbers[target] = len(states)
+                    states.append(target)
+                self._labels.append(label)
+                self._targets.append(numbers[target])
+            self._first.append(len(self._labels))
+            if len(self._labels) > MOST_EDGES:
+                raise TooLargeError
+        self.accepting = np.array([accepts(state) for state in states])
+        self.first: Indices = np.array(self._first, np.intp)
+        self.labels: Indices = np.array(self._labels, np.intp)
+        self.targets: Indices = np.array(self._targets, np.intp)
+        self.sources: Indices = np.repeat(np.arange(len(states)), np.diff(self.first))
+        # For each edge, the one that repeats its label straight after it, or -1.
+        self.repeats: Indices = np.array(
+            list(map(self._edge, self._targets, self._labels)), np.intp
+        )
+
+    @staticmethod
+    def of_anything(labels: Iterable[int]) -> "Automaton":
+        return Automaton(0, lambda _: ((label, 0) for label in labels), lambda _: True)
+
+    @staticmethod
+    def of_length(length: int, labels: range) -> "Automaton":
+        def moves(done: int) -> Iterator[tuple[int, int]]:
+            return ((label, done + 1) for label in (labels if done < length else ()))
+
+        return Automaton(0, moves, lambda done: done == length)
+
+    @staticmethod
+    def of_words(words: Iterable[Labels]) -> "Automaton":
+        children: list[dict[int, int]] = [{}]
+        ends = set()
+        for word in words:
+            node = 0
+            for label in word:
+                node = children[node].setdefault(label, len(children))
+                if node == len(children):
+                    children.append({})
+            ends.add(node)
+            if len(children) > MOST_EDGES:
+                raise TooLargeError
+        return Automaton(0, lambda node: sorted(children[node].items()), ends.__contains__)
+
+    def __and__(self, other: "Automaton") -> "Automaton":
+        def moves(pair: tuple[int, int]) -> Iterator[tuple[int, tuple[int, int]]]:
+            for ours in range(self._first[pair[0]], self._first[pair[0] + 1]):
+                if (theirs := other._edge(pair[1], self._labels[ours])) >= 0:
+                    yield self._labels[ours], (self._targets[ours], other._targets[theirs])
+
+        return Automaton((0, 0), moves, lambda at: self.accepting[at[0]] & other.accepting[at[1]])
+
+    def __contains__(self, labels: Labels) -> bool:
+        state = 0
+        for label in labels:
+            if (edge := self._edge(state, label)) < 0:
+                return False
+            state = self._targets[edge]
+        return bool(self.accepting[state])
+
+    @property
+    def allows_text(self) -> bool:
+        """Whether anything but the empty sequence is accepted."""
+        return bool(self.accepting[self.targets].any())
+
+    def _edge(self, state: int, label: int) -> int:
+        end = self._first[state + 1]
+        edge = bisect_left(self._labels, label, self._first[state], end)
+        return edge if edge < end and self._labels[edge] == label else -1

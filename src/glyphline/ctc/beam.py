@@ -1,0 +1,100 @@
+"""Prefix beam search over one sample's frames, optionally within an automaton."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from glyphline.ctc.automaton import Automaton
+from glyphline.ctc.outlook import Outlook
+from glyphline.ctc.paths import Decoded, Indices, Scores, Spelling
+
+MOST_WIDTH = 10_000
+
+
+class _Beam(NamedTuple):
+    prefixes: list[tuple[int, ...]]  # each as the automaton's edges that spell it
+    states: Indices
+    edges: Indices  # the last of each prefix, or -1
+    ending_blank: Scores  # the log-probability of the paths that spell it and end in a blank
+    ending_label: Scores
+
+
+def beam_search(
+    log_probs: Scores, spelling: Spelling, width: int, allowed: Automaton | None = None
+) -> list[Decoded]:
+    """Up to `width` readings, likeliest first; none only if no path spells an `allowed` one.
+
+    A probability counts the paths that stayed in the beam, so it may be a little low.
+    """
+    if allowed is None:
+        allowed = _anything(log_probs.shape[1], spelling.blank)
+        outlook = Outlook.open(len(log_probs), allowed)
+    else:
+        outlook = Outlook.of(log_probs, spelling, allowed)
+    if outlook.after_blank[0, 0] == -np.inf:
+        return []
+    beam = _Beam([()], np.zeros(1, np.intp), np.full(1, -1), np.zeros(1), np.full(1, -np.inf))
+    for frame, emitted in enumerate(log_probs.astype(np.float64), start=1):
+        ahead = Outlook(outlook.after_blank[frame], outlook.after_label[frame])
+        beam = _advanced(beam, emitted, spelling, allowed, ahead, width)
+    totals = np.logaddexp(beam.ending_blank, beam.ending_label).clip(max=0)
+    found = (
+        Decoded(tuple(allowed.labels[list(prefix)].tolist()), total)
+        for prefix, total in zip(beam.prefixes, totals.tolist(), strict=True)
+    )
+    return sorted(found, key=lambda one: (-one.log_probability, one.labels))
+
+
+@lru_cache(maxsize=8)
+def _anything(class_count: int, blank: int) -> Automaton:
+    return Automaton.of_anything(label for label in range(class_count) if label != blank)
+
+
+def _advanced(
+    beam: _Beam, emitted: Scores, spelling: Spelling, allowed: Automaton, ahead: Outlook, width: int
+) -> _Beam:
+    """The best of the prefixes that stay as they are, and of those that grow by an edge."""
+    size, total = len(beam.prefixes), np.logaddexp(beam.ending_blank, beam.ending_label)
+    last = allowed.labels[beam.edges]  # meaningless for the empty prefix, as are paths ending in it
+    kept_blank = total + emitted[spelling.blank]
+    kept_label = beam.ending_label + (emitted[last] if spelling.merge_repeated else -np.inf)
+
+    # A row for each edge out of each prefix: edge `e` of prefix `p` is in row `e + shifts[p]`.
+    counts = allowed.first[beam.states + 1] - allowed.first[beam.states]
+    shifts = counts.cumsum() - counts - allowed.first[beam.states]
+    parents = np.repeat(np.arange(size), counts)
+    edges = np.arange(len(parents)) - shifts[parents]
+    labels, before = allowed.labels[edges], total[parents]
+    if spelling.merge_repeated:  # a doubled label needs a blank between
+        before = np.where(labels == last[parents], beam.ending_blank[parents], before)
+    grown = before + emitted[labels]
+
+    # A prefix that grows into another of the beam joins it.
+    places = {prefix: place for place, prefix in enumerate(beam.prefixes)}
+    joining = [
+        (place, places[prefix[:-1]])
+        for prefix, place in places.items()
+        if prefix and prefix[:-1] in places
+    ]
+    if joining:
+        children, their_parents = np.array(joining).T
+        rows = beam.edges[children] + shifts[their_parents]
+        kept_label[children] = np.logaddexp(kept_label[children], grown[rows])
+        grown[rows] = -np.inf
+
+    kept_promise = np.logaddexp(
+        kept_blank + ahead.after_blank[beam.states], kept_label + ahead.after_label[beam.edges]
+    )
+    promise = np.concatenate([kept_promise, grown + ahead.after_label[edges]])
+    best = np.argpartition(-promise, min(width, len(promise)) - 1)[:width]
+    best = best[promise[best] > -np.inf]
+    kept, new = best[best < size], best[best >= size] - size
+    pairs = zip(parents[new].tolist(), edges[new].tolist(), strict=True)
+    return _Beam(
+        [beam.prefixes[at] for at in kept] + [(*beam.prefixes[at], edge) for at, edge in pairs],
+        np.concatenate([beam.states[kept], allowed.targets[edges[new]]]),
+        np.concatenate([beam.edges[kept], edges[new]]),
+        np.concatenate([kept_blank[kept], np.full(len(new), -np.inf)]),
+        np.concatenate([kept_label[kept], grown[new]]),
+    )

@@ -1,0 +1,155 @@
+"""The CTC loss with TensorFlow's three options.
+
+Two of them only change the labels, and are applied here. So everything goes through
+`tf.nn.ctc_loss`, and can run on a GPU, unless repeated outputs are not to be merged.
+"""
+
+from typing import Any, NamedTuple
+
+from glyphline.alphabet import BLANK
+from glyphline.ctc.checks import CtcError, blank_class, check_logits, check_per_sample
+from glyphline.quiet_tensorflow import tf
+
+
+class LossOptions(NamedTuple):
+    collapse_repeated: bool = False
+    merge_repeated: bool = True
+    ignore_too_long: bool = False
+
+
+def ctc_loss(
+    labels: Any,
+    logits: Any,
+    lengths: Any = None,
+    *,
+    blank_index: int = BLANK,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+) -> tf.Tensor:
+    """Each sample's negative log-probability, [batch]. `tf.GradientTape` gives its gradient.
+
+    `logits` are [time, batch, classes], of which each sample has `lengths` [batch] frames.
+    `labels` are rows of class numbers: lists, or a ragged or sparse tensor.
+    """
+    logits = tf.cast(_tensor("logits", logits), tf.float32)
+    check_logits(logits.shape)
+    time, batch, _ = tf.unstack(tf.shape(logits))
+    lengths = tf.fill([batch], time) if lengths is None else _tensor("lengths", lengths)
+    check_per_sample("lengths", lengths.shape, 1, logits.shape)
+    rows = _rows(labels)
+    check_per_sample("labels", rows.shape, 2, logits.shape)
+    if not (lengths.dtype.is_integer and rows.dtype.is_integer):
+        raise CtcError("labels and lengths must be whole numbers.")
+    lengths, rows = tf.cast(lengths, tf.int32), tf.cast(rows, tf.int32)
+
+    class_count = logits.shape[2]
+    blank = blank_class(blank_index, class_count)
+    options = LossOptions(
+        preprocess_collapse_repeated, ctc_merge_repeated, ignore_longer_outputs_than_inputs
+    )
+    _require(time * batch > 0, "logits must have a frame and a sample at least.")
+    _require((lengths >= 0) & (lengths <= time), "lengths must be from 0 to the logits' frames.")
+    _require(
+        (rows.values >= 0) & (rows.values < class_count) & (rows.values != blank),
+        f"labels must be classes from 0 to {class_count - 1}, other than the blank, {blank}.",
+    )
+    if not options.ignore_too_long:
+        _require(
+            _fit(rows, lengths, options),
+            "A label is too long: it needs a frame for each class, and one between each doubled "
+            "pair. ignore_longer_outputs_than_inputs=True gives such samples no loss.",
+        )
+    # The kernel takes no empty label. Its one path has the blank in every frame.
+    empty = rows.row_lengths() == 0
+    blanks = tf.transpose(tf.nn.log_softmax(logits)[..., blank])
+    all_blank = -tf.reduce_sum(tf.where(tf.sequence_mask(lengths, time), blanks, 0), axis=1)
+    labels, frames = _with_stand_ins(empty, rows, lengths, blank)
+    return tf.where(empty, all_blank, unchecked_losses(labels, logits, frames, blank, options))
+
+
+def unchecked_losses(
+    labels: tf.SparseTensor, logits: tf.Tensor, frames: tf.Tensor, blank: int, options: LossOptions
+) -> tf.Tensor:
+    """From `logits` [time, batch, classes]. Sparse labels select the native kernel."""
+    if options.ignore_too_long:
+        rows = tf.RaggedTensor.from_sparse(labels)
+        ignored, strict = ~_fit(rows, frames, options), options._replace(ignore_too_long=False)
+        labels, frames = _with_stand_ins(ignored, rows, frames, blank)
+        return tf.where(ignored, 0.0, unchecked_losses(labels, logits, frames, blank, strict))
+    if options.collapse_repeated:
+        labels = _collapsed(tf.RaggedTensor.from_sparse(labels)).to_sparse()
+    if options.merge_repeated:
+        return tf.nn.ctc_loss(labels, logits, None, logit_length=frames, blank_index=blank)
+    # Only the first API has this option, and there the blank is the last class.
+    order = [*range(blank), *range(blank + 1, logits.shape[2]), blank]
+    shifted = labels.with_values(labels.values - tf.cast(labels.values > blank, tf.int32))
+    return tf.compat.v1.nn.ctc_loss(
+        shifted, tf.gather(logits, order, axis=2), frames, ctc_merge_repeated=False
+    )
+
+
+def counted_frames(labels: tf.SparseTensor, frames: tf.Tensor, options: LossOptions) -> tf.Tensor:
+    """`frames`, with none for a sample that is to be ignored."""
+    if not options.ignore_too_long:
+        return frames
+    return tf.where(_fit(tf.RaggedTensor.from_sparse(labels), frames, options), frames, 0)
+
+
+def _with_stand_ins(
+    chosen: tf.Tensor, rows: tf.RaggedTensor, frames: tf.Tensor, blank: int
+) -> tuple[tf.SparseTensor, tf.Tensor]:
+    """The `chosen` samples get one label and one frame, which any kernel takes."""
+    kept = tf.ragged.boolean_mask(rows, rows.with_values(~tf.gather(chosen, rows.value_rowids())))
+    counts = tf.cast(chosen, tf.int64)
+    stand_ins = tf.fill([tf.reduce_sum(counts)], int(blank == 0))
+    labels = tf.concat([kept, tf.RaggedTensor.from_row_lengths(stand_ins, counts)], axis=1)
+    return labels.to_sparse(), tf.where(chosen, 1, frames)
+
+
+def _fit(rows: tf.RaggedTensor, frames: tf.Tensor, options: LossOptions) -> tf.Tensor:
+    # TensorFlow's own test overlooks the blanks between doubled labels, and gives those `inf`.
+    runs = _collapsed(rows).row_lengths()
+    needed = runs if options.collapse_repeated else rows.row_lengths()
+    if options.merge_repeated:
+        needed += needed - runs
+    return tf.cast(needed, tf.int32) <= frames
+
+
+def _collapsed(rows: tf.RaggedTensor) -> tf.RaggedTensor:
+    values, row_ids = rows.values, rows.value_rowids()
+    doubled = (values[1:] == values[:-1]) & (row_ids[1:] == row_ids[:-1])
+    starts = tf.concat([[True], ~doubled], 0)[: tf.size(values)]
+    return tf.ragged.boolean_mask(rows, rows.with_values(starts))
+
+
+def _tensor(name: str, values: Any) -> tf.Tensor:
+    try:
+        tensor = tf.convert_to_tensor(values)
+    except (TypeError, ValueError):
+        tensor = None
+    if tensor is None or not tensor.dtype.is_numeric:
+        raise CtcError(f"{name} must be an array of numbers.")
+    return tensor
+
+
+def _rows(labels: Any) -> Any:
+    """Ragged, unless the rank is wrong."""
+    if isinstance(labels, tf.SparseTensor):
+        return tf.RaggedTensor.from_sparse(labels) if labels.shape.rank == 2 else labels
+    if not isinstance(labels, tf.Tensor | tf.RaggedTensor):
+        try:
+            labels = tf.ragged.constant(labels)
+        except (TypeError, ValueError) as error:
+            raise CtcError("labels must have rank 2: a row of classes for each sample.") from error
+        if isinstance(labels, tf.RaggedTensor) and not labels.flat_values.shape[0]:
+            labels = tf.cast(labels, tf.int32)  # with no values, they were taken for floats
+    dense = isinstance(labels, tf.Tensor) and labels.shape.rank == 2
+    return tf.RaggedTensor.from_tensor(labels) if dense else labels
+
+
+def _require(holds: tf.Tensor, message: str) -> None:
+    if not tf.executing_eagerly():
+        tf.debugging.Assert(tf.reduce_all(holds), [message])
+    elif not tf.reduce_all(holds):
+        raise CtcError(message)

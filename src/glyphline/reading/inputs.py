@@ -1,0 +1,118 @@
+"""What `predict` is asked to read: files, folders and standard input, one image at a time."""
+
+import codecs
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from glyphline.errors import GlyphlineError
+from glyphline.image_files import (
+    has_image_suffix,
+    starts_like_an_image,
+    visible_names,
+    warn_of_unread_count,
+)
+from glyphline.text import unquoted
+
+STANDARD_INPUT = "-"
+
+_CHUNK = 65_536
+_MOST_IMAGE_BYTES = 256_000_000
+_PNM_START = re.compile(rb"P[1-6]\s+(?:#.*\n\s*)*\d+\s+\d+\s")
+_SEPARATORS = re.compile(r"[\r\n\0]")
+_NEVER_IN_PATHS = re.compile(r"[\x01-\x08\x0e-\x1f]")
+_LONGEST_PATH = 32_768
+_ENCODINGS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class Input(NamedTuple):
+    name: str
+    image: Path | bytes | GlyphlineError  # an error stands for a folder that gave nothing to read
+
+
+def count_inputs(named: Sequence[str]) -> int | None:
+    """None with standard input. A folder without images is refused before any work is done."""
+    total = 0
+    for path in (Path(name) for name in named if name != STANDARD_INPUT):
+        if not (count := sum(1 for _ in _at(path, warn=False))):
+            raise GlyphlineError(f"{path} holds no images. Name image files, or a folder of them.")
+        total += count
+    return None if STANDARD_INPUT in named else total
+
+
+def inputs(named: Sequence[str]) -> Iterator[Input]:
+    for name in named:
+        yield from _piped() if name == STANDARD_INPUT else _at(Path(name))
+
+
+def _at(path: Path, warn: bool = True) -> Iterator[Input]:
+    if not os.path.isdir(path):  # noqa: PTH112  # `Path` raises for a name too long or locked
+        yield Input(str(path), path)
+        return
+    locked: list[OSError] = []
+    others, example = 0, None
+    for name in visible_names(path, on_error=locked.append):
+        if has_image_suffix(name):
+            yield Input(str(path / name), path / name)
+        else:
+            others, example = others + 1, example or path / name
+    for error in locked:
+        yield Input(str(error.filename), GlyphlineError(error.strerror))
+    if others and warn:
+        warn_of_unread_count(others, example)
+
+
+def _piped() -> Iterator[Input]:
+    """One image file, or paths, which are read as they arrive."""
+    if sys.stdin is None:
+        raise GlyphlineError("Standard input is closed. Pipe an image to it, or a list of paths.")
+    stream = sys.stdin.buffer
+    assert isinstance(stream, io.BufferedIOBase)
+    start, chunks = b"", iter(partial(stream.read1, _CHUNK), b"")
+    for chunk in chunks:
+        start += chunk
+        if len(start) >= 16 or b"\n" in start.removeprefix(b"P5\n").removeprefix(b"P6\n"):
+            break
+    if not start:
+        raise GlyphlineError("Standard input is empty. Pipe an image to it, or a list of paths.")
+    if starts_like_an_image(start) or _PNM_START.match(start):
+        if len(content := start + stream.read(_MOST_IMAGE_BYTES)) > _MOST_IMAGE_BYTES:
+            raise GlyphlineError(
+                f"The image on standard input is over {_MOST_IMAGE_BYTES:,} bytes."
+            )
+        yield Input(STANDARD_INPUT, content)
+        return
+    for line in _lines(start, chunks):
+        # Spaces and quotes around a path are the list's, unless a file really has them.
+        path = Path(line if os.path.lexists(line) else unquoted(line.strip()))
+        empty = True
+        for found in _at(path):
+            empty = False
+            yield found
+        if empty:
+            yield Input(str(path), GlyphlineError("holds no images"))
+
+
+def _lines(start: bytes, chunks: Iterator[bytes]) -> Iterator[str]:
+    marked = (name for mark, name in _ENCODINGS.items() if start.startswith(mark))
+    encoding = next(marked, sys.getfilesystemencoding())
+    errors = "replace" if encoding == "utf-16" else "surrogateescape"
+    rest = ""
+    for text in chain(codecs.iterdecode(chain([start], chunks), encoding, errors), ["\n"]):
+        *lines, rest = _SEPARATORS.split(rest + text)
+        if _NEVER_IN_PATHS.search(text) or len(rest) > _LONGEST_PATH:
+            raise GlyphlineError(
+                "Standard input is neither a list of paths nor a PNG, JPEG, GIF, BMP, WebP, TIFF "
+                "or PNM image."
+            )
+        yield from (line for line in lines if line.strip())
