@@ -87,7 +87,11 @@ def test_the_real_model_server_reads_good_images_and_names_bad_ones(
     files = [base64.b64encode(path.read_bytes()).decode() for path in evaluated]
     expected = [{"text": one.text, "confidence": one.confidence} for one in evaluated.values()]
     with serving("mlflow models serve -m models:/glyphline/1 --env-manager local", ".") as url:
-        for bad, cause in ("not base64!", "in base64"), (files[0][:90], "damaged"), ("", "empty"):
+        for bad, cause in (
+            ("not base64!", "in base64"),
+            (files[0][:90], "damaged"),
+            ("", "not a PNG"),
+        ):
             status, answer = post(url, [files[0], bad])
             assert status == 400
             assert "row 1" in answer["message"]

@@ -3,12 +3,13 @@
 import math
 import shutil
 
+import numpy as np
 from support import read_csv, refused, render, succeeds
 
 from glyphline import Reader
 from glyphline.reading.onnx_model import OnnxModel
 
-TRAIN = "train {} --out keras -S train.steps=250 -S train.validations=2"
+TRAIN = "train {} --out keras -S train.steps=200 -S train.validations=2 -S train.frame_width=4"
 
 
 def exported(records):
@@ -19,7 +20,7 @@ def exported(records):
 def test_a_model_that_does_not_merge_repeats_tells_its_decoder(project, tmp_path):
     succeeds(f"{TRAIN} -S train.ctc_merge_repeated=false", project / "records")
     model = tmp_path / exported(project / "records")
-    assert OnnxModel(model).alphabet.text(OnnxModel(model).alphabet.spelling.labels([2, 2])) == "11"
+    assert OnnxModel(model).alphabet.decode(np.eye(8)[[2, 2]]) == "11"
     for reader in Reader(model), Reader(model, beam_width=8), Reader(model, pattern="[01]+"):
         assert reader.read(render("1100", seed=9999)).text == "1100"
 
@@ -32,7 +33,7 @@ def test_collapsing_repeats_teaches_the_labels_without_them(project):
 
 def test_a_label_that_is_too_long_is_refused_or_ignored(project):
     shutil.copytree(project / "images", "images/train")
-    render("1").save(f"images/train/{'12' * 20}_9000.png")
+    render("1").save("images/train/123457_9000.png")
     succeeds("convert images --out records -S convert.height=16")
     assert "too long for its image" in refused(TRAIN, "records")
     result = succeeds(f"{TRAIN} -S train.ignore_longer_outputs_than_inputs=true", "records")

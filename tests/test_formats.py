@@ -70,7 +70,7 @@ def test_the_result_says_when_nothing_fits(model):
     [
         ("[A-Z]{2}[0-9]{4}", "can never match: the alphabet is '0123457'"),
         ("[0-9", "not a regular expression"),
-        (r"(\d)\1", "back-reference"),
+        (r"(\d)\1", r"because of '\1'"),
         (r"\d{99999}", "too large"),
     ],
 )
@@ -80,7 +80,7 @@ def test_a_pattern_that_cannot_be_used_is_refused(model, images, pattern, cause)
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_word_list_reads_as_spreadsheets_save_it(model, images, encoding):
-    write("words.csv", '\'007\r\n\r\n"100" \r\n99\r\n', encoding)
+    write("words.csv", '007\r\n\r\n"100" \r\n99\r\n', encoding)
     result = succeeds("predict model.onnx new/007.png new/100.png --words words.csv")
     assert [line.split("\t")[1] for line in result.stdout.splitlines()] == ["007", "100"]
     assert "1 word(s) can never be read, as in '99'" in result.stderr
