@@ -1,0 +1,60 @@
+"""Reading in an environment that holds the base dependencies, and nothing else."""
+
+import json
+import shutil
+import subprocess
+import venv
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+from imports import ROOT
+from packaging.requirements import Requirement
+from support import write
+
+pytestmark = pytest.mark.slow
+
+
+def needed_by(name, extras=()):
+    for requirement in map(Requirement, distribution(name).requires or []):
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            yield requirement.name
+            yield from needed_by(requirement.name, requirement.extras)
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """Runs glyphline there. The packages are links to this environment's, so it needs no network."""
+    folder = tmp_path_factory.mktemp("base")
+    venv.create(folder)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for needed in map(distribution, set(needed_by("glyphline"))):
+        for top in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(needed.locate_file(top))
+    shutil.copytree(ROOT / "src/glyphline", packages / "glyphline")
+    shutil.copytree(ROOT / "stages", packages / "glyphline/stages")
+    return lambda *arguments: subprocess.run(
+        [folder / "bin/python", "-I", "-m", "glyphline", *arguments], capture_output=True, text=True
+    )
+
+
+def test_predict_works_with_every_kind_of_format(base, model, images):
+    write("words.txt", "007\n100\n")
+    formats = ("--pattern", "0+7", "--length", "3", "--words", "words.txt")
+    done = base("predict", model, "new/007.png", "--json", "--multi-view", *formats)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads(done.stdout)["text"] == "007"
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [("predict models:/glyphline/1 new", "needs MLflow"), ("train records", "[train]")],
+)
+def test_what_needs_more_says_so(base, images, line, advice):
+    done = base(*line.split())
+    assert done.returncode == 1
+    assert advice in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not Path("mlflow.db").exists()
