@@ -25,7 +25,7 @@ def needed_by(name, extras=()):
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    """Runs glyphline there. The packages are links to this environment's, so it needs no network."""
+    """Runs glyphline there. Its packages are links to ours, so it needs no network."""
     folder = tmp_path_factory.mktemp("base")
     venv.create(folder)
     (packages,) = folder.glob("lib/*/site-packages")

@@ -106,7 +106,7 @@ def planned(samples=1000, width=128, length=5, symbols=20, composed=False, **set
         height=32,
         composed=composed,
     )
-    survey = Survey(Counter({width: samples}), samples * length)
+    survey = Survey(False, Counter({width: samples}), samples * length)
     return plan(TrainSettings(**settings), manifest, survey)
 
 

@@ -60,7 +60,7 @@ def test_a_terminal_gets_a_bar_and_none_of_tensorflows_noise(project):
                 shown += chunk
     os.close(ours)
     text = shown.decode()
-    assert re.sub(r"\x1b\[[\d;?]*\w", "", text).startswith("checking ")
+    assert re.sub(r"\x1b\[[\d;?]*\w", "", text).lstrip().startswith("checking ")
     assert all(part in text for part in ("Training ", "━", "12/12", "loss ", "val accuracy "))
     assert not any(noise in text for noise in ("absl", "cuda", "oneDNN", "WARNING", "INFO"))
 

@@ -65,7 +65,7 @@ def test_images_keep_their_aspect_ratio_and_optionally_their_colour():
     Path("images").mkdir()
     Image.new("RGB", (200, 50), (0, 0, 255)).save("images/wide.png")
     Image.new("RGB", (64, 64), (255, 0, 0)).save("images/square.png")
-    succeeds(f"{CONVERT} -S convert.color=true")
+    succeeds(f"{CONVERT} -S convert.color=true -S convert.height=32")
     stored = plain_records("out")
     assert np.array_equal(stored["wide.png"][1], np.full((32, 128, 3), (0, 0, 255)))
     assert np.array_equal(stored["square.png"][1], np.full((32, 32, 3), (255, 0, 0)))

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 from support import read_csv, refused, render, succeeds
@@ -31,9 +32,12 @@ def test_collapsing_repeats_teaches_the_labels_without_them(project):
     assert Reader(exported(project / "records")).read(render("1003", seed=9999)).text == "103"
 
 
-def test_a_label_that_is_too_long_is_refused_or_ignored(project):
+def test_a_label_that_is_too_long_is_refused_or_ignored(project, images):
     shutil.copytree(project / "images", "images/train")
     render("1").save("images/train/123457_9000.png")
+    shutil.copytree("new", "images/val")
+    Path("images/test").mkdir()
+    render("12", seed=9000).save("images/test/12.png")
     succeeds("convert images --out records -S convert.height=16")
     assert "too long for its image" in refused(TRAIN, "records")
     result = succeeds(f"{TRAIN} -S train.ignore_longer_outputs_than_inputs=true", "records")

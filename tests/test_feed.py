@@ -51,7 +51,7 @@ def test_validation_gives_every_record_once_with_its_classes(manifest):
         for text, image, width, classes in zip(
             batch.texts.numpy(), batch.images.numpy(), batch.widths.numpy(), labels, strict=True
         ):
-            assert classes == Alphabet("汉z0").encode(text.decode())
+            assert tuple(classes) == Alphabet("汉z0").encode(text.decode())
             assert np.array_equal(image[:, :width], stored.pop(text.decode()))
     assert not stored
 

@@ -19,9 +19,10 @@ class Settings(BaseModel):
         if not isinstance(value, str) or not field.field_name:
             return value
         kind = cls.model_fields[field.field_name].annotation
-        if kind is float and (percentage := _PERCENTAGE.fullmatch(value)):
+        is_float = kind in (float, float | None)
+        if is_float and (percentage := _PERCENTAGE.fullmatch(value)):
             return float(percentage[1]) / 100
-        if kind is float and _DECIMAL_COMMA.fullmatch(value):
+        if is_float and _DECIMAL_COMMA.fullmatch(value):
             return value.replace(",", ".")
         return value.lower() if get_origin(kind) is Literal else value
 
