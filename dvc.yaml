@@ -46,6 +46,7 @@ stages:
     cmd: python -m stages.convert --out ${path.records} --params params.yaml
     deps:
       - ${convert.source}
+      - corrections.csv
       - stages/__init__.py
       - stages/convert.py
       - stages/params.py
@@ -59,6 +60,7 @@ stages:
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/settings.py
+      - src/glyphline/spreadsheets.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
       - src/glyphline/data/__init__.py
@@ -66,6 +68,7 @@ stages:
       - src/glyphline/data/compose.py
       - src/glyphline/data/contact_sheet.py
       - src/glyphline/data/convert.py
+      - src/glyphline/data/corrections.py
       - src/glyphline/data/databases.py
       - src/glyphline/data/decode_task.py
       - src/glyphline/data/decoding.py
@@ -128,6 +131,7 @@ stages:
       - src/glyphline/__init__.py
       - src/glyphline/alphabet.py
       - src/glyphline/errors.py
+      - src/glyphline/fonts.py
       - src/glyphline/images.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
@@ -137,7 +141,6 @@ stages:
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
-      - src/glyphline/tracking.py
       - src/glyphline/ctc/__init__.py
       - src/glyphline/ctc/checks.py
       - src/glyphline/ctc/loss.py
@@ -156,10 +159,13 @@ stages:
       - src/glyphline/learning/fit.py
       - src/glyphline/learning/frames.py
       - src/glyphline/learning/fused_norm.py
+      - src/glyphline/learning/hard_samples.py
       - src/glyphline/learning/job.py
+      - src/glyphline/learning/journal.py
       - src/glyphline/learning/muon.py
       - src/glyphline/learning/network.py
       - src/glyphline/learning/padding.py
+      - src/glyphline/learning/pictures.py
       - src/glyphline/learning/plan.py
       - src/glyphline/learning/quiet_keras.py
       - src/glyphline/learning/schedule.py
@@ -174,6 +180,10 @@ stages:
       - src/glyphline/learning/warm_start.py
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/model_info.py
+      - src/glyphline/tracking/__init__.py
+      - src/glyphline/tracking/run.py
+      - src/glyphline/tracking/runs.py
+      - src/glyphline/tracking/store.py
     params:
       - train
     outs:
@@ -198,11 +208,9 @@ stages:
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/quiet_tensorflow.py
-      - src/glyphline/revision.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
-      - src/glyphline/tracking.py
       - src/glyphline/ctc/__init__.py
       - src/glyphline/ctc/automaton.py
       - src/glyphline/ctc/beam.py
@@ -226,12 +234,16 @@ stages:
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/confidence.py
       - src/glyphline/reading/formats.py
+      - src/glyphline/reading/loading.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py
       - src/glyphline/reading/reader.py
       - src/glyphline/reading/result.py
       - src/glyphline/reading/search.py
       - src/glyphline/reading/views.py
+      - src/glyphline/tracking/__init__.py
+      - src/glyphline/tracking/download.py
+      - src/glyphline/tracking/store.py
     params:
       - export
     outs:
@@ -259,9 +271,9 @@ stages:
       - src/glyphline/revision.py
       - src/glyphline/scores.py
       - src/glyphline/settings.py
+      - src/glyphline/spreadsheets.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
-      - src/glyphline/tracking.py
       - src/glyphline/ctc/__init__.py
       - src/glyphline/ctc/automaton.py
       - src/glyphline/ctc/beam.py
@@ -279,6 +291,7 @@ stages:
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/confidence.py
       - src/glyphline/reading/formats.py
+      - src/glyphline/reading/loading.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py
       - src/glyphline/reading/reader.py
@@ -286,18 +299,33 @@ stages:
       - src/glyphline/reading/search.py
       - src/glyphline/reading/views.py
       - src/glyphline/review/__init__.py
-      - src/glyphline/review/coverage_chart.py
+      - src/glyphline/review/charts.py
+      - src/glyphline/review/errors.py
       - src/glyphline/review/evaluate.py
+      - src/glyphline/review/findings.py
+      - src/glyphline/review/gallery.py
+      - src/glyphline/review/page.py
       - src/glyphline/review/report.py
       - src/glyphline/review/settings.py
       - src/glyphline/review/sheet.py
+      - src/glyphline/review/suspects.py
+      - src/glyphline/review/templates/cards.html
+      - src/glyphline/review/templates/report.css
+      - src/glyphline/review/templates/report.html
       - src/glyphline/review/trust.py
+      - src/glyphline/tracking/__init__.py
+      - src/glyphline/tracking/download.py
+      - src/glyphline/tracking/run.py
+      - src/glyphline/tracking/runs.py
+      - src/glyphline/tracking/store.py
     params:
       - evaluate
     outs:
       - ${path.report}/evaluation.json
       - ${path.report}/example.png
       - ${path.report}/readings.jsonl
+      - ${path.report}/report.html
+      - ${path.report}/suspects.csv
     metrics:
       - ${path.report}/metrics.json:
           cache: false
@@ -311,6 +339,7 @@ stages:
       --params params.yaml
     deps:
       - ${path.onnx}
+      - ${path.records}
       - ${path.report}/evaluation.json
       - ${path.report}/example.png
       - stages/__init__.py
@@ -323,12 +352,12 @@ stages:
       - src/glyphline/errors.py
       - src/glyphline/images.py
       - src/glyphline/outputs.py
+      - src/glyphline/progress.py
       - src/glyphline/revision.py
       - src/glyphline/scores.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
-      - src/glyphline/tracking.py
       - src/glyphline/ctc/__init__.py
       - src/glyphline/ctc/automaton.py
       - src/glyphline/ctc/beam.py
@@ -336,9 +365,17 @@ stages:
       - src/glyphline/ctc/outlook.py
       - src/glyphline/ctc/paths.py
       - src/glyphline/ctc/pattern.py
+      - src/glyphline/data/__init__.py
+      - src/glyphline/data/manifest.py
+      - src/glyphline/data/protos.py
+      - src/glyphline/data/records.py
+      - src/glyphline/data/sample.py
+      - src/glyphline/data/summary.py
+      - src/glyphline/data/tfrecord.py
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/confidence.py
       - src/glyphline/reading/formats.py
+      - src/glyphline/reading/loading.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/reading/onnx_model.py
       - src/glyphline/reading/reader.py
@@ -347,10 +384,20 @@ stages:
       - src/glyphline/reading/serving.py
       - src/glyphline/reading/views.py
       - src/glyphline/review/__init__.py
+      - src/glyphline/review/contest.py
+      - src/glyphline/review/errors.py
+      - src/glyphline/review/kinship.py
+      - src/glyphline/review/promotion.py
       - src/glyphline/review/register.py
       - src/glyphline/review/report.py
       - src/glyphline/review/settings.py
       - src/glyphline/review/trust.py
+      - src/glyphline/tracking/__init__.py
+      - src/glyphline/tracking/download.py
+      - src/glyphline/tracking/registry.py
+      - src/glyphline/tracking/run.py
+      - src/glyphline/tracking/runs.py
+      - src/glyphline/tracking/store.py
     params:
       - register
     outs:

@@ -4,6 +4,7 @@ from .convert import convert
 from .dump import dump
 from .evaluate import evaluate
 from .export import export
+from .info import info
 from .init import init
 from .predict import predict
 from .prepare import prepare
@@ -12,7 +13,7 @@ from .shell import run_commands
 from .stamp import stamp
 from .train import train
 
-COMMANDS = (init, prepare, convert, train, export, evaluate, register, predict, dump, stamp)
+COMMANDS = (init, prepare, convert, train, export, evaluate, register, predict, info, dump, stamp)
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,8 @@ from glyphline.errors import GlyphlineError
 
 from .params import load_settings
 from .shell import Overrides, ParamsFile, run_commands, stage
+
+_WATCHED = Path("corrections.csv")  # by the checkout's dvc.yaml, which cannot follow a null
 
 
 @stage
@@ -26,6 +30,11 @@ def convert(
     settings = load_settings(ConvertSettings, "convert", params, overrides)
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
+    in_checkout = __package__ == "stages" and "DVC_STAGE" in os.environ
+    if in_checkout and settings.corrections not in (None, _WATCHED):
+        logging.getLogger("glyphline").warning(
+            "DVC will not notice edits to %s. Call it %s, here.", settings.corrections, _WATCHED
+        )
     manifest = convert(source, out, settings)
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     print(f"Wrote {counts} records, {manifest.height} pixels high, to {out}.")

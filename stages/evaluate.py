@@ -17,12 +17,13 @@ def evaluate(
     params: ParamsFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Score an exported model on the test split."""
+    """Score an exported model on the test split, and rank the labels that may be wrong."""
     from glyphline.review.settings import EvaluateSettings
 
     settings = load_settings(EvaluateSettings, "evaluate", params, overrides)
 
     from glyphline.review.evaluate import evaluate
+    from glyphline.review.report import PAGE_FILE
 
     evaluation = evaluate(model, records, out, settings)
     score = evaluation.score
@@ -35,6 +36,7 @@ def evaluate(
     print(f"Character error rate {score.cer:.2%}. Wrote {out}.")
     if evaluation.trust:
         print(evaluation.trust.advice())
+    print(f"For the errors and the suspect labels, open {out / PAGE_FILE}.")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,13 @@ def register(
     model: Annotated[Path, typer.Argument(help="The ONNX file that export wrote.")],
     report: Annotated[Path, typer.Option(help="The folder that evaluate wrote.")] = Path("report"),
     out: Annotated[Path | None, typer.Option(help="A JSON file to note the version in.")] = None,
+    records: Annotated[
+        Path | None, typer.Option(help="The report's records, if they have moved since.")
+    ] = None,
     params: ParamsFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Log an evaluated model to MLflow, and add a version to the registry."""
+    """Add an evaluated model to MLflow's registry, as the champion if it is the best."""
     from glyphline.review.settings import RegisterSettings
 
     settings = load_settings(RegisterSettings, "register", params, overrides)
@@ -25,7 +28,7 @@ def register(
     from glyphline.review.register import register
 
     with whole_file(out, ".json") if out else nullcontext() as receipt:
-        registration = register(model, report, settings)
+        registration = register(model, report, settings, records)
         if receipt:
             registration.write(receipt)
     print(f"Registered models:/{registration.name}/{registration.version}")

@@ -17,7 +17,9 @@ def test_the_stages_are_those_of_the_flow():
 def test_a_stage_depends_on_exactly_the_code_that_it_imports(name):
     assert STAGES[name]["cmd"].startswith(f"python -m stages.{name} ")
     listed = {dep for dep in STAGES[name]["deps"] if not dep.startswith("${")}
-    assert listed == imported_files(f"stages.{name}")
+    templates = {p.relative_to(ROOT).as_posix() for p in ROOT.glob("src/*/review/templates/*")}
+    others = {"convert": {"corrections.csv"}, "evaluate": templates}.get(name, set())
+    assert listed == imported_files(f"stages.{name}") | others
     assert STAGES[name]["params"] == [name]
 
 

@@ -15,7 +15,16 @@ from glyphline.tracking import mlflow
 
 pytestmark = pytest.mark.slow
 
-COPIED = ("src", "stages", "dvc.yaml", "params.yaml", ".gitignore", ".dvcignore")
+COPIED = (
+    "src",
+    "stages",
+    "dvc.yaml",
+    "params.yaml",
+    "corrections.csv",
+    "notebooks",
+    ".gitignore",
+    ".dvcignore",
+)
 
 
 def set_params(repo, **sections):

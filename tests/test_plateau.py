@@ -19,6 +19,7 @@ from support import (
 )
 
 from glyphline.learning.fit import fit
+from glyphline.learning.hard_samples import LossLedger
 from glyphline.learning.job import Job
 from glyphline.learning.plan import Plan
 from glyphline.learning.schedule import Schedule
@@ -61,6 +62,7 @@ class Scripted:
     """A trainer whose loss and validation are functions of its step."""
 
     class_count = 15
+    ledger = LossLedger(passes=0)
 
     def __init__(self, loss, validation):
         self.averaged, self.rates = self, []

@@ -1,11 +1,15 @@
-"""An installed font for each symbol of a label."""
+"""Drawing labels, with an installed font for each symbol."""
 
 from functools import cache
+from itertools import groupby
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
+from PIL import ImageDraw, ImageFont
 
 USUAL_FAMILY = "DejaVu Sans Mono"  # comes with Matplotlib
+
+_LEAST_SIZE = 8
 
 
 def drawable(text: str) -> str:
@@ -13,9 +17,35 @@ def drawable(text: str) -> str:
     return "".join(s if s == "\n" or font_with(s) else f"<{ord(s):04X}>" for s in text)
 
 
+def fitting_size(text: str, width: int, most: int) -> int:
+    """A monospaced letter is 0.6 of its size wide."""
+    return max(_LEAST_SIZE, min(most, int(width / 0.6 / max(1, len(text)))))
+
+
+def write(
+    pen: ImageDraw.ImageDraw, text: str, start: tuple[float, float], size: int, colour: str
+) -> None:
+    """In runs of symbols that share a font, left to right, as the model reads them."""
+    left, baseline = start
+    for file, symbols in groupby(text, key=_font_file):
+        if file:
+            run, font = "".join(symbols), _font(file, size)
+            pen.text((left, baseline), run, colour, font, anchor="ls")
+            left += font.getlength(run)
+
+
 @cache
 def font_with(symbol: str) -> font_manager.FontEntry | None:
     return next((font for font in _fonts() if ord(symbol) in _code_points(font.fname)), None)
+
+
+@cache
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
+
+
+def _font_file(symbol: str) -> str | None:
+    return font.fname if (font := font_with(symbol)) else None
 
 
 @cache

@@ -23,10 +23,10 @@ def score(pairs: Sequence[tuple[str, str]]) -> Score:
     accuracy = sum(label == reading for label, reading in pairs) / count
     edits = sum(Levenshtein.distance(label, reading) for label, reading in pairs)
     cer = edits / sum(len(label) for label, _ in pairs)
-    return Score(accuracy, *_wilson_interval(accuracy, count), cer, count)
+    return Score(accuracy, *wilson_interval(accuracy, count), cer, count)
 
 
-def _wilson_interval(share: float, count: int) -> tuple[float, float]:
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
     pull = NormalDist().inv_cdf(0.975) ** 2 / count
     middle = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)

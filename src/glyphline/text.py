@@ -4,7 +4,7 @@ import codecs
 import csv
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from glyphline.errors import GlyphlineError
@@ -65,17 +65,22 @@ def warn_of_guess(name: object, encoding: str, text: str) -> None:
     )
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def guarded(cell: object) -> object:
     """A cell that a spreadsheet would run as a formula gets `'` before it."""
+    return f"'{cell}" if is_formula(str(cell)) else cell
+
+
+def write_csv(
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    guard: Callable[[object], object] = guarded,
+) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         for row in rows:
-            writer.writerow(map(guarded, row))
-
-
-def guarded(cell: object) -> object:
-    return f"'{cell}" if is_formula(str(cell)) else cell
+            writer.writerow(map(guard, row))
 
 
 def is_formula(cell: str) -> bool:

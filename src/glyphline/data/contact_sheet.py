@@ -4,15 +4,13 @@ import heapq
 import logging
 import statistics
 import zlib
-from functools import cache
-from itertools import groupby
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from glyphline.data.sample import Record, Split
 from glyphline.data.summary import SHEET_FILE
-from glyphline.fonts import drawable, font_with
+from glyphline.fonts import drawable, fitting_size, font_with, write
 from glyphline.images import to_image
 
 log = logging.getLogger(__name__)
@@ -60,31 +58,10 @@ def _cell(record: Record, split: Split, width: int, height: int) -> Image.Image:
     pen = ImageDraw.Draw(cell)
     pen.rectangle((0, _IMAGE_HEIGHT - size[1], size[0] - 1, _IMAGE_HEIGHT - 1), outline=_FRAME)
     label = drawable(record.text.replace(" ", "\u2423"))
-    # A monospaced letter is 0.6 of its size wide.
-    fitting = max(8, min(_LABEL_SIZE, int(width / 0.6 / len(label))))
     baseline = _IMAGE_HEIGHT + _LABEL_SIZE + 2
-    _write(pen, label, baseline, fitting, _INK)
+    write(pen, label, (0, baseline), fitting_size(label, width, _LABEL_SIZE), _INK)
     room = int(width / 0.62 / _NOTE_SIZE) - len(split) - 1
     key = drawable(record.key[-room:])
     key = key if len(record.key) <= room and len(key) <= room else "\u2026" + key[1 - room :]
-    _write(pen, f"{split} {key}", baseline + _NOTE_SIZE + 6, _NOTE_SIZE, _QUIET)
+    write(pen, f"{split} {key}", (0, baseline + _NOTE_SIZE + 6), _NOTE_SIZE, _QUIET)
     return cell
-
-
-def _write(pen: ImageDraw.ImageDraw, text: str, baseline: int, size: int, colour: str) -> None:
-    """In runs of symbols that share a font, left to right, as the model reads them."""
-    left = 0.0
-    for file, symbols in groupby(text, key=_font_file):
-        if file:
-            run, font = "".join(symbols), _font(file, size)
-            pen.text((left, baseline), run, colour, font, anchor="ls")
-            left += font.getlength(run)
-
-
-@cache
-def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
-
-
-def _font_file(symbol: str) -> str | None:
-    return font.fname if (font := font_with(symbol)) else None

@@ -24,13 +24,17 @@ def with_clean_label(sample: Sample, settings: ConvertSettings) -> Sample:
     """`sample` with its label tidied, or with a flaw in place of its image."""
     if isinstance(sample.image, Flaw):
         return sample
-    text = _FOLDS[settings.label_case](sample.text)
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_UNSEEN))  # macOS splits accents off
-    text = "".join(text.split()) if settings.drop_spaces else text.strip()
+    text = clean_text(sample.text, settings)
     if flaw := _flaw(text, settings.alphabet):
         return sample._replace(image=flaw)
     return sample if text == sample.text else sample._replace(text=text)
+
+
+def clean_text(label: str, settings: ConvertSettings) -> str:
+    text = _FOLDS[settings.label_case](label)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_UNSEEN))  # macOS splits accents off
+    return "".join(text.split()) if settings.drop_spaces else text.strip()
 
 
 def _flaw(text: str, alphabet: str | None) -> Flaw | None:

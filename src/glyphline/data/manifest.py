@@ -10,6 +10,8 @@ from glyphline.data.summary import Summary
 from glyphline.errors import GlyphlineError
 from glyphline.stored import Stored, file_sha256
 
+_LONGEST_NAME = 100
+
 
 class Shard(BaseModel):
     name: str
@@ -33,6 +35,17 @@ class Manifest(Stored):
     shards: list[Shard]
     choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
     summary: Summary | None = None  # for people and for MLflow: no stage needs it
+
+    @property
+    def source_name(self) -> str | None:
+        """Without its folders. Rows from Python have none."""
+        return self.params.get("convert", {}).get("source") or None
+
+    @property
+    def name(self) -> str:
+        """What to call the data."""
+        built_in = self.params.get("prepare", {}).get("dataset")
+        return str(built_in or Path(self.source_name or "records").stem)[:_LONGEST_NAME]
 
     def checked_shards(self, folder: Path, split: Split) -> list[Path]:
         """The files of `split` in order, once each has been found unchanged."""

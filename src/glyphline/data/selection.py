@@ -1,9 +1,10 @@
-"""The samples to convert: those of a source within `keys` and `limit`, with tidy labels."""
+"""The samples to convert: those of a source within `keys` and `limit`, with final labels."""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from glyphline.data.corrections import Corrections
 from glyphline.data.labels import with_clean_label
 from glyphline.data.sample import Flaw, Sample, Split
 from glyphline.data.settings import ConvertSettings
@@ -27,6 +28,9 @@ class Selection:
         self._shares: Counter[Split | None] | None = None
         if self._keys is not None:
             self._check_keys(self._keys)
+        self._corrections = settings.corrections and Corrections(settings.corrections, settings)
+        if self._corrections:
+            self._corrections.match(source)
         if settings.limit:
             self._shares = _shared(settings.limit, Counter(s.split for s in self._samples()))
 
@@ -77,7 +81,8 @@ class Selection:
                 if not left[sample.split]:
                     continue
                 left[sample.split] -= 1
-            yield with_clean_label(sample, self._settings)
+            corrected = self._corrections.applied_to(sample) if self._corrections else sample
+            yield with_clean_label(corrected, self._settings)
 
     def _check_keys(self, keys: set[str]) -> None:
         absent, example = set(keys), ""

@@ -33,6 +33,7 @@ class ConvertSettings(Settings):
     classes: int | tuple[str, ...] | Path | None = None
     transpose: bool | None = None
     keys: tuple[str, ...] | Path | None = None
+    corrections: Path | None = None
     limit: int | None = Field(None, ge=1)
     alphabet: str | None = Field(None, min_length=1)
     label_case: Literal["keep", "lower", "upper"] = "keep"

@@ -8,8 +8,9 @@ from glyphline.data.summary import SKIPPED_FILE
 from glyphline.errors import GlyphlineError
 from glyphline.text import write_csv
 
-# Its image is in the records all the same, so this does not count towards the limit.
 COPY = "the same image is in another split"
+WITHDRAWN = "the corrections file gives it no label"
+_HARMLESS = (COPY, WITHDRAWN)  # nothing is lost unasked, so they do not count towards the limit
 
 
 class Skipped:
@@ -22,11 +23,11 @@ class Skipped:
         self.causes[flaw.cause] += 1
 
     def too_many(self, total: int, max_fraction: float) -> bool:
-        unusable = len(self._rows) - self.causes[COPY]
-        return unusable == total or unusable / total > max_fraction
+        unusable = len(self._rows) - sum(self.causes[cause] for cause in _HARMLESS)
+        return unusable + self.causes[WITHDRAWN] == total or unusable / total > max_fraction
 
     def failure(self, total: int, max_fraction: float) -> GlyphlineError:
-        cause = next(cause for cause, _ in self.causes.most_common() if cause != COPY)
+        cause = max(self.causes, key=lambda cause: (cause not in _HARMLESS, self.causes[cause]))
         rows = (row for row in self._rows if row[1].cause == cause)
         key, flaw, line = min(rows, key=_in_source_order)
         place = f"{line.file}, line {line.number} (key {key})" if line and line.number else key

@@ -38,7 +38,9 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     shards = manifest.checked_shards(records, "val")
     images = list(islice(read_records(shards), settings.check_images))
     info = ExportedInfo(
-        **trained.info.model_dump(exclude={"format_version"}), pattern=settings.pattern
+        **trained.info.model_dump(exclude={"format_version"}),
+        pattern=settings.pattern,
+        hard_samples=trained.hard_samples,
     )
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])

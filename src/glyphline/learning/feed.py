@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     widths: tf.Tensor  # int32 [batch], without padding
     labels: tf.SparseTensor  # int32 [batch, longest]
     texts: tf.Tensor  # string [batch]
+    records: tf.Tensor  # string [batch], as stored
 
     @classmethod
     def spec(cls, height: int, channels: int) -> "Batch":
@@ -39,7 +40,12 @@ class Batch(NamedTuple):
             tf.TensorSpec([None], tf.int32),
             tf.SparseTensorSpec([None, None], tf.int32),
             tf.TensorSpec([None], tf.string),
+            tf.TensorSpec([None], tf.string),
         )
+
+
+def keys_of(batch: Batch) -> tf.Tensor:
+    return tf.io.parse_example(batch.records, {"key": tf.io.FixedLenFeature([], tf.string)})["key"]
 
 
 def bucket_widths(widths: Collection[int]) -> list[int]:
@@ -129,9 +135,8 @@ def _parse(records: tf.Tensor, manifest: Manifest) -> Batch:
     fields = tf.io.parse_example(records, _FEATURES)
     widths = tf.cast(fields["width"], tf.int32)
     images = _padded_images(fields["image"], widths, manifest.height, manifest.channels)
-    return Batch(
-        images, widths, _labels(fields["text"], Alphabet(manifest.alphabet)), fields["text"]
-    )
+    labels = _labels(fields["text"], Alphabet(manifest.alphabet))
+    return Batch(images, widths, labels, fields["text"], records)
 
 
 def _padded_images(raw: tf.Tensor, widths: tf.Tensor, height: int, channels: int) -> tf.Tensor:

@@ -24,13 +24,14 @@ log = logging.getLogger(__name__)
 _STEPS_PER_LOSS = 25  # the loss that is shown and logged is a mean over this many steps
 
 Report = Callable[[int, dict[str, float]], None]
+OnValidation = Callable[[int, Validation], None]
 
 
 @dataclass(frozen=True)
 class Best:
     step: int
     validation: Validation
-    network: keras.Model
+    trainer: Trainer
     weights: list[object]
 
 
@@ -42,6 +43,7 @@ class Fitted:
     steps: int  # of all attempts
     restarts: int
     final_loss: float  # in training
+    hard_samples: dict[str, float]
 
 
 def fit(
@@ -51,8 +53,9 @@ def fit(
     plan: Plan,
     settings: TrainSettings,
     report: Report,
+    on_validation: OnValidation | None = None,
 ) -> Fitted:
-    loop = _Loop(iter(training), validation, plan, report)
+    loop = _Loop(iter(training), validation, plan, report, on_validation)
     schedule = Schedule(plan.steps, plan.learning_rate, settings.flat_start)
     restarts = 0
     while True:
@@ -69,13 +72,19 @@ def fit(
         )
     best = loop.best
     assert best is not None, "the last step always validates"
-    best.network.set_weights(best.weights)
-    return Fitted(best.network, best.step, best.validation, loop.steps, restarts, loop.loss)
+    network, hardest = best.trainer.averaged, best.trainer.ledger.hardest()
+    network.set_weights(best.weights)
+    return Fitted(network, best.step, best.validation, loop.steps, restarts, loop.loss, hardest)
 
 
 class _Loop:
     def __init__(
-        self, batches: Iterator[Batch], validation: tf.data.Dataset, plan: Plan, report: Report
+        self,
+        batches: Iterator[Batch],
+        validation: tf.data.Dataset,
+        plan: Plan,
+        report: Report,
+        on_validation: OnValidation | None,
     ) -> None:
         self.steps = 0
         self.loss = math.inf
@@ -84,6 +93,7 @@ class _Loop:
         self._validation = validation
         self._plan = plan
         self._report = report
+        self._on_validation = on_validation
 
     def attempt(self, trainer: Trainer, schedule: Schedule, may_restart_until: int) -> bool:
         """Train to the schedule's end, or return False at a stall."""
@@ -127,8 +137,10 @@ class _Loop:
             "val_cer": result.score.cer,
         }
         self._report(self.steps, metrics | scores)
+        if self._on_validation:
+            self._on_validation(self.steps, result)
         if self.best is None or result.beats(self.best.validation):
-            self.best = Best(self.steps, result, trainer.averaged, trainer.averaged.get_weights())
+            self.best = Best(self.steps, result, trainer, trainer.averaged.get_weights())
         return result
 
 

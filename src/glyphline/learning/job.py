@@ -5,7 +5,7 @@ from pathlib import Path
 from glyphline.alphabet import Alphabet
 from glyphline.data.manifest import Manifest
 from glyphline.learning.feed import training_batches, validation_batches
-from glyphline.learning.fit import Fitted, Report, fit
+from glyphline.learning.fit import Fitted, OnValidation, Report, fit
 from glyphline.learning.network import build_network
 from glyphline.learning.plan import plan
 from glyphline.learning.quiet_keras import keras
@@ -44,8 +44,17 @@ class Job:
         )
 
     def trainer(self) -> Trainer:
-        return Trainer(self.network(), self._alphabet, self.plan.frame_width, self.settings)
+        passes = self.plan.steps * self.settings.batch_size / self.manifest.counts["train"]
+        return Trainer(self.network(), self._alphabet, self.plan.frame_width, self.settings, passes)
 
-    def fit(self, report: Report) -> Fitted:
+    def fit(self, report: Report, on_validation: OnValidation | None = None) -> Fitted:
         keras.utils.set_random_seed(self.settings.seed)
-        return fit(self.trainer, self.training, self.validation, self.plan, self.settings, report)
+        return fit(
+            self.trainer,
+            self.training,
+            self.validation,
+            self.plan,
+            self.settings,
+            report,
+            on_validation,
+        )

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
+from pydantic import Field
+
 from glyphline.errors import GlyphlineError
 from glyphline.reading.model_info import ModelInfo
 from glyphline.stored import Stored, file_sha256
@@ -20,6 +22,8 @@ class Trained(Stored):
     network_sha256: str
     best_step: int
     val_accuracy: float
+    # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
+    hard_samples: dict[str, float] = Field(default_factory=dict)
 
     def checked_network(self, folder: Path) -> Path:
         path = folder / NETWORK_FILE

@@ -5,9 +5,10 @@ import numpy as np
 from glyphline.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
 from glyphline.learning import ctc
-from glyphline.learning.feed import Batch
+from glyphline.learning.feed import Batch, keys_of
 from glyphline.learning.frames import frame_count
 from glyphline.learning.fused_norm import with_standard_layers
+from glyphline.learning.hard_samples import LossLedger
 from glyphline.learning.muon import Muon
 from glyphline.learning.padding import logits_without_padding
 from glyphline.learning.quiet_keras import keras
@@ -24,8 +25,14 @@ class Trainer:
     """
 
     def __init__(
-        self, network: keras.Model, alphabet: Alphabet, frame_width: int, settings: TrainSettings
+        self,
+        network: keras.Model,
+        alphabet: Alphabet,
+        frame_width: int,
+        settings: TrainSettings,
+        passes: float = 0,
     ) -> None:
+        self.ledger = LossLedger(passes)
         self.averaged = with_standard_layers(network)
         self.class_count = alphabet.class_count
         self._network = network
@@ -50,7 +57,9 @@ class Trainer:
         """Learn from one batch, and return its loss."""
         self._done += 1
         newest_share = 1 / min(_MOST_AVERAGED, max(1, self._done * _AVERAGED_SHARE))
-        return float(self._step(batch, np.array([rate, trust, newest_share], np.float32)))
+        keys, losses = self._step(batch, np.array([rate, trust, newest_share], np.float32))
+        self.ledger.add(keys.numpy(), losses := losses.numpy())
+        return float(losses.mean())
 
     def validate(self, batches: tf.data.Dataset) -> Validation:
         losses: list[float] = []
@@ -65,7 +74,7 @@ class Trainer:
                 pairs.append((text.decode(), self._alphabet.decode(scores[:count])))
         return Validation.of(float(np.mean(losses)), pairs)
 
-    def _learn(self, batch: Batch, pace: tf.Tensor) -> tf.Tensor:
+    def _learn(self, batch: Batch, pace: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         rate, trust, newest_share = tf.unstack(pace)
         with tf.GradientTape() as tape:
             logits = self._network(batch.images, training=True)  # [batch, frames, classes]
@@ -80,7 +89,7 @@ class Trainer:
         )
         for mean, latest in zip(self.averaged.weights, self._network.weights, strict=True):
             mean.assign_add((latest - mean) * newest_share)
-        return tf.reduce_mean(losses)
+        return keys_of(batch), losses
 
     def _logits_and_losses(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         logits = logits_without_padding(self.averaged, batch.images, batch.widths)

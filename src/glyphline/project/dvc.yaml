@@ -73,6 +73,8 @@ stages:
       - ${path.report}/evaluation.json
       - ${path.report}/example.png
       - ${path.report}/readings.jsonl
+      - ${path.report}/report.html
+      - ${path.report}/suspects.csv
     metrics:
       - ${path.report}/metrics.json:
           cache: false
@@ -84,6 +86,7 @@ stages:
     cmd: glyphline register ${path.onnx} --report ${path.report} --out ${path.registered} --params params.yaml
     deps:
       - ${path.onnx}
+      - ${path.records}
       - ${path.report}/evaluation.json
       - ${path.report}/example.png
       - ${path.stamp}/release.json

@@ -25,6 +25,7 @@ convert:
   classes: null # for class numbers: a list of names, a file of them, or their count
   transpose: null # for IDX files; null does so for EMNIST
   keys: null # a list or a file of the only keys to convert
+  corrections: null # an edited copy of report/suspects.csv, such as corrections.csv
   limit: null # the most samples to take
   alphabet: null # found in the labels; in quotes, and in class order if labels are classes
   label_case: keep # or lower, or upper
@@ -81,3 +82,4 @@ evaluate:
 
 register:
   name: glyphline # in the MLflow registry
+  min_accuracy: 0 # on the test split, for a version to become the champion

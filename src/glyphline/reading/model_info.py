@@ -1,10 +1,16 @@
 """What a model carries besides its weights."""
 
+import hashlib
 from pathlib import Path
 from typing import ClassVar
 
 from glyphline.errors import GlyphlineError
 from glyphline.stored import Stored
+
+
+def key_mark(key: str) -> str:
+    """Stands for a sample in a model's files, which should not give away the names of images."""
+    return hashlib.sha256(key.encode()).hexdigest()[:12]
 
 
 class ModelInfo(Stored):

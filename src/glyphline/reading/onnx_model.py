@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from glyphline.alphabet import Alphabet
 from glyphline.errors import GlyphlineError
@@ -22,10 +23,11 @@ METADATA_KEY = "glyphline"
 
 
 class ExportedInfo(ModelInfo):
-    """With what `export` adds. Format 1 has neither."""
+    """With what `export` adds. Format 1 has none of it."""
 
     pattern: str | None = None
     calibration: Calibration | None = None
+    hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `Trained`
 
 
 class OnnxModel:

@@ -1,9 +1,7 @@
 """Images in, text out."""
 
 import os
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +10,12 @@ from glyphline.ctc.paths import Decoded
 from glyphline.errors import GlyphlineError
 from glyphline.images import ARRAY_CHANNELS, ImageLike, decode, errors_naming, fit, in_mode
 from glyphline.reading.formats import allowed_texts
-from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.loading import load_model
 from glyphline.reading.result import Alternative, Character, Reading
 from glyphline.reading.search import Search
 from glyphline.reading.views import View, views_of
 
 __all__ = ["Reader", "Reading"]
-
-_REGISTRY = "models:/"
 
 
 class Reader:
@@ -43,7 +39,7 @@ class Reader:
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise GlyphlineError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
-        self._model = _loaded(os.fspath(model))
+        self._model = load_model(os.fspath(model))
         self._alphabet, self._info = self._model.alphabet, self._model.info
         if pattern is None and length is None and words is None:
             pattern = self._info.pattern
@@ -108,16 +104,3 @@ class Reader:
             chances = np.maximum(self._info.calibration.character(chances), confidence)
         text = self._alphabet.text(best.labels)
         return tuple(map(Character, text, chances.tolist(), positions.tolist()))
-
-
-def _loaded(model: str) -> OnnxModel:
-    if not model.startswith(_REGISTRY):
-        return OnnxModel(Path(model))
-    try:
-        from glyphline import tracking
-    except ModuleNotFoundError as error:
-        raise GlyphlineError(
-            f"Loading {model} needs MLflow. Run `pip install mlflow`, or name an .onnx file."
-        ) from error
-    with tempfile.TemporaryDirectory() as folder:
-        return OnnxModel(tracking.download_model(model, Path(folder)), name=model)

@@ -1,40 +1,116 @@
-"""Adding an evaluated model to the MLflow registry."""
+"""Adding an evaluated model to the MLflow registry, and promoting it if it is better."""
 
 import base64
+import logging
+import tempfile
 from pathlib import Path
 from typing import ClassVar
 
-from glyphline import tracking
+from glyphline.data.manifest import Manifest
+from glyphline.data.records import read_records
 from glyphline.errors import GlyphlineError
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.serving import LOADER_MODULE
+from glyphline.review.kinship import sketch
+from glyphline.review.promotion import SKETCH, Promotion, decide
 from glyphline.review.report import EXAMPLE_FILE, Evaluation
 from glyphline.review.settings import RegisterSettings
 from glyphline.stored import Stored, file_sha256
+from glyphline.tracking.registry import Registry
+from glyphline.tracking.run import Run
+from glyphline.tracking.runs import run_of
+
+log = logging.getLogger(__name__)
+
+_DESCRIPTION = (
+    "Reads short text from images. The version with the alias `champion` is the best so far; other "
+    "data has a `champion-NAME` of its own. Each version says why it was promoted or not."
+)
 
 
 class Registration(Stored):
+    FILE: ClassVar[str] = "promotion.json"  # in the run
     WRITER: ClassVar[str] = "register"
 
     format_version: int = 1
     name: str
     version: int
     run_id: str
+    promotion: Promotion | None = None
 
 
-def register(model_file: Path, report: Path, settings: RegisterSettings) -> Registration:
+def register(
+    model_file: Path, report: Path, settings: RegisterSettings, records: Path | None = None
+) -> Registration:
     info, evaluation = OnnxModel(model_file).info, Evaluation.load(report)
     if evaluation.model_sha256 != file_sha256(model_file):
         raise GlyphlineError(
             f"{report} is the report of another model. Run `glyphline evaluate` on {model_file}."
         )
+    records = _test_records(records, report, evaluation)
+    metadata = {}
+    if records:
+        shards = Manifest.load(records).checked_shards(records, "test")
+        metadata[SKETCH] = sketch(read_records(shards))
     example = base64.b64encode((report / EXAMPLE_FILE).read_bytes()).decode()
-    tags = {
-        "test_accuracy": f"{evaluation.score.accuracy:.4f}",
-        "data_hash": info.data_hash,
-        "model_sha256": evaluation.model_sha256,
-    }
-    with tracking.run_of(info, evaluation.data_hash) as run:
-        model_id = run.log_model(model_file, LOADER_MODULE, example, evaluation.tracked_metrics())
-        version = run.register(model_id, settings.name, tags)
-    return Registration(name=settings.name, version=version, run_id=run.id)
+
+    with run_of(info, evaluation.data_hash, evaluation.data_name) as run:
+        registry = Registry(run, settings.name)
+        if version := registry.version_of(evaluation.model_sha256):
+            log.info("This file is version %d already, so no version was added.", version)
+        else:
+            metrics = evaluation.tracked_metrics()
+            model_id = registry.log_model(model_file, LOADER_MODULE, example, metrics, metadata)
+            tags = {
+                "test_accuracy": f"{evaluation.score.accuracy:.4f}",
+                "data_hash": info.data_hash,
+                "model_sha256": evaluation.model_sha256,
+            }
+            version = registry.add(model_id, tags, _DESCRIPTION)
+        promotion = decide(
+            registry, version, model_file, evaluation, records, settings.min_accuracy
+        )
+        registration = Registration(
+            name=settings.name, version=version, run_id=run.id, promotion=promotion
+        )
+        log.info("%s", promotion.reason)
+        # A champion that is registered again keeps the record of how it won.
+        if not promotion.alias or registry.aliases().get(promotion.alias) != version:
+            _carry_out(registration, promotion, registry, run)
+    return registration
+
+
+def _test_records(named: Path | None, report: Path, evaluation: Evaluation) -> Path | None:
+    """Those that the report was made from: where the user says, or else where they were then."""
+    if named:
+        if Manifest.load(named).data_hash != evaluation.data_hash:
+            raise GlyphlineError(
+                f"{report} was made from other records than {named}. Evaluate the model again."
+            )
+        return named
+    found = report.resolve() / evaluation.records
+    if (found / Manifest.FILE).is_file() and Manifest.load(found).data_hash == evaluation.data_hash:
+        return found
+    return None
+
+
+def _carry_out(
+    registration: Registration, promotion: Promotion, registry: Registry, run: Run
+) -> None:
+    version, comparison = registration.version, promotion.comparison
+    if promotion.alias:
+        registry.set_alias(promotion.alias, version)
+    tags = {"promoted": "yes" if promotion.alias else "no"}
+    registry.annotate(version, tags)
+    registry.describe(version, "Promotion", promotion.reason)
+    run.set_tags(tags)
+    run.describe("Registry", f"version {version}. {promotion.reason}")
+    if comparison:
+        registry.annotate(version, {"compared_with_version": str(comparison.champion_version)})
+        run.log_metrics({"champion_test_accuracy": comparison.champion.accuracy})
+        if promotion.alias:
+            replaced = f"by version {version}, with {comparison}."
+            registry.describe(comparison.champion_version, "Replaced", replaced)
+    with tempfile.TemporaryDirectory() as folder:
+        registration.save(Path(folder))
+        run.log_file(Path(folder, Registration.FILE), "report")

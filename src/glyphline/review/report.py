@@ -10,6 +10,8 @@ METRICS_FILE = "metrics.json"
 READINGS_FILE = "readings.jsonl"
 SAMPLES_FILE = "samples.png"
 EXAMPLE_FILE = "example.png"
+PAGE_FILE = "report.html"
+SUSPECTS_FILE = "suspects.csv"
 COVERAGE_FILE = "accuracy-by-coverage.png"
 
 
@@ -25,6 +27,8 @@ class Evaluation(Stored):
     score: Score
     trust: Trust | None = None
     pattern: str | None = None  # the model's own, with which it was scored
+    data_name: str = "records"
+    records: str = "../data/records"  # from the report's folder
 
     def metrics(self) -> dict[str, float]:
         return vars(self.score) | (self.trust.metrics() if self.trust else {})

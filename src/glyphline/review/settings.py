@@ -12,6 +12,7 @@ class EvaluateSettings(Settings):
 
 class RegisterSettings(Settings):
     name: str = "glyphline"
+    min_accuracy: float = Field(0, ge=0, le=1)
 
     @field_validator("name")
     @classmethod

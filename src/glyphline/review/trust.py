@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
+
+from glyphline.scores import wilson_interval
 
 _BINS = 15
 _CURVE_POINTS = 100
@@ -32,10 +35,20 @@ class Kept(BaseModel, frozen=True):
         return cls(threshold=threshold, coverage=len(kept) / len(outcomes), accuracy=accuracy)
 
 
+class Bin(BaseModel, frozen=True):
+    """Readings of about the same confidence."""
+
+    confidence: float
+    accuracy: float
+    low: float  # the accuracy's 95% interval
+    high: float
+
+
 class Trust(BaseModel, frozen=True):
     """Measured on the test split. Only the threshold comes from the validation split."""
 
     ece: float
+    bins: list[Bin]
     curve: list[Kept]
     wanted_accuracy: float
     val_count: int
@@ -46,6 +59,7 @@ class Trust(BaseModel, frozen=True):
         threshold = threshold_for(val, wanted)
         return cls(
             ece=calibration_error(test),
+            bins=_bins(test),
             curve=_curve(test),
             wanted_accuracy=wanted,
             val_count=len(val),
@@ -83,8 +97,8 @@ class Trust(BaseModel, frozen=True):
 def calibration_error(outcomes: Sequence[Outcome]) -> float:
     """The mean gap between confidence and accuracy, over bins of equal width."""
     confidences, right = np.array(outcomes, np.float64).T
-    bins = np.minimum((confidences * _BINS).astype(int), _BINS - 1)
-    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(outcomes))
+    gaps = np.bincount(_bin_of(confidences), confidences - right)
+    return float(np.abs(gaps).sum() / len(outcomes))
 
 
 def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> float | None:
@@ -115,6 +129,21 @@ def _short(threshold: float, below: float) -> float:
         if below < (short := math.floor(threshold * 10**decimals) / 10**decimals) <= threshold:
             return float(short)
     return threshold
+
+
+def _bins(outcomes: Sequence[Outcome]) -> list[Bin]:
+    confidences, right = np.array(outcomes, np.float64).T
+    places, bins = _bin_of(confidences), []
+    for place in np.unique(places):
+        own = places == place
+        accuracy = float(right[own].mean())
+        low, high = wilson_interval(accuracy, int(own.sum()))
+        bins.append(Bin(confidence=confidences[own].mean(), accuracy=accuracy, low=low, high=high))
+    return bins
+
+
+def _bin_of(confidences: NDArray[np.float64]) -> NDArray[np.intp]:
+    return np.minimum((confidences * _BINS).astype(np.intp), _BINS - 1)
 
 
 def _curve(outcomes: Sequence[Outcome]) -> list[Kept]:

@@ -1,0 +1,78 @@
+"""How well `suspects.csv` finds wrong labels: `python benchmarks/suspects.py SOURCE`.
+
+Each seed changes one character in a share of the labels, and runs the stages with default parameters.
+"""
+
+import csv
+import random
+import tempfile
+from collections.abc import Sequence
+from contextlib import chdir
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import glyphline
+from glyphline.data.manifest import Manifest
+from glyphline.data.sample import SPLITS
+from glyphline.learning.export import export
+from glyphline.learning.settings import ExportSettings, TrainSettings
+from glyphline.learning.train import train
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.review.evaluate import evaluate
+from glyphline.review.report import SUSPECTS_FILE
+from glyphline.review.settings import EvaluateSettings
+from glyphline.review.suspects import rank_suspects
+from glyphline.spreadsheets import kept_as_text
+from glyphline.text import write_csv
+
+_CHANGED, _TOP = 0.02, 0.05
+
+
+def spoilt_labels(clean: glyphline.Dataset, seed: int) -> dict[str, str]:
+    rng, spoilt = random.Random(seed), {}
+    for record in rng.sample(list(clean), round(_CHANGED * len(clean))):
+        at = rng.randrange(len(record.text))
+        other = rng.choice(clean.alphabet.replace(record.text[at], ""))
+        spoilt[record.key] = record.text[:at] + other + record.text[at + 1 :]
+    return spoilt
+
+
+def found(ranked: Sequence[str], spoilt: dict[str, str]) -> str:
+    places = [place for place, key in enumerate(ranked, start=1) if key in spoilt]
+    within = sum(place <= _TOP * len(ranked) for place in places)
+    return f"{within} of {len(spoilt)} | {max(places)}"
+
+
+def measure(source: Path, seed: int) -> str:
+    spoilt = spoilt_labels(glyphline.convert(source, "clean"), seed)
+    write_csv(Path("spoilt.csv"), ("key", "text"), spoilt.items(), kept_as_text)
+    records = glyphline.convert(source, f"records-{seed}", corrections="spoilt.csv").folder
+    keras, onnx, report = Path("keras"), Path(f"model-{seed}.onnx"), Path(f"report-{seed}")
+    train(records, keras, TrainSettings(seed=seed))
+    export(keras, records, onnx, ExportSettings(check_images=16))
+    evaluate(onnx, records, report, EvaluateSettings())
+    with (report / SUSPECTS_FILE).open(encoding="utf-8", newline="") as file:
+        ranked = [row["key"] for row in csv.DictReader(file)]
+
+    model, manifest = OnnxModel(onnx), Manifest.load(records)
+    model.info = model.info.model_copy(update={"hard_samples": {}})
+    shards = {split: manifest.checked_shards(records, split) for split in SPLITS}
+    by_final_loss = [one.key for one in rank_suspects(model, shards, manifest)]
+    return f"| {seed} | {found(ranked, spoilt)} | {found(by_final_loss, spoilt)} |"
+
+
+def main(
+    source: Annotated[Path, typer.Argument(exists=True, resolve_path=True)],
+    seeds: Annotated[int, typer.Option(min=1)] = 3,
+    work: Annotated[Path | None, typer.Option(exists=True, help="A folder to keep.")] = None,
+) -> None:
+    with tempfile.TemporaryDirectory() as scratch, chdir(work or scratch):
+        rows = [measure(source, seed) for seed in range(seeds)]
+    print(f"| Seed | In the top {_TOP:.0%} | Last place | By final loss alone | Last place |")
+    print("|---|---|---|---|---|", *rows, sep="\n")
+
+
+if __name__ == "__main__":
+    typer.run(main)

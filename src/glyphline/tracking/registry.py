@@ -1,0 +1,112 @@
+"""The versions of one registered model."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import mlflow
+import pandas
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from glyphline.errors import GlyphlineError
+from glyphline.tracking.download import onnx_file_in
+from glyphline.tracking.run import Run, with_paragraph
+from glyphline.tracking.store import is_absence, short_cause
+
+_SERVING_NEEDS = ("automata-lib", "numpy", "onnxruntime", "pandas", "pillow", "pydantic")
+_PACKAGE = Path(__file__).parent.parent
+
+
+class Fetched(NamedTuple):
+    file: Path
+    tags: dict[str, str]
+    metadata: dict[str, str]
+
+
+class Registry:
+    def __init__(self, run: Run, name: str) -> None:
+        self._run, self._client, self._name = run, run.client, name
+
+    def version_of(self, model_sha256: str) -> int | None:
+        # The name stays out of the query, as it is the user's text.
+        found = self._client.search_model_versions(f"tags.model_sha256 = '{model_sha256}'")
+        return min((int(one.version) for one in found if one.name == self._name), default=None)
+
+    def aliases(self) -> dict[str, int]:
+        try:
+            aliases = self._client.get_registered_model(self._name).aliases
+        except MlflowException as error:
+            if is_absence(error):
+                return {}
+            raise
+        return {alias: int(number) for alias, number in aliases.items()}
+
+    def set_alias(self, alias: str, number: int) -> None:
+        self._client.set_registered_model_alias(self._name, alias, str(number))
+
+    def annotate(self, number: int, tags: Mapping[str, str]) -> None:
+        for key, value in tags.items():
+            self._client.set_model_version_tag(self._name, str(number), key, value)
+
+    def fetch(self, number: int, folder: Path) -> Fetched:
+        """None of the code that is stored with it is run."""
+        found = self._client.get_model_version(self._name, str(number))
+        try:
+            mlflow.artifacts.download_artifacts(found.source, dst_path=str(folder))
+            metadata = Model.load(str(folder)).metadata
+        except (MlflowException, OSError) as error:
+            raise GlyphlineError(short_cause(error)) from error
+        return Fetched(onnx_file_in(folder, f"Version {number}"), found.tags, metadata or {})
+
+    def log_model(
+        self,
+        model: Path,
+        loader: str,
+        example: str,
+        metrics: dict[str, float],
+        metadata: dict[str, str],
+    ) -> str:
+        """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
+        signature = ModelSignature(
+            Schema([ColSpec("string", "image")]),
+            Schema([ColSpec("string", "text"), ColSpec("double", "confidence")]),
+        )
+        # `log_model` works through MLflow's global state, not through a client.
+        mlflow.set_experiment(experiment_id=self._client.get_run(self._run.id).info.experiment_id)
+        with (
+            mlflow.start_run(self._run.id, log_system_metrics=False),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            logged = mlflow.pyfunc.log_model(
+                name="reader",
+                loader_module=loader,
+                data_path=str(model),
+                # The code travels with the model, so that serving needs no glyphline install.
+                code_paths=[str(_PACKAGE)],
+                pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
+                signature=signature,
+                input_example=pandas.DataFrame({"image": [example]}),
+                metadata=metadata,
+            )
+            mlflow.log_metrics(metrics, model_id=logged.model_id)
+        return str(logged.model_id)
+
+    def add(self, model_id: str, tags: dict[str, str], description: str) -> int:
+        """Make a logged model the next version, and return its number."""
+        with suppress(MlflowException):  # it exists; any other failure recurs just below
+            self._client.create_registered_model(self._name, description=description)
+        added = self._client.create_model_version(
+            self._name, f"models:/{model_id}", self._run.id, tags, model_id=model_id
+        )
+        return int(added.version)
+
+    def describe(self, number: int, heading: str, line: str) -> None:
+        before = self._client.get_model_version(self._name, str(number)).description
+        self._client.update_model_version(
+            self._name, str(number), with_paragraph(before, heading, line)
+        )
