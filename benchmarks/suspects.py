@@ -1,6 +1,6 @@
 """How well `suspects.csv` finds wrong labels: `python benchmarks/suspects.py SOURCE`.
 
-Each seed changes one character in a share of the labels, and runs the stages with default parameters.
+Each seed changes one character in a share of the labels, and trains with default parameters.
 """
 
 import csv
