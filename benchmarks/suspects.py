@@ -53,7 +53,7 @@ def measure(source: Path, seed: int) -> str:
     train(records, keras, TrainSettings(seed=seed))
     export(keras, records, onnx, ExportSettings(check_images=16))
     evaluate(onnx, records, report, EvaluateSettings())
-    with (report / SUSPECTS_FILE).open(encoding="utf-8", newline="") as file:
+    with (report / SUSPECTS_FILE).open(encoding="utf-8-sig", newline="") as file:
         ranked = [row["key"] for row in csv.DictReader(file)]
 
     model, manifest = OnnxModel(onnx), Manifest.load(records)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 # Before anything imports DVC, MLflow or ONNX Runtime; subprocesses inherit it.
 os.environ.update(DVC_NO_ANALYTICS="1", MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1")
@@ -44,6 +45,18 @@ def project(tmp_path_factory):
         succeeds("evaluate model.onnx --records records --out report")
         succeeds("register model.onnx --report report")
     return folder
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium that can reach only files and loopback."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
+        yield browser.new_page(viewport={"width": 1600, "height": 1000})
+        browser.close()
 
 
 @pytest.fixture

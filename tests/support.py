@@ -205,8 +205,15 @@ def read_json(*parts):
 
 
 def read_csv(*parts):
-    with Path(*parts).open(encoding="utf-8", newline="") as file:
+    with Path(*parts).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def write_rows(path, rows, encoding="utf-8", **dialect):
+    with Path(path).open("w", encoding=encoding, newline="") as file:
+        writer = csv.DictWriter(file, rows[0], **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
 
 
 def snapshot(folder):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from imports import ROOT
 from packaging.requirements import Requirement
-from support import write
+from support import read_json, write
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +46,14 @@ def test_predict_works_with_every_kind_of_format(base, model, images):
     done = base("predict", model, "new/007.png", "--json", "--multi-view", *formats)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout)["text"] == "007"
+
+
+def test_info_needs_only_the_file(base, model, project):
+    trained = read_json(project, "keras/model.json")["info"]
+    shown = json.loads(base("info", model, "--json").stdout)
+    assert {name: shown[name] for name in trained} == trained
+    text = base("info", model).stdout
+    assert all(trained[name] in text for name in ("run_id", "data_hash", "alphabet"))
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,8 @@ def test_an_exported_model_gives_its_own_probability(earlier_model, images):
 
 def test_a_report_still_registers_its_model(project, earlier_model):
     shutil.copytree(project / "report", "report")
-    Path("report/accuracy-by-coverage.png").unlink()
+    for name in "accuracy-by-coverage.png", "report.html", "suspects.csv":
+        Path("report", name).unlink()
     evaluation = read_json("report/evaluation.json")
     earlier = format_1(evaluation, EVALUATION, model_sha256=file_sha256(earlier_model))
     write("report/evaluation.json", json.dumps(earlier))
@@ -53,10 +54,11 @@ def test_a_report_still_registers_its_model(project, earlier_model):
     assert read_json("report/evaluation.json")["score"] == evaluation["score"]
 
 
-def test_a_trained_model_exports_to_the_same_file(project):
+def test_a_trained_model_exports_as_a_new_one_does(project):
     shutil.copytree(project / "keras", "keras")
     trained = read_json("keras/model.json")
     earlier = format_1(trained, TRAINED, info=format_1(trained["info"], INFO))
     write("keras/model.json", json.dumps(earlier))
     succeeds("export keras --records {} --out model.onnx", project / "records")
-    assert OnnxModel(Path("model.onnx")).info == OnnxModel(project / "model.onnx").info
+    expected = OnnxModel(project / "model.onnx").info.model_copy(update={"hard_samples": {}})
+    assert OnnxModel(Path("model.onnx")).info == expected

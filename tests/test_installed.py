@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 from imports import ROOT
-from support import activated, commit_all, image_folder, read_json, render, run, write
+from support import activated, commit_all, image_folder, labels_in, read_json, render, run, write
 
 pytestmark = pytest.mark.slow
 
@@ -98,6 +98,15 @@ def test_dvc_notices_the_labels_and_the_images(installed):
     labels = installed.project / "my labels.csv"
     labels.write_text(labels.read_text().replace("123", "132", 1))
     assert installed.repro("convert") == ["convert"]
+
+
+def test_dvc_notices_each_edit_of_the_corrections(installed):
+    params = installed.project / "params.yaml"
+    params.write_text(params.read_text().replace("corrections: null", "corrections: mine.csv"))
+    for text in "321", "231":
+        write(installed.project / "mine.csv", f"key,text\nscans/5.png,{text}\n")
+        assert installed.repro("convert") == ["convert"]
+        assert labels_in(installed.project / "data/records")["scans/5.png"] == text
 
 
 def test_an_upgrade_from_a_git_url_trains_again(installed):

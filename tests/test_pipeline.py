@@ -6,10 +6,23 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import nbformat
 import pytest
 from imports import ROOT
+from nbclient import NotebookClient
 from ruamel.yaml import YAML
-from support import activated, all_runs, commit_all, labels_in, mlflow_client, read_json, run
+from support import (
+    activated,
+    all_runs,
+    commit_all,
+    labels_in,
+    mlflow_client,
+    read_csv,
+    read_json,
+    run,
+    snapshot,
+    write_rows,
+)
 
 from glyphline.tracking import mlflow
 
@@ -71,6 +84,7 @@ def test_every_stage_runs_without_noise(first_pass):
         "training ",
         "checking ",
         "calibrating ",
+        "promoted to champion",
         "warning: the model misreads",
     )
     assert [line for line in stderr.lower().splitlines() if not line.startswith(ours)] == []
@@ -96,7 +110,8 @@ def test_mlflow_holds_the_whole_pass_as_one_run(first_pass):
     picture = client.download_artifacts(run_id, "report/samples.png", ".")
     assert Path(picture).read_bytes() == (repo / "report/samples.png").read_bytes()
 
-    version = client.get_model_version("glyphline", 1)
+    assert commit in run("glyphline", "info", repo / "models/model.onnx").stdout
+    version = client.get_model_version_by_alias("glyphline", "champion")
     assert version.run_id == run_id == read_json(repo, "models/registered.json")["run_id"]
     (stored,) = (repo / "mlruns").rglob("MLmodel")
     assert client.get_model_version_download_uri("glyphline", 1).endswith("/artifacts")
@@ -140,6 +155,37 @@ def test_a_training_parameter_reruns_train_onward_as_a_new_run(repo):
     assert repro(repo)[0] == ["train", "export", "evaluate", "register"]
     assert len(all_runs(mlflow_client(repo))) == 2
     assert read_json(repo, "models/registered.json")["version"] == 2
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))
+def test_the_notebooks_run_and_draw(repo, name, monkeypatch):
+    monkeypatch.setenv("PATH", activated()["PATH"])
+    notebook = nbformat.read(repo / "notebooks" / name, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, resources={"metadata": {"path": repo / "notebooks"}}).execute()
+    shown = [one.get("data", {}) for cell in notebook.cells for one in cell.get("outputs", [])]
+    assert any("image/png" in one for one in shown)
+    tables = "".join(one.get("text/html", "") for one in shown)
+    assert {"data.ipynb": "width", "runs.ipynb": "params.train.steps"}[name] in tables
+
+
+def test_repro_picks_up_each_edit_of_a_copy_of_the_suspects(repo):
+    raw = snapshot(repo / "data/raw")
+    rows = read_csv(repo, "report/suspects.csv")
+    set_params(repo, convert={"corrections": "corrections.csv"})
+    row = next(row for row in rows if row["text"][0] in "345")
+    for first in "12":
+        row["text"] = first + row["text"][1:]
+        write_rows(repo / "corrections.csv", rows)
+        assert repro(repo, "convert")[0] == ["convert"]
+        assert labels_in(repo / "data/records")[row["key"]] == row["text"]
+    assert snapshot(repo / "data/raw") == raw
+
+    (repo / "corrections.csv").rename(repo / "mine.csv")
+    (repo / "corrections.csv").touch()
+    set_params(repo, convert={"corrections": "mine.csv"})
+    assert "will not notice edits to mine.csv" in repro(repo, "convert")[1]
+    set_params(repo, convert={"corrections": None})
 
 
 def test_the_source_alone_points_the_pipeline_at_a_folder(repo, project):

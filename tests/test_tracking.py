@@ -93,7 +93,8 @@ def test_the_store_lies_in_the_working_folder_whatever_its_name(project):
     done = run(
         "glyphline", "register", project / "model.onnx", "--report", project / "report", cwd=folder
     )
-    assert done.stdout == "Registered models:/glyphline/2\n"
+    assert done.stdout == "Registered models:/glyphline/1\n"
+    assert "version 1 already" in done.stderr
     assert list(Path().iterdir()) == [folder]
 
 

@@ -75,8 +75,9 @@ def write_csv(
     header: Sequence[str],
     rows: Iterable[Sequence[object]],
     guard: Callable[[object], object] = guarded,
+    encoding: str = "utf-8",
 ) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         for row in rows:

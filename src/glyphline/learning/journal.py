@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from glyphline.learning import pictures
 from glyphline.learning.job import Job
@@ -56,11 +57,7 @@ class Journal:
                 "model": {"weights": weights},
             }
         )
-        self._run.describe(
-            "Training",
-            "the curves are under *Model metrics*, and pictures under *Artifacts*, in `training`. "
-            "The `chosen` tags give the reason for each parameter that was chosen from the data.",
-        )
+        self._describe(manifest.params | {"train": used}, manifest.choices | reasons)
         self._log_picture(
             pictures.AUGMENTATIONS_FILE,
             lambda path: pictures.draw_augmentations(path, self._examples, job.plan.augment),
@@ -88,6 +85,21 @@ class Journal:
             writer = csv.DictWriter(file, _HISTORY_COLUMNS)
             writer.writeheader()
             writer.writerows(self._rows)
+
+    def _describe(self, params: dict[str, Any], reasons: dict[str, str]) -> None:
+        run, choices = self._run, ""
+        for key, reason in reasons.items():
+            section, _, name = key.partition(".")
+            choices += f"<br>`{key}={str(params[section][name]).lower()}`: {reason}"
+        if choices:
+            run.describe("Chosen from the data", choices)
+        links = {
+            "loss": run.link_to_curves("train_loss", "val_loss"),
+            "validation accuracy": run.link_to_curves("val_accuracy"),
+            "readings over time": run.link_to_file(f"{_FOLDER}/{pictures.READINGS_FILE}"),
+            "augmentations": run.link_to_file(f"{_FOLDER}/{pictures.AUGMENTATIONS_FILE}"),
+        }
+        run.describe("Training", ", ".join(f"[{text}]({link})" for text, link in links.items()))
 
     def _log_picture(self, name: str, draw: Callable[[Path], None]) -> None:
         with tempfile.TemporaryDirectory() as folder:

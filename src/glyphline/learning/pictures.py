@@ -11,13 +11,13 @@ from PIL import Image, ImageDraw
 from glyphline.fonts import drawable, fitting_size, write
 from glyphline.images import Pixels, to_image
 from glyphline.learning.augment import augment
-from glyphline.learning.validation import SHOWN, Validation
+from glyphline.learning.validation import KEPT, Validation
 from glyphline.quiet_tensorflow import tf
 
 AUGMENTATIONS_FILE = "augmentations.png"
 READINGS_FILE = "readings-over-time.png"
 
-_VARIANTS = 4
+_SHOWN, _VARIANTS = 6, 4
 _MOST_ROWS = 14
 _PAGE_WIDTH, _GAP, _IMAGE_HEIGHT, _LINE, _TEXT_SIZE, _SIDE = 1000, 14, 56, 26, 16, 150
 _PAPER, _INK, _QUIET, _RIGHT, _WRONG = "#ffffff", "#111111", "#555555", "#15603a", "#b3261e"
@@ -37,12 +37,13 @@ def first_examples(validation: tf.data.Dataset) -> list[Example]:
             for text, image, width in zip(*fields, strict=True):
                 yield Example(text.decode(), image[:, :width])
 
-    return list(islice(each(), SHOWN))
+    return list(islice(each(), KEPT))
 
 
 def draw_augmentations(path: Path, examples: Sequence[Example], strength: float) -> None:
     title = f"Each image as stored, then distorted as in training (train.augment={strength:g})"
     pitch = (_PAGE_WIDTH - _GAP) // (_VARIANTS + 1)
+    examples = examples[:_SHOWN]
     page, _ = _page(title, len(examples) * (_IMAGE_HEIGHT + _GAP))
     for row, (_, pixels) in enumerate(examples):
         variants = np.stack([pixels] * _VARIANTS)
@@ -60,8 +61,10 @@ def draw_readings(
     # Most changes come early, so the rows lie closer there.
     places = np.geomspace(1, len(history), _MOST_ROWS).round().astype(int) - 1
     rows = history if len(history) <= _MOST_ROWS else [history[at] for at in np.unique(places)]
-    pitch, top = (_PAGE_WIDTH - _SIDE) // len(examples), 2 * _LINE + _IMAGE_HEIGHT
-    title = "Validation images, and what was read at each step (with the accuracy on all)"
+    variety = [len({result.first[at] for _, result in rows}) for at in range(len(examples))]
+    shown = sorted(range(len(examples)), key=lambda at: -variety[at])[:_SHOWN]
+    pitch, top = (_PAGE_WIDTH - _SIDE) // len(shown), 2 * _LINE + _IMAGE_HEIGHT
+    title = "Validation images whose readings changed most, by step (with the accuracy on all)"
     page, pen = _page(title, _IMAGE_HEIGHT + (len(rows) + 1) * _LINE + _GAP)
 
     def cell(text: str, column: int, row: int, colour: str) -> None:
@@ -71,13 +74,13 @@ def draw_readings(
         write(pen, cut, (_SIDE + column * pitch, top + row * _LINE), size, colour)
 
     write(pen, "label", (_GAP, top + _LINE), _TEXT_SIZE, _INK)
-    for column, (text, pixels) in enumerate(examples):
+    for column, (text, pixels) in enumerate(examples[at] for at in shown):
         _paste(page, pixels, (_SIDE + column * pitch, 2 * _LINE), pitch - _GAP)
         cell(text, column, 1, _INK)
     for row, (step, result) in enumerate(rows, start=2):
         side = f"{step:<6} {result.score.accuracy:>4.0%}"
         write(pen, side, (_GAP, top + row * _LINE), _TEXT_SIZE, _QUIET)
-        for column, (label, reading) in enumerate(result.shown):
+        for column, (label, reading) in enumerate(result.first[at] for at in shown):
             right = reading == label
             cell(f"{reading}{'' if right else '✗'}", column, row, _RIGHT if right else _WRONG)
     page.save(path)

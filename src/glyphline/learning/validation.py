@@ -9,7 +9,7 @@ from glyphline.scores import Score, score
 
 Pairs = Sequence[tuple[str, str]]  # labels with their readings
 
-SHOWN = 6
+KEPT = 128
 
 _SHUFFLES = 5
 _READING = 0.25  # the least skill that counts as reading
@@ -26,14 +26,14 @@ class Validation:
     score: Score
     skill: float  # the share of blind guessing's errors that are avoided: 0 to 1, or a little less
     blind_spot: bool  # some place in the labels is only guessed, while another is read well
-    shown: Pairs = ()  # the first few
+    first: Pairs = ()  # to show
 
     @classmethod
     def of(cls, loss: float, pairs: Pairs) -> "Validation":
         result = score(pairs)
         others = _mismatched(pairs)
         skill = _skill(result.cer, score(others).cer)
-        return cls(loss, result, skill, _has_blind_spot(pairs, others), pairs[:SHOWN])
+        return cls(loss, result, skill, _has_blind_spot(pairs, others), pairs[:KEPT])
 
     @property
     def reads(self) -> bool:

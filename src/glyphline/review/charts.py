@@ -25,8 +25,7 @@ def coverage_chart(trust: Trust, size: Size, title: str = "") -> Figure:
         axes.plot(chosen.coverage, chosen.accuracy, "o", color=_MARK, label=label, clip_on=False)
     low, high = axes.get_ylim()
     axes.set_ylim(max(0, min(low, trust.wanted_accuracy - 0.01)), min(high, 1.001))
-    axes.legend(loc="lower left", frameon=False)
-    return figure
+    return _with_legend(figure)
 
 
 def calibration_chart(trust: Trust, size: Size) -> Figure:
@@ -38,14 +37,18 @@ def calibration_chart(trust: Trust, size: Size) -> Figure:
     label = "measured, with 95% interval"
     axes.plot(*zip(*points, strict=True), "o", color=_LINE, ms=4, label=label, clip_on=False)
     axes.set_ylim(0, 1)
-    axes.legend(loc="lower right", frameon=False)
-    return figure
+    return _with_legend(figure)
 
 
 def as_svg(figure: Figure) -> bytes:
     with matplotlib.rc_context({"svg.hashsalt": "glyphline"}):  # or each file would differ
         figure.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return file.getvalue()
+
+
+def _with_legend(figure: Figure) -> Figure:
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    return figure
 
 
 def _chart(size: Size, along: str, title: str = "") -> tuple[Figure, Axes]:

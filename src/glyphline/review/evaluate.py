@@ -145,8 +145,8 @@ def _track(model: OnnxModel, manifest: Manifest, evaluation: Evaluation, out: Pa
         run.describe(
             "Test",
             f"{result.accuracy:.1%} of {result.count:,} images read wholly right (95% interval "
-            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}). For the errors and the "
-            f"suspect labels, open `report/{PAGE_FILE}` under *Artifacts*.",
+            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}). [The report]"
+            f"({run.link_to_file(f'report/{PAGE_FILE}')}) shows the errors, and what to fix.",
         )
 
 

@@ -16,7 +16,7 @@ from glyphline.review.gallery import data_url, galleries
 from glyphline.review.report import Evaluation
 from glyphline.review.suspects import Suspect
 
-_CHART_INCHES = (4.8, 3.3)
+_CHART_INCHES = (5.2, 3.6)
 _MOST_CONFUSIONS, _MOST_IN_MATRIX = 12, 12
 
 

@@ -29,7 +29,7 @@ _LEAST_ACCURACY, _FAMILIAR = 0.1, 0.5  # at all, and as a share of a champion's 
 
 class Promotion(BaseModel, frozen=True):
     alias: str | None  # that the version holds after this
-    reason: str  # it holds none of the user's text
+    reason: str  # goes into Markdown: none of the user's text, and no @, which becomes a link
     comparison: Comparison | None = None
 
 
@@ -44,13 +44,13 @@ def decide(
     aliases = registry.aliases()
     champions = {name: aliases[name] for name in sorted(aliases) if _is_champion(name)}
     if held := next((name for name in champions if champions[name] == version), None):
-        return Promotion(alias=held, reason=f"It is already @{held}.")
+        return Promotion(alias=held, reason=f"It is the {held} already.")
     if (accuracy := evaluation.score.accuracy) < min_accuracy:
         reason = f"{accuracy:.2%} is below register.min_accuracy, {min_accuracy:.2%}"
         return Promotion(alias=None, reason=f"Not promoted: {reason}.")
 
     for alias, rival in champions.items():
-        holder = f"version {rival} (@{alias})"
+        holder = f"version {rival} ({alias})"
         if records is None:
             reason = f"comparing it with {holder} needs the test records. Name them with --records"
             return Promotion(alias=None, reason=f"Not promoted: {reason}.")
@@ -68,7 +68,7 @@ def decide(
     reason = "there was no champion"
     if champions:
         reason = "the champion so far reads unrelated data, so the two do not compete"
-    return Promotion(alias=alias, reason=f"Promoted to @{alias}: {reason}.")
+    return Promotion(alias=alias, reason=f"Promoted to {alias}: {reason}.")
 
 
 class _Champion:
@@ -106,7 +106,7 @@ class _Champion:
                 f"{rival} takes, which read {self._own_accuracy:.2%} of its own."
             )
         else:
-            reason = f"Promoted to @{alias}: it beats {rival}, with {comparison}."
+            reason = f"Promoted to {alias}: it beats {rival}, with {comparison}."
             return Promotion(alias=alias, reason=reason, comparison=comparison)
         return Promotion(alias=None, reason=reason, comparison=comparison)
 

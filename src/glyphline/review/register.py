@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import ClassVar
 
+import glyphline.tracking  # noqa: F401  # it must set MLflow up before `serving` imports that
 from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
 from glyphline.errors import GlyphlineError
@@ -102,7 +103,7 @@ def _carry_out(
         registry.set_alias(promotion.alias, version)
     tags = {"promoted": "yes" if promotion.alias else "no"}
     registry.annotate(version, tags)
-    registry.describe(version, "Promotion", promotion.reason)
+    registry.describe(version, "Decision", promotion.reason)
     run.set_tags(tags)
     run.describe("Registry", f"version {version}. {promotion.reason}")
     if comparison:

@@ -55,4 +55,6 @@ def rank_suspects(
 
 def write_suspects(path: Path, suspects: Sequence[Suspect]) -> None:
     rows = (one._replace(score=round(one.score, 3)) for one in suspects)
-    write_csv(path, Suspect._fields, rows, kept_as_text)
+    # Without a byte order mark, Excel garbles everything but ASCII.
+    plain = all((one.key + one.text + one.reading).isascii() for one in suspects)
+    write_csv(path, Suspect._fields, rows, kept_as_text, "utf-8" if plain else "utf-8-sig")

@@ -77,7 +77,7 @@ class Registry:
             Schema([ColSpec("string", "text"), ColSpec("double", "confidence")]),
         )
         # `log_model` works through MLflow's global state, not through a client.
-        mlflow.set_experiment(experiment_id=self._client.get_run(self._run.id).info.experiment_id)
+        mlflow.set_experiment(experiment_id=self._run.experiment_id)
         with (
             mlflow.start_run(self._run.id, log_system_metrics=False),
             warnings.catch_warnings(action="ignore"),
@@ -106,7 +106,8 @@ class Registry:
         return int(added.version)
 
     def describe(self, number: int, heading: str, line: str) -> None:
+        """With no bold heading, as the table of versions shows Markdown raw."""
         before = self._client.get_model_version(self._name, str(number)).description
         self._client.update_model_version(
-            self._name, str(number), with_paragraph(before, heading, line)
+            self._name, str(number), with_paragraph(before, f"{heading}: ", line)
         )

@@ -4,8 +4,10 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import mlflow
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
@@ -15,6 +17,7 @@ from glyphline.data.manifest import Manifest
 DESCRIPTION = "mlflow.note.content"
 
 _DIGEST_LENGTH = 12
+_VIEW = "workflowType=machine_learning"  # or the UI shows its GenAI menus
 
 
 class Run:
@@ -53,15 +56,32 @@ class Run:
 
     def describe(self, heading: str, line: str) -> None:
         before = self.client.get_run(self.id).data.tags.get(DESCRIPTION)
-        self.set_tags({DESCRIPTION: with_paragraph(before, heading, line)})
+        self.set_tags({DESCRIPTION: with_paragraph(before, f"**{heading}:** ", line)})
+
+    def link_to_file(self, path: str) -> str:
+        """Within the UI, for a description."""
+        return f"#/experiments/{self.experiment_id}/runs/{self.id}/artifacts/{path}?{_VIEW}"
+
+    def link_to_curves(self, *metrics: str) -> str:
+        """Likewise, to one chart of them all."""
+        lists = {
+            "runs": [self.id],
+            "experiments": [self.experiment_id],
+            "plot_metric_keys": metrics,
+        }
+        query = {key: json.dumps(value) for key, value in {**lists, "metric": metrics[0]}.items()}
+        return f"#/metric?{urlencode(query, quote_via=quote)}&x_axis=step&{_VIEW}"
+
+    @cached_property
+    def experiment_id(self) -> str:
+        return str(self.client.get_run(self.id).info.experiment_id)
 
 
-def with_paragraph(description: str | None, heading: str, line: str) -> str:
-    """Sets one paragraph, and leaves the rest, which a user may have written. A new one goes first.
+def with_paragraph(description: str | None, start: str, line: str) -> str:
+    """Sets the paragraph with this `start`, and leaves the rest, which a user may have written.
 
-    It is Markdown, so `line` must hold none of the user's text.
+    A new one goes first. It is Markdown, so `line` must hold none of the user's text.
     """
-    start = f"**{heading}:** "
     own = re.compile(rf"^{re.escape(start)}.*", re.MULTILINE)
     text, replaced = own.subn(lambda _: start + line, description or "")
     return text if replaced else f"{start}{line}\n\n{text}".strip()

@@ -134,9 +134,7 @@ def _has_run(client: mlflow.MlflowClient, run_id: str) -> bool:
 def _experiment_id(client: mlflow.MlflowClient, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        # The tag makes the UI open on runs, and not on traces.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return str(client.create_experiment(name, tags=tags))
+        return str(client.create_experiment(name))
     if experiment.lifecycle_stage != "active":
         raise GlyphlineError(
             f"The MLflow experiment {name!r} was deleted. Set train.experiment to another name, or "

@@ -1,0 +1,124 @@
+"""What a reviewer finds in MLflow: through its client, and in its real UI."""
+
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+from support import (
+    activated,
+    all_runs,
+    mlflow_client,
+    read_json,
+    refused,
+    serving,
+    succeeds,
+    write,
+)
+
+from glyphline.tracking.run import with_paragraph
+
+TRAIN = "train {} -S train.steps=2 -S train.validations=1"
+
+
+def by_name():
+    return {run.info.run_name: run for run in all_runs(mlflow_client("."))}
+
+
+def test_the_run_holds_the_machine_the_choices_and_the_pictures(project):
+    client = mlflow_client(project)
+    (run,) = all_runs(client)
+    assert run.data.metrics["system/system_memory_usage_megabytes"] > 0
+    assert "`train.size=small`: " in run.data.tags["mlflow.note.content"]
+    folder = Path(client.download_artifacts(run.info.run_id, "", "."))
+    for name in "report.html", "suspects.csv":
+        assert (folder / "report" / name).read_bytes() == (project / "report" / name).read_bytes()
+    with Image.open(folder / "training/augmentations.png") as picture:
+        first, second = (np.asarray(picture)[52:, left : left + 180] for left in (14, 211))
+    assert first.std() > 0
+    assert not np.array_equal(first, second)
+    with Image.open(folder / "training/readings-over-time.png") as picture:
+        assert (np.asarray(picture) == (0x15, 0x60, 0x3A)).all(axis=2).any()  # a right reading
+
+
+def test_one_changed_label_changes_the_digest_and_runs_are_numbered(project):
+    write("mine.csv", "key,text\n007_501.png,117\n")
+    line = "convert {} --out records -S convert.height=16 -S convert.corrections=mine.csv"
+    succeeds(line, project / "images")
+    for records in project / "records", "records":
+        succeeds(TRAIN, records)
+    first, second = (by_name()[f"images #{n}"].inputs.dataset_inputs[0].dataset for n in (1, 2))
+    assert first.name == second.name == "images"
+    assert first.digest != second.digest
+    assert read_json("records/dataset.json")["data_hash"].startswith(second.digest)
+
+
+def test_a_failed_run_says_why(project):
+    refused("train {} -S train.steps=20 -S train.learning_rate=1e30", project / "records")
+    (run,) = by_name().values()
+    assert run.info.status == "FAILED"
+    assert "The loss became" in run.data.tags["stopped_because"]
+
+
+@pytest.mark.slow
+def test_the_next_training_marks_a_killed_run_but_not_a_live_one(project):
+    succeeds(TRAIN, project / "records")
+    command = ["glyphline", "train", project / "records", "--out", "b", "-S", "train.steps=99999"]
+    with subprocess.Popen(command, env=activated()) as process:
+        try:
+            while "images #2" not in by_name():
+                assert process.poll() is None
+                time.sleep(0.2)
+            succeeds(TRAIN, project / "records")
+            assert by_name()["images #2"].info.status == "RUNNING"
+        finally:
+            process.kill()
+    succeeds(TRAIN, project / "records")
+    assert by_name()["images #2"].info.status == "KILLED"
+
+
+def test_a_description_keeps_what_a_user_wrote():
+    text = with_paragraph("Tried a new camera.", "Test: ", "90%")
+    assert with_paragraph(text, "Test: ", r"95% \1") == "Test: 95% \\1\n\nTried a new camera."
+
+
+@pytest.mark.slow
+def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, page):
+    shutil.copy(project / "mlflow.db", ".")
+    accuracy = f"{read_json(project, 'report/metrics.json')['accuracy']:.1%}"
+    expect.set_options(timeout=60_000)
+    page.set_default_timeout(60_000)
+
+    def follow(name):
+        page.get_by_role("link", name=name, exact=True).first.click()
+
+    with serving("mlflow ui --backend-store-uri sqlite:///mlflow.db", ".") as url:
+        page.goto(f"{url}/#/experiments?workflowType=machine_learning")
+        follow("glyphline")
+        page.get_by_text("images #1").first.wait_for()
+        page.screenshot(path="runs.png")
+        follow("images #1")
+        expect(page.get_by_text(f"{accuracy} of")).to_be_visible()
+        page.screenshot(path="run.png")
+
+        follow("loss")
+        expect(page.locator(".scatterlayer .js-line")).to_have_count(2)
+        page.screenshot(path="curves.png")
+        page.go_back()
+
+        follow("The report")
+        report = page.frame_locator("iframe").first
+        expect(report.locator(".figures")).to_contain_text(accuracy)
+        chart = report.get_by_alt_text("Accuracy against coverage")
+        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+        page.screenshot(path="report.png")
+        page.go_back()
+
+        page.locator("a[href*='/models/glyphline/versions/1']").first.click()
+        expect(page.get_by_text("Promoted to champion: there was no champion.")).to_be_visible()
+        expect(page.get_by_text("@ champion")).to_be_visible()
+        page.screenshot(path="model.png")
