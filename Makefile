@@ -25,7 +25,7 @@ lint: $(INSTALLED)
 # Job workers serve only MLflow's GenAI features, and cost eight processes.
 ui: export MLFLOW_SERVER_ENABLE_JOB_EXECUTION := false
 ui: $(INSTALLED)
-	@echo 'Open http://127.0.0.1:$(PORT)/#/experiments?workflowType=machine_learning'
+	@echo 'Open http://127.0.0.1:$(PORT), and choose "Model training" at the top left.'
 	$(VENV)/bin/mlflow ui --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
 		--host 127.0.0.1 --port $(PORT) --workers 1
 

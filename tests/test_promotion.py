@@ -130,9 +130,9 @@ def test_accuracy_decides_and_then_character_errors(champion, challenger, won):
 def test_samples_are_recognised_under_other_names_at_another_height(project):
     sketched = sketch(glyphline.Dataset(project / "records", "test"))
     paths = sorted((project / "images").iterdir())
-    rows = [{"image": path.read_bytes(), "text": path.name.partition("_")[0]} for path in paths]
+    rows = [(path.read_bytes(), path.name.partition("_")[0]) for path in paths]
     assert shares_samples(sketched, glyphline.convert(rows, "higher", height=32, color=True))
     texts = random.Random(0).choices(["88", "99"], k=len(rows))
-    relabelled = [row | {"text": text} for row, text in zip(rows, texts, strict=True)]
+    relabelled = [(image, text) for (image, _), text in zip(rows, texts, strict=True)]
     assert not shares_samples(sketched, glyphline.convert(relabelled, "relabelled"))
     assert not shares_samples("", glyphline.Dataset(project / "records"))
