@@ -113,7 +113,9 @@ def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, pa
 
         page.get_by_text("Show more").click()
         curves = opened("loss")
-        expect(curves.locator(".scatterlayer .js-line")).to_have_count(2)
+        expect(curves.locator(".scatterlayer .js-line").nth(1)).to_be_attached()
+        for curve in "train_loss", "val_loss":
+            expect(curves.get_by_text(f"images #1 ({curve})")).to_be_visible()
         curves.screenshot(path="curves.png")
         curves.close()
 

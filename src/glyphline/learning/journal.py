@@ -94,7 +94,7 @@ class Journal:
         if choices:
             run.describe("Chosen from the data", choices)
         links = {
-            "loss": run.link_to_curves("train_loss", "val_loss"),
+            "loss": run.link_to_curves("train_loss", "val_loss", scale="log"),
             "validation accuracy": run.link_to_curves("val_accuracy"),
             "readings over time": run.link_to_file(f"{_FOLDER}/{pictures.READINGS_FILE}"),
             "augmentations": run.link_to_file(f"{_FOLDER}/{pictures.AUGMENTATIONS_FILE}"),

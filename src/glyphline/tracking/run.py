@@ -62,7 +62,7 @@ class Run:
         """Within the UI, for a description."""
         return f"#/experiments/{self.experiment_id}/runs/{self.id}/artifacts/{path}?{_VIEW}"
 
-    def link_to_curves(self, *metrics: str) -> str:
+    def link_to_curves(self, *metrics: str, scale: str = "linear") -> str:
         """Likewise, to one chart of them all."""
         lists = {
             "runs": [self.id],
@@ -70,7 +70,9 @@ class Run:
             "plot_metric_keys": metrics,
         }
         query = {key: json.dumps(value) for key, value in {**lists, "metric": metrics[0]}.items()}
-        return f"#/metric?{urlencode(query, quote_via=quote)}&x_axis=step&{_VIEW}"
+        return (
+            f"#/metric?{urlencode(query, quote_via=quote)}&x_axis=step&y_axis_scale={scale}&{_VIEW}"
+        )
 
     @cached_property
     def experiment_id(self) -> str:
