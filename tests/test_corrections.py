@@ -77,6 +77,15 @@ def test_a_correction_rescues_a_label_with_a_stray_symbol():
     assert labels_in("out")["汉.png"] == "ba"
 
 
+def test_a_key_matches_however_its_accents_are_encoded():
+    image_folder("images", [*LABELS, "e\u0301.png"])
+    write("mine.csv", "key,text\n\xe9.png,x\n")
+    succeeds(CONVERT)
+    assert labels_in("out")["e\u0301.png"] == "x"
+    image_folder("images", [*LABELS, "e\u0301.png", "\xe9.png"])
+    assert "could mean two samples" in refused(CONVERT)
+
+
 def test_keys_that_have_left_the_source_are_counted():
     write("mine.csv", "key,text\ngone.png,a\nab.png,ab\n")
     stderr = succeeds(CONVERT).stderr

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,7 +43,7 @@ class Corrections:
             for own_key, own_row in (
                 _by_glyph(key, row) if settings.compose.enabled else [(key, row)]
             ):
-                self._rows[own_key].append(own_row)
+                self._rows[_plain(own_key)].append(own_row)
         self._texts: dict[str, str] = {}
 
     def match(self, source: Source) -> None:
@@ -50,7 +51,12 @@ class Corrections:
         absent, changes, example = set(self._rows), [], ""
         for sample in source.samples() if self._rows else ():
             example = example or sample.key
-            absent.discard(sample.key)
+            if (key := _plain(sample.key)) in self._rows and key not in absent:
+                raise GlyphlineError(
+                    f"In {self._path}, the key {key!r} could mean two samples, whose names differ "
+                    "only in spaces or accents' encoding. Rename one, or delete their rows."
+                )
+            absent.discard(key)
             if not isinstance(sample.image, Flaw) and (text := self._new_text(sample)) is not None:
                 self._texts[sample.key] = text
                 changes.append(f"{sample.key} from {sample.text!r} to {text!r}")
@@ -75,7 +81,7 @@ class Corrections:
         return sample._replace(text=text) if text else sample._replace(image=Flaw(WITHDRAWN))
 
     def _new_text(self, sample: Sample) -> str | None:
-        if not (rows := self._rows.get(sample.key)):
+        if not (rows := self._rows.get(_plain(sample.key))):
             return None
         old = clean_text(sample.text, self._settings)
         new = {clean_text(row.text, self._settings): row for row in rows}
@@ -93,6 +99,10 @@ class Corrections:
                     f"{lost}. Write the label that you mean with ' before it, as in '{lost}."
                 )
         return next(iter(new), None)
+
+
+def _plain(key: str) -> str:
+    return unicodedata.normalize("NFC", key).strip()  # macOS splits accents off
 
 
 def _check_place(path: Path, source: Path | None) -> None:
