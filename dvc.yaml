@@ -286,6 +286,7 @@ stages:
       - src/glyphline/data/protos.py
       - src/glyphline/data/records.py
       - src/glyphline/data/sample.py
+      - src/glyphline/data/skipped.py
       - src/glyphline/data/summary.py
       - src/glyphline/data/tfrecord.py
       - src/glyphline/reading/__init__.py
@@ -366,10 +367,13 @@ stages:
       - src/glyphline/ctc/paths.py
       - src/glyphline/ctc/pattern.py
       - src/glyphline/data/__init__.py
+      - src/glyphline/data/compose.py
+      - src/glyphline/data/labels.py
       - src/glyphline/data/manifest.py
       - src/glyphline/data/protos.py
       - src/glyphline/data/records.py
       - src/glyphline/data/sample.py
+      - src/glyphline/data/settings.py
       - src/glyphline/data/summary.py
       - src/glyphline/data/tfrecord.py
       - src/glyphline/reading/__init__.py

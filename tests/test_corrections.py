@@ -149,6 +149,8 @@ def test_a_composed_captcha_corrects_its_glyph_everywhere():
 
     write("mine.csv", f"key,text\n{key},1\n")
     assert "one character for each" in refused(f"{line} -S convert.corrections=mine.csv")
+    write("mine.csv", f"key,text\n{key},\n")
+    assert "Leave out a glyph" in refused(f"{line} -S convert.corrections=mine.csv")
     assert Path("out/dataset.json").exists()
 
 

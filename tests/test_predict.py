@@ -96,6 +96,11 @@ def test_standard_input_takes_paths(model, images, content):
     assert rows == [["new/0.png", "0"], ["new/100.png", "100"]]
 
 
+def test_between_nuls_a_line_end_is_part_of_the_name(model, images):
+    Path("new/100.png").rename("new/a\nb.png")
+    assert b"\t100\t" in piped(b"new/a\nb.png\0new/0.png\0").stdout
+
+
 @pytest.mark.parametrize(("content", "cause"), [(b"", b"is empty"), (b"\1\2\3" * 9, b"neither")])
 def test_other_standard_input_is_refused(model, content, cause):
     done = piped(content)
@@ -103,12 +108,13 @@ def test_other_standard_input_is_refused(model, content, cause):
     assert cause in done.stderr
 
 
-def test_a_piped_path_is_answered_before_the_next_is_sent(model, images):
+@pytest.mark.parametrize("end", ["\n", "\0"])
+def test_a_piped_path_is_answered_before_the_next_is_sent(model, images, end):
     command = ["glyphline", "predict", "model.onnx", "-", "--json"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=activated(), text=True, **pipes) as process:
         for text in TRICKY_LABELS:
-            print(f"new/{text}.png", file=process.stdin, flush=True)
+            print(f"new/{text}.png", end=end, file=process.stdin, flush=True)
             assert json.loads(process.stdout.readline())["text"] == text
 
 

@@ -8,7 +8,8 @@ from PIL import ImageOps
 from support import all_runs, mlflow_client, read_json, refused, render, succeeds, write
 
 import glyphline
-from glyphline.review.contest import Comparison
+from glyphline.data.manifest import Manifest
+from glyphline.review.contest import Comparison, readings
 from glyphline.review.kinship import shares_samples, sketch
 
 
@@ -55,9 +56,32 @@ def test_only_a_better_model_displaces_the_champion(project):
     assert "Replaced: by version 4" in said[1]
     assert "does not beat version 1" in said[2]
     assert "it beats version 1" in said[4]
-    (run,) = all_runs(client)
+    # Each file's scores have a run of their own.
+    assert len(all_runs(client)) == 4
+    run = client.get_run(client.get_model_version("glyphline", 4).run_id)
     assert run.data.metrics["champion_test_accuracy"] == comparison["champion"]["accuracy"]
     assert client.download_artifacts(run.info.run_id, "report/promotion.json", ".")
+
+
+def test_a_version_that_lost_keeps_that_record_when_it_cannot_be_compared_again(project):
+    shutil.copytree(project / "records", "records")
+    registered(variant(project, "good"), "records")
+    registered(variant(project, "worse", "7"), "records")
+    shutil.rmtree("records")
+    assert "needs the test records" in succeeds("register worse.onnx").stderr
+    assert "does not beat" in mlflow_client(".").get_model_version("glyphline", 2).description
+
+
+def test_a_champions_readings_are_folded_as_the_labels_were(project):
+    model = onnx.load(project / "model.onnx")
+    (stored,) = (one for one in model.metadata_props if "0123457" in one.value)
+    stored.value = stored.value.replace('"0123457"', '"A 23457"')
+    onnx.save(model, "unfolded.onnx")
+    rows = [(render("2017", seed), "2A 7") for seed in range(30)]
+    glyphline.convert(rows, "records", height=16, label_case="lower", drop_spaces=True)
+    manifest = Manifest.load(Path("records"))
+    shards = manifest.checked_shards(Path("records"), "train")
+    assert set(readings(Path("unfolded.onnx"), shards, manifest)) == {("2a7", "2a7")}
 
 
 def test_the_minimum_holds_for_the_first_model_and_a_rerun_decides_again(project):

@@ -39,6 +39,18 @@ def test_a_wrong_label_of_any_split_leads_with_what_the_image_shows(project):
     assert {row["key"]: unmarked(row["reading"]) for row in top} == {k: labels[k] for k in keys}
 
 
+def test_a_copy_of_the_next_suspects_repeats_the_earlier_corrections(project):
+    Path("mine.csv").write_text("key,text\n007_501.png,\n100_502.png,117\n")
+    line = "convert {} --out records -S convert.height=16 -S convert.corrections=mine.csv"
+    succeeds(line, project / "images")
+    corrected = labels_in("records")
+    assert "007_501.png" not in corrected
+    succeeds("evaluate {} --records records", project / "model.onnx")
+    shutil.copy("report/suspects.csv", "mine.csv")
+    succeeds(line, project / "images")
+    assert labels_in("records") == corrected
+
+
 @pytest.mark.slow
 def test_labels_that_the_model_has_memorised_lead_too(project):
     keys = random.Random(0).sample(sorted(labels_in(project / "records", "train")), 8)

@@ -35,7 +35,7 @@ import base64, mlflow, pandas, sys
 mlflow.set_tracking_uri("sqlite:///{project}/mlflow.db")
 model = mlflow.pyfunc.load_model("models:/glyphline/1")
 image = base64.b64encode(open("007.png", "rb").read()).decode()
-print(model.predict(pandas.DataFrame({{"image": [image]}}))["text"][0])
+print(model.predict(pandas.DataFrame({{"image": [image]}}, index=[41]))["text"][41])
 print(len(model.predict(model.input_example)), "tensorflow" in sys.modules)
 print("mlruns" in sys.modules["glyphline"].__file__)
 """
@@ -60,6 +60,15 @@ def test_scores_on_other_records_do_not_overwrite_the_runs_own(project):
     counts = {found.data.metrics["test_count"] for found in all_runs(mlflow_client("."))}
     assert counts == {read_json(f, "report/metrics.json")["count"] for f in (project, ".")}
     assert len(counts) == 2
+
+
+def test_a_second_export_does_not_overwrite_the_scores_of_the_first(project):
+    shutil.copy(project / "mlflow.db", ".")
+    succeeds("export {} --records {} --pattern .", project / "keras", project / "records")
+    succeeds(EVALUATE, "models/model.onnx", project / "records")
+    scores = {found.data.metrics["test_accuracy"] for found in all_runs(mlflow_client("."))}
+    assert scores == {read_json(f, "report/metrics.json")["accuracy"] for f in (project, ".")}
+    assert len(scores) == 2
 
 
 def test_the_report_of_another_model_is_refused(project):

@@ -1,5 +1,6 @@
 """Drawing labels, with an installed font for each symbol."""
 
+from contextlib import suppress
 from functools import cache
 from itertools import groupby
 
@@ -36,7 +37,11 @@ def write(
 
 @cache
 def font_with(symbol: str) -> font_manager.FontEntry | None:
-    return next((font for font in _fonts() if ord(symbol) in _code_points(font.fname)), None)
+    for fonts in (_fonts, _fonts_with_new_ones):
+        for font in fonts():
+            if ord(symbol) in _code_points(font.fname):
+                return font
+    return None
 
 
 @cache
@@ -56,6 +61,17 @@ def _fonts() -> list[font_manager.FontEntry]:
         fonts,
         key=lambda f: (f.name != USUAL_FAMILY, f.style != "normal", f.weight != 400, f.name),
     )
+
+
+@cache
+def _fonts_with_new_ones() -> list[font_manager.FontEntry]:
+    """Matplotlib lists the fonts once, and never notices one that is installed later."""
+    listed = {font.fname for font in font_manager.fontManager.ttflist}
+    for file in sorted(set(font_manager.findSystemFonts()) - listed):
+        with suppress(OSError, RuntimeError):  # not every font file can be drawn with
+            font_manager.fontManager.addfont(file)
+    _fonts.cache_clear()
+    return _fonts()
 
 
 @cache

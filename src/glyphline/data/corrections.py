@@ -153,6 +153,11 @@ def _by_glyph(key: str, row: _Row) -> list[tuple[str, _Row]]:
     if not (composed := _COMPOSED.fullmatch(key)):
         return [(key, row)]
     glyphs = _BETWEEN_GLYPHS.split(composed[1])
+    if not row.text:
+        raise GlyphlineError(
+            f"Line {row.line} of the corrections file leaves out {key}, which is composed. Leave "
+            f"out a glyph of it instead, with a key such as {glyphs[0]}."
+        )
     if len(glyphs) != len(row.text):
         raise GlyphlineError(
             f"Line {row.line} of the corrections file must have one character for each of the "

@@ -25,7 +25,8 @@ STANDARD_INPUT = "-"
 _CHUNK = 65_536
 _MOST_IMAGE_BYTES = 256_000_000
 _PNM_START = re.compile(rb"P[1-6]\s+(?:#.*\n\s*)*\d+\s+\d+\s")
-_SEPARATORS = re.compile(r"[\r\n\0]")
+_LINE_ENDS, _NUL = re.compile(r"[\r\n]"), re.compile(r"\0")
+_SHORT_PATH = re.compile(rb"[ -~]{5,}\0")  # longer than the letters that start any image
 _NEVER_IN_PATHS = re.compile(r"[\x01-\x08\x0e-\x1f]")
 _LONGEST_PATH = 32_768
 _ENCODINGS = {
@@ -81,7 +82,8 @@ def _piped() -> Iterator[Input]:
     start, chunks = b"", iter(partial(stream.read1, _CHUNK), b"")
     for chunk in chunks:
         start += chunk
-        if len(start) >= 16 or b"\n" in start.removeprefix(b"P5\n").removeprefix(b"P6\n"):
+        a_line = b"\n" in start.removeprefix(b"P5\n").removeprefix(b"P6\n")
+        if len(start) >= 16 or a_line or _SHORT_PATH.fullmatch(start):
             break
     if not start:
         raise GlyphlineError("Standard input is empty. Pipe an image to it, or a list of paths.")
@@ -107,12 +109,16 @@ def _lines(start: bytes, chunks: Iterator[bytes]) -> Iterator[str]:
     marked = (name for mark, name in _ENCODINGS.items() if start.startswith(mark))
     encoding = next(marked, sys.getfilesystemencoding())
     errors = "replace" if encoding == "utf-16" else "surrogateescape"
-    rest = ""
-    for text in chain(codecs.iterdecode(chain([start], chunks), encoding, errors), ["\n"]):
-        *lines, rest = _SEPARATORS.split(rest + text)
+    rest, separator = "", _LINE_ENDS
+    for text in codecs.iterdecode(chain([start], chunks), encoding, errors):
+        if "\0" in text:  # from here on, a line end is part of a name
+            separator = _NUL
+        *lines, rest = separator.split(rest + text)
         if _NEVER_IN_PATHS.search(text) or len(rest) > _LONGEST_PATH:
             raise GlyphlineError(
                 "Standard input is neither a list of paths nor a PNG, JPEG, GIF, BMP, WebP, TIFF "
                 "or PNM image."
             )
         yield from (line for line in lines if line.strip())
+    if rest.strip():
+        yield rest

@@ -38,7 +38,7 @@ class _ServedReader:
                 message = f"The image in row {row}, counting from 0: {error}."
                 raise _BadRequestError(message, BAD_REQUEST) from error
             rows.append((reading.text, reading.confidence))
-        return pandas.DataFrame(rows, columns=["text", "confidence"])
+        return pandas.DataFrame(rows, model_input.index, columns=["text", "confidence"])
 
 
 def _file(image: Any) -> bytes:

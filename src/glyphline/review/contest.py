@@ -5,7 +5,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from glyphline.data.labels import clean_text
+from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
+from glyphline.data.settings import ConvertSettings
 from glyphline.progress import tracked
 from glyphline.reading.reader import Reader
 from glyphline.review.errors import Pair
@@ -49,7 +52,13 @@ class Comparison(BaseModel, frozen=True):
         )
 
 
-def readings(model: Path, shards: Sequence[Path], count: int) -> list[Pair]:
-    """With the model's own pattern, as it would ship."""
-    reader, records = Reader(model), tracked(read_records(shards), "comparing", count)
-    return [(record.text, reader.read(record.pixels).text) for record in records]
+def readings(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
+    """With the model's own pattern, as it would ship.
+
+    They are folded as the labels were, or a model from before a change of case would get all wrong.
+    """
+    used = manifest.params.get("convert", {})
+    folds = ConvertSettings(**{k: used[k] for k in ("label_case", "drop_spaces") if k in used})
+    reader = Reader(model)
+    records = tracked(read_records(shards), "comparing", manifest.counts["test"])
+    return [(one.text, clean_text(reader.read(one.pixels).text, folds)) for one in records]

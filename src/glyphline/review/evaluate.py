@@ -85,7 +85,7 @@ def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSetti
         (folder / METRICS_FILE).write_text(json.dumps(evaluation.metrics(), indent=2) + "\n")
         _draw(folder, evaluation, samples)
         suspects = rank_suspects(model, shards, manifest)
-        write_suspects(folder / SUSPECTS_FILE, suspects)
+        write_suspects(folder / SUSPECTS_FILE, suspects, records)
         page = render_page(model_file, model.info, manifest, shards, evaluation, suspects)
         (folder / PAGE_FILE).write_text(page, encoding="utf-8")
 
@@ -136,7 +136,7 @@ def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Record, Read
 
 def _track(model: OnnxModel, manifest: Manifest, evaluation: Evaluation, out: Path) -> None:
     result = evaluation.score
-    with run_of(model.info, manifest.data_hash, manifest.name) as run:
+    with run_of(model.info, evaluation.model_sha256, manifest.data_hash, manifest.name) as run:
         if run.id != model.info.run_id:
             run.log_dataset(manifest, "evaluation")
         run.log_metrics(evaluation.tracked_metrics())

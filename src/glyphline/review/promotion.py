@@ -75,7 +75,7 @@ class _Champion:
     def __init__(self, version: int, fetched: Fetched, records: Path) -> None:
         self._version, self._fetched, self._records = version, fetched, records
         self._info, self._manifest = OnnxModel(fetched.file).info, Manifest.load(records)
-        self._test = self._manifest.checked_shards(records, "test"), self._manifest.counts["test"]
+        self._test = self._manifest.checked_shards(records, "test"), self._manifest
         self._pairs = readings(fetched.file, *self._test)
         self._own_accuracy = 0.0  # on its own test records
         with suppress(KeyError, ValueError):  # a user can edit tags

@@ -55,9 +55,10 @@ def register(
         metadata[SKETCH] = sketch(read_records(shards))
     example = base64.b64encode((report / EXAMPLE_FILE).read_bytes()).decode()
 
-    with run_of(info, evaluation.data_hash, evaluation.data_name) as run:
+    with run_of(info, evaluation.model_sha256, evaluation.data_hash, evaluation.data_name) as run:
         registry = Registry(run, settings.name)
-        if version := registry.version_of(evaluation.model_sha256):
+        if known := registry.version_of(evaluation.model_sha256):
+            version = known
             log.info("This file is version %d already, so no version was added.", version)
         else:
             metrics = evaluation.tracked_metrics()
@@ -75,8 +76,9 @@ def register(
             name=settings.name, version=version, run_id=run.id, promotion=promotion
         )
         log.info("%s", promotion.reason)
-        # A champion that is registered again keeps the record of how it won.
-        if not promotion.alias or registry.aliases().get(promotion.alias) != version:
+        # A version that is registered again keeps the record of how it won or lost.
+        promoted = promotion.alias and registry.aliases().get(promotion.alias) != version
+        if promoted or promotion.comparison or not known:
             _carry_out(registration, promotion, registry, run)
     return registration
 

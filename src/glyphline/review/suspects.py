@@ -1,5 +1,6 @@
 """Ranking the samples of all splits by how likely their labels are to be wrong."""
 
+import csv
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from glyphline.data.manifest import Manifest
 from glyphline.data.records import read_records
 from glyphline.data.sample import Record, Split
+from glyphline.data.skipped import WITHDRAWN
+from glyphline.data.summary import SKIPPED_FILE
 from glyphline.images import fit, to_image
 from glyphline.progress import tracked
 from glyphline.reading.formats import allowed_texts
@@ -14,7 +17,7 @@ from glyphline.reading.model_info import key_mark
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.search import Search
 from glyphline.spreadsheets import kept_as_text
-from glyphline.text import write_csv
+from glyphline.text import unguarded, write_csv
 
 _IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
 
@@ -53,8 +56,18 @@ def rank_suspects(
     return sorted(tracked(each(), "checking labels", total), key=lambda one: (-one.score, one.key))
 
 
-def write_suspects(path: Path, suspects: Sequence[Suspect]) -> None:
-    rows = (one._replace(score=round(one.score, 3)) for one in suspects)
+def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> None:
+    """What corrections left out comes last, so that a new copy leaves it out again."""
+    rows: list[tuple[object, ...]] = [one._replace(score=round(one.score, 3)) for one in suspects]
+    rows += [(key, "", "", 0.0, "left out") for key in _withdrawn(records / SKIPPED_FILE)]
     # Without a byte order mark, Excel garbles everything but ASCII.
-    plain = all((one.key + one.text + one.reading).isascii() for one in suspects)
+    plain = all(str(cell).isascii() for row in rows for cell in row)
     write_csv(path, Suspect._fields, rows, kept_as_text, "utf-8" if plain else "utf-8-sig")
+
+
+def _withdrawn(skipped: Path) -> list[str]:
+    if not skipped.is_file():
+        return []
+    with skipped.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.DictReader(file)
+        return [unguarded(row.get("key", "")) for row in rows if row.get("reason") == WITHDRAWN]

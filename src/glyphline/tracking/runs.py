@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 DEFAULT_EXPERIMENT = "glyphline"
 
 _PROCESS = "mlflow.glyphline.process"  # the UI hides tags that start so
+_MODEL = "model_sha256"
 _SECONDS_BETWEEN_SAMPLES = 5
 
 
@@ -57,18 +58,18 @@ def start_run(
 
 
 @contextmanager
-def run_of(model: ModelInfo, data_hash: str, data_name: str) -> Iterator[Run]:
+def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -> Iterator[Run]:
     """The run for what `model` scored on the records with `data_hash`.
 
-    That is the run that trained it. For other records, or in a store that does not have that run,
-    it is a run of its own, so that no test score overwrites another.
+    That is the run that trained it. For other records, for a second export, or in a store that does
+    not have that run, it is a run of its own, so that no test score overwrites another.
     """
     with open_store() as client:
-        if data_hash == model.data_hash and _has_run(client, model.run_id):
+        if data_hash == model.data_hash and _claim(client, model.run_id, file_sha256):
             yield Run(client, model.run_id, model.experiment)
             return
-        tags = {"trained_in_run": model.run_id, "data_hash": data_hash}
-        # Both come from the user's files, and go into a query.
+        tags = {"trained_in_run": model.run_id, "data_hash": data_hash, _MODEL: file_sha256}
+        # They come from the user's files, and go into a query.
         if not all(value.isalnum() for value in tags.values()):
             raise GlyphlineError(
                 "The run id or data hash is damaged. Run the earlier stages again."
@@ -122,13 +123,19 @@ def _machine() -> str:
     return hashlib.sha256(f"{socket.gethostname()} {namespace}".encode()).hexdigest()[:16]
 
 
-def _has_run(client: mlflow.MlflowClient, run_id: str) -> bool:
+def _claim(client: mlflow.MlflowClient, run_id: str, file_sha256: str) -> bool:
+    """A training's run holds the scores of the first file that asks."""
     try:
-        return bool(client.get_run(run_id).info.lifecycle_stage == "active")
+        found = client.get_run(run_id)
     except MlflowException as error:
         if is_absence(error):
             return False
         raise
+    if found.info.lifecycle_stage != "active":
+        return False
+    if _MODEL not in found.data.tags:
+        client.set_tag(run_id, _MODEL, file_sha256)
+    return bool(found.data.tags.get(_MODEL, file_sha256) == file_sha256)
 
 
 def _experiment_id(client: mlflow.MlflowClient, name: str) -> str:
