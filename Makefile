@@ -1,6 +1,12 @@
 PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
+CUDA := $(VENV)/.cuda
+
+# `make repro GPU=` leaves CUDA's libraries out.
+GPU ?= $(shell nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU' && echo yes)
+READY := $(INSTALLED) $(if $(GPU),$(CUDA))
+INSTALL ?= $(VENV)/bin/python -m pip install
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
@@ -8,28 +14,28 @@ export MLFLOW_DISABLE_TELEMETRY := true
 export ORT_DISABLE_TELEMETRY := 1
 
 PORT ?= 5000
+PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: repro test lint ui setup lock
+.PHONY: repro test quick lint ui setup lock
 
-repro: $(INSTALLED)
+repro: $(READY)
 	$(VENV)/bin/dvc repro
 
-test: $(INSTALLED)
-	$(VENV)/bin/pytest $(PYTEST_ARGS)
+test: $(READY)
+	$(PYTEST) $(PYTEST_ARGS)
+
+quick: $(READY)
+	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-# Job workers serve only MLflow's GenAI features, and cost eight processes.
-ui: export MLFLOW_SERVER_ENABLE_JOB_EXECUTION := false
 ui: $(INSTALLED)
-	@echo 'Open http://127.0.0.1:$(PORT), and choose "Model training" at the top left.'
-	$(VENV)/bin/mlflow ui --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
-		--host 127.0.0.1 --port $(PORT) --workers 1
+	$(VENV)/bin/glyphline ui --port $(PORT)
 
-setup: $(INSTALLED)
+setup: $(READY)
 
 # pip compiles bytecode as it installs, which halves the time that importing TensorFlow takes.
 $(INSTALLED): requirements.txt pyproject.toml
@@ -37,11 +43,18 @@ $(INSTALLED): requirements.txt pyproject.toml
 		"glyphline needs Python 3.11 or newer. Name one, as in: make repro PYTHON=python3.12")'
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	@echo "Installing the pinned dependencies. This takes a few minutes, once."
-	$(VENV)/bin/python -m pip install --quiet --no-deps --requirement requirements.txt
-	$(VENV)/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(INSTALL) --quiet --no-deps --requirement requirements.txt
+	$(INSTALL) --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(CUDA): requirements-gpu.txt | $(INSTALLED)
+	@echo "Installing CUDA's libraries for the NVIDIA GPU. They take several GB."
+	$(INSTALL) --quiet --no-deps --requirement requirements-gpu.txt
 	touch $@
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
+LOCK := uv pip compile pyproject.toml --extra train --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make lock"
 lock:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-annotate --custom-compile-command "make lock" --quiet --output-file requirements.txt
+	$(LOCK) --quiet --extra caffe --extra dev --output-file requirements.txt
+	$(LOCK) --extra gpu --constraint requirements.txt | grep -E '^(#|nvidia-)' > requirements-gpu.txt

@@ -22,6 +22,7 @@ stages:
       - src/glyphline/image_files.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
+      - src/glyphline/scratch.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
@@ -59,6 +60,7 @@ stages:
       - src/glyphline/images.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
+      - src/glyphline/scratch.py
       - src/glyphline/settings.py
       - src/glyphline/spreadsheets.py
       - src/glyphline/stored.py
@@ -133,11 +135,13 @@ stages:
       - src/glyphline/errors.py
       - src/glyphline/fonts.py
       - src/glyphline/images.py
+      - src/glyphline/interrupts.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/quiet_tensorflow.py
       - src/glyphline/revision.py
       - src/glyphline/scores.py
+      - src/glyphline/scratch.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
@@ -154,12 +158,15 @@ stages:
       - src/glyphline/data/tfrecord.py
       - src/glyphline/learning/__init__.py
       - src/glyphline/learning/augment.py
+      - src/glyphline/learning/checkpoints.py
+      - src/glyphline/learning/cluster.py
       - src/glyphline/learning/ctc.py
       - src/glyphline/learning/feed.py
       - src/glyphline/learning/fit.py
       - src/glyphline/learning/frames.py
       - src/glyphline/learning/fused_norm.py
       - src/glyphline/learning/hard_samples.py
+      - src/glyphline/learning/hardware.py
       - src/glyphline/learning/job.py
       - src/glyphline/learning/journal.py
       - src/glyphline/learning/muon.py
@@ -167,10 +174,13 @@ stages:
       - src/glyphline/learning/padding.py
       - src/glyphline/learning/pictures.py
       - src/glyphline/learning/plan.py
+      - src/glyphline/learning/precision.py
       - src/glyphline/learning/quiet_keras.py
+      - src/glyphline/learning/resuming.py
       - src/glyphline/learning/schedule.py
       - src/glyphline/learning/settings.py
       - src/glyphline/learning/stall.py
+      - src/glyphline/learning/standing.py
       - src/glyphline/learning/survey.py
       - src/glyphline/learning/train.py
       - src/glyphline/learning/trained.py
@@ -181,9 +191,13 @@ stages:
       - src/glyphline/reading/__init__.py
       - src/glyphline/reading/model_info.py
       - src/glyphline/tracking/__init__.py
+      - src/glyphline/tracking/home.py
+      - src/glyphline/tracking/outbox.py
       - src/glyphline/tracking/run.py
       - src/glyphline/tracking/runs.py
       - src/glyphline/tracking/store.py
+      - src/glyphline/tracking/system.py
+      - src/glyphline/tracking/unsent.py
     params:
       - train
     outs:
@@ -208,6 +222,7 @@ stages:
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/quiet_tensorflow.py
+      - src/glyphline/scratch.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
@@ -243,6 +258,7 @@ stages:
       - src/glyphline/reading/views.py
       - src/glyphline/tracking/__init__.py
       - src/glyphline/tracking/download.py
+      - src/glyphline/tracking/home.py
       - src/glyphline/tracking/store.py
     params:
       - export
@@ -270,6 +286,7 @@ stages:
       - src/glyphline/progress.py
       - src/glyphline/revision.py
       - src/glyphline/scores.py
+      - src/glyphline/scratch.py
       - src/glyphline/settings.py
       - src/glyphline/spreadsheets.py
       - src/glyphline/stored.py
@@ -316,9 +333,13 @@ stages:
       - src/glyphline/review/trust.py
       - src/glyphline/tracking/__init__.py
       - src/glyphline/tracking/download.py
+      - src/glyphline/tracking/home.py
+      - src/glyphline/tracking/outbox.py
       - src/glyphline/tracking/run.py
       - src/glyphline/tracking/runs.py
       - src/glyphline/tracking/store.py
+      - src/glyphline/tracking/system.py
+      - src/glyphline/tracking/unsent.py
     params:
       - evaluate
     outs:
@@ -356,6 +377,7 @@ stages:
       - src/glyphline/progress.py
       - src/glyphline/revision.py
       - src/glyphline/scores.py
+      - src/glyphline/scratch.py
       - src/glyphline/settings.py
       - src/glyphline/stored.py
       - src/glyphline/text.py
@@ -398,10 +420,14 @@ stages:
       - src/glyphline/review/trust.py
       - src/glyphline/tracking/__init__.py
       - src/glyphline/tracking/download.py
+      - src/glyphline/tracking/home.py
+      - src/glyphline/tracking/outbox.py
       - src/glyphline/tracking/registry.py
       - src/glyphline/tracking/run.py
       - src/glyphline/tracking/runs.py
       - src/glyphline/tracking/store.py
+      - src/glyphline/tracking/system.py
+      - src/glyphline/tracking/unsent.py
     params:
       - register
     outs:

@@ -62,7 +62,10 @@ train: # null is chosen from the data, and printed
   patience: null # steps without a gain before stopping early; 0 never stops
   validations: null # the best of these weights are kept
   start_from: null # a copy of an earlier models/keras
-  batch_size: 32
+  batch_size: null # over all devices
+  device: auto # or cpu, or gpu, which fails without one
+  mixed_precision: null # float16 on a GPU that is fast at it
+  checkpoint_seconds: 30 # a stopped training resumes from the last
   weight_decay: 0.1
   flat_start: 100 # steps over which the network's own alignments come to be trusted
   restarts: 2 # the most times to start again after a stall

@@ -31,6 +31,7 @@ from cases import (
 
 from glyphline.data.manifest import Manifest
 from glyphline.learning.export import export
+from glyphline.learning.fit import Hooks
 from glyphline.learning.job import Job
 from glyphline.learning.settings import ExportSettings, TrainSettings
 from glyphline.learning.train import train
@@ -131,7 +132,9 @@ class Benchmark:
 
         records, started = self._records(CAPTCHA_V2), time.perf_counter()
         try:
-            Job(records, TrainSettings(seed=seed, validations=_RACE_CHECKS)).fit(stop_at_goal)
+            Job(records, TrainSettings(seed=seed, validations=_RACE_CHECKS)).fit(
+                Hooks(stop_at_goal)
+            )
         except _ReachedError:
             return {"seconds": time.perf_counter() - started}
         return {"seconds": float("inf")}
@@ -180,6 +183,7 @@ class Benchmark:
         """The stages themselves: the score is that of the exported file."""
         model, started = self._model(name), time.perf_counter()
         trained = train(records, model, settings.model_copy(update={"must_learn": False}))
+        assert trained, "this is the only worker"
         seconds, onnx = time.perf_counter() - started, model.with_suffix(".onnx")
         export(model, records, onnx, ExportSettings(check_images=16))
         result = evaluate(onnx, test, self._work / "reports" / name, EvaluateSettings()).score

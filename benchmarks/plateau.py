@@ -21,9 +21,10 @@ from glyphline.progress import tracked
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:
     job = Job(records, settings)
     trainer = job.trainer()
-    schedule = Schedule(job.plan.steps, job.plan.learning_rate, settings.flat_start)
-    for step, batch in enumerate(job.training.take(steps), start=1):
-        trainer.step(batch, schedule.rate(step), schedule.trust(step))
+    schedule = Schedule.of(job.plan.steps, job.plan.learning_rate, settings.flat_start)
+    batches = iter(job.training())
+    for step in range(1, steps + 1):
+        trainer.step(batches, schedule.rate(step), schedule.trust(step))
     return trainer.validate(job.validation).score.accuracy
 
 

@@ -18,16 +18,16 @@ def measure(records: Path) -> dict[str, float]:
     """Images a second: medians of a few rounds, in which the contenders take turns."""
     plain, augmented = (Job(records, TrainSettings(augment=strength)) for strength in (0, 1))
     size, trainer = plain.settings.batch_size, plain.trainer()
-    batch = next(iter(plain.training))
+    batch = next(iter(plain.training()))
     rates: dict[str, list[float]] = {}
     for _ in range(_ROUNDS):
         rates.setdefault("step", []).append(
-            size * _rate(lambda: trainer.step(batch, _IDLE_RATE, 1))
+            size * _rate(lambda: trainer.step(iter([batch]), _IDLE_RATE, 1))
         )
         for name, batches in (
             ("per_record", _per_record(records, plain)),
-            ("feed", plain.training),
-            ("augmented_feed", augmented.training),
+            ("feed", plain.training()),
+            ("augmented_feed", augmented.training()),
         ):
             rates.setdefault(name, []).append(size * _batches_a_second(batches))
     medians = {name: statistics.median(values) for name, values in rates.items()}

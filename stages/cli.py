@@ -9,11 +9,16 @@ from .init import init
 from .predict import predict
 from .prepare import prepare
 from .register import register
+from .send import send
 from .shell import run_commands
 from .stamp import stamp
 from .train import train
+from .ui import ui
 
-COMMANDS = (init, prepare, convert, train, export, evaluate, register, predict, info, dump, stamp)
+COMMANDS = (
+    *(init, prepare, convert, train, export, evaluate, register),
+    *(predict, info, ui, dump, send, stamp),
+)
 
 
 def main() -> None:

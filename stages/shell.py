@@ -1,5 +1,7 @@
 """What every command shares: options, messages on standard error, and short failures."""
 
+import atexit
+import gc
 import io
 import logging
 import signal
@@ -28,7 +30,7 @@ Overrides = Annotated[
 
 _TRAIN_EXTRA = (
     *("tensorflow", "mlflow", "keras", "captcha", "joblib", "matplotlib"),
-    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "google_crc32c"),
+    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "google_crc32c", "filelock"),
 )
 
 
@@ -78,6 +80,9 @@ def stage(function: Callable[P, None]) -> Callable[P, None]:
 def run_commands(*commands: Callable[..., None], description: str | None = None) -> None:
     # As Ctrl-C does, a `kill` unwinds: half-written output goes, and the MLflow run is marked.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # TensorFlow brings a million lasting objects, and searching them for garbage costs seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata, and sizes that we refuse anyway
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's symbols

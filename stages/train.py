@@ -14,14 +14,16 @@ def train(
     params: ParamsFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Train a CTC reader, on the GPU if there is one, and start its MLflow run."""
+    """Train a CTC reader as an MLflow run, on the GPU if there is one. It resumes if stopped."""
     from glyphline.learning.settings import TrainSettings
 
     settings = load_settings(TrainSettings, "train", params, overrides)
 
     from glyphline.learning.train import train
 
-    trained = train(records, out, settings)
+    if not (trained := train(records, out, settings)):
+        print("Finished. The chief has the model.")
+        return
     print(f"Kept step {trained.best_step}, with {trained.val_accuracy:.1%} validation accuracy.")
     print(f"Wrote {out}. MLflow run: {trained.info.run_id}")
 

@@ -1,20 +1,50 @@
 import contextlib
+import gc
+import json
 import os
 import random
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
+from imports import ROOT
 from playwright.sync_api import sync_playwright
 
 # Before anything imports DVC, MLflow or ONNX Runtime; subprocesses inherit it.
 os.environ.update(DVC_NO_ANALYTICS="1", MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1")
-for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LEVEL"):
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LEVEL", "TF_CONFIG"):
     os.environ.pop(name, None)
+if "PYTEST_XDIST_WORKER" in os.environ:  # the cores are all busy, so more threads would only spin
+    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+gc.set_threshold(50_000)  # as in the commands
 
 pytest.register_assert_rewrite("support")
 
-from support import TRICKY_LABELS, render, succeeds  # noqa: E402
+from support import TRICKY_LABELS, commit_all, render, repro, set_params, succeeds  # noqa: E402
+
+CHECKOUT = (
+    *("src", "stages", "notebooks", "dvc.yaml", "params.yaml", "corrections.csv"),
+    *(".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that no core is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+def built_once(tmp_path_factory, name, build):
+    """A folder for all of the test processes, with what `build` said of it."""
+    top = tmp_path_factory.getbasetemp()
+    folder = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / name
+    with FileLock(f"{folder}.lock"):
+        if not (done := folder.with_suffix(".json")).exists():
+            folder.mkdir()
+            done.write_text(json.dumps(build(folder)))
+    return folder, json.loads(done.read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +62,10 @@ def public_data():
 @pytest.fixture(scope="session")
 def project(tmp_path_factory):
     """A folder in which every stage has run by hand, on printed digits. Tests only read it."""
-    folder = tmp_path_factory.mktemp("project")
+    return built_once(tmp_path_factory, "project", _run_by_hand)[0]
+
+
+def _run_by_hand(folder):
     (folder / "images").mkdir()
     rng = random.Random(0)
     labels = ["".join(rng.choices("00011123457", k=rng.randint(1, 4))) for _ in range(500)]
@@ -44,7 +77,24 @@ def project(tmp_path_factory):
         succeeds("export keras --records records --out model.onnx")
         succeeds("evaluate model.onnx --records records --out report")
         succeeds("register model.onnx --report report")
-    return folder
+
+
+@pytest.fixture(scope="session")
+def first_pass(tmp_path_factory):
+    """A copy of the checkout, after a small `dvc repro`. Tests only read it."""
+    repo, facts = built_once(tmp_path_factory, "a repo", _run_with_dvc)
+    return SimpleNamespace(repo=repo, **facts)
+
+
+def _run_with_dvc(repo):
+    for name in CHECKOUT:
+        (repo / name).parent.mkdir(exist_ok=True)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, repo / name)
+    counts = {"train_count": 400, "val_count": 40, "test_count": 50}
+    set_params(repo, compose=counts, train={"steps": 50, "validations": 2})
+    commit = commit_all(repo)
+    stages, stderr = repro(repo)
+    return {"commit": commit, "stages": stages, "stderr": stderr}
 
 
 @pytest.fixture

@@ -3,8 +3,10 @@
 import contextlib
 import csv
 import gzip
+import hashlib
 import json
 import os
+import re
 import shlex
 import socket
 import struct
@@ -19,6 +21,7 @@ import numpy as np
 from glyphline.stages.cli import COMMANDS
 from glyphline.stages.shell import build_app
 from PIL import Image, ImageDraw, ImageFont
+from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 TRICKY_LABELS = ("0", "007", "100", "1111")
@@ -66,6 +69,36 @@ def commit_all(folder):
     return run("git", "rev-parse", "HEAD", cwd=folder).stdout.strip()
 
 
+def set_params(repo, **sections):
+    yaml = YAML()
+    params = yaml.load(repo / "params.yaml")
+    for name, values in sections.items():
+        (params["convert"] if name == "compose" else params)[name].update(values)
+    yaml.dump(params, repo / "params.yaml")
+
+
+def repro(repo, *targets):
+    done = run("dvc", "repro", *targets, cwd=repo)
+    return re.findall(r"Running stage '(\w+)'", done.stdout), done.stderr
+
+
+def wait_for_checkpoint(out, step, process):
+    """The step of the newest checkpoint, once that is `step` or later."""
+    while True:
+        steps = [int(file.stem[5:]) for file in Path(f"{out}.checkpoints").glob("step-*.npz")]
+        if (newest := max(steps, default=-1)) >= step:
+            return newest
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+def weights_of(folder):
+    from glyphline.learning.quiet_keras import keras
+
+    network = keras.saving.load_model(Path(folder, "model.keras"))
+    return hashlib.sha256(b"".join(one.tobytes() for one in network.get_weights())).hexdigest()
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -79,12 +112,11 @@ def mlflow_server(folder):
 
 
 @contextlib.contextmanager
-def serving(line, folder):
+def serving(line, folder, options="--host 127.0.0.1 --workers 1"):
     """The URL at which one of MLflow's servers answers."""
     url = f"http://127.0.0.1:{free_port()}"
-    options = f"--host 127.0.0.1 --port {url.rpartition(':')[2]} --workers 1"
     server = subprocess.Popen(
-        shlex.split(f"{line} {options}"),
+        shlex.split(f"{line} {options} --port {url.rpartition(':')[2]}"),
         cwd=folder,
         env={**activated(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         start_new_session=True,

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 from support import read_json, render, succeeds
 
-from glyphline.learning.plan import plan
+from glyphline import GlyphlineError
+from glyphline.learning.plan import Power, plan
 from glyphline.learning.settings import TrainSettings
 from glyphline.learning.survey import Survey
 
@@ -99,7 +100,7 @@ def test_a_grey_32_pixel_model_is_still_scored_on_records_that_were_given_more_d
     assert "resized a second time" in succeeds("evaluate model.onnx --records records").stderr
 
 
-def planned(samples=1000, width=128, length=5, symbols=20, composed=False, **settings):
+def planned(samples=1000, width=128, length=5, symbols=20, composed=False, power=(), **settings):
     manifest = SimpleNamespace(
         counts={"train": samples, "val": samples // 8},
         alphabet="x" * symbols,
@@ -107,7 +108,7 @@ def planned(samples=1000, width=128, length=5, symbols=20, composed=False, **set
         composed=composed,
     )
     survey = Survey(False, Counter({width: samples}), samples * length)
-    return plan(TrainSettings(**settings), manifest, survey)
+    return plan(TrainSettings(**settings), manifest, survey, None, Power(*power))
 
 
 def test_crowded_text_gets_narrower_frames():
@@ -134,8 +135,19 @@ def test_augmentation_follows_how_often_an_image_is_seen():
     assert planned(10**6, composed=True).augment == 1
 
 
+def test_the_batch_and_the_rate_grow_with_the_hardware_as_far_as_the_data_allows():
+    powers = [(1, False), (2, False), (1, True), (4, True)]
+    large = [planned(10**5, steps=1000, power=power) for power in powers]
+    assert [one.batch_size for one in large] == [32, 64, 128, 512]
+    assert [one.learning_rate for one in large] == [0.012, 0.017, 0.018, 0.018]
+    assert [planned(1000, power=power).batch_size for power in [*powers, (3,)]] == [32] * 4 + [30]
+    assert [planned(power=(1, True, half)).mixed_precision for half in (True, False)] == [1, 0]
+    with pytest.raises(GlyphlineError, match="or try 30"):
+        planned(batch_size=32, power=(3,))
+
+
 def test_every_choice_can_be_given():
     given = {"steps": 7, "size": "large", "augment": 0, "frame_width": 8, "patience": 3}
-    result = planned(**given, validations=2, learning_rate=0.1)
-    assert vars(result) == {**given, "validations": 2, "learning_rate": 0.1, "reasons": {}}
+    given |= {"validations": 2, "learning_rate": 0.1, "batch_size": 6, "mixed_precision": False}
+    assert vars(planned(**given, power=(2, True, True))) == {**given, "reasons": {}}
     assert planned(steps=5000).patience == 0 < planned().patience

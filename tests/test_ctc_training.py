@@ -5,16 +5,20 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support import read_csv, refused, render, succeeds
 
 from glyphline import Reader
 from glyphline.reading.onnx_model import OnnxModel
 
 TRAIN = "train {} --out keras -S train.steps=200 -S train.validations=2 -S train.frame_width=4"
+TRAIN += " -S train.batch_size=16 -S train.augment=0"
+
+pytestmark = pytest.mark.slow
 
 
 def exported(records):
-    succeeds("export keras --records {} --out model.onnx", records)
+    succeeds("export keras --records {} --out model.onnx -S export.check_images=8", records)
     return "model.onnx"
 
 

@@ -34,7 +34,7 @@ def test_init_starts_from_the_same_stage(name):
 
 
 def test_the_pins_meet_the_projects_ranges_and_hold_no_addresses():
-    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    lines = [one for f in ROOT.glob("requirements*.txt") for one in f.read_text().splitlines()]
     assert all(re.fullmatch(r"#[^/]*|[\w.-]+==[\w.]+( ; [^/]+)?", line) for line in lines)
     pins = [Requirement(line) for line in lines if not line.startswith("#")]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -10,7 +10,8 @@ from glyphline.alphabet import Alphabet
 from glyphline.data import records
 from glyphline.data.manifest import Manifest
 from glyphline.learning.augment import augment
-from glyphline.learning.feed import training_batches, validation_batches
+from glyphline.learning.cluster import Place
+from glyphline.learning.feed import Share, own_shards, training_batches, validation_batches
 from glyphline.learning.settings import TrainSettings
 from glyphline.quiet_tensorflow import tf
 
@@ -36,12 +37,14 @@ def widths():
     return {pixels.shape[1] for _, pixels in plain_records(OUT).values()}
 
 
-def training(manifest, count, augment=1, **settings):
+def training(manifest, count, augment=1, share=(), **settings):
     shards, settings = (
         manifest.checked_shards(OUT, "train"),
         TrainSettings(batch_size=8, **settings),
     )
-    return list(training_batches(shards, manifest, widths(), settings, augment).take(count))
+    return list(
+        training_batches(shards, manifest, widths(), settings, augment, Share(*share)).take(count)
+    )
 
 
 def test_validation_gives_every_record_once_with_its_classes(manifest):
@@ -61,6 +64,18 @@ def test_training_sees_each_record_once_a_pass_in_a_new_order(manifest):
     stored = [text for text, _ in plain_records(OUT).values()]
     assert Counter(texts[:40]) == Counter(texts[40:80]) == Counter(stored)
     assert stored != texts[:40] != texts[40:80]
+
+
+def test_workers_divide_the_records_evenly(manifest):
+    shares = [training(manifest, 30, 0, (Place(worker, 2), 2)) for worker in (0, 1)]
+    one, two = ({text for batch in share for text in batch.texts.numpy()} for share in shares)
+    assert (len(one), len(two), len(one | two)) == (20, 20, 40)
+    assert max(len(batch.texts) for batch in shares[0]) == 4
+
+
+def test_full_shards_are_dealt_out_and_the_rest_divided():
+    assert own_shards("abcde", Place(1, 3)) == [("b", 1, 0), ("d", 3, 1), ("e", 3, 1)]
+    assert own_shards("a", Place(1, 2)) == [("a", 2, 1)]
 
 
 def test_training_batches_hold_no_padding_and_little_stretch():
@@ -89,9 +104,10 @@ def test_augmentation_follows_the_seed(manifest):
     def pixels(**settings):
         return [batch.images.numpy().tobytes() for batch in training(manifest, 3, **settings)]
 
-    assert pixels(seed=1) == pixels(seed=1)
-    assert pixels(seed=1) != pixels(seed=2)
-    assert pixels(seed=1) != pixels(seed=1, augment=0)
+    first = pixels(seed=1)
+    assert first[1:] == pixels(seed=1, share=(Place(), 1, 1))[:2]  # as when resumed
+    assert first != pixels(seed=2)
+    assert first != pixels(seed=1, augment=0)
 
 
 def test_augmentation_grows_from_nothing_with_its_strength():

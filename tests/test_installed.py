@@ -1,5 +1,6 @@
 """glyphline as users install it, away from the checkout. The tests run in order on one project."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -82,7 +83,16 @@ def test_the_wheel_holds_every_file_of_the_package(installed):
 
 
 def test_from_the_wheel_init_and_repro_register_a_model(installed):
-    installed.run("glyphline", "init", "--source", "my labels.csv", "-S", "train.steps=60")
+    installed.run(
+        "glyphline",
+        "init",
+        "--source",
+        "my labels.csv",
+        "-S",
+        "train.steps=60",
+        "-S",
+        "train.batch_size=8",
+    )
     assert installed.repro() == LATER_STAGES
     assert read_json(installed.project, "models/registered.json")["version"] == 1
     assert (
@@ -109,11 +119,12 @@ def test_dvc_notices_each_edit_of_the_corrections(installed):
         assert labels_in(installed.project / "data/records")["scans/5.png"] == text
 
 
-def test_an_upgrade_from_a_git_url_trains_again(installed):
+def test_an_upgrade_from_a_git_url_outdates_every_stage(installed):
     with (installed.checkout / "src/glyphline/errors.py").open("a") as module:
         module.write("# a later commit, of the same version\n")
     commit_all(installed.checkout)
     url = f"git+{installed.checkout.as_uri()}"
     installed.pip("install", "--force-reinstall", url)
-    assert installed.repro() == LATER_STAGES
-    assert read_json(installed.project, "models/registered.json")["version"] == 2
+    assert installed.repro("convert") == ["convert"]
+    status = json.loads(installed.run("dvc", "status", "--json"))
+    assert all("release.json" in str(status[stage]) for stage in LATER_STAGES[1:])

@@ -1,7 +1,11 @@
+import contextlib
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import snapshot
+from support import image_folder, snapshot, succeeds
 
 from glyphline.errors import GlyphlineError
 from glyphline.outputs import whole_file, whole_folder
@@ -68,3 +72,62 @@ def test_a_linked_output_stays_a_link():
 def test_a_file_of_another_kind_is_not_overwritten():
     with pytest.raises(GlyphlineError, match=r"ends in \.onnx"), whole_file(Path("a.py"), ".onnx"):
         pass
+
+
+def test_a_second_writer_is_refused_and_the_first_is_unharmed():
+    def second():
+        with pytest.raises(GlyphlineError, match="Another command is writing"):
+            write("out", "second")
+        write("out2", "beside it")
+
+    write("out", "first", then=second)
+    assert snapshot("out") == {Path("marker"): b"first", Path("first.part"): b""}
+    assert {path.name for path in Path().iterdir()} == {"out", "out2"}
+
+
+def test_writers_that_race_leave_one_whole_output():
+    def attempt(content):
+        with contextlib.suppress(GlyphlineError):
+            write("out", content)
+            return content
+
+    with ThreadPoolExecutor(4) as pool:
+        written = set(pool.map(attempt, map(str, range(60))))
+    assert (last := Path("out/marker").read_text()) in written
+    assert set(snapshot(".")) == {Path("out/marker"), Path(f"out/{last}.part")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("victim", "calls", "kept"),
+    [
+        ("data.records:ShardWriter.write", 20, "old"),
+        ("data.manifest:Manifest.save", 1, "old"),
+        ("outputs:Path.rename", 1, "old"),  # between the two renames
+        ("outputs:Path.rename", 2, "new"),
+    ],
+)
+def test_a_killed_convert_leaves_the_old_records_or_the_new(victim, calls, kept):
+    image_folder("images", [f"a{number}b.png" for number in range(40)])
+    for name, height in ("old", 8), ("out", 8), ("new", 16):
+        succeeds(f"convert images --out {name} -S convert.height={height}")
+    owner, _, method = victim.rpartition(".")
+    script = f"""
+import itertools, os, pkgutil
+owner, count = pkgutil.resolve_name("glyphline.{owner}"), itertools.count(1)
+real = owner.{method}
+def fatal(*given):
+    real(*given)
+    if next(count) == {calls}:
+        os.kill(os.getpid(), 9)
+owner.{method} = fatal
+import glyphline.__main__
+"""
+    line = "convert images --out out -S convert.height=16"
+    assert subprocess.run([sys.executable, "-c", script, *line.split()]).returncode == -9
+    with pytest.raises(KeyboardInterrupt), whole_folder(Path("out"), "dataset.json", ["*"]):
+        interrupt()
+    assert snapshot("out") == snapshot(kept)
+    succeeds(line)
+    assert snapshot("out") == snapshot("new")
+    assert not list(Path().glob(".*"))

@@ -1,8 +1,9 @@
 """Real `dvc repro`, small, in a copy of the project. The tests run in order on one repository."""
 
 import json
-import re
+import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,17 +11,18 @@ import nbformat
 import pytest
 from imports import ROOT
 from nbclient import NotebookClient
-from ruamel.yaml import YAML
 from support import (
     activated,
     all_runs,
-    commit_all,
     labels_in,
     mlflow_client,
     read_csv,
     read_json,
+    repro,
     run,
+    set_params,
     snapshot,
+    wait_for_checkpoint,
     write_rows,
 )
 
@@ -28,53 +30,14 @@ from glyphline.tracking import mlflow
 
 pytestmark = pytest.mark.slow
 
-COPIED = (
-    "src",
-    "stages",
-    "dvc.yaml",
-    "params.yaml",
-    "corrections.csv",
-    "notebooks",
-    ".gitignore",
-    ".dvcignore",
-)
-
-
-def set_params(repo, **sections):
-    yaml = YAML()
-    params = yaml.load(repo / "params.yaml")
-    for name, values in sections.items():
-        (params["convert"] if name == "compose" else params)[name].update(values)
-    yaml.dump(params, repo / "params.yaml")
-
-
-def repro(repo, *targets):
-    done = run("dvc", "repro", *targets, cwd=repo)
-    return re.findall(r"Running stage '(\w+)'", done.stdout), done.stderr
-
 
 @pytest.fixture(scope="module")
-def first_pass(tmp_path_factory):
-    repo = tmp_path_factory.mktemp("a repo")
-    for name in (*COPIED, ".dvc/config", ".dvc/.gitignore"):
-        (repo / name).parent.mkdir(exist_ok=True)
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, repo / name)
-    set_params(
-        repo,
-        compose={"train_count": 400, "val_count": 40, "test_count": 50},
-        train={"steps": 50, "validations": 2},
-    )
-    commit = commit_all(repo)
-    return repo, commit, *repro(repo)
-
-
-@pytest.fixture
-def repo(first_pass):
-    return first_pass[0]
+def repo(first_pass, tmp_path_factory):
+    return Path(shutil.copytree(first_pass.repo, tmp_path_factory.mktemp("pipeline") / "a repo"))
 
 
 def test_every_stage_runs_without_noise(first_pass):
-    *_, stages, stderr = first_pass
+    stages, stderr = first_pass.stages, first_pass.stderr
     assert stages == ["prepare", "convert", "train", "export", "evaluate", "register"]
     ours = (
         "reading ",
@@ -91,7 +54,7 @@ def test_every_stage_runs_without_noise(first_pass):
 
 
 def test_mlflow_holds_the_whole_pass_as_one_run(first_pass):
-    repo, commit, *_ = first_pass
+    repo, commit = first_pass.repo, first_pass.commit
     client = mlflow_client(repo)
     (only,) = all_runs(client)
     run_id, data = only.info.run_id, only.data
@@ -150,11 +113,17 @@ def test_a_users_image_in_the_raw_folder_is_not_deleted(repo):
     mine.unlink()
 
 
-def test_a_training_parameter_reruns_train_onward_as_a_new_run(repo):
-    set_params(repo, train={"steps": 4})
-    assert repro(repo)[0] == ["train", "export", "evaluate", "register"]
-    assert len(all_runs(mlflow_client(repo))) == 2
-    assert read_json(repo, "models/registered.json")["version"] == 2
+def test_a_training_parameter_reruns_train_and_after_a_kill_repro_resumes_it(repo):
+    set_params(repo, train={"steps": 30, "batch_size": 8, "checkpoint_seconds": 0})
+    started = {"cwd": repo, "env": activated(), "start_new_session": True}
+    with subprocess.Popen(["dvc", "repro"], **started) as process:
+        wait_for_checkpoint(repo / "models/keras", 5, process)
+        os.killpg(process.pid, signal.SIGKILL)
+    stages, stderr = repro(repo, "train")
+    assert stages == ["train"]
+    assert "Resuming from step" in stderr
+    assert [one.info.status for one in all_runs(mlflow_client(repo))] == ["FINISHED"] * 2
+    assert list(json.loads(run("dvc", "status", "--json", cwd=repo).stdout)) == ["export"]
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))

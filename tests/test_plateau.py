@@ -2,11 +2,13 @@
 
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from pydantic import TypeAdapter
 from support import (
     all_runs,
     mlflow_client,
@@ -18,12 +20,15 @@ from support import (
     succeeds,
 )
 
-from glyphline.learning.fit import fit
+from glyphline.learning import verdict
+from glyphline.learning.fit import Hooks, fit
 from glyphline.learning.hard_samples import LossLedger
 from glyphline.learning.job import Job
 from glyphline.learning.plan import Plan
 from glyphline.learning.schedule import Schedule
 from glyphline.learning.settings import TrainSettings
+from glyphline.learning.standing import Standing
+from glyphline.learning.trainer import Tally
 from glyphline.learning.validation import Validation
 from glyphline.learning.verdict import explanation, outcome
 
@@ -62,7 +67,7 @@ class Scripted:
     """A trainer whose loss and validation are functions of its step."""
 
     class_count = 15
-    ledger = LossLedger(passes=0)
+    tally = Tally(LossLedger(passes=0))
 
     def __init__(self, loss, validation):
         self.averaged, self.rates = self, []
@@ -74,6 +79,12 @@ class Scripted:
 
     def validate(self, _):
         return self._validation(len(self.rates))
+
+    def values(self):
+        return [np.array(len(self.rates))]
+
+    def restore(self, _tally, values):
+        self.rates = [None] * int(values[0])
 
     def get_weights(self):
         return []
@@ -90,12 +101,10 @@ def sound():
     return Scripted(lambda _: 0.1, lambda _: READING)
 
 
-def fitted(*trainers, patience=0, **settings):
-    plan = Plan(4, "small", 2000, 0.012, 1, patience, 20, {})
-    batches = iter(lambda: 0, 1)
-    return fit(
-        iter(trainers).__next__, batches, None, plan, TrainSettings(**settings), lambda *_: 0
-    )
+def fitted(*trainers, patience=0, hooks=None, resumed=None, **settings):
+    plan = Plan(4, "small", 2000, 0.012, 1, patience, 20, 32, False, {})
+    hooks = hooks or Hooks(lambda *_: None)
+    return fit(trainers.__getitem__, None, None, plan, TrainSettings(**settings), hooks, resumed)
 
 
 @pytest.mark.parametrize("validation", [GUESSING, HALF_BLIND])
@@ -119,6 +128,26 @@ def test_a_slow_start_is_no_stall_and_early_stopping_waits_it_out():
     assert slow.rates[1200:] == sorted(slow.rates[1200:], reverse=True)
 
 
+@pytest.mark.parametrize("stop", [1, 350, 401, 1500, 1700, 2080])
+def test_resuming_keeps_the_stall_watch_the_restart_and_the_early_stop(stop):
+    def course(resumed=None):
+        reports, taken = [], []
+
+        def after_step(take):
+            if (now := take()).standing.steps == stop:
+                stored = TypeAdapter(Standing).dump_json(now.standing)
+                taken.append(now._replace(standing=TypeAdapter(Standing).validate_json(stored)))
+
+        slow = Scripted(lambda step: 30 * 0.998**step, lambda at: READING if at > 900 else GUESSING)
+        hooks = Hooks(lambda *report: reports.append(report), after_step=after_step)
+        result = fitted(stalled(), slow, patience=200, hooks=hooks, resumed=resumed)
+        return replace(result, network=None), reports, taken
+
+    unbroken, reports, (taken,) = course()
+    assert (unbroken.restarts, unbroken.steps) == (1, 2080)
+    assert course(taken)[:2] == (unbroken, [one for one in reports if one[0] > stop])
+
+
 def test_the_last_attempt_runs_to_its_end_and_then_gives_causes():
     result = fitted(stalled(), stalled(), stalled(), patience=200)
     assert (result.restarts, outcome(result)) == (2, "unlearnt")
@@ -129,7 +158,7 @@ def test_the_last_attempt_runs_to_its_end_and_then_gives_causes():
 
 @pytest.mark.parametrize("steps", [1, 2, 9, 1000])
 def test_every_step_of_a_schedule_has_a_rate(steps):
-    rates = [Schedule(steps, 0.01, 100).rate(step) for step in range(1, steps + 1)]
+    rates = [Schedule.of(steps, 0.01, 100).rate(step) for step in range(1, steps + 1)]
     assert 0 < min(rates) <= max(rates) <= 0.01
 
 
@@ -146,9 +175,10 @@ def sums_far_from_the_edges():
 def accuracy_after(steps, settings):
     job = Job(Path("records"), settings)
     trainer = job.trainer()
-    schedule = Schedule(job.plan.steps, job.plan.learning_rate, settings.flat_start)
-    for step, batch in enumerate(job.training.take(steps), start=1):
-        trainer.step(batch, schedule.rate(step), schedule.trust(step))
+    schedule = Schedule.of(job.plan.steps, job.plan.learning_rate, settings.flat_start)
+    batches = iter(job.training())
+    for step in range(1, steps + 1):
+        trainer.step(batches, schedule.rate(step), schedule.trust(step))
     return trainer.validate(job.validation).score.accuracy
 
 
@@ -166,10 +196,18 @@ def test_the_flat_start_finds_patterned_text_far_from_the_edges():
 
 
 @pytest.mark.slow
-def test_a_real_stall_is_noticed_and_recovered_from():
-    sums_far_from_the_edges()
-    options = "-S train.flat_start=0 -S train.learning_rate=0.6 -S train.batch_size=16"
-    result = succeeds(f"train records --out keras {options} -S train.steps=900")
+def test_a_real_stall_is_noticed_and_recovered_from(project, monkeypatch):
+    build = Job.network
+
+    def dead_at_first(job, restarts=0):
+        network = build(job, restarts)
+        if not restarts:
+            network.set_weights([0 * weight for weight in network.get_weights()])
+        return network
+
+    monkeypatch.setattr(Job, "network", dead_at_first)
+    options = "-S train.flat_start=0 -S train.batch_size=8 -S train.steps=900 -S train.augment=0"
+    result = succeeds(f"train {{}} --out keras {options}", project / "records")
     assert "Training has stalled" in result.stderr
     assert read_json("keras/model.json")["val_accuracy"] > 0.8
     assert all_runs(mlflow_client("."))[0].data.metrics["restarts"] == 1
@@ -178,7 +216,7 @@ def test_a_real_stall_is_noticed_and_recovered_from():
 
 
 @pytest.mark.slow
-def test_wrong_labels_fail_with_causes_and_leave_the_earlier_model(project):
+def test_wrong_labels_fail_with_causes_and_leave_the_earlier_model(project, monkeypatch):
     Path("images").mkdir()
     for number in range(300):
         render(f"{RNG.randrange(1000):03}", number).save(
@@ -193,7 +231,7 @@ def test_wrong_labels_fail_with_causes_and_leave_the_earlier_model(project):
     assert snapshot("keras") == before
     (only,) = all_runs(mlflow_client("."))
     assert (only.info.status, only.data.tags["outcome"]) == ("FAILED", "unlearnt")
-    assert (
-        "Warning: The model did not learn" in succeeds(f"{line} -S train.must_learn=false").stderr
-    )
+    monkeypatch.setattr(verdict, "_FAIR_STEPS", 1)
+    kept = succeeds(f"{line} -S train.must_learn=false -S train.steps=1")
+    assert "Warning: The model did not learn" in kept.stderr
     assert snapshot("keras") != before

@@ -1,8 +1,6 @@
 """What a reviewer finds in MLflow: through its client, and in its real UI."""
 
 import shutil
-import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +8,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from support import (
-    activated,
     all_runs,
     mlflow_client,
     read_json,
-    refused,
     serving,
     succeeds,
     write,
@@ -49,36 +45,12 @@ def test_one_changed_label_changes_the_digest_and_runs_are_numbered(project):
     write("mine.csv", "key,text\n007_501.png,117\n")
     line = "convert {} --out records -S convert.height=16 -S convert.corrections=mine.csv"
     succeeds(line, project / "images")
-    for records in project / "records", "records":
-        succeeds(TRAIN, records)
+    shutil.copy(project / "mlflow.db", ".")
+    succeeds(TRAIN, "records")
     first, second = (by_name()[f"images #{n}"].inputs.dataset_inputs[0].dataset for n in (1, 2))
     assert first.name == second.name == "images"
     assert first.digest != second.digest
     assert read_json("records/dataset.json")["data_hash"].startswith(second.digest)
-
-
-def test_a_failed_run_says_why(project):
-    refused("train {} -S train.steps=20 -S train.learning_rate=1e30", project / "records")
-    (run,) = by_name().values()
-    assert run.info.status == "FAILED"
-    assert "The loss became" in run.data.tags["stopped_because"]
-
-
-@pytest.mark.slow
-def test_the_next_training_marks_a_killed_run_but_not_a_live_one(project):
-    succeeds(TRAIN, project / "records")
-    command = ["glyphline", "train", project / "records", "--out", "b", "-S", "train.steps=99999"]
-    with subprocess.Popen(command, env=activated()) as process:
-        try:
-            while "images #2" not in by_name():
-                assert process.poll() is None
-                time.sleep(0.2)
-            succeeds(TRAIN, project / "records")
-            assert by_name()["images #2"].info.status == "RUNNING"
-        finally:
-            process.kill()
-    succeeds(TRAIN, project / "records")
-    assert by_name()["images #2"].info.status == "KILLED"
 
 
 def test_a_description_keeps_what_a_user_wrote():

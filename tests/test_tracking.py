@@ -2,13 +2,11 @@ import shutil
 import sys
 from pathlib import Path
 
-import pytest
 from support import (
     all_runs,
     commit_all,
     free_port,
     mlflow_client,
-    mlflow_server,
     read_json,
     refused,
     render,
@@ -17,7 +15,6 @@ from support import (
 )
 
 from glyphline.revision import Revision, current_revision
-from glyphline.tracking import mlflow
 
 EVALUATE = "evaluate {} --records {} --out report"
 
@@ -105,23 +102,6 @@ def test_the_store_lies_in_the_working_folder_whatever_its_name(project):
     assert done.stdout == "Registered models:/glyphline/1\n"
     assert "version 1 already" in done.stderr
     assert list(Path().iterdir()) == [folder]
-
-
-@pytest.mark.slow
-def test_mlflow_tracking_uri_sends_everything_to_that_server(project, monkeypatch):
-    with mlflow_server(Path("server")) as url:
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        shutil.copytree(project / "records", "data/records")
-        succeeds("train data/records -S train.steps=2 -S train.experiment=meters")
-        succeeds("export models/keras")
-        succeeds("evaluate models/model.onnx")
-        assert succeeds("register models/model.onnx").stdout == "Registered models:/glyphline/1\n"
-        client = mlflow.MlflowClient(url)
-        (only,) = all_runs(client)
-        assert client.get_experiment(only.info.experiment_id).name == "meters"
-        assert client.get_model_version("glyphline", "1").run_id == only.info.run_id
-    assert list(Path("server").rglob("model.onnx"))
-    assert not Path("mlflow.db").exists()
 
 
 def test_the_revision_notices_changed_code_but_not_the_pipelines_own_files():

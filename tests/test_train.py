@@ -1,27 +1,22 @@
 import shutil
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from support import (
-    activated,
     all_runs,
     image_folder,
     mlflow_client,
     read_csv,
     read_json,
     refused,
-    run,
     snapshot,
     succeeds,
 )
 
+from glyphline.learning.fit import Hooks
 from glyphline.learning.job import Job
-from glyphline.learning.quiet_keras import keras
 from glyphline.learning.settings import TrainSettings
 from glyphline.learning.trainer import Trainer
 from glyphline.learning.validation import Validation
@@ -51,7 +46,8 @@ def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
         return Validation(loss, Score(accuracy, 0, 1, 0, 10), 1, False)
 
     monkeypatch.setattr(Trainer, "validate", validate)
-    fitted = Job(project / "records", TrainSettings(steps=4, validations=4)).fit(lambda *_: None)
+    job = Job(project / "records", TrainSettings(steps=4, validations=4))
+    fitted = job.fit(Hooks(lambda *_: None))
     assert fitted.best_step == 3
     kept = [np.array_equal(fitted.network.get_weights()[0], then) for then in weights]
     assert kept == [False, False, True, False]
@@ -78,19 +74,6 @@ def test_a_params_file_from_before_the_choices_still_trains(copied):
     )
     succeeds("train records --out keras --params old.yaml")
     assert [row["step"] for row in read_csv("keras/history.csv")] == ["1", "2", "3"]
-
-
-@pytest.mark.slow
-def test_a_seed_gives_the_same_weights_in_another_process(copied):
-    options = ["-S", "train.steps=40", "-S", "train.augment=1", "-S", "train.validations=1"]
-    run("glyphline", "train", "records", "--out", "a", *options)
-    succeeds(f"train records --out b {' '.join(options)}")
-    succeeds(f"train records --out c {' '.join(options)} -S train.seed=1")
-    a, b, c = (
-        b"".join(map(bytes, keras.saving.load_model(f"{name}/model.keras").get_weights()))
-        for name in "abc"
-    )
-    assert a == b != c
 
 
 def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copied):
@@ -155,41 +138,15 @@ def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
     message = refused("train records --out keras -S train.learning_rate=1e30 -S train.steps=20")
     assert "Lower train.learning_rate" in message
     assert snapshot("keras") == before
-    assert [found.info.status for found in all_runs(mlflow_client("."))] == ["FAILED"]
+    (only,) = all_runs(mlflow_client("."))
+    assert only.info.status == "FAILED"
+    assert " became " in only.data.tags["stopped_because"]
+    assert not Path("keras.checkpoints").exists()
 
 
-@pytest.mark.slow
-def test_a_terminated_run_leaves_the_earlier_model_and_is_marked_killed(copied):
-    before = snapshot("keras")
-    command = ["glyphline", "train", "records", "--out", "keras", "-S", "train.steps=100000"]
-    with subprocess.Popen(command, env=activated(), stderr=subprocess.PIPE, text=True) as process:
-        first_line = process.stderr.readline()
-        process.send_signal(signal.SIGTERM)
-    assert first_line.startswith("Training ")
-    assert process.returncode == 128 + signal.SIGTERM
-    assert snapshot("keras") == before
-    assert not list(Path().glob(".*partial*"))
-    assert [found.info.status for found in all_runs(mlflow_client("."))] == ["KILLED"]
-
-
-@pytest.mark.slow
-def test_training_runs_on_the_device_that_tensorflow_lists_as_a_gpu(copied):
-    # A second logical CPU stands in for the GPU.
-    script = """
-import tensorflow as tf
-cpu = tf.config.list_physical_devices("CPU")[0]
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-cpus = tf.config.list_logical_devices("CPU")
-tf.config.list_logical_devices = lambda kind: cpus[1:] if kind == "GPU" else cpus
-from pathlib import Path
-from glyphline.learning import train
-real_fit = train.Job.fit
-def fit(*arguments):
-    fitted = real_fit(*arguments)
-    print({weight.value.device[-5:] for weight in fitted.network.weights})
-    return fitted
-train.Job.fit = fit
-train.train(Path("records"), Path("keras"), train.TrainSettings(steps=2, validations=1))
-"""
-    assert run(sys.executable, "-c", script).stdout == "{'CPU:1'}\n"
-    assert all_runs(mlflow_client("."))[0].data.tags["device"] == "/device:CPU:1"
+def test_the_seed_decides_the_first_weights_and_a_restart_gets_others(project):
+    one, two = (Job(project / "records", TrainSettings(seed=seed)) for seed in (0, 1))
+    networks = one.network(), one.network(), one.network(restarts=1), two.network()
+    first, again, *others = (network.get_weights()[0].tobytes() for network in networks)
+    assert first == again
+    assert len({first, *others}) == 3

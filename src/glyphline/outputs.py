@@ -2,16 +2,17 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from glyphline.errors import GlyphlineError
+from glyphline.scratch import OLD, scratch_beside
 
 DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 _KEPT = ".gitignore"  # DVC puts one beside the outputs that it caches
+_IGNORE_ALL = b"*\n"
 
 
 @contextmanager
@@ -23,11 +24,12 @@ def whole_folder(
     Only an earlier output of the same stage is replaced: a folder that holds `marker`, and
     otherwise only files whose paths in it match the glob patterns in `others`. `leftovers` count
     as ours even without the marker: DVC leaves those that a user's `dvc.yaml` does not list.
+    While the block runs, another command that would write `out` is refused.
     """
     _check_replaceable(out, marker, others, leftovers)
     target = out.resolve()
-    with _scratch_beside(target) as scratch:
-        new, old = scratch / "new", scratch / "old"
+    with scratch_beside(target) as scratch:
+        new, old = scratch / "new", scratch / OLD
         new.mkdir()
         yield new
         _check_replaceable(out, marker, others, leftovers)  # files may have arrived since
@@ -49,23 +51,26 @@ def whole_file(out: Path, suffix: str) -> Iterator[Path]:
     if out.is_dir() or out.suffix.lower() != suffix:
         raise GlyphlineError(f"Cannot write {out}. Give --out a file name that ends in {suffix}.")
     target = out.resolve()
-    with _scratch_beside(target) as scratch:
+    with scratch_beside(target) as scratch:
         yield scratch / target.name
         (scratch / target.name).replace(target)
 
 
-@contextmanager
-def _scratch_beside(target: Path) -> Iterator[Path]:
-    # Beside the target, because a rename is atomic only within one file system.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        scratch = tempfile.TemporaryDirectory(prefix=f".{target.name}.partial-", dir=target.parent)
-    except OSError as error:
-        raise GlyphlineError(
-            f"Cannot write in {target.parent}: {error.strerror}. Choose another --out."
-        ) from error
-    with scratch as name:
-        yield Path(name)
+def ignored_folder(folder: Path) -> None:
+    """Create a folder for passing files, which git ignores whatever the project's own rules."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / _KEPT).is_file() or not (folder / _KEPT).stat().st_size:
+        (folder / _KEPT).write_bytes(_IGNORE_ALL)
+
+
+def remove_ignored_folder(folder: Path) -> None:
+    """Unless it holds anything else."""
+    with suppress(OSError):
+        if (
+            list(folder.iterdir()) == [folder / _KEPT]
+            and (folder / _KEPT).read_bytes() == _IGNORE_ALL
+        ):
+            shutil.rmtree(folder)
 
 
 def _check_replaceable(

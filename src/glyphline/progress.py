@@ -19,10 +19,10 @@ class Update(Protocol):
 
 
 @contextmanager
-def progress(title: str, total: int | None) -> Iterator[Update]:
+def progress(title: str, total: int | None, done_before: int = 0) -> Iterator[Update]:
     """Yield a function to call with the amount done so far, optionally a status and a new total."""
     if not sys.stderr.isatty():
-        yield _line_printer(title, total, time.monotonic)
+        yield _line_printer(title, total, time.monotonic, done_before)
         return
     columns = (
         TextColumn("{task.description}"),
@@ -34,7 +34,7 @@ def progress(title: str, total: int | None) -> Iterator[Update]:
     # Standard output carries results, so it must not be drawn into the bar's stream.
     console = Console(stderr=True)
     with Progress(*columns, console=console, redirect_stdout=False, transient=not total) as bar:
-        task = bar.add_task(title, total=total, status="")
+        task = bar.add_task(title, total=total, completed=done_before, status="")
         yield lambda done, status="", new_total=None: bar.update(
             task, completed=done, total=new_total, status=status
         )
@@ -52,7 +52,9 @@ def tracked_unless_printing(items: Iterable[T], title: str, total: int | None) -
     return items if sys.stdout.isatty() or total == 1 else tracked(items, title, total)
 
 
-def _line_printer(title: str, total: int | None, clock: Callable[[], float]) -> Update:
+def _line_printer(
+    title: str, total: int | None, clock: Callable[[], float], done_before: int = 0
+) -> Update:
     started = last_line = clock()
 
     def update(done: int, status: str = "", new_total: int | None = None) -> None:
@@ -64,7 +66,8 @@ def _line_printer(title: str, total: int | None, clock: Callable[[], float]) -> 
             if total is None:
                 print(title, done, file=sys.stderr, flush=True)
                 return
-            minutes, seconds = divmod(round((now - started) * (total - done) / done), 60)
+            left = (now - started) * (total - done) / (done - done_before)
+            minutes, seconds = divmod(round(left), 60)
             parts = [f"{title} {done}/{total}", status, f"{minutes}:{seconds:02} left"]
             print("  ".join(filter(None, parts)), file=sys.stderr, flush=True)
 

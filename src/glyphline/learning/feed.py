@@ -12,11 +12,12 @@ from typing import NamedTuple
 from glyphline.alphabet import Alphabet
 from glyphline.data.manifest import Manifest
 from glyphline.learning.augment import augment, stretch
+from glyphline.learning.cluster import Place
 from glyphline.learning.settings import TrainSettings
 from glyphline.quiet_tensorflow import tf
 
 _SHARDS_AT_ONCE = 8
-_SHUFFLE_BUFFER = 8192
+_SHUFFLED_RECORDS, _SHUFFLED_BYTES = 8192, 2**28  # the most that are held in memory
 _VALIDATION_BATCH = 64
 _MOST_STRETCH = 1.15
 _FEATURES = {
@@ -44,6 +45,14 @@ class Batch(NamedTuple):
         )
 
 
+class Share(NamedTuple):
+    """The part of a training's batches that one worker has yet to give."""
+
+    place: Place = Place()
+    replicas: int = 1  # of all workers, among which a batch is divided
+    batches_done: int = 0
+
+
 def keys_of(batch: Batch) -> tf.Tensor:
     return tf.io.parse_example(batch.records, {"key": tf.io.FixedLenFeature([], tf.string)})["key"]
 
@@ -63,12 +72,14 @@ def training_batches(
     widths: Collection[int],
     settings: TrainSettings,
     strength: float,
+    share: Share = Share(),  # noqa: B008  # it is frozen
 ) -> tf.data.Dataset:
     """Endless batches: read shards in parallel, shuffle, batch, parse, augment, prefetch.
 
     `widths` are those that the records have, and `strength` is that of the augmentation.
     """
-    buckets = bucket_widths(widths)
+    buckets, size = bucket_widths(widths), settings.batch_size // share.replicas
+    worker, workers = share.place
 
     def prepare(step: tf.Tensor, records: tf.Tensor) -> Batch:
         batch = _parse(records, manifest)
@@ -79,25 +90,47 @@ def training_batches(
             batch = batch._replace(images=images, widths=tf.fill(tf.shape(records), width))
         if not strength:
             return batch
-        seed = tf.stack([tf.constant(settings.seed, tf.int64), step])
+        seed = tf.stack([tf.constant(settings.seed, tf.int64), step * workers + worker])
         return batch._replace(images=augment(batch.images, seed, strength))
 
+    def read(path: tf.Tensor, every: tf.Tensor, first: tf.Tensor) -> tf.data.Dataset:
+        stored = tf.data.TFRecordDataset(path)
+        return stored.shard(every, first) if workers > 1 else stored
+
+    paths, every, first = zip(*own_shards(shards, share.place), strict=True)
+    record_bytes = sum(path.stat().st_size for path in shards) / manifest.counts["train"]
+    held = max(size, min(_SHUFFLED_RECORDS, int(_SHUFFLED_BYTES / record_bytes)))
     records = (
-        tf.data.Dataset.from_tensor_slices([str(path) for path in shards])
-        .shuffle(len(shards), seed=settings.seed)
-        .interleave(tf.data.TFRecordDataset, _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
-        .shuffle(_SHUFFLE_BUFFER, seed=settings.seed)
+        tf.data.Dataset.from_tensor_slices(
+            (list(map(str, paths)), tf.constant(every, tf.int64), tf.constant(first, tf.int64))
+        )
+        .shuffle(len(paths), seed=settings.seed)
+        .interleave(read, _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
+        .shuffle(held, seed=settings.seed)
     )
     # Either way, every record is seen once in each pass, even one of a rare width.
     if len(buckets) > 1:
-        batches = _bucketed(records, buckets, settings.batch_size).map(_two_or_more).repeat()
+        batches = _bucketed(records, buckets, size).map(_two_or_more).repeat()
     else:
-        batches = records.repeat().batch(settings.batch_size, drop_remainder=True)
+        batches = records.repeat().batch(size, drop_remainder=True)
     return (
         batches.enumerate()
+        .skip(share.batches_done)  # before parsing, which is the dear part
         .map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
         .prefetch(tf.data.AUTOTUNE)
     )
+
+
+def own_shards(shards: Sequence[Path], place: Place) -> list[tuple[Path, int, int]]:
+    """A worker's shards, each with the stride and the first of its records there.
+
+    Full shards are dealt out whole. Those that remain, and the last, which is short, are divided
+    by record: each worker must have as many, or some samples would count for more than others.
+    """
+    worker, workers = place
+    dealt = (len(shards) - 1) // workers * workers
+    whole = [(path, 1, 0) for path in shards[worker:dealt:workers]]
+    return whole + [(path, workers, worker) for path in shards[dealt:]]
 
 
 def validation_batches(

@@ -1,8 +1,8 @@
 """Which training samples resisted longest. A wrong label ends up memorised, but is learnt late."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,32 +10,37 @@ from numpy.typing import NDArray
 from glyphline.reading.model_info import key_mark
 
 _LEAST_PASSES = 3  # with fewer, nothing is memorised, and the final model shows wrong labels itself
+_MOST_SAMPLES = 200_000  # of which the network is too small to memorise many; it bounds the memory
 _LEAST_EXCESS = 0.1
 _MOST_KEPT = 1000  # they travel in the model file
 
 
+@dataclass
 class LossLedger:
     """Each sample's mean loss above the median of its batches."""
 
-    def __init__(self, passes: float) -> None:
-        self._wanted = passes >= _LEAST_PASSES
-        self._sums: defaultdict[bytes, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    passes: float
+    samples: int = 0
+    # By `key_mark`: the weighted excess, and the weight.
+    sums: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def add(self, keys: Iterable[bytes], losses: NDArray[np.float32]) -> None:
-        if not self._wanted:
+        if self.passes < _LEAST_PASSES or self.samples > _MOST_SAMPLES:
             return
         usual = float(np.median(losses))
         weight = 1 / (1 + usual) ** 2  # on the plateau, a loss says nothing of its label
         for key, loss in zip(keys, losses.tolist(), strict=True):
-            sums = self._sums[key]
-            sums[0] += weight * (loss - usual)
-            sums[1] += weight
+            self._add(key_mark(key.decode()), weight * (loss - usual), weight)
+
+    def merge(self, sums: Mapping[str, tuple[float, float]]) -> None:
+        for mark, (excess, weight) in sums.items():
+            self._add(mark, excess, weight)
 
     def hardest(self) -> dict[str, float]:
-        """By `key_mark`."""
-        means = ((excess / weight, key) for key, (excess, weight) in self._sums.items())
-        return {
-            key_mark(key.decode()): round(mean, 2)
-            for mean, key in heapq.nlargest(_MOST_KEPT, means)
-            if mean >= _LEAST_EXCESS
-        }
+        means = ((excess / weight, mark) for mark, (excess, weight) in self.sums.items())
+        hardest = heapq.nlargest(_MOST_KEPT, means)
+        return {mark: round(mean, 2) for mean, mark in hardest if mean >= _LEAST_EXCESS}
+
+    def _add(self, mark: str, excess: float, weight: float) -> None:
+        before = self.sums.get(mark, (0.0, 0.0))
+        self.sums[mark] = before[0] + excess, before[1] + weight

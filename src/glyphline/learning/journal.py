@@ -1,19 +1,21 @@
 """What a training tells its user and its MLflow run, as it goes."""
 
 import csv
+import io
 import logging
 import math
-import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from glyphline.learning import pictures
 from glyphline.learning.job import Job
 from glyphline.learning.validation import Validation
-from glyphline.tracking.run import Run
+from glyphline.tracking.outbox import Outbox
+from glyphline.tracking.run import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -22,25 +24,31 @@ _FOLDER = "training"
 _SECONDS_BETWEEN_PICTURES = 20
 
 
+@dataclass
+class Notes:
+    """A checkpoint holds them, so that a resumed run can fill any gap in its curves."""
+
+    metrics: list[tuple[dict[str, float], int, int]] = field(default_factory=list)  # step, time
+    validations: list[tuple[int, Validation]] = field(default_factory=list)
+
+
 class Journal:
-    def __init__(self, job: Job, run: Run) -> None:
-        self._job, self._run = job, run
+    def __init__(self, job: Job, outbox: Outbox, notes: Notes) -> None:
+        self._job, self._outbox, self._notes = job, outbox, notes
         self._examples = pictures.first_examples(job.validation)
-        self._rows: list[dict[str, float]] = []
-        self._validations: list[tuple[int, Validation]] = []
         self._last_picture = -math.inf
 
-    def announce(self, device: str) -> None:
+    def announce(self) -> None:
         job = self._job
         manifest, weights, chosen = job.manifest, job.network().count_params(), asdict(job.plan)
         reasons = {f"train.{name}": reason for name, reason in chosen.pop("reasons").items()}
-        used = job.settings.model_dump() | chosen
+        used = job.settings.model_dump(exclude={"checkpoint_seconds"}) | chosen
         log.info(
             "Training %s weights on %s images, on %s.",
-            *(f"{weights:,}", f"{manifest.counts['train']:,}", device.removeprefix("/device:")),
+            *(f"{weights:,}", f"{manifest.counts['train']:,}", job.hardware),
         )
         for name, reason in job.plan.reasons.items():
-            log.info("Chose train.%s=%s: %s.", name, used[name], reason)
+            log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
         tags = {f"chosen.{key}": reason for key, reason in (manifest.choices | reasons).items()}
         if start := job.start:
             log.info(
@@ -48,8 +56,10 @@ class Journal:
                 *(job.settings.start_from, start.known_symbols, len(manifest.alphabet)),
             )
             tags["started_from_run"] = start.trained.info.run_id
-        self._run.set_tags({"device": device, **tags})
-        self._run.log_params(
+        hardware = job.hardware
+        tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.place.workers)}
+        self._outbox.set_tags(tags | ({"gpu": ", ".join(hardware.names)} if hardware.names else {}))
+        self._outbox.log_params(
             {
                 **manifest.params,
                 "data": manifest.model_dump(include={"alphabet", "counts", "height", "channels"}),
@@ -58,50 +68,49 @@ class Journal:
             }
         )
         self._describe(manifest.params | {"train": used}, manifest.choices | reasons)
-        self._log_picture(
-            pictures.AUGMENTATIONS_FILE,
-            lambda path: pictures.draw_augmentations(path, self._examples, job.plan.augment),
-        )
+        picture = pictures.draw_augmentations(self._examples, job.plan.augment)
+        self._log_picture(pictures.AUGMENTATIONS_FILE, picture)
+        for noted in self._notes.metrics:
+            self._outbox.log_metrics(*noted)
 
     def note_metrics(self, step: int, metrics: dict[str, float]) -> None:
-        self._run.log_metrics(metrics, step)
-        if "val_loss" in metrics:
-            self._rows.append({"step": step, **metrics})
+        self._notes.metrics.append(noted := (metrics, step, now_ms()))
+        self._outbox.log_metrics(*noted)
 
     def note_validation(self, step: int, result: Validation) -> None:
-        self._validations.append((step, result))
-        if time.monotonic() - self._last_picture >= _SECONDS_BETWEEN_PICTURES:
+        self._notes.validations.append((step, result))
+        due = time.monotonic() - self._last_picture >= _SECONDS_BETWEEN_PICTURES
+        if due and not self._outbox.failing:
             self.log_readings()
 
     def log_readings(self) -> None:
         self._last_picture = time.monotonic()
-        self._log_picture(
-            pictures.READINGS_FILE,
-            lambda path: pictures.draw_readings(path, self._examples, self._validations),
-        )
+        picture = pictures.draw_readings(self._examples, self._notes.validations)
+        self._log_picture(pictures.READINGS_FILE, picture)
 
     def write_history(self, path: Path) -> None:
         with path.open("w", newline="") as file:
             writer = csv.DictWriter(file, _HISTORY_COLUMNS)
             writer.writeheader()
-            writer.writerows(self._rows)
+            rows = ({"step": step, **metrics} for metrics, step, _ in self._notes.metrics)
+            writer.writerows(row for row in rows if "val_loss" in row)
 
     def _describe(self, params: dict[str, Any], reasons: dict[str, str]) -> None:
-        run, choices = self._run, ""
+        run, choices = self._outbox.run, ""
         for key, reason in reasons.items():
             section, _, name = key.partition(".")
             choices += f"<br>`{key}={str(params[section][name]).lower()}`: {reason}"
         if choices:
-            run.describe("Chosen from the data", choices)
+            self._outbox.describe("Chosen from the data", choices)
         links = {
             "loss": run.link_to_curves("train_loss", "val_loss", scale="log"),
             "validation accuracy": run.link_to_curves("val_accuracy"),
             "readings over time": run.link_to_file(f"{_FOLDER}/{pictures.READINGS_FILE}"),
             "augmentations": run.link_to_file(f"{_FOLDER}/{pictures.AUGMENTATIONS_FILE}"),
         }
-        run.describe("Training", ", ".join(f"[{text}]({link})" for text, link in links.items()))
+        line = ", ".join(f"[{text}]({link})" for text, link in links.items())
+        self._outbox.describe("Training", line)
 
-    def _log_picture(self, name: str, draw: Callable[[Path], None]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            draw(path := Path(folder, name))
-            self._run.log_file(path, _FOLDER)
+    def _log_picture(self, name: str, picture: Image.Image) -> None:
+        picture.save(file := io.BytesIO(), "PNG")
+        self._outbox.log_file(name, file.getvalue(), _FOLDER)

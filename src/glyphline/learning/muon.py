@@ -26,6 +26,7 @@ class Muon:
         self._others = [at for at in range(len(weights)) if at not in self._momenta]
         self._adam = keras.optimizers.AdamW(weight_decay=weight_decay)
         self._adam.build([weights[at] for at in self._others])
+        self.variables = [*self._momenta.values(), *self._adam.variables]
 
     def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> None:
         gradients, _ = tf.clip_by_global_norm(gradients, _MAX_GRADIENT_NORM)

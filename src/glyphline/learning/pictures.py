@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ def first_examples(validation: tf.data.Dataset) -> list[Example]:
     return list(islice(each(), KEPT))
 
 
-def draw_augmentations(path: Path, examples: Sequence[Example], strength: float) -> None:
+def draw_augmentations(examples: Sequence[Example], strength: float) -> Image.Image:
     title = f"Each image as stored, then distorted as in training (train.augment={strength:g})"
     pitch = (_PAGE_WIDTH - _GAP) // (_VARIANTS + 1)
     examples = examples[:_SHOWN]
@@ -52,12 +51,12 @@ def draw_augmentations(path: Path, examples: Sequence[Example], strength: float)
         for column, variant in enumerate([pixels, *variants]):
             corner = _GAP + column * pitch, 2 * _LINE + row * (_IMAGE_HEIGHT + _GAP)
             _paste(page, variant, corner, pitch - _GAP)
-    page.save(path)
+    return page
 
 
 def draw_readings(
-    path: Path, examples: Sequence[Example], history: Sequence[tuple[int, Validation]]
-) -> None:
+    examples: Sequence[Example], history: Sequence[tuple[int, Validation]]
+) -> Image.Image:
     # Most changes come early, so the rows lie closer there.
     places = np.geomspace(1, len(history), _MOST_ROWS).round().astype(int) - 1
     rows = history if len(history) <= _MOST_ROWS else [history[at] for at in np.unique(places)]
@@ -83,7 +82,7 @@ def draw_readings(
         for column, (label, reading) in enumerate(result.first[at] for at in shown):
             right = reading == label
             cell(f"{reading}{'' if right else '✗'}", column, row, _RIGHT if right else _WRONG)
-    page.save(path)
+    return page
 
 
 def _page(title: str, height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:

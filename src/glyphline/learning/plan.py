@@ -1,10 +1,11 @@
-"""The choices that `train` makes from the data. None depends on the clock or the machine."""
+"""The choices that `train` makes from the data. None depends on the clock or the cores."""
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from glyphline.data.manifest import Manifest
+from glyphline.errors import GlyphlineError
 from glyphline.learning.settings import Size, TrainSettings
 from glyphline.learning.survey import Survey
 
@@ -19,6 +20,15 @@ _IMAGES_PER_ROOT = 2000  # to train on, for each unit of the square root of the 
 _LEAST_STEPS = 1000
 _LEAST_PATIENCE = 300
 _SHORT_RUN = 2500  # steps
+_USUAL_BATCH, _GPU_BATCH = 32, 128  # for each replica
+_LEAST_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
+_MOST_RATE_GAIN = 1.5
+
+
+class Power(NamedTuple):
+    replicas: int = 1
+    gpu: bool = False
+    fast_in_half: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Plan:
     augment: float
     patience: int
     validations: int
+    batch_size: int  # over all replicas
+    mixed_precision: bool
     reasons: dict[str, str]  # for each value that was chosen and not given
 
 
@@ -38,6 +50,7 @@ def plan(
     manifest: Manifest,
     survey: Survey,
     start_frame_width: int | None = None,
+    power: Power = Power(),  # noqa: B008  # it is frozen
 ) -> Plan:
     reasons: dict[str, str] = {}
 
@@ -55,19 +68,30 @@ def plan(
         size = settle("size", settings.size, _size(samples, symbols))
     survey.check_labels_fit(frame_width, can_change=not start_frame_width)
 
-    work = manifest.height * survey.mean_width * _COST[size or "small"]
-    steps = settle("steps", settings.steps, _steps(samples, work, settings.batch_size))
-    seen = steps * settings.batch_size
+    given = settings.batch_size if "batch_size" in settings.model_fields_set else None
+    batch_size = settle("batch_size", given, _batch_size(samples, power))
+    _check_shares(batch_size, samples, power.replicas)
+    gain = 1 if given else batch_size / _USUAL_BATCH  # in images a step, from the hardware
+    mixed = settings.mixed_precision
+    if power.gpu:
+        cores = f"the GPU has {'' if power.fast_in_half else 'no '}tensor cores"
+        mixed = settle("mixed_precision", mixed, (power.fast_in_half, cores))
+
+    work = manifest.height * survey.mean_width * _COST[size or "small"] / gain
+    steps = settle("steps", settings.steps, _steps(samples, work, batch_size))
+    seen = steps * batch_size
     return Plan(
         frame_width=frame_width,
         size=size,
         steps=steps,
-        learning_rate=settle("learning_rate", settings.learning_rate, _learning_rate(steps)),
+        learning_rate=settle("learning_rate", settings.learning_rate, _learning_rate(steps, gain)),
         augment=settle("augment", settings.augment, _augment(seen / samples, manifest.composed)),
         patience=settle("patience", settings.patience, _patience(steps, bool(settings.steps))),
         validations=settle(
             "validations", settings.validations, _validations(steps, seen, manifest.counts["val"])
         ),
+        batch_size=batch_size,
+        mixed_precision=bool(mixed),
         reasons=reasons,
     )
 
@@ -87,16 +111,35 @@ def _size(samples: int, symbols: int) -> tuple[Size, str]:
     return size, f"{samples:,} images and {symbols:,} symbols"
 
 
+def _batch_size(samples: int, power: Power) -> tuple[int, str]:
+    replicas = power.replicas
+    most = max(_USUAL_BATCH, samples // _LEAST_BATCHES_A_PASS)
+    each = max(2, min(_GPU_BATCH if power.gpu else _USUAL_BATCH, most // replicas))
+    devices = f"{replicas} {'GPU' if power.gpu else 'CPU'}{'s' * (replicas > 1)}"
+    return each * replicas, f"for {samples:,} images on {devices}"
+
+
+def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
+    if samples < replicas:
+        raise GlyphlineError(f"{samples} training images are too few for {replicas} devices.")
+    if batch_size != (fitting := max(2, batch_size // replicas) * replicas):
+        raise GlyphlineError(
+            f"train.batch_size={batch_size} must give each of {replicas} devices the same number "
+            f"of images, and 2 at least. Unset it, or try {fitting}."
+        )
+
+
 def _steps(samples: int, work_per_image: float, batch_size: int) -> tuple[int, str]:
     images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
     steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 
-def _learning_rate(steps: int) -> tuple[float, str]:
+def _learning_rate(steps: int, batch_gain: float) -> tuple[float, str]:
     """At the rate that suits a short run, a long one spends most of its steps jittering."""
     rate = USUAL_RATE * min(1, math.sqrt(_SHORT_RUN / steps))
-    return float(f"{rate:.2g}"), f"for {steps:,} steps"
+    rate *= min(_MOST_RATE_GAIN, math.sqrt(batch_gain))  # a larger batch jitters less
+    return float(f"{rate:.2g}"), f"for {steps:,} steps{' of larger batches' * (batch_gain > 1)}"
 
 
 def _augment(passes: float, composed: bool) -> tuple[float, str]:

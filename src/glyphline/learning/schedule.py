@@ -4,6 +4,7 @@ Much of the accuracy comes while it falls, so stopping early means falling early
 """
 
 import math
+from dataclasses import dataclass
 
 _WARM_UP_STEPS = 30
 _HOLD = 0.4  # of the steps
@@ -11,20 +12,26 @@ _EARLY_FALL = 0.4  # of the steps done
 _MOST_FLAT = 0.25  # of the steps
 
 
+@dataclass
 class Schedule:
     """Steps count from 1."""
 
-    def __init__(self, steps: int, peak_rate: float, flat_start: int) -> None:
-        self.end = steps
-        self.peak_rate = peak_rate
-        self.flat_start = min(flat_start, int(steps * _MOST_FLAT))
-        self._warm_up = max(1, min(_WARM_UP_STEPS, steps // 10))
-        self._fall_from = int(steps * _HOLD), 1.0  # a step, and the share of the peak at it
+    planned: int
+    end: int
+    peak_rate: float
+    flat_start: int
+    fall_from: tuple[int, float]  # a step, and the share of the peak at it
+
+    @classmethod
+    def of(cls, steps: int, peak_rate: float, flat_start: int) -> "Schedule":
+        flat_start = min(flat_start, int(steps * _MOST_FLAT))
+        return cls(steps, steps, peak_rate, flat_start, (int(steps * _HOLD), 1.0))
 
     def rate(self, step: int) -> float:
-        start, share = self._fall_from
+        start, share = self.fall_from
         left = (self.end + 1 - step) / (self.end + 1 - start)
-        return self.peak_rate * min(step / self._warm_up, share * min(1, left))
+        warm_up = max(1, min(_WARM_UP_STEPS, self.planned // 10))
+        return self.peak_rate * min(step / warm_up, share * min(1, left))
 
     def trust(self, step: int) -> float:
         """In the network's own alignments: see `ctc.py`."""
@@ -33,5 +40,5 @@ class Schedule:
     def end_early(self, step: int) -> None:
         """Fall from here, unless the planned end comes sooner."""
         if (end := step + math.ceil(step * _EARLY_FALL)) < self.end:
-            self._fall_from = step, self.rate(step) / self.peak_rate
+            self.fall_from = step, self.rate(step) / self.peak_rate
             self.end = end

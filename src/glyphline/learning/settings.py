@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from glyphline.settings import Settings
 
 Size = Literal["small", "medium", "large"]
+Device = Literal["auto", "cpu", "gpu"]
 FRAME_WIDTHS = (8, 4, 2, 1)
 
 
@@ -22,7 +23,10 @@ class TrainSettings(Settings):
     learning_rate: float | None = Field(None, gt=0)
     patience: int | None = Field(None, ge=0)
     start_from: Path | None = None
-    batch_size: int = Field(32, ge=2, le=4096)
+    batch_size: int = Field(32, ge=2, le=4096)  # over all replicas; chosen if it is not given
+    device: Device = "auto"
+    mixed_precision: bool | None = None
+    checkpoint_seconds: float = Field(30, ge=0)
     weight_decay: float = Field(0.1, ge=0)
     flat_start: int = Field(100, ge=0)
     restarts: int = Field(2, ge=0)

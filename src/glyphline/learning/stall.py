@@ -1,7 +1,7 @@
 """Telling a stalled run from a slow one, and how the next attempt differs."""
 
 import statistics
-from collections import deque
+from dataclasses import dataclass, field
 
 from glyphline.learning.plan import USUAL_RATE
 from glyphline.learning.schedule import Schedule
@@ -12,32 +12,38 @@ _WINDOW = 150  # steps, and at least one for each class: a large alphabet takes 
 _LEAST_FALL = 0.1  # of the training loss, from one window to the next
 
 
+@dataclass
 class StallWatch:
     """A run has stalled if its loss has stopped falling, and it has not begun to read."""
 
-    def __init__(self, flat_start: int, class_count: int) -> None:
-        self._window = max(_WINDOW, class_count)
-        self._losses: deque[float] = deque(maxlen=2 * self._window)
-        self._steps = -flat_start
-        self._clear = False
+    window: int
+    steps: int  # since the flat start
+    losses: list[float] = field(default_factory=list)  # of the last two windows
+    clear: bool = False
+
+    @classmethod
+    def of(cls, flat_start: int, class_count: int) -> "StallWatch":
+        return cls(max(_WINDOW, class_count), -flat_start)
 
     def suspects(self, loss: float) -> bool:
         """Call this at every step. When it says yes, validate."""
-        self._steps += 1
-        self._losses.append(loss)
-        if self._clear or self._steps < 2 * self._window or self._steps % self._window:
+        self.steps += 1
+        self.losses.append(loss)
+        del self.losses[: -2 * self.window]
+        if self.clear or self.steps < 2 * self.window or self.steps % self.window:
             return False
-        losses = list(self._losses)
-        before, now = (statistics.fmean(losses[at : at + self._window]) for at in (0, self._window))
+        before, now = map(
+            statistics.fmean, (self.losses[: self.window], self.losses[self.window :])
+        )
         return now > before * (1 - _LEAST_FALL)
 
     def confirms(self, result: Validation) -> bool:
         """Call this with every validation."""
-        self._clear |= result.reads and not result.blind_spot
-        return not self._clear
+        self.clear |= result.reads and not result.blind_spot
+        return not self.clear
 
 
 def gentler(stalled: Schedule, steps: int) -> Schedule:
     """A lower rate and a longer flat start, and at least as careful as the defaults."""
     rate = min(stalled.peak_rate / 2, USUAL_RATE)
-    return Schedule(steps, rate, max(2 * stalled.flat_start, TrainSettings().flat_start))
+    return Schedule.of(steps, rate, max(2 * stalled.flat_start, TrainSettings().flat_start))

@@ -69,9 +69,11 @@ def register(
                 "model_sha256": evaluation.model_sha256,
             }
             version = registry.add(model_id, tags, _DESCRIPTION)
-        promotion = decide(
-            registry, version, model_file, evaluation, records, settings.min_accuracy
-        )
+        rivals = None
+        while rivals != (rivals := registry.aliases()):  # another command may promote meanwhile
+            promotion = decide(
+                registry, version, model_file, evaluation, records, settings.min_accuracy
+            )
         registration = Registration(
             name=settings.name, version=version, run_id=run.id, promotion=promotion
         )

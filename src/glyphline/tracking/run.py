@@ -1,7 +1,9 @@
 """Writing to one run."""
 
+import base64
 import json
 import re
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -10,13 +12,16 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import mlflow
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunInfo, RunTag
+from mlflow.exceptions import MlflowException
 
 from glyphline.data.manifest import Manifest
+from glyphline.tracking.store import is_absence
 
 DESCRIPTION = "mlflow.note.content"
 
 _DIGEST_LENGTH = 12
+_CAUSE, _NO_MODEL = "stopped_because", "No model"
 _VIEW = "workflowType=machine_learning"  # or the UI shows its GenAI menus
 
 
@@ -25,15 +30,14 @@ class Run:
         self.client = client
         self.id = run_id
         self.experiment = experiment
+        self.refusals: set[str] = set()  # that the user has been told of
 
-    def log_params(self, sections: Mapping[str, Any]) -> None:
-        """Nested sections are logged under dotted names, as `-S` spells them."""
-        params = [Param(key, str(value)) for key, value in _dotted(sections) if value is not None]
-        self.client.log_batch(self.id, params=params)
+    def log_params(self, params: Mapping[str, str]) -> None:
+        self.client.log_batch(self.id, params=[Param(*pair) for pair in params.items()])
 
-    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        now = int(time.time() * 1000)
-        rows = [Metric(key, value, now, step) for key, value in metrics.items()]
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0, time_ms: int = 0) -> None:
+        time_ms = time_ms or now_ms()
+        rows = [Metric(key, value, time_ms, step) for key, value in metrics.items()]
         self.client.log_batch(self.id, metrics=rows)
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
@@ -41,6 +45,11 @@ class Run:
 
     def log_file(self, path: Path, folder: str | None = None) -> None:
         self.client.log_artifact(self.id, str(path), folder)
+
+    def log_base64(self, name: str, content: str, folder: str | None) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            (path := Path(scratch, Path(name).name)).write_bytes(base64.b64decode(content))
+            self.log_file(path, folder)
 
     def log_dataset(self, manifest: Manifest, context: str) -> None:
         profile = {"num_rows": sum(manifest.counts.values()), "splits": manifest.counts}
@@ -57,6 +66,26 @@ class Run:
     def describe(self, heading: str, line: str) -> None:
         before = self.client.get_run(self.id).data.tags.get(DESCRIPTION)
         self.set_tags({DESCRIPTION: with_paragraph(before, f"**{heading}:** ", line)})
+
+    def end(self, status: str, cause: str | None, time_ms: int | None = None) -> None:
+        if cause:
+            self.set_tags({_CAUSE: cause})
+            self.describe(_NO_MODEL, f"training did not finish. The `{_CAUSE}` tag says why.")
+        else:
+            self._forget_stop()
+        self.client.set_terminated(self.id, status, time_ms)
+
+    def reopen(self, tags: Mapping[str, str]) -> None:
+        self.set_tags(tags)
+        self._forget_stop()
+        self.client.update_run(self.id, status="RUNNING")
+
+    def logged(self) -> tuple[set[str], set[tuple[str, int]]]:
+        """The parameters' names, and each metric's steps, the machine's own aside."""
+        data = self.client.get_run(self.id).data
+        keys = (key for key in data.metrics if not key.startswith("system/"))
+        points = (one for key in keys for one in self.client.get_metric_history(self.id, key))
+        return set(data.params), {(one.key, one.step) for one in points}
 
     def link_to_file(self, path: str) -> str:
         """Within the UI, for a description."""
@@ -75,8 +104,38 @@ class Run:
         )
 
     @cached_property
+    def info(self) -> RunInfo:
+        """As it was when first asked for."""
+        return self.client.get_run(self.id).info
+
+    @property
     def experiment_id(self) -> str:
-        return str(self.client.get_run(self.id).info.experiment_id)
+        return str(self.info.experiment_id)
+
+    def _forget_stop(self) -> None:
+        if _CAUSE in (tags := self.client.get_run(self.id).data.tags):
+            said = rf"^\*\*{_NO_MODEL}:.*\s*"
+            self.set_tags({DESCRIPTION: re.sub(said, "", tags.get(DESCRIPTION, ""), flags=re.M)})
+            self.client.delete_tag(self.id, _CAUSE)
+
+
+def active_run(client: mlflow.MlflowClient, run_id: str) -> mlflow.entities.Run | None:
+    try:
+        found = client.get_run(run_id)
+    except MlflowException as error:
+        if is_absence(error):
+            return None
+        raise
+    return found if found.info.lifecycle_stage == "active" else None
+
+
+def now_ms() -> int:
+    return int(time.time() * 1000)
+
+
+def flat_params(sections: Mapping[str, Any]) -> dict[str, str]:
+    """Under dotted names, as `-S` spells them."""
+    return {key: str(value) for key, value in _dotted(sections) if value is not None}
 
 
 def with_paragraph(description: str | None, start: str, line: str) -> str:

@@ -13,14 +13,17 @@ import mlflow
 import psutil
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.system_metrics.system_metrics_monitor import SystemMetricsMonitor
 
 from glyphline.data.manifest import Manifest
 from glyphline.errors import GlyphlineError
 from glyphline.reading.model_info import ModelInfo
 from glyphline.revision import Revision
-from glyphline.tracking.run import Run
-from glyphline.tracking.store import is_absence, open_store, short_cause
+from glyphline.tracking import unsent
+from glyphline.tracking.home import DVC_EXPERIMENT
+from glyphline.tracking.outbox import Outbox
+from glyphline.tracking.run import Run, active_run
+from glyphline.tracking.store import create_experiment, open_store, short_cause, taking_turns
+from glyphline.tracking.system import system_metrics
 
 log = logging.getLogger(__name__)
 
@@ -28,33 +31,48 @@ DEFAULT_EXPERIMENT = "glyphline"
 
 _PROCESS = "mlflow.glyphline.process"  # the UI hides tags that start so
 _MODEL = "model_sha256"
-_SECONDS_BETWEEN_SAMPLES = 5
 
 
 @contextmanager
 def start_run(
-    experiment: str | None, manifest: Manifest, revision: Revision | None
-) -> Iterator[Run]:
-    """The run of a new training, marked as failed or killed if the block does not finish."""
+    experiment: str | None,
+    manifest: Manifest,
+    revision: Revision | None,
+    resumed_id: str | None = None,
+) -> Iterator[Outbox]:
+    """The run of a training, marked as failed or killed if the block does not finish.
+
+    It is the one with `resumed_id`, if the store has that. The caller then logs everything again.
+    """
     name = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
     tags = {"data_hash": manifest.data_hash, _PROCESS: f"{_machine()} {os.getpid()}"}
     if revision:
         tags |= {"mlflow.source.git.commit": revision.commit, "git_dirty": str(revision.dirty)}
     with open_store() as client:
+        if resumed_id:
+            unsent.discard(resumed_id)
         _end_abandoned(client, name)
-        run = _create_run(client, name, manifest.name, tags)
-        try:
+        if earlier := resumed_id and active_run(client, resumed_id):
+            name = client.get_experiment(earlier.info.experiment_id).name
+            run = Run(client, earlier.info.run_id, name)
+            run.reopen(tags | _dvc_tags())
+        else:
+            if resumed_id:
+                log.warning("The store lacks the run so far, so a new one gets its curves.")
+            run = _create_run(client, name, manifest.name, tags)
             run.log_dataset(manifest, "training")
-            with _system_metrics(run):
-                yield run
-        except BaseException as error:
-            with suppress(MlflowException):
-                if isinstance(error, Exception):
-                    _end(run, "FAILED", short_cause(error) or type(error).__name__)
-                else:
-                    _end(run, "KILLED", "It was interrupted.")
+        started_ms = run.info.start_time
+        outbox = Outbox(run, resumed=bool(earlier))
+        try:
+            with system_metrics(outbox, started_ms):
+                yield outbox
+        except Exception as error:
+            outbox.close("FAILED", short_cause(error) or type(error).__name__)
             raise
-        client.set_terminated(run.id)
+        except BaseException:
+            outbox.close("KILLED", "It was interrupted.")
+            raise
+        outbox.close("FINISHED")
 
 
 @contextmanager
@@ -65,6 +83,8 @@ def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -
     not have that run, it is a run of its own, so that no test score overwrites another.
     """
     with open_store() as client:
+        if unsent.send(client, model.run_id):
+            log.info("Sent what the training could not log.")
         if data_hash == model.data_hash and _claim(client, model.run_id, file_sha256):
             yield Run(client, model.run_id, model.experiment)
             return
@@ -86,33 +106,18 @@ def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -
         yield run
 
 
-@contextmanager
-def _system_metrics(run: Run) -> Iterator[None]:
-    monitor = SystemMetricsMonitor(run.id, _SECONDS_BETWEEN_SAMPLES)
-    monitor.start()
-    try:
-        yield
-    finally:
-        monitor.finish()
-    # Its thread drops the last sample, which in a short run is the only one.
-    monitor.collect_metrics()
-    monitor.publish_metrics(monitor.aggregate_metrics())
-    monitor.mlflow_logger.flush()
-
-
-def _end(run: Run, status: str, cause: str) -> None:
-    run.set_tags({"stopped_because": cause})
-    run.describe("No model", "training did not finish. The `stopped_because` tag says why.")
-    run.client.set_terminated(run.id, status)
-
-
 def _end_abandoned(client: mlflow.MlflowClient, experiment: str) -> None:
     """After `kill -9`, only a later process on the same machine can tell that a run is over."""
     query = "attributes.status = 'RUNNING'"
     for found in client.search_runs([_experiment_id(client, experiment)], query):
+        if unsent.send(client, found.info.run_id):  # it has ended, unknown to the store
+            continue
         machine, _, process = found.data.tags.get(_PROCESS, "").partition(" ")
         if machine == _machine() and process.isdecimal() and not psutil.pid_exists(int(process)):
-            _end(Run(client, found.info.run_id, experiment), "KILLED", "Its process is gone.")
+            run_id = found.info.run_id
+            # It may have ended of itself since the search.
+            if client.get_run(run_id).info.status == "RUNNING":
+                Run(client, run_id, experiment).end("KILLED", "Its process is gone.")
 
 
 def _machine() -> str:
@@ -125,13 +130,7 @@ def _machine() -> str:
 
 def _claim(client: mlflow.MlflowClient, run_id: str, file_sha256: str) -> bool:
     """A training's run holds the scores of the first file that asks."""
-    try:
-        found = client.get_run(run_id)
-    except MlflowException as error:
-        if is_absence(error):
-            return False
-        raise
-    if found.info.lifecycle_stage != "active":
+    if not (found := active_run(client, run_id)):
         return False
     if _MODEL not in found.data.tags:
         client.set_tag(run_id, _MODEL, file_sha256)
@@ -139,15 +138,22 @@ def _claim(client: mlflow.MlflowClient, run_id: str, file_sha256: str) -> bool:
 
 
 def _experiment_id(client: mlflow.MlflowClient, name: str) -> str:
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        return str(client.create_experiment(name))
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        try:
+            return create_experiment(client, name)
+        except MlflowException:  # another process may have been first
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
     if experiment.lifecycle_stage != "active":
         raise GlyphlineError(
             f"The MLflow experiment {name!r} was deleted. Set train.experiment to another name, or "
             f"run `mlflow experiments restore --experiment-id {experiment.experiment_id}`."
         )
     return str(experiment.experiment_id)
+
+
+def _dvc_tags() -> dict[str, str]:
+    return {"dvc_experiment": name} if (name := os.environ.get(DVC_EXPERIMENT)) else {}
 
 
 def _create_run(
@@ -157,8 +163,9 @@ def _create_run(
     with suppress(KeyError, OSError):  # a container's user may have no name
         tags["mlflow.user"] = getpass.getuser()
     experiment_id = _experiment_id(client, experiment)
-    name = f"{subject} #{_next_number(client, experiment_id)}"
-    created = client.create_run(experiment_id, tags=tags, run_name=name)
+    with taking_turns():
+        name = f"{subject} #{_next_number(client, experiment_id)}"
+        created = client.create_run(experiment_id, tags=tags | _dvc_tags(), run_name=name)
     return Run(client, created.info.run_id, experiment)
 
 

@@ -1,0 +1,60 @@
+"""A hidden folder beside an output, in which one command at a time builds it."""
+
+import random
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from glyphline.errors import GlyphlineError
+
+OLD = "old"  # where the earlier output lies for a moment, while the new one takes its place
+
+_LOCK = "lock"
+_TRIES = 4
+
+
+@contextmanager
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """Beside it, because a rename is atomic only within one file system.
+
+    Each command locks its own folder and then looks for others, so no lock file has to outlast it.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{target.name}.partial-"
+    for _ in range(_TRIES):
+        try:
+            scratch = tempfile.TemporaryDirectory("", prefix, target.parent, True)
+        except OSError as error:
+            raise GlyphlineError(
+                f"Cannot write in {target.parent}: {error.strerror}. Choose another --out."
+            ) from error
+        with scratch as name, FileLock(Path(name, _LOCK)):
+            own = Path(name)
+            others = [one for one in target.parent.iterdir() if one.name.startswith(prefix)]
+            if all(_cleared(other, target) for other in others if other != own):
+                yield own
+                return
+        time.sleep(random.SystemRandom().uniform(0, 0.2))  # two that met must not both give up
+    raise GlyphlineError(
+        f"Another command is writing {target}. Wait until it ends, or choose another --out."
+    )
+
+
+def _cleared(scratch: Path, target: Path) -> bool:
+    """Removes what a killed command left. False if that command still runs."""
+    try:
+        with FileLock(scratch / _LOCK, timeout=0):
+            if (scratch / OLD).is_dir() and not target.exists():
+                (scratch / OLD).rename(target)
+    except Timeout:
+        return False
+    except OSError:  # it has just gone, or is another user's
+        return not scratch.exists() or not (scratch / _LOCK).exists()
+    with suppress(OSError):
+        shutil.rmtree(scratch)
+    return True

@@ -1,0 +1,76 @@
+"""The folder that the local store lies in, and following it when it moves."""
+
+import logging
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.uri import is_local_uri
+
+log = logging.getLogger(__name__)
+
+STORE_FILE, ARTIFACTS = "mlflow.db", "mlruns"
+DVC_EXPERIMENT = "DVC_EXP_NAME"
+
+_PATHS = (
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
+
+
+def home() -> Path:
+    """The working folder, or its original if DVC runs an experiment in a passing copy."""
+    here, original = Path.cwd(), os.environ.get("DVC_ROOT")
+    top = next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), None)
+    if top and original and DVC_EXPERIMENT in os.environ:
+        return Path(original).resolve() / here.relative_to(top)
+    return here
+
+
+def is_misread_in_a_uri(path: Path) -> bool:
+    return not set("%?#").isdisjoint(str(path))
+
+
+def location(path: Path) -> str:
+    return path.as_uri() if is_misread_in_a_uri(path) else path.as_posix()
+
+
+def follow_move(folder: Path) -> None:
+    """MLflow stores absolute paths. Point those of the project's own artifacts at `folder`.
+
+    A place that the user chose for them elsewhere stays as it is.
+    """
+    with closing(sqlite3.connect(folder / STORE_FILE, timeout=30)) as store, store:
+
+        def elsewhere(table: str, column: str) -> list[tuple[str, Path, str]]:
+            """Each stored value, with the project folder that it names and its place in that."""
+            found = []
+            for (stored,) in store.execute(f"SELECT DISTINCT {column} FROM {table}").fetchall():
+                start, mark, inner = (stored or "").rpartition(f"/{ARTIFACTS}/")
+                if mark and start != location(folder) and is_local_uri(stored):
+                    found.append((stored, Path(local_file_uri_to_path(start)), mark[1:] + inner))
+            return found
+
+        def repoint(table: str, column: str, stored: str, place: str) -> None:
+            update = f"UPDATE {table} SET {column} = ? WHERE {column} = ?"
+            store.execute(update, (f"{location(folder)}/{place}", stored))
+
+        query = "SELECT DISTINCT artifact_location FROM experiments JOIN runs USING (experiment_id)"
+        used = {stored for (stored,) in store.execute(query)}
+        for stored, old, place in elsewhere("experiments", "artifact_location"):
+            unused = stored not in used and not os.path.lexists(old / ARTIFACTS)
+            if unused or (folder / place).is_dir() or os.path.lexists(old / STORE_FILE):
+                repoint("experiments", "artifact_location", stored, place)
+        moved = False
+        for table, column in _PATHS:
+            for stored, old, place in elsewhere(table, column):
+                came_along = folder.joinpath(*place.split("/")[:2]).is_dir()  # its experiment
+                if (folder / place).exists() or (came_along and not os.path.lexists(old / place)):
+                    repoint(table, column, stored, place)
+                    moved = True
+    if moved:
+        log.info("The project has moved: %s now finds its artifacts here.", STORE_FILE)

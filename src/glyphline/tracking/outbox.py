@@ -1,0 +1,90 @@
+"""Logging a training from a thread, so that a store that is slow or gone never holds it up."""
+
+import base64
+import logging
+import threading
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from glyphline.tracking.run import Run, flat_params, now_ms
+from glyphline.tracking.store import short_cause
+from glyphline.tracking.unsent import Call, Method, keep_unsent
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_TRIES = 10
+_SECONDS_OF_SILENCE = 20  # from the store, after which closing gives up
+
+
+class Outbox:
+    """Calls go out in order. What the run had before, as when it is resumed, is not sent twice."""
+
+    def __init__(self, run: Run, resumed: bool) -> None:
+        self.run = run
+        self.failing = False
+        self._params, self._points = run.logged() if resumed else (set(), set())
+        self._calls: deque[Call] = deque()
+        self._waiting = threading.Semaphore(0)
+        self._closing, self._given_up = threading.Event(), False
+        self._sender = threading.Thread(target=self._send_all, daemon=True)
+        self._sender.start()
+
+    def log_params(self, sections: Mapping[str, Any]) -> None:
+        params = flat_params(sections)
+        self._put("log_params", {key: params[key] for key in params if key not in self._params})
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0, time_ms: int = 0) -> None:
+        if new := {key: value for key, value in metrics.items() if (key, step) not in self._points}:
+            self._put("log_metrics", new, step, time_ms or now_ms())
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        self._put("set_tags", dict(tags))
+
+    def log_file(self, name: str, content: bytes, folder: str | None = None) -> None:
+        self._put("log_base64", name, base64.b64encode(content).decode(), folder)
+
+    def describe(self, heading: str, line: str) -> None:
+        self._put("describe", heading, line)
+
+    def close(self, status: str, cause: str | None = None) -> None:
+        """End the run. What the store does not take is kept for `glyphline send`."""
+        self._put("end", status, cause, now_ms())
+        self._closing.set()
+        self._waiting.release()
+        try:
+            left = None
+            while self._sender.is_alive() and left != (left := len(self._calls)):
+                self._sender.join(_SECONDS_OF_SILENCE)
+        finally:
+            self._given_up = True
+            if calls := list(self._calls.copy()):
+                keep_unsent(self.run, calls)
+
+    def _put(self, method: Method, *arguments: Any) -> None:
+        self._calls.append(Call(method=method, arguments=arguments))
+        self._waiting.release()
+
+    def _send_all(self) -> None:
+        while self._waiting.acquire() and self._calls and not self._given_up:
+            last_try = self._closing.is_set()
+            if self._send(self._calls[0]):
+                self._calls.popleft()
+            elif last_try:
+                return
+            else:
+                self._closing.wait(_SECONDS_BETWEEN_TRIES)
+                self._waiting.release()
+
+    def _send(self, call: Call) -> bool:
+        try:
+            call.send(self.run)
+        except Exception as error:  # each kind of store and of artifact storage has its own
+            if not self.failing:
+                log.warning("Cannot log to MLflow for now: %s", short_cause(error))
+            self.failing = True
+            return False
+        if self.failing:
+            log.info("MLflow is back, and gets what it missed.")
+        self.failing = False
+        return True

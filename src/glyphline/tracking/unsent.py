@@ -1,0 +1,102 @@
+"""What a training could not log, kept in a file until the store is back."""
+
+import logging
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import mlflow
+from mlflow.exceptions import MlflowException
+from pydantic import BaseModel
+
+from glyphline.errors import GlyphlineError
+from glyphline.outputs import ignored_folder, remove_ignored_folder, whole_file
+from glyphline.progress import tracked
+from glyphline.stored import Stored
+from glyphline.tracking.home import home
+from glyphline.tracking.run import Run, active_run
+from glyphline.tracking.store import has_store, open_store, short_cause
+
+log = logging.getLogger(__name__)
+
+FOLDER = "mlflow-unsent"
+
+Method = Literal["log_params", "log_metrics", "set_tags", "log_base64", "describe", "end"]
+
+
+class Call(BaseModel, frozen=True):
+    """Of a method of `Run`. Making it twice does no harm."""
+
+    method: Method
+    arguments: tuple[Any, ...]
+
+    def send(self, run: Run) -> None:
+        try:
+            getattr(run, self.method)(*self.arguments)
+        except MlflowException as error:
+            if error.error_code != "INVALID_PARAMETER_VALUE":
+                raise
+            # It would be refused every time, and must not hold up the rest.
+            if (cause := short_cause(error)) not in run.refusals:
+                run.refusals.add(cause)
+                log.warning("MLflow refused part of the log: %s", cause)
+
+
+class Unsent(Stored):
+    WRITER: ClassVar[str] = "train"
+
+    format_version: int = 1
+    run_id: str
+    experiment: str
+    calls: list[Call]
+
+
+def keep_unsent(run: Run, calls: list[Call]) -> None:
+    try:
+        ignored_folder(home() / FOLDER)
+        with whole_file(_file(run.id), ".json") as path:
+            Unsent(run_id=run.id, experiment=run.experiment, calls=calls).write(path)
+    except (OSError, GlyphlineError) as error:
+        log.warning("Part of the log reached neither MLflow nor %s: %s", FOLDER, error)
+    else:
+        log.warning(
+            "Part of the log did not reach MLflow, and is kept in %s. When the store is back, "
+            "run `glyphline send`.",
+            FOLDER,
+        )
+
+
+def send_all() -> list[str]:
+    """Returns the ids of the runs that are now whole."""
+    if not (files := sorted((home() / FOLDER).glob("*.json"))):
+        return []
+    sent = []
+    if has_store():
+        with open_store() as client:
+            sent = [file.stem for file in files if send(client, file.stem)]
+    if strange := [file for file in files if file.stem not in sent]:
+        raise GlyphlineError(
+            f"Sent {len(sent)} of {len(files)} log(s): the store lacks the run of "
+            f"{FOLDER}/{strange[0].name}. Set MLFLOW_TRACKING_URI as it was for that training."
+        )
+    return sent
+
+
+def send(client: mlflow.MlflowClient, run_id: str) -> bool:
+    """False if nothing is kept for that run, or the store does not have it."""
+    if not (run_id.isalnum() and (file := _file(run_id)).is_file() and active_run(client, run_id)):
+        return False
+    unsent = Unsent.parse(file.read_bytes(), file)
+    run = Run(client, run_id, unsent.experiment)
+    for call in tracked(unsent.calls, "sending", len(unsent.calls)):
+        call.send(run)
+    discard(run_id)
+    return True
+
+
+def discard(run_id: str) -> None:
+    _file(run_id).unlink(missing_ok=True)
+    remove_ignored_folder(home() / FOLDER)
+
+
+def _file(run_id: str) -> Path:
+    return home() / FOLDER / f"{run_id}.json"
