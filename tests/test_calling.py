@@ -34,6 +34,7 @@ def test_a_new_process_reads_the_same_with_the_model_file_alone(model, evaluated
     assert readings == list(evaluated.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"pattern": "[1-7]{2,3}", "top": 3, "multi_view": True}])
 def test_threads_can_share_a_reader(model, evaluated, options):
     paths, shared = list(evaluated) * 3, Reader(model, **options)

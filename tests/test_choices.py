@@ -89,6 +89,7 @@ def test_given_sizes_are_kept_and_not_announced():
     assert "Chose" not in said
 
 
+@pytest.mark.slow
 def test_a_grey_32_pixel_model_is_still_scored_on_records_that_were_given_more_detail():
     def paint(image, _):
         return tinted(image.resize((128, 64)), (255, 0, 0), (0, 130, 0))

@@ -86,6 +86,7 @@ def test_each_setting_changes_the_pictures(change):
     assert not any(np.array_equal(plain.pixels, changed.pixels) for plain, changed in pairs)
 
 
+@pytest.mark.slow
 def test_the_bytes_do_not_depend_on_the_core_count(monkeypatch):
     write_idx("raw", "train", 60)
     line = f"convert raw {COMPOSE} -S convert.compose.train_count=600"

@@ -18,6 +18,7 @@ def with_gradient(labels, logits, *arguments, **options):
     return losses.numpy(), tape.gradient(losses, logits).numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("collapse", "merge"), list(product([False, True], repeat=2)))
 @pytest.mark.parametrize("seed", range(25))
 def test_loss_and_gradient_equal_those_of_every_path_written_out(seed, collapse, merge):

@@ -41,6 +41,7 @@ def test_an_exported_model_gives_its_own_probability(earlier_model, images):
     assert len(Reader(earlier_model, length=2).read("new/007.png").text) == 2
 
 
+@pytest.mark.slow
 def test_a_report_still_registers_its_model(project, earlier_model):
     shutil.copytree(project / "report", "report")
     for name in "accuracy-by-coverage.png", "report.html", "suspects.csv":

@@ -91,6 +91,7 @@ def test_a_word_list_without_a_usable_word_is_refused(model, images, content, ca
     assert cause in refused("predict model.onnx new --words {}", write("words.txt", content))
 
 
+@pytest.mark.slow
 def test_a_stored_pattern_is_the_default_of_predict_and_evaluate(project):
     line, folders = "export {} --records {} --out m.onnx", (project / "keras", project / "records")
     result = succeeds(f"{line} --pattern '...'", *folders)

@@ -37,6 +37,7 @@ def aliases():
     return {alias: int(version) for alias, version in found.items()}
 
 
+@pytest.mark.slow
 def test_only_a_better_model_displaces_the_champion(project):
     records, client = project / "records", mlflow_client(".")
     registered(variant(project, "middling", "7"), records)
@@ -63,6 +64,7 @@ def test_only_a_better_model_displaces_the_champion(project):
     assert client.download_artifacts(run.info.run_id, "report/promotion.json", ".")
 
 
+@pytest.mark.slow
 def test_a_version_that_lost_keeps_that_record_when_it_cannot_be_compared_again(project):
     shutil.copytree(project / "records", "records")
     registered(variant(project, "good"), "records")
@@ -84,6 +86,7 @@ def test_a_champions_readings_are_folded_as_the_labels_were(project):
     assert set(readings(Path("unfolded.onnx"), shards, manifest)) == {("2a7", "2a7")}
 
 
+@pytest.mark.slow
 def test_the_minimum_holds_for_the_first_model_and_a_rerun_decides_again(project):
     model = variant(project, "middling", "7")
     first = registered(model, project / "records", "-S register.min_accuracy=99%")
@@ -97,6 +100,7 @@ def test_the_minimum_holds_for_the_first_model_and_a_rerun_decides_again(project
     assert len(list(Path("mlruns").rglob("MLmodel"))) == 1
 
 
+@pytest.mark.slow
 def test_unrelated_data_has_a_champion_of_its_own(project):
     """The same symbols, labels and file names, but other pictures."""
     registered(variant(project, "upright"), project / "records")
@@ -113,6 +117,7 @@ def test_unrelated_data_has_a_champion_of_its_own(project):
     assert promotion["comparison"]["champion_version"] == 2
 
 
+@pytest.mark.slow
 def test_corrected_labels_keep_the_champion_and_less_detail_does_not_unseat_it(project):
     registered(variant(project, "champion"), project / "records")
     write("mine.csv", "key,text\n007_501.png,117\n")
@@ -125,6 +130,7 @@ def test_corrected_labels_keep_the_champion_and_less_detail_does_not_unseat_it(p
     assert aliases() == {"champion": 1}
 
 
+@pytest.mark.slow
 def test_with_no_way_to_compare_the_champion_stays(project):
     shutil.copytree(project / "records", "records")
     registered(variant(project, "middling", "7"), "records")

@@ -13,6 +13,7 @@ import glyphline
 CHARS = "23456789ABCDEFGHJKLMNPQRSTUVWXYZ"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "params", "count", "symbols"),
     [

@@ -60,6 +60,7 @@ def test_the_advice_follows_the_errors(wrong, trained_reading, expected):
     assert [heading for heading, _ in found] == expected
 
 
+@pytest.mark.slow
 def test_the_page_gives_the_scores_and_marks_the_differences(project, page):
     samples = [("12", "12"), ("345", "345"), ("1207", "1307"), ("457", "45"), ("10", "100")]
     page.goto(evaluated(project, samples).as_uri())
@@ -75,6 +76,7 @@ def test_the_page_gives_the_scores_and_marks_the_differences(project, page):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 
+@pytest.mark.slow
 def test_labels_and_names_stay_text_and_nothing_is_fetched(project, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -88,6 +90,7 @@ def test_labels_and_names_stay_text_and_nothing_is_fetched(project, page):
     assert not any(re.match("[=+@-]", cell) for cell in cells)
 
 
+@pytest.mark.slow
 def test_a_large_alphabet_and_long_lines_keep_the_page_small_and_narrow(project, page):
     samples = [("12"[at % 2], symbol) for at, symbol in enumerate(CHINESE * 2)]
     path = evaluated(project, [*samples, ("1234570" * 9, "汉" * 200)])
@@ -100,11 +103,13 @@ def test_a_large_alphabet_and_long_lines_keep_the_page_small_and_narrow(project,
     assert page.locator("#errors figure").count() == 24
 
 
+@pytest.mark.slow
 def test_the_same_model_and_records_give_the_same_page(project):
     succeeds("evaluate {} --records {}", project / "model.onnx", project / "records")
     assert Path("report/report.html").read_bytes() == (project / "report/report.html").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_report_is_replaced_but_not_a_strangers_page_or_an_edited_copy(project):
     line = f"evaluate {project}/model.onnx --records {project}/records --out"
     write("site/report.html", "mine")

@@ -41,6 +41,7 @@ def test_the_run_holds_the_machine_the_choices_and_the_pictures(project):
         assert (np.asarray(picture) == (0x15, 0x60, 0x3A)).all(axis=2).any()  # a right reading
 
 
+@pytest.mark.slow
 def test_one_changed_label_changes_the_digest_and_runs_are_numbered(project):
     write("mine.csv", "key,text\n007_501.png,117\n")
     line = "convert {} --out records -S convert.height=16 -S convert.corrections=mine.csv"

@@ -31,6 +31,7 @@ def test_every_sample_is_listed_once_and_the_worst_comes_first(project):
     assert scores == sorted(scores, reverse=True)
 
 
+@pytest.mark.slow
 def test_a_wrong_label_of_any_split_leads_with_what_the_image_shows(project):
     keys = {split: key for key, split in splits_in(project / "records").items()}.values()
     labels = spoil(project, keys)
@@ -39,6 +40,7 @@ def test_a_wrong_label_of_any_split_leads_with_what_the_image_shows(project):
     assert {row["key"]: unmarked(row["reading"]) for row in top} == {k: labels[k] for k in keys}
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_next_suspects_repeats_the_earlier_corrections(project):
     Path("mine.csv").write_text("key,text\n007_501.png,\n100_502.png,117\n")
     line = "convert {} --out records -S convert.height=16 -S convert.corrections=mine.csv"
@@ -74,6 +76,7 @@ def test_the_ledger_gives_the_excess_loss_and_looks_past_the_plateau(passes, exp
     assert ledger.hardest() == expected
 
 
+@pytest.mark.slow
 def test_the_test_split_alone_still_gives_a_report(project):
     shutil.copytree(project / "records", "records", ignore=shutil.ignore_patterns("train-*"))
     result = succeeds("evaluate {} --records records", project / "model.onnx")

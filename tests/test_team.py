@@ -163,6 +163,7 @@ def test_training_outlasts_the_server_and_sends_the_rest_later(project, server, 
         assert "Set MLFLOW_TRACKING_URI" in refused("send")
 
     link.cut = False
+    monkeypatch.delenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES")  # pooled connections have been cut
     assert run_id in succeeds("send").stdout
     assert client.get_run(run_id).info.status == "FINISHED"
     points = client.get_metric_history(run_id, "val_loss")

@@ -2,6 +2,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
 from support import (
     all_runs,
     commit_all,
@@ -25,6 +26,7 @@ def test_stages_run_by_hand_share_one_run(project):
     assert only.data.metrics["test_cer"] == read_json(project, "report/metrics.json")["cer"]
 
 
+@pytest.mark.slow
 def test_the_registered_model_reads_without_glyphline_installed(project):
     render("007", seed=9999).save("007.png")
     script = f"""
@@ -39,6 +41,7 @@ print("mlruns" in sys.modules["glyphline"].__file__)
     assert run(sys.executable, "-c", script).stdout.split() == ["007", "1", "False", "True"]
 
 
+@pytest.mark.slow
 def test_a_store_that_never_saw_the_training_gets_one_linked_run(project):
     succeeds(EVALUATE, project / "model.onnx", project / "records")
     result = succeeds("register {} --report report -S register.name=meters", project / "model.onnx")
@@ -59,6 +62,7 @@ def test_scores_on_other_records_do_not_overwrite_the_runs_own(project):
     assert len(counts) == 2
 
 
+@pytest.mark.slow
 def test_a_second_export_does_not_overwrite_the_scores_of_the_first(project):
     shutil.copy(project / "mlflow.db", ".")
     succeeds("export {} --records {} --pattern .", project / "keras", project / "records")
@@ -92,6 +96,7 @@ def test_a_damaged_store_is_a_short_error(project):
     assert "not a database" in message
 
 
+@pytest.mark.slow
 def test_the_store_lies_in_the_working_folder_whatever_its_name(project):
     folder = Path("50%25 off? #1")
     folder.mkdir()

@@ -36,6 +36,7 @@ def test_it_learns_and_keeps_its_curves(project):
     assert read_json(project, "keras/model.json")["val_accuracy"] == best > 0.9
 
 
+@pytest.mark.slow
 def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
     results = iter([(0.2, 1.0), (0.8, 3.0), (0.8, 2.0), (0.5, 0.1)])
     weights = []
@@ -53,6 +54,7 @@ def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
     assert kept == [False, False, True, False]
 
 
+@pytest.mark.slow
 def test_choices_are_printed_and_logged_and_given_values_are_not_chosen(copied):
     result = succeeds("train records -S train.steps=2 -S train.size=Medium")
     (only,) = all_runs(mlflow_client("."))
@@ -66,6 +68,7 @@ def test_choices_are_printed_and_logged_and_given_values_are_not_chosen(copied):
     assert "chosen.train.size" not in only.data.tags
 
 
+@pytest.mark.slow
 def test_a_params_file_from_before_the_choices_still_trains(copied):
     Path("old.yaml").write_text(
         "format_version: 1\nconvert: {height: null, color: false}\ntrain: {seed: 0, steps: 3, "
@@ -76,6 +79,7 @@ def test_a_params_file_from_before_the_choices_still_trains(copied):
     assert [row["step"] for row in read_csv("keras/history.csv")] == ["1", "2", "3"]
 
 
+@pytest.mark.slow
 def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copied):
     for shard in Path("records").glob("test-*"):
         shard.unlink()
@@ -123,6 +127,7 @@ def test_an_empty_validation_split_is_refused():
     assert "raise convert.val_fraction" in refused("train records")
 
 
+@pytest.mark.slow
 def test_a_label_too_long_for_its_frames_is_named_with_a_cure_that_works():
     image_folder("images", ["train/12.png", "val/21.png"])
     Image.new("L", (24, 32)).save("images/train/1111.png")  # 6 frames, and it needs 7
@@ -133,6 +138,7 @@ def test_a_label_too_long_for_its_frames_is_named_with_a_cure_that_works():
     assert "Chose train.frame_width=2" in succeeds("train records -S train.steps=1").stderr
 
 
+@pytest.mark.slow
 def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
     before = snapshot("keras")
     message = refused("train records --out keras -S train.learning_rate=1e30 -S train.steps=20")

@@ -41,6 +41,7 @@ def test_known_symbols_keep_their_outputs(project, color):
     np.testing.assert_allclose(after[..., [0, 3, 4, 5, 6]], before[..., [0, 7, 6, 5, 2]], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_few_labels_and_steps_go_further_and_the_run_names_its_origin(project):
     few_labels()
     line = "train records -S train.steps=25 -S train.batch_size=8 -S train.validations=1"

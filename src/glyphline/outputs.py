@@ -26,7 +26,8 @@ def whole_folder(
     as ours even without the marker: DVC leaves those that a user's `dvc.yaml` does not list.
     While the block runs, another command that would write `out` is refused.
     """
-    _check_replaceable(out, marker, others, leftovers)
+    with suppress(FileNotFoundError):  # another command is replacing it just now
+        _check_replaceable(out, marker, others, leftovers)
     target = out.resolve()
     with scratch_beside(target) as scratch:
         new, old = scratch / "new", scratch / OLD
@@ -78,7 +79,7 @@ def _check_replaceable(
 ) -> None:
     if not out.exists():
         return
-    if not out.is_dir():
+    if out.is_file():
         raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
     if out.resolve() == Path.cwd():
         raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")

@@ -1,11 +1,12 @@
 """A hidden folder beside an output, in which one command at a time builds it."""
 
+import os
 import random
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -33,10 +34,13 @@ def scratch_beside(target: Path) -> Iterator[Path]:
             raise GlyphlineError(
                 f"Cannot write in {target.parent}: {error.strerror}. Choose another --out."
             ) from error
-        with scratch as name, FileLock(Path(name, _LOCK)):
+        with scratch as name, ExitStack() as held:
             own = Path(name)
+            with suppress(FileNotFoundError):  # until it is locked, another may clear it away
+                held.enter_context(FileLock(own / _LOCK))
             others = [one for one in target.parent.iterdir() if one.name.startswith(prefix)]
-            if all(_cleared(other, target) for other in others if other != own):
+            alone = all(_cleared(other, target) for other in others if other != own)
+            if alone and (own / _LOCK).exists():
                 yield own
                 return
         time.sleep(random.SystemRandom().uniform(0, 0.2))  # two that met must not both give up
@@ -51,10 +55,9 @@ def _cleared(scratch: Path, target: Path) -> bool:
         with FileLock(scratch / _LOCK, timeout=0):
             if (scratch / OLD).is_dir() and not target.exists():
                 (scratch / OLD).rename(target)
+            shutil.rmtree(scratch, ignore_errors=True)
     except Timeout:
         return False
     except OSError:  # it has just gone, or is another user's
-        return not scratch.exists() or not (scratch / _LOCK).exists()
-    with suppress(OSError):
-        shutil.rmtree(scratch)
+        return not os.path.lexists(scratch / _LOCK)
     return True
