@@ -20,6 +20,7 @@ stages:
       - src/glyphline/__init__.py
       - src/glyphline/errors.py
       - src/glyphline/image_files.py
+      - src/glyphline/litter.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/scratch.py
@@ -58,6 +59,7 @@ stages:
       - src/glyphline/fonts.py
       - src/glyphline/image_files.py
       - src/glyphline/images.py
+      - src/glyphline/litter.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/scratch.py
@@ -136,6 +138,7 @@ stages:
       - src/glyphline/fonts.py
       - src/glyphline/images.py
       - src/glyphline/interrupts.py
+      - src/glyphline/litter.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/quiet_tensorflow.py
@@ -219,6 +222,7 @@ stages:
       - src/glyphline/alphabet.py
       - src/glyphline/errors.py
       - src/glyphline/images.py
+      - src/glyphline/litter.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/quiet_tensorflow.py
@@ -282,6 +286,7 @@ stages:
       - src/glyphline/errors.py
       - src/glyphline/fonts.py
       - src/glyphline/images.py
+      - src/glyphline/litter.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/revision.py
@@ -373,6 +378,7 @@ stages:
       - src/glyphline/alphabet.py
       - src/glyphline/errors.py
       - src/glyphline/images.py
+      - src/glyphline/litter.py
       - src/glyphline/outputs.py
       - src/glyphline/progress.py
       - src/glyphline/revision.py

@@ -22,7 +22,7 @@ gc.set_threshold(50_000)  # as in the commands
 
 pytest.register_assert_rewrite("support")
 
-from support import TRICKY_LABELS, commit_all, render, repro, set_params, succeeds  # noqa: E402
+from support import TRICKY_LABELS, commit_all, mlflow_client, render, repro, set_params, succeeds  # noqa: E402
 
 CHECKOUT = (
     *("src", "stages", "notebooks", "dvc.yaml", "params.yaml", "corrections.csv"),
@@ -50,6 +50,18 @@ def built_once(tmp_path_factory, name, build):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def _new_store(tmp_path_factory):
+    mlflow_client(folder := tmp_path_factory.mktemp("store")).search_experiments()
+    return folder / "mlflow.db"
+
+
+@pytest.fixture
+def empty_store(_new_store, tmp_path):
+    """Saves the seconds that MLflow takes to create one."""
+    shutil.copy(_new_store, tmp_path)
 
 
 @pytest.fixture(scope="session")

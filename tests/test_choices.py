@@ -14,6 +14,8 @@ from glyphline.learning.plan import Power, plan
 from glyphline.learning.settings import TrainSettings
 from glyphline.learning.survey import Survey
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def converted(paint, text="1234", options=""):
     """The height and channels that `convert` gives images made by `paint(grey pixels, number)`."""

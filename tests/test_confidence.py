@@ -13,6 +13,8 @@ from glyphline.learning.calibrate import fit_curve
 from glyphline.reading.confidence import from_log_odds, is_noise, log_odds
 from glyphline.review.trust import Kept, Outcome, Trust, calibration_error, threshold_for
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def overconfident(count, seed):
     """A model's claims, and outcomes whose log-odds are half as large, less one."""

@@ -14,7 +14,7 @@ from glyphline.reading.onnx_model import OnnxModel
 TRAIN = "train {} --out keras -S train.steps=200 -S train.validations=2 -S train.frame_width=4"
 TRAIN += " -S train.batch_size=16 -S train.augment=0"
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("empty_store")]
 
 
 def exported(records):

@@ -18,6 +18,8 @@ INFO = "alphabet height channels frame_width run_id experiment data_hash git_com
 TRAINED = "network_sha256 best_step val_accuracy"
 EVALUATION = "data_hash score"
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def format_1(document, fields, **others):
     return {"format_version": 1, **{name: document[name] for name in fields.split()}, **others}

@@ -13,6 +13,8 @@ from glyphline.data.sample import Record
 from glyphline.review.sheet import draw_sheet
 from glyphline.scores import score
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 @pytest.mark.parametrize(("right", "count"), [(0, 10), (10, 10), (1, 1), (93, 100), (4600, 5000)])
 def test_the_interval_is_wilsons(right, count):

@@ -14,6 +14,8 @@ from glyphline.reading.onnx_model import OnnxModel
 
 IMAGE = render("100", seed=9999)
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def likeliest(model, texts):
     network = OnnxModel(model)

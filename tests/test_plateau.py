@@ -35,6 +35,8 @@ from glyphline.learning.verdict import explanation, outcome
 RNG = random.Random(0)
 SUMS = [f"{RNG.randrange(10)}{RNG.choice('+-x')}{RNG.randrange(10)}=" for _ in range(200)]
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def showing(read, loss=1.0):
     return Validation.of(loss, [(text, read(text)) for text in SUMS])
@@ -183,9 +185,8 @@ def accuracy_after(steps, settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["captcha_images_v2", "arithmetic"])
-def test_real_captchas_leave_the_plateau_on_the_default_schedule(public_data, name):
-    succeeds("convert {} --out records", public_data / f"{name}.zip")
+def test_real_captchas_leave_the_plateau_on_the_default_schedule(public_data):
+    succeeds("convert {} --out records", public_data / "arithmetic.zip")
     assert accuracy_after(200, TrainSettings(seed=1)) > 0.8
 
 

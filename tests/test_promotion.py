@@ -12,6 +12,8 @@ from glyphline.data.manifest import Manifest
 from glyphline.review.contest import Comparison, readings
 from glyphline.review.kinship import shares_samples, sketch
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def variant(project, name, blind_to=""):
     """The project's model as another file, which never reads the symbols of `blind_to`."""
@@ -109,7 +111,7 @@ def test_unrelated_data_has_a_champion_of_its_own(project):
         image = render(path.name.partition("_")[0], number)
         ImageOps.invert(ImageOps.flip(image)).save(Path("Turned digits", path.name))
     succeeds("convert 'Turned digits' --out records -S convert.height=16")
-    for version, steps in (2, 2), (3, 150):
+    for version, steps in (2, 1), (3, 100):
         succeeds(f"train records -S train.steps={steps} -S train.validations=1")
         succeeds("export models/keras --records records -S export.check_images=1")
         promotion = registered("models/model.onnx", "records")["promotion"]

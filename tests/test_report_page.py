@@ -14,6 +14,8 @@ from glyphline.scores import score
 HOSTILE = ["<script>document.title='x'</script>", '"><img src=//a.invalid>', "{{7*7}}", "=1+1"]
 CHINESE = [chr(0x4E00 + number) for number in range(119)]
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def evaluated(project, samples):
     """The report on test images that show one text, and are labelled with another."""

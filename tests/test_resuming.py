@@ -36,6 +36,8 @@ from glyphline.learning.trainer import Trainer
 TRAIN = "train records --out keras -S train.steps=200 -S train.validations=4"
 ORIGIN = {"data": "a", "parameters": "b"}
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 @contextlib.contextmanager
 def training(seconds):

@@ -20,6 +20,8 @@ from glyphline.tracking.run import with_paragraph
 
 TRAIN = "train {} -S train.steps=2 -S train.validations=1"
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def by_name():
     return {run.info.run_name: run for run in all_runs(mlflow_client("."))}

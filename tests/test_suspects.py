@@ -10,6 +10,8 @@ from glyphline.learning.hard_samples import LossLedger
 from glyphline.reading.model_info import key_mark
 from glyphline.spreadsheets import kept_as_text, unmarked
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def spoil(project, keys):
     """Convert the project's images with the last digit of those labels changed."""

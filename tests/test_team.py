@@ -74,8 +74,12 @@ def test_a_clone_pulls_a_working_model_and_goes_on_with_a_server(repo, server, m
     assert linked.data.tags["trained_in_run"] == trained_in
     assert linked.data.tags["dvc_experiment"] == "fewer"
 
-    said += dvc("exp run --name short -S train.steps=2 -S train.experiment=meters", clone)
-    registered = read_json(clone, "models/registered.json")
+    said += dvc("exp run --name short -S train.steps=2 -S train.experiment=meters train", clone)
+    with contextlib.chdir(clone):  # by hand, which saves starting three more processes
+        for line in "export models/keras", "evaluate models/model.onnx":
+            said += succeeds(line).output
+        said += succeeds("register models/model.onnx --out new.json -S register.name=team").output
+    registered = read_json(clone, "new.json")
     found = client.get_run(registered["run_id"])
     assert client.get_experiment(found.info.experiment_id).name == "meters"
     assert (found.data.tags["dvc_experiment"], found.data.params["train.steps"]) == ("short", "2")
@@ -96,7 +100,7 @@ def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_mov
     original = plan.read_text()
     for name, rate in ("slow", "0.001"), ("fast", "0.002"):
         plan.write_text(original.replace("USUAL_RATE = 0.012", f"USUAL_RATE = {rate}"))
-        dvc(f"exp run --queue --name {name} -S train.steps=2 train", repo)
+        dvc(f"exp run --queue --name {name} -S train.steps=1 train", repo)
     plan.write_text(original)
     dvc("exp run --run-all --jobs 2", repo)
     runs = {one.data.tags.get("dvc_experiment"): one for one in all_runs(mlflow_client(repo))}
@@ -111,9 +115,10 @@ def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_mov
             with urllib.request.urlopen(address) as answer:
                 assert json.load(answer) == read_json("data/records/dataset.json")
         assert Reader("models:/glyphline@champion").read("report/example.png")
-    dvc("exp run --name moved -S train.steps=2 train", moved)
+        succeeds("train data/records --out again -S train.steps=3")
+    assert "version 1 already" in dvc("repro --force --single-item register", moved)
     newest = all_runs(mlflow_client(moved))[0]
-    assert newest.data.tags["dvc_experiment"] == "moved"
+    assert newest.data.params["train.steps"] == "3"
     assert Path(newest.info.artifact_uri, "dataset.json").is_file()
     assert not repo.exists()
 

@@ -22,6 +22,8 @@ from glyphline.learning.trainer import Trainer
 from glyphline.learning.validation import Validation
 from glyphline.scores import Score
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 @pytest.fixture
 def copied(project):

@@ -16,6 +16,8 @@ from glyphline.stored import file_sha256
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 16, 64, 1), np.uint8)
 
+pytestmark = pytest.mark.usefixtures("empty_store")
+
 
 def few_labels(options="-S convert.height=16"):
     """The project's model knows 0123457. These lack some, add 8 and 9, and are in other order."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from glyphline.outputs import DESKTOP_LITTER
+from glyphline.litter import DESKTOP_LITTER
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from glyphline.errors import GlyphlineError
+from glyphline.litter import DESKTOP_LITTER
 from glyphline.scratch import OLD, scratch_beside
 
-DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 _KEPT = ".gitignore"  # DVC puts one beside the outputs that it caches
 _IGNORE_ALL = b"*\n"
 
@@ -26,10 +26,12 @@ def whole_folder(
     as ours even without the marker: DVC leaves those that a user's `dvc.yaml` does not list.
     While the block runs, another command that would write `out` is refused.
     """
-    with suppress(FileNotFoundError):  # another command is replacing it just now
-        _check_replaceable(out, marker, others, leftovers)
-    target = out.resolve()
+    if out.is_file():
+        raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
+    if (target := out.resolve()) == Path.cwd():
+        raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")
     with scratch_beside(target) as scratch:
+        _check_replaceable(out, marker, others, leftovers)
         new, old = scratch / "new", scratch / OLD
         new.mkdir()
         yield new
@@ -79,10 +81,6 @@ def _check_replaceable(
 ) -> None:
     if not out.exists():
         return
-    if out.is_file():
-        raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
-    if out.resolve() == Path.cwd():
-        raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")
     ours = [_KEPT, *leftovers, *([marker, *others] if (out / marker).is_file() else [])]
     if foreign := next(_foreign(out, "", ours), None):
         raise GlyphlineError(

@@ -35,12 +35,12 @@ def scratch_beside(target: Path) -> Iterator[Path]:
                 f"Cannot write in {target.parent}: {error.strerror}. Choose another --out."
             ) from error
         with scratch as name, ExitStack() as held:
-            own = Path(name)
-            with suppress(FileNotFoundError):  # until it is locked, another may clear it away
-                held.enter_context(FileLock(own / _LOCK))
+            own, locked = Path(name), False
+            with suppress(FileNotFoundError, FileExistsError):  # another is clearing it away
+                locked = bool(held.enter_context(FileLock(own / _LOCK)))
             others = [one for one in target.parent.iterdir() if one.name.startswith(prefix)]
             alone = all(_cleared(other, target) for other in others if other != own)
-            if alone and (own / _LOCK).exists():
+            if locked and alone and (own / _LOCK).exists():
                 yield own
                 return
         time.sleep(random.SystemRandom().uniform(0, 0.2))  # two that met must not both give up
