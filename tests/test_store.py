@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -100,6 +101,28 @@ with start_run("new", Manifest.load(pathlib.Path({str(project / "records")!r})),
         runs = all_runs(mlflow_client("."))
     assert sorted(one.info.status for one in runs) == ["FINISHED", "KILLED", "RUNNING"]
     assert sorted(one.info.run_name for one in runs) == [f"images #{n}" for n in (1, 2, 3)]
+
+
+def test_a_store_whose_creation_was_cut_short_is_created_anew(project):
+    Path("mlflow.db.unfinished").touch()
+    with contextlib.closing(sqlite3.connect("mlflow.db")) as half:
+        half.execute("CREATE TABLE runs (run_uuid TEXT)")
+    first = logged_file(project)
+    Path("mlflow.db.unfinished").touch()  # never at the cost of a run
+    assert {first, logged_file(project)} == {
+        one.info.run_id for one in all_runs(mlflow_client("."))
+    }
+    assert not Path("mlflow.db.unfinished").exists()
+
+
+def test_a_database_error_is_one_line_that_names_the_cause(store, capfd):
+    with open_store() as client, contextlib.closing(sqlite3.connect("mlflow.db")) as raw:
+        (found,) = all_runs(client)
+        raw.execute("CREATE TRIGGER t BEFORE INSERT ON metrics BEGIN SELECT no_room(); END")
+        with pytest.raises(Exception, match="no_room") as caught:
+            client.log_metric(found.info.run_id, "loss", 1)
+    assert "no_room" in short_cause(caught.value)
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_a_store_that_hangs_is_given_up_and_the_next_command_sends_the_rest(

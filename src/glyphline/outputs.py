@@ -69,9 +69,9 @@ def ignored_folder(folder: Path) -> None:
 def remove_ignored_folder(folder: Path) -> None:
     """Unless it holds anything else."""
     with suppress(OSError):
-        if (
-            list(folder.iterdir()) == [folder / _KEPT]
-            and (folder / _KEPT).read_bytes() == _IGNORE_ALL
+        if list(folder.iterdir()) == [folder / _KEPT] and (folder / _KEPT).read_bytes() in (
+            _IGNORE_ALL,
+            b"",
         ):
             shutil.rmtree(folder)
 

@@ -3,7 +3,8 @@
 import logging
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from mlflow.utils.file_utils import local_file_uri_to_path
@@ -37,6 +38,26 @@ def is_misread_in_a_uri(path: Path) -> bool:
 
 def location(path: Path) -> str:
     return path.as_uri() if is_misread_in_a_uri(path) else path.as_posix()
+
+
+@contextmanager
+def created_whole(folder: Path) -> Iterator[None]:
+    """Around opening the store. MLflow cannot finish one whose creation was cut short."""
+    file, unfinished = folder / STORE_FILE, folder / f"{STORE_FILE}.unfinished"
+    if unfinished.exists() and not _has_runs(file):
+        for part in file, folder / f"{STORE_FILE}-journal":
+            part.unlink(missing_ok=True)
+    if not file.exists():
+        unfinished.touch()
+    yield
+    if unfinished.exists():
+        unfinished.unlink()
+
+
+def _has_runs(file: Path) -> bool:
+    with closing(sqlite3.connect(file)) as store:
+        table = store.execute("SELECT 1 FROM sqlite_master WHERE name = 'runs'").fetchone()
+        return bool(table and store.execute("SELECT 1 FROM runs").fetchone())
 
 
 def follow_move(folder: Path) -> None:

@@ -6,7 +6,7 @@ import sqlite3
 import textwrap
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +19,7 @@ from glyphline.errors import GlyphlineError
 from glyphline.tracking.home import (
     ARTIFACTS,
     STORE_FILE,
+    created_whole,
     follow_move,
     home,
     is_misread_in_a_uri,
@@ -39,7 +40,8 @@ def open_store() -> Iterator[mlflow.MlflowClient]:
         try:
             with taking_turns():  # two processes that both create the tables would ruin them
                 mlflow.set_tracking_uri(uri)
-                client = mlflow.MlflowClient(uri)
+                with created_whole(home()) if _is_local() else nullcontext():
+                    client = mlflow.MlflowClient(uri)
                 if _is_local():
                     follow_move(home())
             yield client
@@ -87,6 +89,7 @@ def create_experiment(client: mlflow.MlflowClient, name: str) -> str:
 def short_cause(error: BaseException) -> str:
     """Without any credential, as it goes to logs and tags."""
     cause = str(error)
+    cause = re.sub(r"^\(raised as a result of .*\n", "", cause)  # SQLAlchemy's preface
     for secret in _secrets():
         cause = cause.replace(secret, "***")
     cause = re.sub(r"(?<=://)[^/\s]*@|(?<=[\w/])\?\S+=\S*", "", cause)  # a URL's login and query
