@@ -32,6 +32,7 @@ def tinted(image, ink, paper):
     return Image.fromarray((shade * paper + (1 - shade) * np.array(ink)).astype(np.uint8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "text", "height"),
     [

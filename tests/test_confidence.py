@@ -38,6 +38,7 @@ def test_with_much_data_the_curve_is_that_of_logistic_regression():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_calibration_and_threshold_hold_on_other_data(seed):
     val, test = overconfident(2000, seed), overconfident(20_000, seed + 100)
@@ -126,6 +127,7 @@ def test_the_unclear_character_is_the_least_confident(model):
     assert middle < min(left, right)
 
 
+@pytest.mark.slow
 def test_a_chart_that_dvc_left_behind_is_replaced(project):
     """An earlier `dvc.yaml` does not list it, so DVC removes only the other files."""
     Path("report").mkdir()

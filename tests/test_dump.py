@@ -90,6 +90,7 @@ def test_a_minidb_has_caffe2s_very_bytes(option, dims):
     assert read_json("dump/dump.json")["counts"] == {"test": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["leveldb", "lmdb"])
 def test_a_database_takes_several_commits(kind):
     pytest.importorskip({"leveldb": "plyvel", "lmdb": "lmdb"}[kind])

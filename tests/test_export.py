@@ -20,6 +20,7 @@ def test_the_file_carries_what_reading_and_tracing_need(project):
     assert info["run_id"] == read_json(project, "keras/model.json")["info"]["run_id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [-1.0, 0.5], ids=["other text", "other probabilities"])
 def test_an_export_that_differs_fails_and_the_earlier_file_stays(project, monkeypatch, factor):
     real_to_onnx = export.to_onnx

@@ -100,6 +100,7 @@ def test_training_batches_hold_no_padding_and_little_stretch():
     assert len(shapes) <= 8
 
 
+@pytest.mark.slow
 def test_augmentation_follows_the_seed(manifest):
     def pixels(**settings):
         return [batch.images.numpy().tobytes() for batch in training(manifest, 3, **settings)]

@@ -32,6 +32,7 @@ def test_an_image_gives_the_same_frames_alone_and_padded(height, frame_width, si
     assert np.abs(network(images)[1] - padded[1])[: frame_count(30, frame_width)].max() > 1e-3
 
 
+@pytest.mark.slow
 def test_validation_on_mixed_widths_scores_as_the_exported_file_does(project):
     model, alphabet = OnnxModel(project / "model.onnx"), Alphabet("0123457")
     outputs = [

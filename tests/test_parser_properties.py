@@ -205,6 +205,7 @@ messages = st.recursive(
 )
 
 
+@pytest.mark.slow
 @seeded
 @given(messages.filter(lambda value: isinstance(value, bytes)))
 def test_any_database_value_is_an_image_or_a_flaw(value):

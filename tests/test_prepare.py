@@ -43,6 +43,7 @@ def small_mnist(monkeypatch):
     return files
 
 
+@pytest.mark.slow
 def test_mnist_5k_is_mlxtends_digits_with_the_classes_dealt_out():
     succeeds("prepare --out raw")
     images = np.fromfile("raw/train-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 784)
@@ -92,6 +93,7 @@ def test_a_source_that_would_be_ignored_is_refused():
     assert "set convert.source" in refused("prepare -S prepare.source=my-images")
 
 
+@pytest.mark.slow
 def test_captchas_depend_on_the_seed_and_not_on_the_core_count(monkeypatch):
     succeeds(f"{CAPTCHA} -S prepare.captcha.count=120 --out parallel")
     monkeypatch.setattr(captchas.joblib, "cpu_count", lambda: 1)

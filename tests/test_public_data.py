@@ -63,6 +63,7 @@ def test_cntks_bad_maps_get_errors_with_file_and_line(public_data, name, line, f
     assert fault in message
 
 
+@pytest.mark.slow
 def test_the_leveldb_is_mnists_test_set(public_data):
     pytest.importorskip("plyvel")
     dataset = glyphline.convert(public_data / "caffe/mnist-test-leveldb.zip", "out")
@@ -101,6 +102,7 @@ def test_onehot_records_match_their_source_images(public_data, name, params, cou
         assert min(np.abs(ours - np.asarray(source)).max() for source in sources) <= tolerance
 
 
+@pytest.mark.slow
 def test_qmnists_labels_start_with_mnists(public_data):
     write("set/qmnist-test-images-idx3-ubyte", idx_bytes(np.zeros((60_000, 4, 4), np.uint8)))
     shutil.copy(public_data / "idx-variants/qmnist-test-labels-idx2-int.gz", "set")

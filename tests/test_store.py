@@ -61,6 +61,7 @@ def test_artifacts_that_the_user_keeps_elsewhere_stay_there(project, store):
         assert client.get_run(first).info.artifact_uri.startswith(str(place))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("uri", ["", "sqlite:///other.db"])
 def test_an_experiment_in_a_passing_copy_logs_to_the_original(project, monkeypatch, uri):
     original, copy = Path("sub").resolve(), Path(".dvc/tmp/exps/tmp1").resolve()
@@ -103,6 +104,7 @@ with start_run("new", Manifest.load(pathlib.Path({str(project / "records")!r})),
     assert sorted(one.info.run_name for one in runs) == [f"images #{n}" for n in (1, 2, 3)]
 
 
+@pytest.mark.slow
 def test_a_store_whose_creation_was_cut_short_is_created_anew(project):
     Path("mlflow.db.unfinished").touch()
     with contextlib.closing(sqlite3.connect("mlflow.db")) as half:

@@ -52,6 +52,7 @@ def test_a_store_that_never_saw_the_training_gets_one_linked_run(project):
     assert mlflow_client(".").get_model_version("meters", 1).run_id == only.info.run_id
 
 
+@pytest.mark.slow
 def test_scores_on_other_records_do_not_overwrite_the_runs_own(project):
     shutil.copy(project / "mlflow.db", ".")
     options = "-S convert.height=16 -S convert.test_fraction=0.3"
