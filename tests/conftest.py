@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -50,6 +51,9 @@ def built_once(tmp_path_factory, name, build):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # MLflow remembers each run's artifact folder, and copies of a store share their run ids.
+    if cache := sys.modules.get("mlflow.tracking._tracking_service.utils"):
+        cache._artifact_repos_cache.clear()
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,12 @@ import json
 import os
 import re
 import shlex
+import shutil
 import socket
 import struct
 import subprocess
 import sys
+import tarfile
 import time
 import urllib.request
 import zipfile
@@ -26,6 +28,7 @@ from typer.testing import CliRunner
 
 TRICKY_LABELS = ("0", "007", "100", "1111")
 BIN = Path(sys.executable).parent
+RELEASED = Path(__file__).parent / "fixtures/released"
 
 
 def glyphline(line, *paths):
@@ -251,3 +254,13 @@ def write_rows(path, rows, encoding="utf-8", **dialect):
 def snapshot(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def released(commit, folder="."):
+    """The project that `commit` made, as it left it, but for git and DVC's own folders."""
+    shutil.copytree(RELEASED / commit, folder, dirs_exist_ok=True)
+    shutil.copy(RELEASED / "images.zip", folder)
+    with tarfile.open(rest := Path(folder, "rest.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    rest.unlink()
+    return Path(folder)

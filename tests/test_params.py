@@ -6,7 +6,7 @@ import pytest
 from glyphline.stages.params import SECTIONS, keys_of, load_settings
 from glyphline.stages.params_file import read_params_file
 from imports import ROOT
-from support import refused, succeeds
+from support import RELEASED, refused, succeeds
 
 ALL_KEYS = {key for name, home in SECTIONS.items() for key in keys_of(resolve_name(home), name)}
 
@@ -125,3 +125,11 @@ def test_init_starts_from_the_same_params_yaml():
 def test_the_manual_lists_every_key():
     manual = (ROOT / "docs/parameters.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `([\w.]+)`", manual, re.MULTILINE)) == ALL_KEYS
+
+
+@pytest.mark.parametrize("section", SECTIONS)
+def test_every_released_parameter_is_known_and_has_its_default(section):
+    """The release's own `params.yaml`, which its tests held equal to its defaults."""
+    then = (RELEASED / "390598e/checkout-params.yaml").read_bytes()
+    changed = ["convert.source=data/raw", "convert.compose.enabled=true"]
+    assert load(section, then) == load(section, None, *(changed if section == "convert" else []))
