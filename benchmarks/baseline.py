@@ -8,17 +8,20 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from glyphline.alphabet import Alphabet
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.samples import Split
+from glyphline.core.scores import Score, score
+from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
-from glyphline.data.manifest import Manifest
-from glyphline.data.records import read_records
-from glyphline.data.sample import Split
-from glyphline.learning import ctc
-from glyphline.learning.feed import Batch, training_batches, validation_batches
-from glyphline.learning.quiet_keras import keras
-from glyphline.learning.settings import TrainSettings
-from glyphline.quiet_tensorflow import tf
-from glyphline.scores import Score, score
+from glyphline.model.quiet_keras import keras
+from glyphline.pipeline.train import flat_start
+from glyphline.pipeline.train.input_pipeline import (
+    TensorBatch,
+    training_batches,
+    validation_batches,
+)
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
 
 layers = keras.layers
 
@@ -47,17 +50,19 @@ class Baseline:
         self._alphabet = Alphabet(self._manifest.alphabet)
         self._shards = self._manifest.checked_shards(records, "train")
         self._widths = {record.pixels.shape[1] for record in read_records(self._shards)}
-        self._settings = TrainSettings(seed=seed, batch_size=_BATCH)
+        self._seed = seed
         self.network = build(self._manifest.height, self._alphabet.class_count)
         self._adam = keras.optimizers.Adam(1e-3)
         self._adam.build(self.network.trainable_variables)
-        spec = Batch.spec(self._manifest.height, 1)
+        spec = TensorBatch.spec(self._manifest.height, 1)
         self._step = tf.function(self._learn, input_signature=[spec])
         self._logits = tf.function(self.network, input_signature=[spec.images])
 
     def epochs(self) -> Iterator[float]:
         """Train for ever. After each epoch, give the seconds that it took."""
-        batches = training_batches(self._shards, self._manifest, self._widths, self._settings, 0)
+        batches = training_batches(
+            self._shards, self._manifest, self._widths, _BATCH, self._seed, 0
+        )
         started, seen = time.perf_counter(), 0
         for batch in batches:
             self._step(batch)
@@ -81,9 +86,9 @@ class Baseline:
             ]
         )
 
-    def _learn(self, batch: Batch) -> None:
+    def _learn(self, batch: TensorBatch) -> None:
         with tf.GradientTape() as tape:
             logits = self.network(batch.images, training=True)
             frames = batch.widths // _FRAME_WIDTH
-            loss = tf.reduce_mean(ctc.losses(batch.labels, logits, frames, LossOptions()))
+            loss = tf.reduce_mean(flat_start.losses(batch.labels, logits, frames, LossOptions()))
         self._adam.apply(tape.gradient(loss, self.network.trainable_variables))

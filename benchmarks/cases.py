@@ -1,14 +1,22 @@
-"""The data sets of `learning.py`, and how each becomes records."""
+"""The data sets of `learning.py`, and the way from each to a score."""
 
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import glyphline
-from glyphline.data.manifest import Manifest
-from glyphline.raw.captchas import CaptchaSettings
-from glyphline.raw.origin import Origin
-from glyphline.raw.prepare import PrepareSettings, prepare
+from glyphline.pipeline.evaluate.evaluate import evaluate
+from glyphline.pipeline.evaluate.settings import EvaluateSettings
+from glyphline.pipeline.export.export import export
+from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.pipeline.prepare.captchas import CaptchaSettings
+from glyphline.pipeline.prepare.prepare import prepare
+from glyphline.pipeline.prepare.settings import PrepareSettings
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import train
+from glyphline.records.manifest import Manifest
+from glyphline.sources.origin import PreparedData
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Case:
         if isinstance(self.source, str):
             return data / self.source
         out = work / "rendered" / self.name
-        if not (out / Origin.FILE).exists():
+        if not (out / PreparedData.FILE).exists():
             prepare(out, PrepareSettings(dataset="captcha", captcha=self.source))
         return out
 
@@ -58,3 +66,13 @@ EARLIER = Case("earlier-4-of-36", CaptchaSettings(count=30_000))
 MANY_CAPITALS = Case("many-5-of-25", _CAPITALS.model_copy(update={"count": 10_000}))
 # The first of the same images, each in the same split, so the larger set's test split serves.
 FEW_CAPITALS = Case("few-5-of-25", _CAPITALS.model_copy(update={"count": 300}))
+
+
+def run_stages(records: Path, test: Path, out: Path, settings: TrainSettings) -> dict[str, float]:
+    """Train to `out`, export beside it and evaluate: the score is that of the exported file."""
+    started, onnx = time.perf_counter(), out.with_suffix(".onnx")
+    train(records, out, settings.model_copy(update={"must_learn": False}))
+    seconds = time.perf_counter() - started
+    export(out, records, onnx, ExportSettings(check_images=16))
+    evaluation = evaluate(onnx, test, out.with_suffix(".report"), EvaluateSettings())
+    return vars(evaluation.score) | {"seconds": seconds}

@@ -15,8 +15,8 @@ from typing import Annotated, NamedTuple
 import psutil
 import typer
 
-from glyphline.progress import tracked
-from glyphline.raw.captchas import CaptchaSettings, write_captchas
+from glyphline.core.progress import tracked
+from glyphline.pipeline.prepare.captchas import CaptchaSettings, write_captchas
 
 # Each script prints the seconds that it took after its imports.
 _GLYPHLINE = """

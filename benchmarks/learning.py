@@ -15,28 +15,16 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import cases
 import throughput
 import typer
 from baseline import Baseline
-from cases import (
-    ACCURACY,
-    CAPTCHA_V2,
-    EARLIER,
-    FEW_CAPITALS,
-    MANY_CAPITALS,
-    MNIST,
-    VARIABLE_WIDTH,
-    Case,
-)
+from cases import CAPTCHA_V2, VARIABLE_WIDTH, Case
 
-from glyphline.data.manifest import Manifest
-from glyphline.learning.export import export
-from glyphline.learning.fit import Hooks
-from glyphline.learning.job import Job
-from glyphline.learning.settings import ExportSettings, TrainSettings
-from glyphline.learning.train import train
-from glyphline.review.evaluate import evaluate
-from glyphline.review.settings import EvaluateSettings
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import build, load_and_plan, loop
+from glyphline.pipeline.train.train_state import TrainState
+from glyphline.records.manifest import Manifest
 
 log = logging.getLogger("glyphline.benchmark")
 
@@ -57,7 +45,7 @@ class Benchmark:
         self._data, self._work = data, work
 
     def parts(self) -> dict[str, Callable[[], Iterator[Row]]]:
-        return {case.name: partial(self._accuracy, case) for case in ACCURACY} | {
+        return {case.name: partial(self._accuracy, case) for case in cases.ACCURACY} | {
             "equal-time": self._equal_time,
             "race": self._race,
             "warm-start": self._warm_start,
@@ -126,39 +114,37 @@ class Benchmark:
         )
 
     def _time_to_goal(self, seed: int) -> dict[str, float]:
-        def stop_at_goal(_: int, metrics: dict[str, float]) -> None:
-            if metrics.get("val_accuracy", 0) >= _GOAL:
+        def stop_at_goal(state: TrainState, _: object) -> None:
+            if state.best and state.best.validation.score.accuracy >= _GOAL:
                 raise _ReachedError
 
         records, started = self._records(CAPTCHA_V2), time.perf_counter()
+        setup = load_and_plan(records, TrainSettings(seed=seed, validations=_RACE_CHECKS))
         try:
-            Job(records, TrainSettings(seed=seed, validations=_RACE_CHECKS)).fit(
-                Hooks(stop_at_goal)
-            )
+            loop(setup, *build(setup), stop_at_goal)
         except _ReachedError:
             return {"seconds": time.perf_counter() - started}
         return {"seconds": float("inf")}
 
     def _warm_start(self) -> Iterator[Row]:
-        self._trained(EARLIER, 0)
-        earlier = self._model(f"{EARLIER.name}-0")
-        few, all_of_them = self._records(FEW_CAPITALS), self._records(MANY_CAPITALS)
+        self._trained(cases.EARLIER, 0)
+        earlier = self._model(f"{cases.EARLIER.name}-0")
+        few, all_of_them = self._records(cases.FEW_CAPITALS), self._records(cases.MANY_CAPITALS)
+        run = partial(cases.run_stages, few, all_of_them)
         cold, warm = (
-            self._kept(
-                name, partial(self._run, name, few, all_of_them, TrainSettings(start_from=start))
-            )
+            self._kept(name, partial(run, self._model(name), TrainSettings(start_from=start)))
             for name, start in (("few-cold", None), ("few-warm", earlier))
         )
         yield (
             f"5-of-25 captchas from {Manifest.load(few).counts['train']} training images",
-            f"{cold['accuracy']:.1%} of {cold['count']:,}; starting from a model of 4-of-36 "
+            f"{cold['accuracy']:.1%} of {cold['count']:,}; fine-tuning a model of 4-of-36 "
             f"captchas, {warm['accuracy']:.1%}",
         )
 
     def _speed(self) -> Iterator[Row]:
         digits, captchas = (
             self._kept(f"speed-{case.name}", partial(throughput.measure, self._records(case)))
-            for case in (MNIST, CAPTCHA_V2)
+            for case in (cases.MNIST, CAPTCHA_V2)
         )
         yield (
             "`tf.data` on MNIST records, without augmentation",
@@ -175,19 +161,9 @@ class Benchmark:
     def _trained(self, case: Case, seed: int) -> dict[str, float]:
         name, records = f"{case.name}-{seed}", self._records(case)
         settings = TrainSettings(seed=seed, **case.train)
-        return self._kept(name, partial(self._run, name, records, records, settings))
-
-    def _run(
-        self, name: str, records: Path, test: Path, settings: TrainSettings
-    ) -> dict[str, float]:
-        """The stages themselves: the score is that of the exported file."""
-        model, started = self._model(name), time.perf_counter()
-        trained = train(records, model, settings.model_copy(update={"must_learn": False}))
-        assert trained, "this is the only worker"
-        seconds, onnx = time.perf_counter() - started, model.with_suffix(".onnx")
-        export(model, records, onnx, ExportSettings(check_images=16))
-        result = evaluate(onnx, test, self._work / "reports" / name, EvaluateSettings()).score
-        return vars(result) | {"seconds": seconds, "val_accuracy": trained.val_accuracy}
+        return self._kept(
+            name, partial(cases.run_stages, records, records, self._model(name), settings)
+        )
 
     def _model(self, name: str) -> Path:
         return self._work / "models" / name

@@ -12,20 +12,17 @@ from typing import Annotated
 import typer
 
 import glyphline
-from glyphline.learning.job import Job
-from glyphline.learning.schedule import Schedule
-from glyphline.learning.settings import TrainSettings
-from glyphline.progress import tracked
+from glyphline.core.progress import tracked
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import build, build_batches, load_and_plan
 
 
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:
-    job = Job(records, settings)
-    trainer = job.trainer()
-    schedule = Schedule.of(job.plan.steps, job.plan.learning_rate, settings.flat_start)
-    batches = iter(job.training())
+    setup = load_and_plan(records, settings)
+    (state, trainer), batches = build(setup), iter(build_batches(setup))
     for step in range(1, steps + 1):
-        trainer.step(batches, schedule.rate(step), schedule.trust(step))
-    return trainer.validate(job.validation).score.accuracy
+        trainer.step(batches, state.attempt.schedule.at(step))
+    return trainer.validate(setup.validation).score.accuracy
 
 
 def main(
@@ -39,9 +36,8 @@ def main(
         for seed, flat_start in tracked(product(range(seeds), results), "training", 2 * seeds):
             settings = TrainSettings(seed=seed, flat_start=flat_start)
             results[flat_start].append(accuracy_after(steps, records, settings))
-    print(
-        "| `train.flat_start` | Seeds above 80% | Validation accuracy by seed, % |\n|---|---|---|"
-    )
+    print("| `train.flat_start` | Seeds above 80% | Validation accuracy by seed, % |")
+    print("|---|---|---|")
     for flat_start, scores in results.items():
         each = " ".join(f"{100 * score:.0f}" for score in scores)
         print(f"| {flat_start} | {sum(score > 0.8 for score in scores)} of {seeds} | {each} |")

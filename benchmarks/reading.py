@@ -16,10 +16,10 @@ import numpy as np
 import typer
 
 from glyphline import Reader, Record
-from glyphline.data.manifest import Manifest
-from glyphline.data.records import read_records
-from glyphline.progress import tracked
-from glyphline.review.trust import Outcome, calibration_error
+from glyphline.core.progress import tracked
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.report.calibration import Outcome, calibration_error
 
 T = TypeVar("T")
 

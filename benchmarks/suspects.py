@@ -12,20 +12,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from cases import run_stages
 
 import glyphline
-from glyphline.data.manifest import Manifest
-from glyphline.data.sample import SPLITS
-from glyphline.learning.export import export
-from glyphline.learning.settings import ExportSettings, TrainSettings
-from glyphline.learning.train import train
+from glyphline.core.samples import SPLITS
+from glyphline.core.spreadsheets import write_csv
+from glyphline.pipeline.evaluate.suspects import rank_suspects
+from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.reading.onnx_model import OnnxModel
-from glyphline.review.evaluate import evaluate
-from glyphline.review.report import SUSPECTS_FILE
-from glyphline.review.settings import EvaluateSettings
-from glyphline.review.suspects import rank_suspects
-from glyphline.spreadsheets import kept_as_text
-from glyphline.text import write_csv
+from glyphline.records.manifest import Manifest
+from glyphline.report import SUSPECTS_FILE
 
 _CHANGED, _TOP = 0.02, 0.05
 
@@ -47,12 +43,10 @@ def found(ranked: Sequence[str], spoilt: dict[str, str]) -> str:
 
 def measure(source: Path, seed: int) -> str:
     spoilt = spoilt_labels(glyphline.convert(source, "clean"), seed)
-    write_csv(Path("spoilt.csv"), ("key", "text"), spoilt.items(), kept_as_text)
+    write_csv(Path("spoilt.csv"), ("key", "text"), spoilt.items(), numbers=True)
     records = glyphline.convert(source, f"records-{seed}", corrections="spoilt.csv").folder
-    keras, onnx, report = Path("keras"), Path(f"model-{seed}.onnx"), Path(f"report-{seed}")
-    train(records, keras, TrainSettings(seed=seed))
-    export(keras, records, onnx, ExportSettings(check_images=16))
-    evaluate(onnx, records, report, EvaluateSettings())
+    run_stages(records, records, model_dir := Path(f"model-{seed}"), TrainSettings(seed=seed))
+    onnx, report = model_dir.with_suffix(".onnx"), model_dir.with_suffix(".report")
     with (report / SUSPECTS_FILE).open(encoding="utf-8-sig", newline="") as file:
         ranked = [row["key"] for row in csv.DictReader(file)]
 

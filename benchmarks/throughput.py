@@ -1,63 +1,64 @@
-"""The speed of the feed and of the training step, for `learning.py`."""
+"""The speed of the input pipeline and of the training step, for `learning.py`."""
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from glyphline.learning.job import Job
-from glyphline.learning.quiet_keras import keras
-from glyphline.learning.settings import TrainSettings
-from glyphline.quiet_tensorflow import tf
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.model.quiet_keras import keras
+from glyphline.pipeline.train.schedule import Rates
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import build, build_batches, load_and_plan
+from glyphline.pipeline.train.train_state import Setup
 
 _ROUNDS, _SECONDS = 3, 2.0
-_IDLE_RATE = 1e-4
+_IDLE = Rates(learning=1e-4, alignment_scale=1, ema=0.01)
 
 
 def measure(records: Path) -> dict[str, float]:
     """Images a second: medians of a few rounds, in which the contenders take turns."""
-    plain, augmented = (Job(records, TrainSettings(augment=strength)) for strength in (0, 1))
-    size, trainer = plain.settings.batch_size, plain.trainer()
-    batch = next(iter(plain.training()))
-    rates: dict[str, list[float]] = {}
+    plain, augmented = (load_and_plan(records, TrainSettings(augment=level)) for level in (0, 1))
+    size, (_, trainer) = plain.plan.batch_size, build(plain)
+    batch = next(iter(build_batches(plain)))
+    rates: defaultdict[str, list[float]] = defaultdict(list)
     for _ in range(_ROUNDS):
-        rates.setdefault("step", []).append(
-            size * _rate(lambda: trainer.step(iter([batch]), _IDLE_RATE, 1))
-        )
+        rates["step"].append(size * _rate(lambda: trainer.step(iter([batch]), _IDLE)))
         for name, batches in (
-            ("per_record", _per_record(records, plain)),
-            ("feed", plain.training()),
-            ("augmented_feed", augmented.training()),
+            ("per_record", _per_record(plain)),
+            ("feed", build_batches(plain)),
+            ("augmented_feed", build_batches(augmented)),
         ):
-            rates.setdefault(name, []).append(size * _batches_a_second(batches))
+            rates[name].append(size * _batches_a_second(batches))
     medians = {name: statistics.median(values) for name, values in rates.items()}
-    per_image = _multiplications(plain.network(), *batch.images.shape[1:3])
+    per_image = _multiplications(trainer.ema_model, *batch.images.shape[1:3])
     # Two operations for each multiplication, and a backward pass of twice the forward one.
     return medians | {"gflops": 6 * per_image * medians["step"] / 1e9}
 
 
-def _per_record(records: Path, job: Job) -> tf.data.Dataset:
+def _per_record(setup: Setup) -> tf.data.Dataset:
     """The usual way: parse each record, then shuffle, batch and prefetch. It gives the same."""
     features = {
         "text": tf.io.FixedLenFeature([], tf.string),
         "image": tf.io.FixedLenFeature([], tf.string),
         "width": tf.io.FixedLenFeature([], tf.int64),
     }
-    points = tf.constant(sorted(map(ord, job.manifest.alphabet)))
+    points = tf.constant(sorted(map(ord, setup.manifest.alphabet)))
 
     def parse(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
         fields = tf.io.parse_single_example(record, features)
-        shape = job.manifest.height, fields["width"], job.manifest.channels
+        shape = setup.manifest.height, fields["width"], setup.manifest.channels
         image = tf.reshape(tf.io.decode_raw(fields["image"], tf.uint8), shape)
         label = tf.searchsorted(points, tf.strings.unicode_decode(fields["text"], "UTF-8")) + 1
         return image, fields["width"], label, fields["text"]
 
     return (
-        tf.data.TFRecordDataset(list(map(str, job.manifest.checked_shards(records, "train"))))
+        tf.data.TFRecordDataset(list(map(str, setup.shards)))
         .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
         .shuffle(8192)
         .repeat()
-        .padded_batch(job.settings.batch_size)
+        .padded_batch(setup.plan.batch_size)
         .prefetch(tf.data.AUTOTUNE)
     )
 

@@ -1,7 +1,4 @@
-"""The commands. Each module is both `glyphline NAME` and `python -m stages.NAME`.
-
-They import the library inside their functions, so that `--help` is quick and needs no extra.
-"""
+"""The six stages. Each is both `glyphline NAME` and, in a checkout, `python -m stages.NAME`."""
 
 import sys
 from pathlib import Path

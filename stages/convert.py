@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from glyphline.errors import GlyphlineError
-
-from .params import load_settings
-from .shell import Overrides, ParamsFile, run_commands, stage
+from glyphline.cli.params import load_settings
+from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, stage
+from glyphline.core.errors import GlyphlineError
 
 _WATCHED = Path("corrections.csv")  # by the checkout's dvc.yaml, which cannot follow a null
 
@@ -19,13 +18,13 @@ def convert(
         Path | None,
         typer.Argument(help="A folder, zip, label file or database. Overrides convert.source."),
     ] = None,
-    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("data/records"),
+    out: OutFolder = Path("data/records"),
     params: ParamsFile = None,
     overrides: Overrides = None,
 ) -> None:
     """Turn labelled images into TFRecords for train, val and test."""
-    from glyphline.data.convert import convert
-    from glyphline.data.settings import ConvertSettings
+    from glyphline.pipeline.convert.convert import convert
+    from glyphline.pipeline.convert.settings import ConvertSettings
 
     settings = load_settings(ConvertSettings, "convert", params, overrides)
     if not (source := source or settings.source):
@@ -44,4 +43,4 @@ def convert(
 
 
 if __name__ == "__main__":
-    run_commands(convert)
+    run_stage(convert)

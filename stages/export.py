@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from .params import load_settings
-from .shell import Overrides, ParamsFile, run_commands, stage
+from glyphline.cli.params import load_settings
+from glyphline.cli.shell import Overrides, ParamsFile, run_stage, stage
 
 
 @stage
@@ -21,13 +21,13 @@ def export(
     overrides: Overrides = None,
 ) -> None:
     """Write one self-contained ONNX file, checked against the Keras model and calibrated."""
-    from glyphline.learning.settings import ExportSettings
+    from glyphline.pipeline.export.settings import ExportSettings
 
     settings = load_settings(ExportSettings, "export", params, overrides)
     if pattern is not None:
         settings = settings.model_copy(update={"pattern": pattern or None})
 
-    from glyphline.learning.export import export
+    from glyphline.pipeline.export.export import export
 
     checked = export(model_dir, records, out, settings)
     size = out.stat().st_size / 1000
@@ -35,4 +35,4 @@ def export(
 
 
 if __name__ == "__main__":
-    run_commands(export)
+    run_stage(export)

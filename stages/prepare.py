@@ -1,20 +1,16 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from .params import load_settings
-from .shell import Overrides, ParamsFile, run_commands, stage
+from glyphline.cli.params import load_settings
+from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, stage
 
 
 @stage
 def prepare(
-    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("data/raw"),
-    params: ParamsFile = None,
-    overrides: Overrides = None,
+    out: OutFolder = Path("data/raw"), params: ParamsFile = None, overrides: Overrides = None
 ) -> None:
     """Put raw data on disk: 5,000 MNIST digits, all of MNIST, or rendered captchas."""
-    from glyphline.raw.prepare import PrepareSettings, prepare
+    from glyphline.pipeline.prepare.prepare import prepare
+    from glyphline.pipeline.prepare.settings import PrepareSettings
 
     settings = load_settings(PrepareSettings, "prepare", params, overrides)
     origin = prepare(out, settings)
@@ -22,4 +18,4 @@ def prepare(
 
 
 if __name__ == "__main__":
-    run_commands(prepare)
+    run_stage(prepare)

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from .params import load_settings
-from .shell import Overrides, ParamsFile, run_commands, stage
+from glyphline.cli.params import load_settings
+from glyphline.cli.shell import OnnxFile, Overrides, ParamsFile, run_stage, stage
 
 
 @stage
 def register(
-    model: Annotated[Path, typer.Argument(help="The ONNX file that export wrote.")],
+    model: OnnxFile,
     report: Annotated[Path, typer.Option(help="The folder that evaluate wrote.")] = Path("report"),
     out: Annotated[Path | None, typer.Option(help="A JSON file to note the version in.")] = None,
     records: Annotated[
@@ -20,14 +20,14 @@ def register(
     overrides: Overrides = None,
 ) -> None:
     """Add an evaluated model to MLflow's registry, as the champion if it is the best."""
-    from glyphline.review.settings import RegisterSettings
+    from glyphline.pipeline.register.settings import RegisterSettings
 
     settings = load_settings(RegisterSettings, "register", params, overrides)
 
-    from glyphline.outputs import whole_file
-    from glyphline.review.register import register
+    from glyphline.core.outputs import atomic_file
+    from glyphline.pipeline.register.register import Registration, register
 
-    with whole_file(out, ".json") if out else nullcontext() as receipt:
+    with atomic_file(out, ".json", Registration.own) if out else nullcontext() as receipt:
         registration = register(model, report, settings, records)
         if receipt:
             registration.write(receipt)
@@ -35,4 +35,4 @@ def register(
 
 
 if __name__ == "__main__":
-    run_commands(register)
+    run_stage(register)

@@ -3,23 +3,23 @@ from typing import Annotated
 
 import typer
 
-from .params import load_settings
-from .shell import Overrides, ParamsFile, run_commands, stage
+from glyphline.cli.params import load_settings
+from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, stage
 
 
 @stage
 def train(
     records: Annotated[Path, typer.Argument(help="The folder that convert wrote.")],
-    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("models/keras"),
+    out: OutFolder = Path("models/keras"),
     params: ParamsFile = None,
     overrides: Overrides = None,
 ) -> None:
     """Train a CTC reader as an MLflow run, on the GPU if there is one. It resumes if stopped."""
-    from glyphline.learning.settings import TrainSettings
+    from glyphline.pipeline.train.settings import TrainSettings
 
     settings = load_settings(TrainSettings, "train", params, overrides)
 
-    from glyphline.learning.train import train
+    from glyphline.pipeline.train.train import train
 
     if not (trained := train(records, out, settings)):
         print("Finished. The chief has the model.")
@@ -29,4 +29,4 @@ def train(
 
 
 if __name__ == "__main__":
-    run_commands(train)
+    run_stage(train)

@@ -4,12 +4,12 @@ import json
 import os
 import random
 import shutil
+import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from filelock import FileLock
 from imports import ROOT
 from playwright.sync_api import sync_playwright
 
@@ -20,10 +20,20 @@ for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LE
 if "PYTEST_XDIST_WORKER" in os.environ:  # the cores are all busy, so more threads would only spin
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
 gc.set_threshold(50_000)  # as in the commands
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 pytest.register_assert_rewrite("support")
 
-from support import TRICKY_LABELS, commit_all, mlflow_client, render, repro, set_params, succeeds  # noqa: E402
+from support import (  # noqa: E402
+    TRICKY_LABELS,
+    built_once,
+    commit_all,
+    mlflow_client,
+    render,
+    repro,
+    set_params,
+    succeeds,
+)
 
 CHECKOUT = (
     *("src", "stages", "notebooks", "dvc.yaml", "params.yaml", "corrections.csv"),
@@ -35,17 +45,6 @@ def pytest_collection_modifyitems(items):
     """Files with slow tests go first, so that no core is left alone with one at the end."""
     slow = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path not in slow)
-
-
-def built_once(tmp_path_factory, name, build):
-    """A folder for all of the test processes, with what `build` said of it."""
-    top = tmp_path_factory.getbasetemp()
-    folder = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / name
-    with FileLock(f"{folder}.lock"):
-        if not (done := folder.with_suffix(".json")).exists():
-            folder.mkdir()
-            done.write_text(json.dumps(build(folder)))
-    return folder, json.loads(done.read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -137,3 +136,12 @@ def images():
     Path("new").mkdir()
     for text in TRICKY_LABELS:
         render(text, seed=9999).save(f"new/{text}.png")
+
+
+@pytest.fixture
+def evaluated(project):
+    """Test images' files, each with the reading that `evaluate` got from its record."""
+    from glyphline import Reading
+
+    rows = map(json.loads, (project / "report/readings.jsonl").read_text().splitlines())
+    return {project / "images" / r["key"]: Reading(r["reading"], r["confidence"]) for r in rows}

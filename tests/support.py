@@ -20,11 +20,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from glyphline.stages.cli import COMMANDS
-from glyphline.stages.shell import build_app
+from filelock import FileLock
 from PIL import Image, ImageDraw, ImageFont
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
+
+from glyphline.commands.main import app
+from glyphline.core.images import decode, errors_naming, preprocess
 
 TRICKY_LABELS = ("0", "007", "100", "1111")
 BIN = Path(sys.executable).parent
@@ -34,7 +36,7 @@ RELEASED = Path(__file__).parent / "fixtures/released"
 def glyphline(line, *paths):
     """Run a command in this process. Each `{}` in `line` stands for the next of `paths`."""
     arguments = shlex.split(line.format(*(shlex.quote(str(path)) for path in paths)))
-    return CliRunner().invoke(build_app(*COMMANDS), arguments, catch_exceptions=False)
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
 def succeeds(line, *paths):
@@ -96,7 +98,7 @@ def wait_for_checkpoint(out, step, process):
 
 
 def weights_of(folder):
-    from glyphline.learning.quiet_keras import keras
+    from glyphline.model.quiet_keras import keras
 
     network = keras.saving.load_model(Path(folder, "model.keras"))
     return hashlib.sha256(b"".join(one.tobytes() for one in network.get_weights())).hexdigest()
@@ -165,6 +167,15 @@ def image_folder(folder, names):
     return Path(folder)
 
 
+def load_pixels(source, height, channels):
+    with errors_naming(source):
+        return preprocess(decode(source), height, channels)
+
+
+def probability(alphabet, text, log_probs):
+    return np.exp(alphabet.topology.log_probability(alphabet.encode(text), log_probs))
+
+
 def idx_bytes(values):
     shape = struct.pack(f">{values.ndim}i", *values.shape)
     return bytes([0, 0, 8, values.ndim]) + shape + values.tobytes()
@@ -187,7 +198,7 @@ def unpack_idx(path, header_size):
 
 def plain_records(folder, split="*"):
     """`{key: (text, pixels)}` in stored order, read with none of glyphline's code."""
-    from glyphline.quiet_tensorflow import tf
+    from glyphline.core.quiet_tensorflow import tf
 
     features = {
         **{name: tf.io.FixedLenFeature([], tf.string) for name in ("key", "text", "image")},
@@ -264,3 +275,32 @@ def released(commit, folder="."):
         archive.extractall(folder, filter="data")
     rest.unlink()
     return Path(folder)
+
+
+def tf_config(monkeypatch, kind, index, **cluster):
+    config = {"cluster": cluster, "task": {"type": kind, "index": index}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+
+
+def curves(folder):
+    client = mlflow_client(folder)
+    (run,) = all_runs(client)
+    keys = [key for key in run.data.metrics if key.startswith(("train_", "val_", "learn", "best_"))]
+    history = {key: client.get_metric_history(run.info.run_id, key) for key in keys}
+    return {key: sorted((one.step, one.value) for one in history[key]) for key in keys}
+
+
+def only_run():
+    (run,) = all_runs(mlflow_client("."))
+    return run
+
+
+def built_once(tmp_path_factory, name, build):
+    """A folder for all of the test processes, with what `build` said of it."""
+    top = tmp_path_factory.getbasetemp()
+    folder = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / name
+    with FileLock(f"{folder}.lock"):
+        if not (done := folder.with_suffix(".json")).exists():
+            folder.mkdir()
+            done.write_text(json.dumps(build(folder)))
+    return folder, json.loads(done.read_text())

@@ -1,4 +1,4 @@
-"""Read short text from images.
+"""OCR for short text.
 
 >>> import glyphline
 >>> glyphline.Reader("model.onnx").read("meter.png").text
@@ -11,42 +11,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from glyphline.ctc.decoders import ctc_beam_search, ctc_greedy_decode
-    from glyphline.ctc.loss import ctc_loss
-    from glyphline.data.api import convert
-    from glyphline.data.crops import ten_crops
-    from glyphline.data.dataset import Batch, Dataset
-    from glyphline.data.sample import Record
-    from glyphline.errors import GlyphlineError
-    from glyphline.reading.reader import Reader, Reading
+    from glyphline.core.errors import GlyphlineError as GlyphlineError
+    from glyphline.core.samples import Record as Record
+    from glyphline.ctc.decoders import ctc_beam_search as ctc_beam_search
+    from glyphline.ctc.decoders import ctc_greedy_decode as ctc_greedy_decode
+    from glyphline.ctc.loss import ctc_loss as ctc_loss
+    from glyphline.pipeline.convert.api import convert as convert
+    from glyphline.reading.reader import Reader as Reader
+    from glyphline.reading.reader import Reading as Reading
+    from glyphline.records.dataset import Batch as Batch
+    from glyphline.records.dataset import Dataset as Dataset
+    from glyphline.records.dataset import ten_crops as ten_crops
 
-__all__ = [
-    "Batch",
-    "Dataset",
-    "GlyphlineError",
-    "Reader",
-    "Reading",
-    "Record",
-    "convert",
-    "ctc_beam_search",
-    "ctc_greedy_decode",
-    "ctc_loss",
-    "ten_crops",
-]
-
-_HOMES = {
-    "Batch": "glyphline.data.dataset",
-    "Dataset": "glyphline.data.dataset",
-    "GlyphlineError": "glyphline.errors",
-    "Reader": "glyphline.reading.reader",
-    "Reading": "glyphline.reading.reader",
-    "Record": "glyphline.data.sample",
-    "convert": "glyphline.data.api",
-    "ctc_beam_search": "glyphline.ctc.decoders",
-    "ctc_greedy_decode": "glyphline.ctc.decoders",
-    "ctc_loss": "glyphline.ctc.loss",
-    "ten_crops": "glyphline.data.crops",
+_EXPORTS = {
+    "core.errors": ["GlyphlineError"],
+    "core.samples": ["Record"],
+    "ctc.decoders": ["ctc_beam_search", "ctc_greedy_decode"],
+    "ctc.loss": ["ctc_loss"],
+    "pipeline.convert.api": ["convert"],
+    "reading.reader": ["Reader", "Reading"],
+    "records.dataset": ["Batch", "Dataset", "ten_crops"],
 }
+_HOMES = {name: f"glyphline.{home}" for home, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

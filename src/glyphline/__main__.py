@@ -1,3 +1,3 @@
-from glyphline.stages.cli import main
+from glyphline.commands.main import main
 
 main()

@@ -4,10 +4,12 @@ import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import (
     RELEASED,
     labels_in,
+    load_pixels,
     mlflow_client,
     read_csv,
     read_json,
@@ -16,6 +18,7 @@ from support import (
 )
 
 import glyphline
+from glyphline.reading.onnx_model import OnnxModel
 
 either_commit = pytest.mark.parametrize("commit", ["9da4316", "390598e"])
 
@@ -67,6 +70,9 @@ def test_a_registered_model_reads_the_same(commit):
 def test_a_trained_model_exports_and_starts_a_training(commit):
     released(commit)
     succeeds("export models/keras --out again.onnx --params params.yaml")
+    info, then = OnnxModel(Path("again.onnx")).info, read_json("models/keras/model.json")["info"]
+    assert (info.format_version, info.calibration.images) == (2, 8)
+    assert info.model_dump().items() >= (then | {"format_version": 2}).items()
     # Format 1 had no calibration, which a new export adds.
     assert_predicts_as_then("again.onnx", ["path", "text"] if commit == "9da4316" else None)
     options = "-S train.steps=1 -S train.learning_rate=1e-6 -S train.start_from=models/keras"
@@ -140,3 +146,14 @@ def test_the_stamp_has_the_files_that_the_pipeline_depends_on(commit):
     succeeds("stamp --out again --params params.yaml")
     for then in (RELEASED / commit / "data/stamp").iterdir():
         assert read_json("again", then.name).keys() == read_json(then).keys()
+
+
+def test_format_1_gives_the_models_own_probability_and_takes_a_constraint():
+    model, image = (
+        RELEASED / "9da4316" / name for name in ("models/model.onnx", "report/example.png")
+    )
+    reading = glyphline.Reader(model).read(image)
+    log_probs = OnnxModel(model).log_probs(load_pixels(image, 16, 1))
+    ((best,),) = glyphline.ctc_beam_search(log_probs[:, None], beam_width=1000)
+    assert reading.confidence == pytest.approx(np.exp(best.log_probability), abs=1e-4)
+    assert len(glyphline.Reader(model, length=2).read(image).text) == 2

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from glyphline.ctc.paths import Indices, Labels
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
+from glyphline.ctc.topology import Indices, Labels
 
 State = TypeVar("State", bound=Hashable)
 

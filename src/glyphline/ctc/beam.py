@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glyphline.ctc.automaton import Automaton
-from glyphline.ctc.outlook import Outlook
-from glyphline.ctc.paths import Decoded, Indices, Scores, Spelling
+from glyphline.ctc.backward import BackwardScores
+from glyphline.ctc.topology import CtcTopology, Decoded, Indices, Scores, likeliest_first
 
 MOST_WIDTH = 10_000
 
@@ -21,29 +21,26 @@ class _Beam(NamedTuple):
 
 
 def beam_search(
-    log_probs: Scores, spelling: Spelling, width: int, allowed: Automaton | None = None
+    log_probs: Scores, topology: CtcTopology, width: int, allowed: Automaton | None = None
 ) -> list[Decoded]:
     """Up to `width` readings, likeliest first; none only if no path spells an `allowed` one.
 
     A probability counts the paths that stayed in the beam, so it may be a little low.
     """
     if allowed is None:
-        allowed = _anything(log_probs.shape[1], spelling.blank)
-        outlook = Outlook.open(len(log_probs), allowed)
+        allowed = _anything(log_probs.shape[1], topology.blank)
+        backward = BackwardScores.open(len(log_probs), allowed)
     else:
-        outlook = Outlook.of(log_probs, spelling, allowed)
-    if outlook.after_blank[0, 0] == -np.inf:
+        backward = BackwardScores.of(log_probs, topology, allowed)
+    if backward.after_blank[0, 0] == -np.inf:
         return []
     beam = _Beam([()], np.zeros(1, np.intp), np.full(1, -1), np.zeros(1), np.full(1, -np.inf))
     for frame, emitted in enumerate(log_probs.astype(np.float64), start=1):
-        ahead = Outlook(outlook.after_blank[frame], outlook.after_label[frame])
-        beam = _advanced(beam, emitted, spelling, allowed, ahead, width)
+        ahead = BackwardScores(backward.after_blank[frame], backward.after_label[frame])
+        beam = _advanced(beam, emitted, topology, allowed, ahead, width)
     totals = np.logaddexp(beam.ending_blank, beam.ending_label).clip(max=0)
-    found = (
-        Decoded(tuple(allowed.labels[list(prefix)].tolist()), total)
-        for prefix, total in zip(beam.prefixes, totals.tolist(), strict=True)
-    )
-    return sorted(found, key=lambda one: (-one.log_probability, one.labels))
+    labels = (tuple(allowed.labels[list(prefix)].tolist()) for prefix in beam.prefixes)
+    return likeliest_first(map(Decoded, labels, totals.tolist()))
 
 
 @lru_cache(maxsize=8)
@@ -52,13 +49,18 @@ def _anything(class_count: int, blank: int) -> Automaton:
 
 
 def _advanced(
-    beam: _Beam, emitted: Scores, spelling: Spelling, allowed: Automaton, ahead: Outlook, width: int
+    beam: _Beam,
+    emitted: Scores,
+    topology: CtcTopology,
+    allowed: Automaton,
+    ahead: BackwardScores,
+    width: int,
 ) -> _Beam:
     """The best of the prefixes that stay as they are, and of those that grow by an edge."""
     size, total = len(beam.prefixes), np.logaddexp(beam.ending_blank, beam.ending_label)
     last = allowed.labels[beam.edges]  # meaningless for the empty prefix, as are paths ending in it
-    kept_blank = total + emitted[spelling.blank]
-    kept_label = beam.ending_label + (emitted[last] if spelling.merge_repeated else -np.inf)
+    kept_blank = total + emitted[topology.blank]
+    kept_label = beam.ending_label + (emitted[last] if topology.merge_repeated else -np.inf)
 
     # A row for each edge out of each prefix: edge `e` of prefix `p` is in row `e + shifts[p]`.
     counts = allowed.first[beam.states + 1] - allowed.first[beam.states]
@@ -66,17 +68,13 @@ def _advanced(
     parents = np.repeat(np.arange(size), counts)
     edges = np.arange(len(parents)) - shifts[parents]
     labels, before = allowed.labels[edges], total[parents]
-    if spelling.merge_repeated:  # a doubled label needs a blank between
+    if topology.merge_repeated:  # a doubled label needs a blank between
         before = np.where(labels == last[parents], beam.ending_blank[parents], before)
     grown = before + emitted[labels]
 
     # A prefix that grows into another of the beam joins it.
     places = {prefix: place for place, prefix in enumerate(beam.prefixes)}
-    joining = [
-        (place, places[prefix[:-1]])
-        for prefix, place in places.items()
-        if prefix and prefix[:-1] in places
-    ]
+    joining = [(at, places[one[:-1]]) for one, at in places.items() if one and one[:-1] in places]
     if joining:
         children, their_parents = np.array(joining).T
         rows = beam.edges[children] + shifts[their_parents]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from numbers import Integral
 
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
 
 Shape = Sequence[int | None]  # None for a size that is not known until a graph runs
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glyphline.alphabet import BLANK
+from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.beam import MOST_WIDTH, beam_search
 from glyphline.ctc.checks import CtcError, blank_class, check_count, check_logits, check_per_sample
-from glyphline.ctc.paths import Decoded, Scores, Spelling
 from glyphline.ctc.pattern import pattern_automaton
+from glyphline.ctc.topology import CtcTopology, Decoded, Scores
 
 
 def ctc_greedy_decode(
@@ -19,8 +19,8 @@ def ctc_greedy_decode(
 ) -> list[Decoded]:
     """For each sample, the labels that its likeliest path spells, and that path's probability."""
     samples, class_count = _log_probs(logits, lengths)
-    spelling = Spelling(blank_class(blank_index, class_count), merge_repeated)
-    return [Decoded(spelling.labels(one.argmax(1)), float(one.max(1).sum())) for one in samples]
+    topology = CtcTopology(blank_class(blank_index, class_count), merge_repeated)
+    return [Decoded(topology.labels(own.argmax(1)), float(own.max(1).sum())) for own in samples]
 
 
 def ctc_beam_search(
@@ -42,13 +42,13 @@ def ctc_beam_search(
     check_count("beam_width", beam_width, MOST_WIDTH)
     check_count("top_paths, which beam_width limits,", top_paths, beam_width)
     samples, class_count = _log_probs(logits, lengths)
-    spelling, allowed = Spelling(blank_class(blank_index, class_count), merge_repeated), None
+    topology, allowed = CtcTopology(blank_class(blank_index, class_count), merge_repeated), None
     if pattern is not None:
-        labels = [label for label in range(class_count) if label != spelling.blank]
+        labels = [label for label in range(class_count) if label != topology.blank]
         if alphabet is None or not len(alphabet) == len(set(alphabet)) == len(labels):
             raise CtcError(f"A pattern needs an alphabet of {len(labels)} different symbols.")
         allowed = pattern_automaton(pattern, dict(zip(alphabet, labels, strict=True)))
-    return [beam_search(one, spelling, beam_width, allowed)[:top_paths] for one in samples]
+    return [beam_search(sample, topology, beam_width, allowed)[:top_paths] for sample in samples]
 
 
 def _log_probs(logits: ArrayLike, lengths: ArrayLike | None) -> tuple[list[Scores], int]:

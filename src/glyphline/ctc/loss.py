@@ -6,9 +6,9 @@ Two of them only change the labels, and are applied here. So everything goes thr
 
 from typing import Any, NamedTuple
 
-from glyphline.alphabet import BLANK
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.checks import CtcError, blank_class, check_logits, check_per_sample
-from glyphline.quiet_tensorflow import tf
 
 
 class LossOptions(NamedTuple):

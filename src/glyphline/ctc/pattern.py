@@ -1,21 +1,23 @@
 """A regular expression, in Python's syntax, as an automaton over an alphabet.
 
-automata-lib builds the structure. It has a syntax of its own, so each literal or character class is
-handed to it as one stand-in letter, and Python's `re` says which symbols that stands for.
+The structure is compiled here, and Python's `re` says which symbols each literal or class means.
+The libraries for this have a syntax of their own, and no limit on the size of what they build.
 """
 
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
+from itertools import chain, count, takewhile
+from typing import NamedTuple, TypeAlias
 
+from glyphline.core.errors import GlyphlineError
 from glyphline.ctc.automaton import Automaton, TooLargeError
-from glyphline.errors import GlyphlineError
 
 _MOST_ITEMS = 5000  # with every repetition written out
-_MOST_VISITS = 1_000_000  # to the library's states, while they are made deterministic
-_FIRST_STAND_IN = 0xE000
+_MOST_VISITS = 1_000_000  # to what may be left to match, while the states are found
 _FLAGS = re.compile(r"(?:\(\?[aisu]+\))*")
 _TOKEN = re.compile(
     r"""(?P<open>\((?:\?:|\?P<\w+>|(?!\?)))
@@ -26,6 +28,21 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _BOUNDS = {"*": "{0,}", "+": "{1,}", "?": "{0,1}"}
+
+
+@dataclass(eq=False)
+class _Group:
+    branches: list[list["_Node"]]
+
+
+class _Repeat(NamedTuple):
+    body: "_Node"
+    least: int
+    most: int | None
+
+
+_Node: TypeAlias = str | _Group | _Repeat  # a string is a literal or a class
+_Rest: TypeAlias = tuple[_Node, ...]  # what is left to match
 
 
 def pattern_automaton(pattern: str, classes: Mapping[str, int]) -> Automaton:
@@ -42,79 +59,71 @@ def pattern_automaton(pattern: str, classes: Mapping[str, int]) -> Automaton:
 
 
 def _compiled(pattern: str, classes: Mapping[str, int]) -> Automaton:
-    from automata.fa.nfa import NFA  # only now: it takes longer than reading a hundred images
-
+    """A state is the set of what may be left to match: Antimirov's partial derivatives."""
     try:
         flags = re.compile(pattern).flags
+        tokens = list(_tokens(pattern))
+        if _size(whole := _parsed(iter(tokens))) > 1 + _MOST_ITEMS:
+            raise TooLargeError
     except re.error as error:
         raise GlyphlineError(f"'{pattern}' is not a regular expression: {error}.") from error
     except (OverflowError, RecursionError) as error:
         raise TooLargeError from error
-    letters: dict[str, str] = {}
-    nfa = NFA.from_regex(_structure(pattern, letters))
-    letters_of = {
-        label: frozenset(
-            letter for item, letter in letters.items() if re.fullmatch(item, symbol, flags)
-        )
+    items = {text for kind, text in tokens if kind == "item"}
+    items_of = {
+        label: frozenset(item for item in items if re.fullmatch(item, symbol, flags))
         for symbol, label in classes.items()
     }
-    visits = 0
+    visits = count()
 
-    def spread(states: Iterable[int], by: frozenset[str]) -> frozenset[int]:
-        """Where `states` lead on any letter of `by`, and from there on no letter."""
-        nonlocal visits
-        reached: set[int] = set()
-        waiting = [to for at in states for letter in by for to in leads(at, letter)]
+    def expanded(waiting: list[_Rest]) -> frozenset[_Rest]:
+        """Until each is empty, or starts with an item."""
+        seen = set()
         while waiting:
-            if (state := waiting.pop()) not in reached:
-                reached.add(state)
-                waiting += leads(state, "")
-        if visits > _MOST_VISITS:
-            raise TooLargeError
-        return frozenset(reached)
+            if next(visits) > _MOST_VISITS:
+                raise TooLargeError
+            if (rest := waiting.pop()) not in seen:
+                seen.add(rest)
+                waiting += _ways(rest[0], rest[1:]) if rest else ()
+        return frozenset(rest for rest in seen if not rest or isinstance(rest[0], str))
 
-    def leads(state: int, letter: str) -> Iterable[int]:
-        nonlocal visits
-        visits += 1
-        return nfa.transitions.get(state, {}).get(letter, ())
+    def moves(state: frozenset[_Rest]) -> Iterator[tuple[int, frozenset[_Rest]]]:
+        # Most symbols behave like many others.
+        after = cache(lambda read: expanded([r[1:] for r in state if r and r[0] in read]))
+        return ((label, to) for label, read in items_of.items() if (to := after(read)))
 
-    def moves(states: frozenset[int]) -> Iterator[tuple[int, frozenset[int]]]:
-        after = cache(lambda by: spread(states, by))  # most symbols behave like many others
-        return ((label, to) for label, by in letters_of.items() if (to := after(by)))
-
-    start = spread([nfa.initial_state], frozenset([""])) | {nfa.initial_state}
-    return Automaton(start, moves, lambda states: not states.isdisjoint(nfa.final_states))
+    return Automaton(expanded([(whole,)]), moves, lambda state: () in state)
 
 
-def _structure(pattern: str, letters: dict[str, str]) -> str:
-    """`pattern` in the library's syntax. `letters` receives the stand-in of each item."""
-    parts = ["(()"]  # an empty group starts each branch, because the library takes no empty one
-    sizes, last_size = [0], 0  # of each open group, and of what a repetition would apply to
-    starts, last_start = [], 0  # the same, as places in `parts`
-    for kind, text in _tokens(pattern):
-        if kind == "open":
-            starts.append(len(parts))
-            parts.append("(()")
-            sizes.append(1)
-        elif kind == "close":
-            parts.append(")")
-            last_size, last_start = sizes.pop(), starts.pop()
-            sizes[-1] += last_size
-        elif kind == "choice":
-            parts.append("|()")
-        elif kind == "item":
-            last_size, last_start = 1, len(parts)
-            parts.append(letters.setdefault(text, chr(_FIRST_STAND_IN + len(letters))))
-            sizes[-1] += 1
-        elif kind == "repeat" and re.fullmatch(r"\{(0*,)?0+\}", text):
-            del parts[last_start:]  # the library would allow it once
+def _ways(node: _Node, after: _Rest) -> Iterator[_Rest]:
+    if isinstance(node, _Group):
+        yield from ((*branch, *after) for branch in node.branches)
+    elif isinstance(node, _Repeat):
+        body, least, most = node
+        yield from [] if least else [after]
+        if most != 0:
+            yield body, _Repeat(body, max(0, least - 1), most and most - 1), *after
+
+
+def _size(node: _Node) -> int:
+    if isinstance(node, _Repeat):
+        return _size(node.body) * max(1, node.least, node.most or 0)
+    return 1 if isinstance(node, str) else 1 + sum(map(_size, chain(*node.branches)))
+
+
+def _parsed(tokens: Iterator[tuple[str, str]]) -> _Group:
+    """Up to the end of the group."""
+    branches: list[list[_Node]] = [[]]
+    for kind, text in takewhile(lambda token: token[0] != "close", tokens):
+        if kind == "choice":
+            branches.append([])
         elif kind == "repeat":
-            bounds = [*map(int, re.findall(r"\d+", _BOUNDS.get(text, text))), 1]
-            parts.append(_BOUNDS.get(text, text))
-            sizes[-1] += last_size * (max(bounds) - 1)
-        if sum(sizes) > _MOST_ITEMS:
-            raise TooLargeError
-    return "".join(parts) + ")"
+            bounds = _BOUNDS.get(text, text)[1:-1].split(",")
+            most = int(bounds[-1]) if bounds[-1] else None
+            branches[-1].append(_Repeat(branches[-1].pop(), int(bounds[0] or 0), most))
+        else:
+            branches[-1].append(text if kind == "item" else _parsed(tokens))
+    return _Group(branches)
 
 
 def _tokens(pattern: str) -> Iterator[tuple[str, str]]:

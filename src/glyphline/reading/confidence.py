@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field
 
-from glyphline.images import Pixels
+from glyphline.core.images import Pixels
 
 _SUREST = 1 - 1e-6  # beyond this, float32 has no more to say
 _LEAST = 1e-30
@@ -33,9 +33,8 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
 
     def finds_no_text(self, original: Pixels, fitted: Pixels) -> bool:
         """A network that has only seen text finds some in anything, and may be sure of it."""
-        return contrast(fitted) <= self.least_contrast or (
-            self.refuses_noise and is_noise(original)
-        )
+        blank = contrast(fitted) <= self.least_contrast
+        return blank or (self.refuses_noise and is_noise(original))
 
 
 def log_odds(probabilities: ArrayLike) -> NDArray[np.float64]:
@@ -67,7 +66,7 @@ def is_noise(pixels: Pixels) -> bool:
     neighbours = pixels[:-1:step, 1::step], pixels[1::step, :-1:step]
     return all(
         abs(centred @ other) < by_chance * math.sqrt((centred @ centred) * (other @ other))
-        for other in (_centred(one, count) for one in neighbours)
+        for other in (_centred(shifted, count) for shifted in neighbours)
     )
 
 

@@ -1,39 +1,33 @@
-"""What `predict` is asked to read: files, folders and standard input, one image at a time."""
+"""What `predict` is asked to read: files, folders and standard input, and its word list."""
 
-import codecs
 import io
 import os
 import re
 import sys
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, iterdecode
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from glyphline.errors import GlyphlineError
-from glyphline.image_files import (
-    has_image_suffix,
-    starts_like_an_image,
-    visible_names,
-    warn_of_unread_count,
-)
-from glyphline.text import unquoted
+from glyphline.core import image_files
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.spreadsheets import unescape, unquoted
+from glyphline.core.text import decode_text
+from glyphline.ctc.automaton import TooLargeError
 
 STANDARD_INPUT = "-"
 
 _CHUNK = 65_536
-_MOST_IMAGE_BYTES = 256_000_000
+_MOST_IMAGE_BYTES, _MOST_WORD_FILE_BYTES = 256_000_000, 32_000_000
 _PNM_START = re.compile(rb"P[1-6]\s+(?:#.*\n\s*)*\d+\s+\d+\s")
 _LINE_ENDS, _NUL = re.compile(r"[\r\n]"), re.compile(r"\0")
 _SHORT_PATH = re.compile(rb"[ -~]{5,}\0")  # longer than the letters that start any image
 _NEVER_IN_PATHS = re.compile(r"[\x01-\x08\x0e-\x1f]")
 _LONGEST_PATH = 32_768
-_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Only a mark counts: a path is answered as it arrives, before there is enough to detect from.
+_ENCODINGS = {BOM_UTF8: "utf-8-sig", BOM_UTF16_LE: "utf-16", BOM_UTF16_BE: "utf-16"}
 
 
 class Input(NamedTuple):
@@ -56,21 +50,32 @@ def inputs(named: Sequence[str]) -> Iterator[Input]:
         yield from _piped() if name == STANDARD_INPUT else _at(Path(name))
 
 
+def read_words(path: Path) -> list[str]:
+    """One a line, from a text file or a spreadsheet's single column."""
+    with path.open("rb") as file:
+        if len(content := file.read(_MOST_WORD_FILE_BYTES + 1)) > _MOST_WORD_FILE_BYTES:
+            raise TooLargeError
+    text = decode_text(content, path)
+    if "\0" in text:
+        raise GlyphlineError(f"{path} is not a text file. Save the words as text, one a line.")
+    return [unescape(unquoted(line.strip())) for line in text.split("\n")]
+
+
 def _at(path: Path, warn: bool = True) -> Iterator[Input]:
     if not os.path.isdir(path):  # noqa: PTH112  # `Path` raises for a name too long or locked
         yield Input(str(path), path)
         return
     locked: list[OSError] = []
     others, example = 0, None
-    for name in visible_names(path, on_error=locked.append):
-        if has_image_suffix(name):
+    for name in image_files.visible_names(path, on_error=locked.append):
+        if image_files.has_image_suffix(name):
             yield Input(str(path / name), path / name)
         else:
             others, example = others + 1, example or path / name
     for error in locked:
         yield Input(str(error.filename), GlyphlineError(error.strerror))
     if others and warn:
-        warn_of_unread_count(others, example)
+        image_files.warn_of_unread_count(others, example)
 
 
 def _piped() -> Iterator[Input]:
@@ -87,11 +92,9 @@ def _piped() -> Iterator[Input]:
             break
     if not start:
         raise GlyphlineError("Standard input is empty. Pipe an image to it, or a list of paths.")
-    if starts_like_an_image(start) or _PNM_START.match(start):
+    if image_files.starts_like_an_image(start) or _PNM_START.match(start):
         if len(content := start + stream.read(_MOST_IMAGE_BYTES)) > _MOST_IMAGE_BYTES:
-            raise GlyphlineError(
-                f"The image on standard input is over {_MOST_IMAGE_BYTES:,} bytes."
-            )
+            raise GlyphlineError(f"The piped image is over {_MOST_IMAGE_BYTES:,} bytes.")
         yield Input(STANDARD_INPUT, content)
         return
     for line in _lines(start, chunks):
@@ -110,7 +113,7 @@ def _lines(start: bytes, chunks: Iterator[bytes]) -> Iterator[str]:
     encoding = next(marked, sys.getfilesystemencoding())
     errors = "replace" if encoding == "utf-16" else "surrogateescape"
     rest, separator = "", _LINE_ENDS
-    for text in codecs.iterdecode(chain([start], chunks), encoding, errors):
+    for text in iterdecode(chain([start], chunks), encoding, errors):
         if "\0" in text:  # from here on, a line end is part of a name
             separator = _NUL
         *lines, rest = separator.split(rest + text)

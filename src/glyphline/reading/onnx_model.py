@@ -1,17 +1,18 @@
 """An exported model file, run by ONNX Runtime."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from glyphline.alphabet import Alphabet
-from glyphline.errors import GlyphlineError
-from glyphline.images import Pixels
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import Pixels
+from glyphline.core.model_info import ModelInfo
+from glyphline.ctc.alphabet import Alphabet
 from glyphline.reading.confidence import Calibration
-from glyphline.reading.model_info import ModelInfo
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
 
@@ -27,7 +28,7 @@ class ExportedInfo(ModelInfo):
 
     pattern: str | None = None
     calibration: Calibration | None = None
-    hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `Trained`
+    hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
 
 
 class OnnxModel:
@@ -57,3 +58,17 @@ class OnnxModel:
         """[frames, classes] for one image. Images are never padded, so none affects another."""
         (batch,) = self._session.run([OUTPUT], {INPUT: pixels[None]})
         return np.asarray(batch[0])
+
+
+def load_model(model: str) -> OnnxModel:
+    """By its path, or by its address in the MLflow registry."""
+    if not model.startswith("models:/"):
+        return OnnxModel(Path(model))
+    try:
+        from glyphline.tracking.download import download_model
+    except ModuleNotFoundError as error:
+        raise GlyphlineError(
+            f"Loading {model} needs MLflow. Run `pip install mlflow`, or name an .onnx file."
+        ) from error
+    with tempfile.TemporaryDirectory() as folder:
+        return OnnxModel(download_model(model, Path(folder)), name=model)

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from glyphline.core.spreadsheets import escape
 from glyphline.reading.result import Reading
-from glyphline.text import guarded
 
 Printer = Callable[[str, Reading], None]
 
@@ -29,8 +29,8 @@ def text_printer(ranked: bool) -> Printer:
 def json_printer(ranked: bool) -> Printer:
     def show(path: str, reading: Reading) -> None:
         fields: dict[str, Any] = {"path": path, **vars(reading)}
-        fields["characters"] = [one._asdict() for one in reading.characters]
-        fields["alternatives"] = [one._asdict() for one in reading.alternatives]
+        fields["characters"] = [character._asdict() for character in reading.characters]
+        fields["alternatives"] = [alternative._asdict() for alternative in reading.alternatives]
         if not ranked:
             del fields["alternatives"]
         print(json.dumps(fields))
@@ -46,7 +46,7 @@ def csv_printer(ranked: bool) -> Printer:
         flags = [str(flag).lower() for flag in (reading.fits, reading.doubtful)]
         for rank, (text, confidence) in enumerate(_rows(reading, ranked), start=1):
             # With this line end, the writer would not quote a carriage return.
-            cells = (guarded(cell.replace("\r", r"\r")) for cell in (path, text))
+            cells = (escape(cell.replace("\r", r"\r")) for cell in (path, text))
             writer.writerow([*cells, f"{confidence:.6f}", *flags, *[rank] * ranked])
 
     return show

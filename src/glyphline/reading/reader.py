@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.ctc.paths import Decoded
-from glyphline.errors import GlyphlineError
-from glyphline.images import ARRAY_CHANNELS, ImageLike, decode, errors_naming, fit, in_mode
-from glyphline.reading.formats import allowed_texts
-from glyphline.reading.loading import load_model
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import ImageLike, decode, errors_naming, in_mode, is_array, preprocess
+from glyphline.ctc.topology import Decoded
+from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.onnx_model import load_model
 from glyphline.reading.result import Alternative, Character, Reading
 from glyphline.reading.search import Search
 from glyphline.reading.views import View, views_of
@@ -44,45 +44,39 @@ class Reader:
         if pattern is None and length is None and words is None:
             pattern = self._info.pattern
         allowed = allowed_texts(self._alphabet, pattern, length, words)
-        self._search = Search(self._alphabet.spelling, allowed, beam_width, top)
+        self._search = Search(self._alphabet.topology, allowed, beam_width, top)
         self._multi_view, self._min_confidence = multi_view, min_confidence
 
     def read(self, image: ImageLike) -> Reading:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array."""
-        height, channels, calibration = (
-            self._info.height,
-            self._info.channels,
-            self._info.calibration,
-        )
+        height, channels = self._info.height, self._info.channels
         with errors_naming(image):
             original = in_mode(decode(image), channels)
-            pixels = fit(original, height, channels)
+            pixels = preprocess(original, height, channels)
         views = views_of(pixels, self._model, self._multi_view)
         if not (found := self._search.best([view.log_probs for view in views])):
             return Reading("", 0.0, fits=False, doubtful=True)
 
-        no_text = calibration is not None and calibration.finds_no_text(
-            np.asarray(original), pixels
-        )
+        calibration = self._info.calibration
+        no_text = calibration and calibration.finds_no_text(np.asarray(original), pixels)
         confidences = np.zeros(len(found)) if no_text else self._confidences(found)
-        texts = [self._alphabet.text(one.labels) for one in found]
+        texts = [self._alphabet.text(decoded.labels) for decoded in found]
         alternatives = tuple(map(Alternative, texts, confidences.tolist()))
         text, confidence = alternatives[0]
         characters = self._characters(found[0], views, confidence)
         if no_text:
-            characters = tuple(one._replace(confidence=0.0) for one in characters)
+            characters = tuple(character._replace(confidence=0.0) for character in characters)
         return Reading(
             text, confidence, characters, alternatives, doubtful=confidence < self._min_confidence
         )
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
-        one_array = isinstance(images, np.ndarray) and images.shape[2:] in ARRAY_CHANNELS
-        if one_array or isinstance(images, str | bytes | os.PathLike):
+        if is_array(images) or isinstance(images, str | bytes | os.PathLike):
             raise TypeError("read_many takes a list of images; for one image, use read")
         return [self.read(image) for image in images]
 
     def _confidences(self, found: list[Decoded]) -> NDArray[np.float64]:
-        chances: NDArray[np.float64] = np.exp([one.log_probability for one in found])
+        chances: NDArray[np.float64] = np.exp([decoded.log_probability for decoded in found])
         if not found[0].labels:  # no label is empty, so the image is unlike any that it learnt from
             return np.zeros(len(found))
         if self._info.calibration:
@@ -94,10 +88,10 @@ class Reader:
     def _characters(
         self, best: Decoded, views: list[View], confidence: float
     ) -> tuple[Character, ...]:
-        spelling, view = self._alphabet.spelling, views[0]
+        topology, view = self._alphabet.topology, views[0]
         if len(views) > 1:
-            view = max(views, key=lambda one: spelling.log_probability(best.labels, one.log_probs))
-        peaks, positions = view.characters(best.labels, spelling)
+            view = max(views, key=lambda v: topology.log_probability(best.labels, v.log_probs))
+        peaks, positions = view.characters(best.labels, topology)
         # A character is right whenever the whole text is.
         chances = np.maximum(peaks, np.exp(best.log_probability))
         if self._info.calibration:

@@ -8,7 +8,7 @@ import numpy as np
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.beam import MOST_WIDTH, beam_search
 from glyphline.ctc.checks import check_count
-from glyphline.ctc.paths import Decoded, Labels, Scores, Spelling
+from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores, likeliest_first
 
 USUAL_WIDTH = 16
 _UNBEATABLE = math.log(0.5)  # the probabilities of all texts sum to 1
@@ -18,13 +18,13 @@ class Search:
     """Greedy, unless there is a format, a beam width, or more than one reading to give."""
 
     def __init__(
-        self, spelling: Spelling, allowed: Automaton | None, beam_width: int | None, top: int
+        self, topology: CtcTopology, allowed: Automaton | None, beam_width: int | None, top: int
     ) -> None:
         check_count("top", top, MOST_WIDTH)
         if beam_width is not None:
             check_count("The beam width", beam_width, MOST_WIDTH)
             check_count("top, which the beam width limits,", top, beam_width)
-        self._spelling, self._allowed, self._top = spelling, allowed, top
+        self._topology, self._allowed, self._top = topology, allowed, top
         self._greedy = allowed is None and beam_width is None and top == 1
         self._width = beam_width or max(USUAL_WIDTH, min(2 * top, MOST_WIDTH))
 
@@ -34,24 +34,22 @@ class Search:
         if len(views) == 1:
             return found[0]
         # Crops shift the frames, so views can only be combined by their texts.
-        texts = {one.labels for own in found for one in own}
-        return self._ranked([self._scored(labels, views) for labels in texts])
+        texts = {decoded.labels for own in found for decoded in own}
+        return likeliest_first([self._scored(labels, views) for labels in texts])[: self._top]
 
     def _in_one(self, log_probs: Scores) -> list[Decoded]:
-        greedy = self._spelling.labels(log_probs.argmax(1))
+        greedy = self._topology.labels(log_probs.argmax(1))
         found = []
         if self._allowed is None or greedy in self._allowed:
             found.append(self._scored(greedy, [log_probs]))
             if self._greedy or (self._top == 1 and found[0].log_probability > _UNBEATABLE):
                 return found
-        beam = beam_search(log_probs, self._spelling, self._width, self._allowed)
+        beam = beam_search(log_probs, self._topology, self._width, self._allowed)
         # Scored again, so that a text's probability does not depend on how it was found.
-        others = (one.labels for one in beam[: self._top + USUAL_WIDTH] if one.labels != greedy)
-        return self._ranked(found + [self._scored(labels, [log_probs]) for labels in others])
+        others = (labels for labels, _ in beam[: self._top + USUAL_WIDTH] if labels != greedy)
+        found += [self._scored(labels, [log_probs]) for labels in others]
+        return likeliest_first(found)[: self._top]
 
     def _scored(self, labels: Labels, views: Sequence[Scores]) -> Decoded:
-        each = [self._spelling.log_probability(labels, log_probs) for log_probs in views]
+        each = [self._topology.log_probability(labels, log_probs) for log_probs in views]
         return Decoded(labels, float(np.logaddexp.reduce(each)) - math.log(len(each)))
-
-    def _ranked(self, found: list[Decoded]) -> list[Decoded]:
-        return sorted(found, key=lambda one: (-one.log_probability, one.labels))[: self._top]

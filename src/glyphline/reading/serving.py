@@ -12,7 +12,7 @@ import pandas
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
 
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
 from glyphline.reading.reader import Reader
 
 LOADER_MODULE = __name__

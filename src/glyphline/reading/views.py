@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from glyphline.ctc.paths import Labels, Scores, Spelling
-from glyphline.images import Pixels, to_image
+from glyphline.core.images import Pixels, to_image
+from glyphline.ctc.topology import CtcTopology, Labels, Scores
 from glyphline.reading.onnx_model import OnnxModel
 
 _MARGIN = 1 / 16  # of the height: more would cut into the text
@@ -19,14 +19,14 @@ class View(NamedTuple):
     pitch: float  # from one frame to the next, likewise
 
     def characters(
-        self, labels: Labels, spelling: Spelling
+        self, labels: Labels, topology: CtcTopology
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each one's highest probability, and its position, on the likeliest path for `labels`."""
         path = self.log_probs.argmax(1)
-        if spelling.labels(path) != labels:
-            path = spelling.best_path(labels, self.log_probs)
-        frames = np.flatnonzero(path != spelling.blank)
-        starts = np.flatnonzero(spelling.starts(path)[frames])  # of each character, in `frames`
+        if topology.labels(path) != labels:
+            path = topology.best_path(labels, self.log_probs)
+        frames = np.flatnonzero(path != topology.blank)
+        starts = np.flatnonzero(topology.starts(path)[frames])  # of each character, in `frames`
         peaks = np.maximum.reduceat(self.log_probs[frames, path[frames]], starts)
         middles = (frames[starts] + np.maximum.reduceat(frames, starts) + 1) / 2
         return np.exp(peaks, dtype=np.float64), np.minimum(1, self.left + middles * self.pitch)

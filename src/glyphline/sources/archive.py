@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from glyphline.errors import GlyphlineError
-from glyphline.text import guess_encoding, unicode_text
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.text import UNICODE, encoding_of
 
 log = logging.getLogger(__name__)
 
@@ -79,19 +79,16 @@ def _names(infos: list[zipfile.ZipInfo], encoding: str | None) -> Iterator[str]:
         if not info.flag_bits & _UTF8_NAME and not info.filename.isascii()
         if b"up" not in info.extra  # the field in which a Unicode name may come as well
     }
-    together = b"\n".join(unflagged.values())
-    if unicode_text(together) is not None:
+    if (found := encoding_of(b"".join(name + b"\n" for name in unflagged.values()))) in UNICODE:
         encoding = "utf-8"
     elif not encoding:
-        encoding = guess_encoding(together)
         # Western Windows names members in its console's code page, not in that of its files.
-        encoding = "cp850" if encoding.endswith("1252") else encoding
+        encoding = "cp850" if found == "cp1252" else found
         example = next(iter(unflagged.values())).decode(encoding, "replace")
         log.warning(
             "The archive's names are not UTF-8. Read as %s, one is %r. If that is wrong, set "
             "convert.encoding.",
-            encoding,
-            example,
+            *(encoding, example),
         )
     for info in infos:
         raw = unflagged.get(info.filename)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
-from glyphline.data.caffe_values import NOT_AN_IMAGE, decode_value
-from glyphline.data.databases import NAMES, Kind, Pair, read_leveldb, read_lmdb, read_minidb
-from glyphline.data.sample import Flaw, Sample
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.samples import SkipReason
+from glyphline.records.caffe_values import NOT_AN_IMAGE, decode_value
+from glyphline.records.databases import NAMES, Kind, Pair, read_leveldb, read_lmdb, read_minidb
 from glyphline.sources.classes import Classes
-from glyphline.sources.entry import Entry, Opened
-from glyphline.sources.source import Source, key_of
+from glyphline.sources.entry import Entry, OpenFiles
+from glyphline.sources.source import Sample, Source, key_of
 from glyphline.sources.split_names import split_of_file
 
 _RECORDS_PROBED = 200
@@ -26,16 +26,15 @@ def database_kind(file: Entry) -> Kind | None:
 
 
 def read_databases(
-    root: Entry, kinds: dict[Entry, Kind], classes: Classes, opened: Opened
+    root: Entry, kinds: dict[Entry, Kind], classes: Classes, opened: OpenFiles
 ) -> Source:
-    readers = {}
-    files = []
+    readers, files = {}, []
     for file, kind in kinds.items():
         in_a_folder = file.name in ("CURRENT", "data.mdb")
         place = file.parent if in_a_folder else file
         own_files = [place / name for name in place.names(depth=0)] if in_a_folder else [file]
         pairs = _opener(kind, file, place, own_files, opened)
-        _check_start(place, kind, pairs, classes)
+        _check_start(place, kind, pairs(), classes)
         readers[place.relative_to(root) or ""] = pairs
         files += own_files
 
@@ -52,7 +51,7 @@ def read_databases(
 
 
 def _opener(
-    kind: Kind, file: Entry, place: Entry, own_files: list[Entry], opened: Opened
+    kind: Kind, file: Entry, place: Entry, own_files: list[Entry], opened: OpenFiles
 ) -> Callable[[], Iterator[Pair]]:
     if kind == "leveldb":
         return partial(read_leveldb, opened.copy(own_files), place)
@@ -67,14 +66,12 @@ def _opener(
     return pairs
 
 
-def _check_start(
-    place: Entry, kind: Kind, pairs: Callable[[], Iterator[Pair]], classes: Classes
-) -> None:
-    start = [decode_value(value) for _, value in islice(pairs(), _RECORDS_PROBED)]
-    flaws = [image for image, _ in start if isinstance(image, Flaw) and image.cause == NOT_AN_IMAGE]
-    if flaws and len(flaws) == len(start):
+def _check_start(place: Entry, kind: Kind, pairs: Iterator[Pair], classes: Classes) -> None:
+    start = [decode_value(value) for _, value in islice(pairs, _RECORDS_PROBED)]
+    reasons = [r for r, _ in start if isinstance(r, SkipReason) and r.cause == NOT_AN_IMAGE]
+    if reasons and len(reasons) == len(start):
         raise GlyphlineError(
             f"{place} is a {NAMES[kind]} whose records are not images with a class. Of the "
-            f"first, {flaws[0].detail}."
+            f"first, {reasons[0].detail}."
         )
     classes.warn_if_unnamed(number for _, number in start)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from glyphline.data.sample import Flaw, Sample
-from glyphline.data.settings import ConvertSettings
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.samples import SkipReason
 from glyphline.sources.entry import Entry
+from glyphline.sources.source import Sample
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +27,17 @@ class Classes:
 
     def label(self, sample: Sample) -> Sample:
         """`sample`, whose text is a class number, with that class's text."""
-        if isinstance(sample.image, Flaw):
+        if isinstance(sample.image, SkipReason):
             return sample
         if (number := class_number(sample.text)) is None:
-            return sample._replace(image=Flaw("the class is not a number", repr(sample.text[:40])))
+            return sample.skipped("the class is not a number", repr(sample.text[:40]))
         if self.names is not None and number in self.names:
             return sample._replace(text=self.names[number])
         if self.names is None and (self.count is None or number < self.count):
             return sample if sample.text.isdecimal() else sample._replace(text=str(number))
         span = list(self.names or (0, (self.count or 1) - 1))
         detail = f"{number}, where the classes are {min(span)} to {max(span)}"
-        return sample._replace(image=Flaw("the class is out of range", detail))
+        return sample.skipped("the class is out of range", detail)
 
     def warn_if_unnamed(self, labels: Iterable[str]) -> None:
         if self.names is None and any((class_number(label) or 0) > 9 for label in labels):
@@ -54,13 +54,15 @@ def class_number(text: str) -> int | None:
     return int(number)
 
 
-def chosen_classes(settings: ConvertSettings) -> Classes | None:
+def chosen_classes(
+    given: int | tuple[str, ...] | Path | None, encoding: str | None
+) -> Classes | None:
     """What convert.classes says, if it is set."""
-    match settings.classes:
+    match given:
         case int(count):
             return Classes(count=count)
         case Path() as file:
-            return read_classes(Entry.of(file), settings.encoding)
+            return read_classes(Entry.of(file), encoding)
         case tuple(names):
             return Classes(dict(enumerate(names)))
     return None

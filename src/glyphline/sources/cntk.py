@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from glyphline.data.sample import Flaw, Line, Sample, Split
-from glyphline.image_files import has_image_suffix
+from glyphline.core.image_files import has_image_suffix
+from glyphline.core.samples import SkipReason, Split
 from glyphline.sources.classes import Classes, class_number
 from glyphline.sources.delimited import CUTTERS, is_total
-from glyphline.sources.finder import Finder
+from glyphline.sources.path_resolver import PathResolver
+from glyphline.sources.source import Line, Sample
 from glyphline.sources.table import ROWS_PROBED, Row
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]{40,}")
@@ -35,7 +36,7 @@ def is_map(name: str, lines: list[str]) -> bool:
 
 
 def map_samples(
-    lines: list[str], name: str, finder: Finder, classes: Classes, split: Split | None
+    lines: list[str], name: str, resolver: PathResolver, classes: Classes, split: Split | None
 ) -> Iterator[Sample]:
     rows = list(_rows(_syntax(lines), lines))
     inline = sum(_is_inline(row.cells) for row in rows) > len(rows) / 2
@@ -49,13 +50,12 @@ def map_samples(
         if is_total(cells):
             continue
         if len(cells) != width:
-            flaw = Flaw("the line has the wrong number of columns", f"{len(cells)}, not {width}")
-            yield Sample(key, "", flaw, split, line)
+            cause, detail = "the line has the wrong number of columns", f"{len(cells)}, not {width}"
+            yield Sample(key, "", SkipReason(cause, detail), split, line)
             continue
         *named, left, right = cells
-        text, image = (
-            (left, _decoded(right)) if inline else (right, finder.find(left, far_first=True))
-        )
+        text = left if inline else right
+        image = _decoded(right) if inline else resolver.find(left, far_first=True)
         yield classes.label(Sample(named[0] if named else key, text, image, split, line))
 
 
@@ -94,8 +94,8 @@ def _names_an_image(cells: list[str]) -> bool:
     return any(has_image_suffix(cell) or _BASE64.match(cell) for cell in cells)
 
 
-def _decoded(cell: str) -> bytes | Flaw:
+def _decoded(cell: str) -> bytes | SkipReason:
     try:
         return base64.b64decode(cell.rstrip("=") + "==")
     except ValueError:
-        return Flaw("the image is not valid base64")
+        return SkipReason("the image is not valid base64")

@@ -4,9 +4,8 @@ import logging
 import re
 from dataclasses import dataclass
 
-from glyphline.data.settings import ColumnSettings
-from glyphline.errors import GlyphlineError
-from glyphline.image_files import has_image_suffix
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix
 from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
@@ -48,12 +47,12 @@ def header_score(cells: list[str], wanted: list[str]) -> int:
 
 
 def find_columns(
-    table: Table, file: object, chosen: ColumnSettings, is_image: IsImage
+    table: Table, file: object, image_column: str | None, text_column: str | None, is_image: IsImage
 ) -> Columns | None:
     """None if the table lacks images or anything that could be their text."""
     values = [[row.cell(at) for row in table.rows] for at in range(len(table.names))]
-    if chosen.image:
-        image = _position(table, chosen.image, f"convert.columns.image is not in {file}")
+    if image_column:
+        image = _position(table, image_column, f"convert.columns.image is not in {file}")
     else:
         shares = [sum(map(is_image, column[:ROWS_PROBED])) for column in values]
         if max(shares, default=0) < max(1, min(len(table.rows), ROWS_PROBED) / 2):
@@ -69,8 +68,8 @@ def find_columns(
     for name in table.names if split is None else ():
         if _words(name) in _UNUSED_SPLITS:
             log.warning("Column %r of %s is unused: a split is train, val or test.", name, file)
-    if chosen.text:
-        text = _position(table, chosen.text, f"convert.columns.text is not in {file}")
+    if text_column:
+        text = _position(table, text_column, f"convert.columns.text is not in {file}")
         if text == image:
             raise GlyphlineError(f"convert.columns.text names the column of images in {file}.")
         return Columns(image, text, None if split == text else split)
@@ -135,9 +134,7 @@ def _text_candidates(
 
 def _says_nothing(column: list[str], may_count: bool) -> bool:
     """True for one value throughout, and for a row counter, which comes before the images."""
-    counts = (
-        all(cell == str(number) for number, cell in enumerate(column, start)) for start in (0, 1)
-    )
+    counts = (all(cell == str(n) for n, cell in enumerate(column, start)) for start in (0, 1))
     return len(column) > 2 and (len(set(column)) == 1 or (may_count and any(counts)))
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
-from glyphline.data.sample import Flaw
-from glyphline.image_files import IMAGE_SUFFIXES, has_image_suffix
+from glyphline.core.image_files import IMAGE_SUFFIXES, has_image_suffix
+from glyphline.core.samples import SkipReason
+from glyphline.core.spreadsheets import unescape
 from glyphline.sources.columns import header_score
 from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
-from glyphline.text import unguarded
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", "\uff0c": "wide comma"}
 _MAX_LINES_IN_A_ROW = 50
@@ -52,7 +52,7 @@ def _cut_at(separator: str, lines: list[str]) -> Iterator[Row]:
         cells, used = lines[at].split(separator), 1
         if '"' in lines[at]:
             cells, used = _quoted_row(separator, lines[at : at + _MAX_LINES_IN_A_ROW])
-        cells = [unguarded(cell.strip()) for cell in cells]
+        cells = [unescape(cell.strip()) for cell in cells]
         if any(cells) and not _is_comment(cells):
             yield Row(at + 1, cells)
         at += used
@@ -114,8 +114,8 @@ def _with_header(syntax: str, rows: list[Row], is_image: IsImage, wanted: list[s
     if data and is_total(data[-1].cells):
         data.pop()
     width = max(width, 2)
-    surplus = Flaw("the row has more cells than the others, so put its label in quotes")
-    data = [row._replace(flaw=surplus) if any(row.cells[width:]) else row for row in data]
+    surplus = SkipReason("the row has more cells than the others, so put its label in quotes")
+    data = [row._replace(reason=surplus) if any(row.cells[width:]) else row for row in data]
     return Table(syntax, header + [""] * (width - len(header)), data)
 
 
@@ -142,7 +142,7 @@ def _is_like(row: Row, data: Row, wanted: list[str]) -> bool:
     """Whether `row` is data as well: filled alike, with an identifier of the same form."""
     if header_score(row.cells, wanted) or list(map(bool, row.cells)) != list(map(bool, data.cells)):
         return False
-    forms = ([re.sub(r"\d+", "0", cell) for cell in one.cells] for one in (row, data))
+    forms = ([re.sub(r"\d+", "0", cell) for cell in line.cells] for line in (row, data))
     return any("0" in ours and ours == theirs for ours, theirs in zip(*forms, strict=True))
 
 

@@ -4,22 +4,24 @@ import logging
 import re
 from pathlib import Path, PurePosixPath
 
-from glyphline.data.databases import Kind, is_minidb
-from glyphline.data.dumped import Dumped
-from glyphline.data.manifest import Manifest
-from glyphline.data.settings import ConvertSettings
-from glyphline.data.summary import SKIPPED_FILE
-from glyphline.data.tfrecord import is_tfrecord
-from glyphline.errors import GlyphlineError
-from glyphline.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
-from glyphline.raw.origin import Origin
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
+from glyphline.records.databases import Kind, is_minidb
+from glyphline.records.dump_info import DumpInfo
+from glyphline.records.manifest import Manifest
+from glyphline.records.summary import SKIPPED_FILE
+from glyphline.records.tfrecord import is_tfrecord
 from glyphline.sources.caffe import database_kind, read_databases
 from glyphline.sources.classes import chosen_classes, classes_of
-from glyphline.sources.entry import MAX_TEXT_BYTES, Entry, Opened
+from glyphline.sources.entry import MAX_TEXT_BYTES, Entry, OpenFiles
 from glyphline.sources.idx import read_idx_pairs
 from glyphline.sources.idx_file import is_idx_name
-from glyphline.sources.image_folder import read_image_folder, read_one_label_file
+from glyphline.sources.image_folder import read_image_folder, read_one_label_file, split_images
+from glyphline.sources.image_index import ImageIndex
+from glyphline.sources.label_file import LabelFileReader
 from glyphline.sources.onehot import read_onehot
+from glyphline.sources.origin import PreparedData
+from glyphline.sources.settings import SourceSettings
 from glyphline.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ _UNREAD_KINDS = {
 }
 
 
-def open_source(path: Path, settings: ConvertSettings, opened: Opened) -> Source:
+def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Source:
     """The source at `path`, which can be read for as long as `opened` stays open."""
     entry = Entry.of(path)
     if not entry.disk_path.exists():
@@ -40,15 +42,13 @@ def open_source(path: Path, settings: ConvertSettings, opened: Opened) -> Source
     for suffixes, problem in _UNREAD_KINDS.items():
         if entry.is_file() and entry.name.lower().endswith(suffixes):
             raise GlyphlineError(f"{path} {problem}.")
-    folder = entry if entry.is_dir() else _unzipped(entry, opened)
-    source = (
-        _open_folder(folder, settings, opened) if folder else _open_file(entry, settings, opened)
-    )
+    root = entry if entry.is_dir() else _unzipped(entry, opened)
+    source = _open_folder(root, settings, opened) if root else _open_file(entry, settings, opened)
     log.info("Reading %s as %s.", path, source.description)
     return source
 
 
-def _unzipped(file: Entry, opened: Opened) -> Entry | None:
+def _unzipped(file: Entry, opened: OpenFiles) -> Entry | None:
     """The folder that was zipped, so that an archive reads as it would once unpacked."""
     if not file.is_file() or (file.suffix != ".zip" and file.start(4) != b"PK\3\4"):
         return None
@@ -60,29 +60,29 @@ def _unzipped(file: Entry, opened: Opened) -> Entry | None:
     return folder
 
 
-def _open_file(file: Entry, settings: ConvertSettings, opened: Opened) -> Source:
+def _open_file(file: Entry, settings: SourceSettings, opened: OpenFiles) -> Source:
     if not file.is_file():
         raise GlyphlineError(f"{file} is neither a file nor a folder. Name {_EXPECTED}.")
     root, start = file.parent, file.start(64)
     if is_idx_name(file.name) and settings.format in ("auto", "idx"):
-        return read_idx_pairs([root / name for name in root.names(depth=0)], [file], settings)
+        return _idx([root / name for name in root.names(depth=0)], [file], settings)
     if settings.format == "onehot" or (settings.format == "auto" and is_tfrecord(start)):
-        return read_onehot(root, [file.name], _alphabet(root, settings))
+        return read_onehot(root, [file.name], _alphabet(root, settings.alphabet))
     kind = database_kind(file) or ("minidb" if is_minidb(start) else None)
     if settings.format == "caffe" or (settings.format == "auto" and kind):
         return _databases(root, {file: kind or "minidb"}, settings, opened)
     if starts_like_an_image(start):
         raise GlyphlineError(f"{file} is one image. Name the folder that holds them all.")
     if settings.format not in ("auto", "labels", "cntk"):
-        raise _not_as_chosen(file, settings)
+        raise _not_as_chosen(file, settings.format)
     if not start:
         raise GlyphlineError(f"{file} is empty. Name {_EXPECTED}.")
     if _is_binary(start):
         raise GlyphlineError(f"{file} is not a source that convert reads. Name {_EXPECTED}.")
-    return read_one_label_file(file, settings, opened)
+    return read_one_label_file(file, _label_reader(root, None, settings, opened))
 
 
-def _open_folder(root: Entry, settings: ConvertSettings, opened: Opened) -> Source:
+def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> Source:
     names = _without_our_own(root, root.names())
     if not names:
         raise GlyphlineError(f"{root} is empty. Name {_EXPECTED}.")
@@ -92,15 +92,18 @@ def _open_folder(root: Entry, settings: ConvertSettings, opened: Opened) -> Sour
     kinds = {root / name: kind for name in chosen if (kind := database_kind(root / name))}
     onehot = [name for name in chosen if _ONEHOT_NAME.search(name)]
     if idx and settings.format in ("auto", "idx"):
-        source = read_idx_pairs([root / name for name in others], idx, settings)
+        source = _idx([root / name for name in others], idx, settings)
     elif kinds and settings.format in ("auto", "caffe"):
         source = _databases(root, kinds, settings, opened)
     elif onehot and settings.format in ("auto", "onehot"):
-        source = read_onehot(root, onehot, _alphabet(root, settings))
+        source = read_onehot(root, onehot, _alphabet(root, settings.alphabet))
     elif settings.format in ("idx", "caffe", "onehot"):
-        raise _not_as_chosen(root, settings)
+        raise _not_as_chosen(root, settings.format)
     else:
-        return read_image_folder(root, names, chosen if settings.labels else None, settings, opened)
+        images, rest = split_images(root, names)
+        reader, pattern = _label_reader(root, images, settings, opened), settings.name_pattern
+        named = chosen if settings.labels else None
+        return read_image_folder(root, images, rest, named, settings.format, pattern, reader)
     read = set(source.files)
     warn_of_unread([file for name in names if (file := root / name) not in read])
     return source
@@ -113,7 +116,8 @@ def _without_our_own(root: Entry, names: list[str]) -> list[str]:
     if root in records:
         raise GlyphlineError(f"{root} holds records already. Give it to train, or to dump.")
     ours = tuple(f"{folder.relative_to(root)}/" for folder in records)
-    return [n for n in names if n not in (Origin.FILE, Dumped.FILE) and not n.startswith(ours)]
+    notes = PreparedData.FILE, DumpInfo.FILE
+    return [name for name in names if name not in notes and not name.startswith(ours)]
 
 
 def _chosen(root: Entry, names: list[str], pattern: str | None) -> list[str]:
@@ -131,19 +135,39 @@ def _chosen(root: Entry, names: list[str], pattern: str | None) -> list[str]:
     return chosen
 
 
+def _label_reader(
+    root: Entry, images: list[str] | None, settings: SourceSettings, opened: OpenFiles
+) -> LabelFileReader:
+    return LabelFileReader(
+        index=ImageIndex(root, images, settings.images, opened),
+        is_cntk=None if settings.format == "auto" else settings.format == "cntk",
+        image_column=settings.columns.image,
+        text_column=settings.columns.text,
+        encoding=settings.encoding,
+        classes=chosen_classes(settings.classes, settings.encoding),
+        alphabet=settings.alphabet,
+    )
+
+
+def _idx(beside: list[Entry], wanted: list[Entry], settings: SourceSettings) -> Source:
+    classes = chosen_classes(settings.classes, encoding := settings.encoding)
+    return read_idx_pairs(beside, wanted, classes, settings.alphabet, settings.transpose, encoding)
+
+
 def _databases(
-    root: Entry, kinds: dict[Entry, Kind], settings: ConvertSettings, opened: Opened
+    root: Entry, kinds: dict[Entry, Kind], settings: SourceSettings, opened: OpenFiles
 ) -> Source:
-    classes = chosen_classes(settings) or classes_of(_alphabet(root, settings))
+    classes = chosen_classes(settings.classes, settings.encoding)
+    classes = classes or classes_of(_alphabet(root, settings.alphabet))
     return read_databases(root, kinds, classes, opened)
 
 
-def _alphabet(root: Entry, settings: ConvertSettings) -> str | None:
+def _alphabet(root: Entry, given: str | None) -> str | None:
     """The symbols in class order. `dump` notes them beside what it writes."""
-    for note in root / Dumped.FILE, root.parent / Dumped.FILE:
-        if not settings.alphabet and note.is_file():
-            return Dumped.parse(note.read(MAX_TEXT_BYTES), Path(str(note))).alphabet
-    return settings.alphabet
+    for note in root / DumpInfo.FILE, root.parent / DumpInfo.FILE:
+        if not given and note.is_file():
+            return DumpInfo.parse(note.read(MAX_TEXT_BYTES), Path(str(note))).alphabet
+    return given
 
 
 def _is_binary(start: bytes) -> bool:
@@ -152,8 +176,8 @@ def _is_binary(start: bytes) -> bool:
     return not marked and re.search(rb"[\1-\10\16-\32]", start[:8]) is not None
 
 
-def _not_as_chosen(entry: Entry, settings: ConvertSettings) -> GlyphlineError:
+def _not_as_chosen(entry: Entry, kind: str) -> GlyphlineError:
     return GlyphlineError(
-        f"{entry} does not hold what convert.format={settings.format} reads. Leave that unset "
+        f"{entry} does not hold what convert.format={kind} reads. Leave that unset "
         "to have the format worked out."
     )

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from glyphline.image_files import is_visible, visible_names
+from glyphline.core.image_files import is_visible, visible_names
+from glyphline.core.text import decode_text
 from glyphline.sources.archive import Archive, UnreadableFileError, member_name
-from glyphline.text import decode_text
 
 MAX_TEXT_BYTES = 2**30
 
@@ -27,9 +27,7 @@ class Entry:
     def of(cls, path: Path) -> "Entry":
         typed = path.expanduser().as_posix()
         from_windows = typed.replace("\\", "/")  # in a params.yaml that a colleague wrote
-        return cls(
-            typed if os.path.lexists(typed) or not os.path.lexists(from_windows) else from_windows
-        )
+        return cls(next(filter(os.path.lexists, (typed, from_windows)), typed))
 
     def __str__(self) -> str:
         if not self.archive:
@@ -77,11 +75,8 @@ class Entry:
             return list(visible_names(self.disk_path, depth))
         prefix = f"{self.path}/" if self.path else ""
         below = (name[len(prefix) :] for name in self.archive.members if name.startswith(prefix))
-        return sorted(
-            name
-            for name in below
-            if all(map(is_visible, name.split("/"))) and (depth is None or name.count("/") <= depth)
-        )
+        near = (name for name in below if depth is None or name.count("/") <= depth)
+        return sorted(name for name in near if all(map(is_visible, name.split("/"))))
 
     def relative_to(self, folder: "Entry") -> str | None:
         """None unless this lies below `folder`."""
@@ -109,7 +104,7 @@ class Entry:
         return decode_text(self.read(MAX_TEXT_BYTES), self, encoding)
 
 
-class Opened(ExitStack):
+class OpenFiles(ExitStack):
     """The archives and scratch copies that are in use while a source is read."""
 
     def __init__(self, encoding: str | None = None) -> None:

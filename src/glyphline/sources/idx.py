@@ -8,13 +8,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from glyphline.data.sample import Sample
-from glyphline.data.settings import ConvertSettings
-from glyphline.errors import GlyphlineError
-from glyphline.sources.classes import Classes, chosen_classes, classes_of, read_classes
+from glyphline.core.errors import GlyphlineError
+from glyphline.sources.classes import Classes, classes_of, read_classes
 from glyphline.sources.entry import Entry
 from glyphline.sources.idx_file import index_files, read_idx
-from glyphline.sources.source import Source
+from glyphline.sources.source import Sample, Source
 from glyphline.sources.split_names import split_of_file
 
 _MAPPING = re.compile(r"(.*?)[-_.]?mapping\.txt", re.IGNORECASE)
@@ -28,7 +26,14 @@ class _Pair:
     labels: NDArray[Any]
 
 
-def read_idx_pairs(beside: list[Entry], wanted: list[Entry], settings: ConvertSettings) -> Source:
+def read_idx_pairs(
+    beside: list[Entry],
+    wanted: list[Entry],
+    chosen: Classes | None,
+    alphabet: str | None,
+    transposed: bool | None,
+    encoding: str | None,
+) -> Source:
     """Read the pair that each of `wanted` belongs to. Partners and mappings lie in `beside`."""
     files = index_files(beside)
     parts = sorted({part for part, _ in index_files(wanted)})
@@ -41,9 +46,9 @@ def read_idx_pairs(beside: list[Entry], wanted: list[Entry], settings: ConvertSe
     mapping = mappings.pop()
     pairs = [_read_pair(part, files) for part in parts]
     highest = max(int(pair.labels.max(initial=0)) for pair in pairs)
-    classes = chosen_classes(settings) or _classes(mapping, highest, settings)
+    classes = chosen or (read_classes(mapping, encoding) if mapping else _named(highest, alphabet))
     classes.warn_if_unnamed([str(highest)])
-    transposed = settings.transpose
+
     if transposed is None:
         transposed = any(re.search(r"(?<![a-z])emnist", part) for part in parts)
 
@@ -57,7 +62,7 @@ def read_idx_pairs(beside: list[Entry], wanted: list[Entry], settings: ConvertSe
 
     description = "IDX files" + (", with each image transposed" if transposed else "")
     read = [file for pair in pairs for file in pair.files]
-    if mapping and not settings.classes:
+    if mapping and not chosen:
         return Source(f"{description}, and classes from {mapping.name}", samples, [*read, mapping])
     return Source(description, samples, read)
 
@@ -86,9 +91,7 @@ def _mapping_for(part: str, files: list[Entry]) -> Entry | None:
     return max(fitting, key=lambda file: len(file.name), default=None)
 
 
-def _classes(mapping: Entry | None, highest: int, settings: ConvertSettings) -> Classes:
-    if mapping:
-        return read_classes(mapping, settings.encoding)
+def _named(highest: int, alphabet: str | None) -> Classes:
     # For digits, an alphabet of digits picks and orders the symbols; it does not rename them.
-    digits = highest <= 9 and any(symbol.isdecimal() for symbol in settings.alphabet or "")
-    return classes_of(None if digits else settings.alphabet)
+    digits = highest <= 9 and any(symbol.isdecimal() for symbol in alphabet or "")
+    return classes_of(None if digits else alphabet)

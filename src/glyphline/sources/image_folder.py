@@ -3,21 +3,12 @@
 import logging
 from contextlib import suppress
 
-from glyphline.data.settings import ConvertSettings
-from glyphline.errors import GlyphlineError
-from glyphline.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
-from glyphline.sources.entry import Entry, Opened
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
+from glyphline.sources import label_files
+from glyphline.sources.entry import Entry
 from glyphline.sources.image_set import ImageSet
-from glyphline.sources.label_file import LabelFile, read_label_file
-from glyphline.sources.label_files import (
-    TEXT_SUFFIXES,
-    find_label_files,
-    joined,
-    listed_images,
-    may_hold_labels,
-    read_split_lists,
-)
-from glyphline.sources.library import Library
+from glyphline.sources.label_file import LabelFile, LabelFileReader
 from glyphline.sources.names import Names
 from glyphline.sources.sidecars import find_sidecars, read_sidecars
 from glyphline.sources.source import Source, key_of, shuffled_place
@@ -32,42 +23,38 @@ _NOT_LABELS = (
 )
 
 
-def read_one_label_file(file: Entry, settings: ConvertSettings, opened: Opened) -> Source:
-    library = Library(file.parent, None, settings, opened)
-    if not (labels := read_label_file(file, file.name, library, settings)):
+def read_one_label_file(file: Entry, reader: LabelFileReader) -> Source:
+    if not (labels := reader.read(file, file.name)):
         raise GlyphlineError(f"{file} {_NOT_LABELS}")
     if split := split_of_file(file.name):
-        beside = filter(may_hold_labels, file.parent.names(depth=0))
+        beside = filter(label_files.may_hold_labels, file.parent.names(depth=0))
         if other := next((n for n in beside if split_of_file(n) not in (None, split)), None):
             log.warning("%s lies beside it. Name their folder to keep both as splits.", other)
-    return joined([labels])
+    return label_files.joined([labels])
+
+
+def split_images(root: Entry, names: list[str]) -> tuple[list[str], set[str]]:
+    """The images among `names`, in the order in which to convert them, and the other files."""
+    images = [name for name in names if _is_image(root, name)]
+    return sorted(images, key=lambda name: shuffled_place(key_of(name))), set(names) - set(images)
 
 
 def read_image_folder(
     root: Entry,
-    names: list[str],
+    images: list[str],
+    others: set[str],
     chosen: list[str] | None,
-    settings: ConvertSettings,
-    opened: Opened,
+    kind: str,
+    name_pattern: str | None,
+    reader: LabelFileReader,
 ) -> Source:
-    """`names` are all the files below `root`, and `chosen` those that convert.labels matches."""
-    images: list[str] = []
-    others: set[str] = set()
-    for name in names:
-        if _is_image(root, name):
-            images.append(name)
-        else:
-            others.add(name)
-    images.sort(key=lambda name: shuffled_place(key_of(name)))
-    library = Library(root, images, settings, opened)
+    """`chosen` are the files that convert.labels matches, and `kind` is convert.format."""
     sidecars = find_sidecars(images, others)
-    texts = sorted(filter(may_hold_labels, others - set(sidecars.values())))
-
-    kind = settings.format
-    if kind == "auto" and settings.name_pattern and not chosen:
+    texts = sorted(filter(label_files.may_hold_labels, others - set(sidecars.values())))
+    if kind == "auto" and name_pattern and not chosen:
         kind = "names"
     if kind in ("auto", "labels", "cntk"):
-        files = find_label_files(root, chosen or texts, library, settings)
+        files = label_files.find_label_files(root, chosen or texts, reader, bool(chosen))
         insisted = bool(chosen) or kind != "auto"
         if files and (insisted or _label_enough(files, ImageSet(root, images), len(sidecars))):
             return _from_label_files(root, files, images, others)
@@ -79,17 +66,17 @@ def read_image_folder(
             hint = f" To read {zips[0]}, name it as the source."
         raise GlyphlineError(f"{root} holds no images, IDX files or databases.{hint}")
 
-    splits, split_lists = read_split_lists(root, texts, library, settings.encoding)
+    splits, split_lists = label_files.read_split_lists(root, texts, reader.index, reader.encoding)
     image_set = ImageSet(root, images, splits)
     by_name = Names(image_set)
     others -= set(split_lists)
     if kind == "sidecars" or (kind == "auto" and len(sidecars) > len(images) / 10):
-        source = read_sidecars(image_set, sidecars, settings.encoding)
+        source = read_sidecars(image_set, sidecars, reader.encoding)
         others -= set(sidecars.values())
     elif kind == "folders" or (kind == "auto" and by_name.are_in_class_folders()):
         source = by_name.read_folders()
-    elif settings.name_pattern:
-        source = by_name.read_matched(settings.name_pattern)
+    elif name_pattern:
+        source = by_name.read_matched(name_pattern)
     else:
         if kind == "auto":
             by_name = by_name.without_unlabelled_splits()
@@ -103,7 +90,7 @@ def _is_image(root: Entry, name: str) -> bool:
     if has_image_suffix(name):
         return True
     with suppress(OSError, GlyphlineError):  # it is counted among the files that are not read
-        if not name.lower().endswith(TEXT_SUFFIXES) and (root / name).is_file():
+        if not name.lower().endswith(label_files.TEXT_SUFFIXES) and (root / name).is_file():
             return starts_like_an_image((root / name).start())
     return False
 
@@ -119,24 +106,22 @@ def _label_enough(files: list[LabelFile], images: ImageSet, sidecar_count: int) 
 def _from_label_files(
     root: Entry, files: list[LabelFile], images: list[str], others: set[str]
 ) -> Source:
-    source = joined(files)
-    if unlisted := set(images) - listed_images(source.samples(), root):
-        log.warning(
-            "%s image(s) have no usable row in a label file, such as %s.",
-            f"{len(unlisted):,}",
-            root / min(unlisted),
-        )
+    source = label_files.joined(files)
+    if unlisted := set(images) - label_files.listed_images(source.samples(), root):
+        count, first = f"{len(unlisted):,}", root / min(unlisted)
+        log.warning("%s image(s) have no usable row in a label file, such as %s.", count, first)
     warn_of_unread([root / name for name in others - {file.name for file in files}])
     return source
 
 
 def _check_names(root: Entry, by_name: Names, others: set[str]) -> None:
-    suspects = sorted(n for n in others if may_hold_labels(n) or n.lower().endswith(_UNREAD_LABELS))
+    unread = {name for name in others if name.lower().endswith(_UNREAD_LABELS)}
+    suspects = sorted(unread.union(filter(label_files.may_hold_labels, others)))
     if not (reason := by_name.refusal(wary=bool(suspects))):
         return
     if not suspects:
         problem = f"{root} has no label file"
-    elif may_hold_labels(suspects[0]):
+    elif label_files.may_hold_labels(suspects[0]):
         problem = f"{root / suspects[0]} {_NOT_LABELS[:-1]}"
     else:
         problem = f"{root / suspects[0]} cannot be read: if it holds the labels, save it as CSV"

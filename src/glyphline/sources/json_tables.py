@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from glyphline.data.sample import Flaw
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.samples import SkipReason
 from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 
@@ -115,7 +115,7 @@ def _table(syntax: str, values: list[tuple[int | None, Any]]) -> Table:
     rows = []
     for line, value in values:
         if not isinstance(value, list):
-            rows.append(Row(line, [], Flaw("the row is not a JSON object or array")))
+            rows.append(Row(line, [], SkipReason("the row is not a JSON object or array")))
             continue
         cells = {columns.setdefault(name, len(columns)): cell for name, cell in _cells(value)}
         rows.append(Row(line, [cells.get(at, "") for at in range(max(cells, default=-1) + 1)]))
@@ -130,5 +130,5 @@ def _cells(row: list[Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         elif not isinstance(value, list):
             text = json.dumps(value) if isinstance(value, bool) else value or ""
             yield f"{prefix}{name}", text
-        elif all(isinstance(one, str) and (len(one) == 1 or len(value) == 1) for one in value):
+        elif all(isinstance(part, str) and (len(part) == 1 or len(value) == 1) for part in value):
             yield f"{prefix}{name}", "".join(value)  # ["ab12"], or ["a", "b", "1", "2"]

@@ -4,16 +4,15 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 
-from glyphline.data.sample import Sample, Split
-from glyphline.data.settings import ConvertSettings
-from glyphline.data.summary import listed
-from glyphline.errors import GlyphlineError
-from glyphline.image_files import has_image_suffix
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix
+from glyphline.core.samples import Split
+from glyphline.records.summary import listed
 from glyphline.sources.entry import Entry
-from glyphline.sources.finder import Finder
-from glyphline.sources.label_file import LabelFile, read_label_file
-from glyphline.sources.library import Library
-from glyphline.sources.source import Source, key_of, with_unique_keys
+from glyphline.sources.image_index import ImageIndex
+from glyphline.sources.label_file import LabelFile, LabelFileReader
+from glyphline.sources.path_resolver import PathResolver
+from glyphline.sources.source import Sample, Source, key_of, with_unique_keys
 from glyphline.sources.split_names import split_of_file
 
 log = logging.getLogger(__name__)
@@ -28,41 +27,36 @@ _LABEL_WORD = re.compile(r"label|annot|truth|gt|train|val|test|meta", re.IGNOREC
 
 
 def may_hold_labels(name: str) -> bool:
-    return name.lower().endswith(TEXT_SUFFIXES) and not (
-        _PROSE.search(name) or _SUBMISSION.search(name)
-    )
+    other = _PROSE.search(name) or _SUBMISSION.search(name)
+    return name.lower().endswith(TEXT_SUFFIXES) and not other
 
 
 def find_label_files(
-    root: Entry, names: Iterable[str], library: Library, settings: ConvertSettings
+    root: Entry, names: Iterable[str], reader: LabelFileReader, chosen: bool
 ) -> list[LabelFile]:
+    """`chosen` says that the user has named them, in convert.labels."""
     names = list(names)
-    if not settings.labels and any(split_of_file(name) == "train" for name in names):
+    if not chosen and any(split_of_file(name) == "train" for name in names):
         # Beside train.csv, an all.csv would only spoil the splits.
-        found = list(_read(root, filter(split_of_file, names), library, settings))
+        found = list(_read(root, filter(split_of_file, names), reader, chosen))
         if any(split_of_file(file.name) == "train" for file in found):
             return found
-    return list(_read(root, names, library, settings))
+    return list(_read(root, names, reader, chosen))
 
 
 def joined(files: list[LabelFile]) -> Source:
     blank = [file for file in files if not any(sample.text for sample in file.samples)]
     if len(blank) < len(files):  # such as a competition's test.csv
         for file in blank:
-            log.warning(
-                "%s has no labels, so its %d rows are left out.", file.name, len(file.samples)
-            )
+            log.warning("%s has no labels: its %d rows are left out.", file.name, len(file.samples))
         files = [file for file in files if file not in blank]
     _refuse_rivals(files)
-    several = len(files) > 1
-    samples = [
-        sample._replace(key=f"{key_of(file.name)}:{sample.key}")
-        if several and file.numbered
-        else sample
-        for file in files
-        for sample in file.samples
-    ]
-    samples = list(with_unique_keys(samples))
+
+    def keyed(file: LabelFile) -> Iterator[Sample]:
+        prefix = f"{key_of(file.name)}:" if len(files) > 1 and file.numbered else ""
+        return (sample._replace(key=prefix + sample.key) for sample in file.samples)
+
+    samples = list(with_unique_keys([sample for file in files for sample in keyed(file)]))
     forms = " or ".join(dict.fromkeys(file.description for file in files))
     description = f"labels in {listed([file.name for file in files])} ({forms})"
     return Source(key_of(description), lambda: samples, [file.file for file in files])
@@ -74,7 +68,7 @@ def listed_images(samples: Iterable[Sample], root: Entry) -> set[str]:
 
 
 def read_split_lists(
-    root: Entry, names: Iterable[str], library: Library, encoding: str | None
+    root: Entry, names: Iterable[str], index: ImageIndex, encoding: str | None
 ) -> tuple[dict[str, Split], list[str]]:
     """The splits that files like `train.txt` give by listing images, and those files' names."""
     splits: dict[str, Split] = {}
@@ -82,9 +76,9 @@ def read_split_lists(
     for name in names:
         if not (split := split_of_file(name.rpartition("/")[2])):
             continue
-        finder = Finder(root / name, library, split)
+        resolver = PathResolver(root / name, index, split)
         lines = [line for line in (root / name).text(encoding).split("\n") if line.strip()]
-        images = [image for line in lines if isinstance(image := finder.find(line), Entry)]
+        images = [image for line in lines if isinstance(image := resolver.find(line), Entry)]
         if len(images) >= max(1, len(lines) / 2):
             used.append(name)
             splits |= {below: split for image in images if (below := image.relative_to(root))}
@@ -94,18 +88,18 @@ def read_split_lists(
 
 
 def _read(
-    root: Entry, names: Iterable[str], library: Library, settings: ConvertSettings
+    root: Entry, names: Iterable[str], reader: LabelFileReader, chosen: bool
 ) -> Iterator[LabelFile]:
     for name in names:
         file = root / name
         try:
-            if found := read_label_file(file, name, library, settings):
+            if found := reader.read(file, name):
                 yield found
         except GlyphlineError:
             # A broken file that mentions no image, and is not named like labels, is none of ours.
             start = file.start(2**16).replace(b"\0", b"").decode("ascii", "replace")
             mentions = any(map(has_image_suffix, re.findall(r"\.\w{3,4}\b", start)))
-            if settings.labels or mentions or _LABEL_WORD.search(file.name):
+            if chosen or mentions or _LABEL_WORD.search(file.name):
                 raise
 
 

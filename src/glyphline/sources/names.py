@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from glyphline.data.sample import Flaw, Sample
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.samples import SkipReason
 from glyphline.sources.image_set import ImageSet
 from glyphline.sources.serial_names import counting, doubt, not_labels
-from glyphline.sources.source import Source
+from glyphline.sources.source import Sample, Source
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Names:
         return [stem.rpartition("_")[0] or stem for stem in stems]
 
     def _source(self, description: str, texts: list[str]) -> Source:
-        images, nameless = self._images, Flaw("no label was found in the name")
+        images, nameless = self._images, SkipReason("no label was found in the name")
 
         def samples() -> Iterator[Sample]:
             for sample in map(images.sample, images.names, texts):

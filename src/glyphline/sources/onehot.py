@@ -5,12 +5,12 @@ from itertools import islice
 
 import numpy as np
 
-from glyphline.data.sample import Flaw, Sample
-from glyphline.data.tfrecord import Features, read_examples
-from glyphline.errors import GlyphlineError
-from glyphline.images import Pixels
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import Pixels
+from glyphline.core.samples import SkipReason
+from glyphline.records.tfrecord import Features, read_examples
 from glyphline.sources.entry import Entry
-from glyphline.sources.source import Source, key_of
+from glyphline.sources.source import Sample, Source, key_of
 from glyphline.sources.split_names import split_of_file
 
 DEFAULT_ALPHABET = "abcdefghijklmnpqrstuvwxyz123456789ABCDEFGHIJKLMNPQRSTUVWXYZ"
@@ -62,22 +62,19 @@ def _is_onehot(features: Features) -> bool:
     return all(isinstance(features.get(name), kind) for name, kind in _FEATURES.items())
 
 
-def _decoded(features: Features | None, symbols: str) -> tuple[Pixels | Flaw, str]:
+def _decoded(features: Features | None, symbols: str) -> tuple[Pixels | SkipReason, str]:
     if not features or not _is_onehot(features):
-        return Flaw("the record is damaged"), ""
+        return SkipReason("the record is damaged"), ""
     label = np.frombuffer(bytes(features["label_raw"]), np.uint8)
     rows = label[: label.size - label.size % len(symbols)].reshape(-1, len(symbols))
     if rows.size != label.size or (rows.sum(axis=1) != 1).any():
-        return Flaw("the label is not one-hot"), ""
-    height, width, raw = (
-        int(features["height"]),
-        int(features["width"]),
-        bytes(features["image_raw"]),
-    )
+        return SkipReason("the label is not one-hot"), ""
+    height, width = int(features["height"]), int(features["width"])
+    raw = bytes(features["image_raw"])
     if min(height, width) < 1 or len(raw) not in (height * width, 2 * height * width):
-        return Flaw("the pixels do not fit the height and width"), ""
+        return SkipReason("the pixels do not fit the height and width"), ""
     values = np.frombuffer(raw, "<i2" if len(raw) > height * width else "u1")  # forks use bytes
     if values.min() < 0 or values.max() > 255:
-        return Flaw("the pixels are not between 0 and 255"), ""
+        return SkipReason("the pixels are not between 0 and 255"), ""
     text = "".join(symbols[index] for index in rows.argmax(axis=1))
     return values.astype(np.uint8).reshape(height, width), text

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from glyphline.data.sample import MISSING, Flaw, Sample
-from glyphline.errors import GlyphlineError
-from glyphline.images import ARRAY_CHANNELS, BadImageError, Pixels, decode
-from glyphline.sources.source import Source, key_of, with_unique_keys
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import BadImageError, Pixels, decode, is_array
+from glyphline.core.samples import SkipReason
+from glyphline.sources.source import MISSING, Sample, Source, key_of, with_unique_keys
 from glyphline.sources.split_names import split_of_word
 
 Feeding: TypeAlias = list[str] | dict[str, int] | None
@@ -71,25 +71,24 @@ def _sample(number: int, row: object, positions: dict[str, int]) -> Sample:
     elif isinstance(image, Image.Image):
         image = _pixels(image)  # or close the file before its turn comes
     elif not isinstance(image, bytes) and not Path(image).is_file():
-        image = Flaw(MISSING, os.fspath(image))
+        image = SkipReason(MISSING, os.fspath(image))
     if word and not split_of_word(word):
         raise GlyphlineError(f"Row {number}: the split must be train, val or test, not {word!r}.")
-    return Sample(
-        key_of(cells.get("key", f"{number:08}")), cells["text"], image, split_of_word(word or "")
-    )
+    key = key_of(cells.get("key", f"{number:08}"))
+    return Sample(key, cells["text"], image, split_of_word(word or ""))
 
 
-def _pixels(image: Image.Image) -> Pixels | Flaw:
+def _pixels(image: Image.Image) -> Pixels | SkipReason:
     try:
         return np.asarray(decode(image))
     except BadImageError as error:
-        return Flaw(error.reason)
+        return SkipReason(error.reason)
 
 
 def _check_array(number: int, array: Any) -> None:
     if array.dtype != np.uint8:
         raise TypeError(f"row {number}: an image array must be uint8, not {array.dtype}")
-    if array.ndim < 2 or array.shape[2:] not in ARRAY_CHANNELS:
+    if not is_array(array):
         raise GlyphlineError(
             f"Row {number}: an image's shape must be [height, width] or "
             f"[height, width, 1, 3 or 4], not {list(array.shape)}."

@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from glyphline.data.sample import Flaw, Sample
+from glyphline.core.samples import SkipReason
+from glyphline.core.text import UNICODE, encoding_of, warn_of_guess
 from glyphline.sources.archive import UnreadableFileError
 from glyphline.sources.image_set import ImageSet
-from glyphline.sources.source import Source
-from glyphline.text import guess_encoding, unicode_text, warn_of_guess
+from glyphline.sources.source import Sample, Source
 
 _MAX_BYTES = 2**16
 _OCROPUS_STEP = re.compile(r"\.(bin|nrm)$")  # `a.bin.png` goes with `a.gt.txt`
@@ -32,22 +32,23 @@ def find_sidecars(images: Iterable[str], others: Iterable[str]) -> dict[str, str
 
 
 def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | None) -> Source:
-    labels: dict[str, str | Flaw] = {}
+    labels: dict[str, str | SkipReason] = {}
     not_unicode: dict[str, bytes] = {}
     for image, sidecar in sidecars.items():
         try:
             data = (images.root / sidecar).read(_MAX_BYTES)
         except UnreadableFileError as error:
-            labels[image] = Flaw("its text file cannot be read", error.reason)
+            labels[image] = SkipReason("its text file cannot be read", error.reason)
         except OSError as error:
-            labels[image] = Flaw("its text file cannot be read", error.strerror or "")
+            labels[image] = SkipReason("its text file cannot be read", error.strerror or "")
         else:
-            if (text := unicode_text(data)) is None:
+            if (found := encoding_of(data)) in UNICODE:
+                labels[image] = _label(data.decode(found, "replace"))
+            else:
                 not_unicode[image] = data
-            labels[image] = _label(text or "")
     if not_unicode and not encoding:
         # One label is too short to tell its encoding by.
-        encoding = guess_encoding(b"\n".join(not_unicode.values()))
+        encoding = encoding_of(b"\n".join(not_unicode.values()))
         image, data = next(iter(not_unicode.items()))
         warn_of_guess(images.root / sidecars[image], encoding, data.decode(encoding, "replace"))
     for image, data in not_unicode.items():
@@ -55,11 +56,9 @@ def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | No
 
     def samples() -> Iterator[Sample]:
         for name in images.names:
-            label = labels.get(name, Flaw("there is no text file beside it"))
-            if isinstance(label, Flaw):
-                yield images.sample(name, "")._replace(image=label)
-            else:
-                yield images.sample(name, label)
+            label = labels.get(name, SkipReason("there is no text file beside it"))
+            sample = images.sample(name, label if isinstance(label, str) else "")
+            yield sample._replace(image=label) if isinstance(label, SkipReason) else sample
 
     return Source("images with a text file beside each", samples)
 
@@ -69,8 +68,8 @@ def _loose(name: str) -> str:
     return _TWIN_FOLDER.sub(r"\1*/", name.lower())
 
 
-def _label(text: str) -> str | Flaw:
+def _label(text: str) -> str | SkipReason:
     lines = text.strip().splitlines() or [""]
     if _BOX.fullmatch(lines[0].strip()):
-        return Flaw("its text file holds boxes for object detection, not text")
-    return lines[0] if len(lines) == 1 else Flaw("its text file holds several lines")
+        return SkipReason("its text file holds boxes for object detection, not text")
+    return lines[0] if len(lines) == 1 else SkipReason("its text file holds several lines")

@@ -4,9 +4,33 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-from glyphline.data.sample import Sample
+from glyphline.core.images import ImageLike
+from glyphline.core.samples import SkipReason, Split
 from glyphline.sources.entry import Entry
+
+MISSING = "the image is missing"
+
+
+class Line(NamedTuple):
+    """Where a label file lists a sample."""
+
+    file: str
+    number: int | None
+
+
+class Sample(NamedTuple):
+    """A labelled image as it lies in the source. A file is not opened until it is converted."""
+
+    key: str  # unique in the source, and enough for a person to find the image there
+    text: str
+    image: Entry | ImageLike | SkipReason  # a reason where the reader could make no sample
+    split: Split | None = None  # where the source itself puts it, if anywhere
+    line: Line | None = None
+
+    def skipped(self, cause: str, detail: str = "") -> Self:
+        return self._replace(image=SkipReason(cause, detail))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from glyphline.data.sample import Split
+from glyphline.core.samples import Split
 
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),

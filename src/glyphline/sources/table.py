@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from glyphline.data.sample import Flaw
+from glyphline.core.samples import SkipReason
 
 IsImage: TypeAlias = Callable[[str], bool]  # whether a cell names an image
 
@@ -14,7 +14,7 @@ ROWS_PROBED = 200
 class Row(NamedTuple):
     line: int | None
     cells: list[str]
-    flaw: Flaw | None = None
+    reason: SkipReason | None = None
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import mlflow
 
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
 from glyphline.tracking.home import STORE_FILE
 from glyphline.tracking.store import has_store, open_store
 

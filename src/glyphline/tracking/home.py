@@ -44,14 +44,18 @@ def location(path: Path) -> str:
 def created_whole(folder: Path) -> Iterator[None]:
     """Around opening the store. MLflow cannot finish one whose creation was cut short."""
     file, unfinished = folder / STORE_FILE, folder / f"{STORE_FILE}.unfinished"
-    if unfinished.exists() and not _has_runs(file):
+    if _is_mark(unfinished) and not _has_runs(file):
         for part in file, folder / f"{STORE_FILE}-journal":
             part.unlink(missing_ok=True)
     if not file.exists():
         unfinished.touch()
     yield
-    if unfinished.exists():
+    if _is_mark(unfinished):
         unfinished.unlink()
+
+
+def _is_mark(path: Path) -> bool:
+    return path.is_file() and not path.stat().st_size
 
 
 def _has_runs(file: Path) -> bool:
@@ -63,7 +67,8 @@ def _has_runs(file: Path) -> bool:
 def follow_move(folder: Path) -> None:
     """MLflow stores absolute paths. Point those of the project's own artifacts at `folder`.
 
-    A place that the user chose for them elsewhere stays as it is.
+    A place that the user chose for them elsewhere stays as it is. This writes to MLflow's tables,
+    as it has no call that changes a location, and makes a relative one absolute when it is given.
     """
     with closing(sqlite3.connect(folder / STORE_FILE, timeout=30)) as store, store:
 

@@ -13,19 +13,21 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from glyphline.errors import GlyphlineError
+from glyphline.core.errors import GlyphlineError
 from glyphline.tracking.download import onnx_file_in
 from glyphline.tracking.run import Run, with_paragraph
 from glyphline.tracking.store import is_absence, short_cause
 
-_SERVING_NEEDS = ("automata-lib", "numpy", "onnxruntime", "pandas", "pillow", "pydantic")
+_Tags = dict[str, str]
+
+_SERVING_NEEDS = ("numpy", "onnxruntime", "pandas", "pillow", "pydantic")
 _PACKAGE = Path(__file__).parent.parent
 
 
 class Fetched(NamedTuple):
     file: Path
-    tags: dict[str, str]
-    metadata: dict[str, str]
+    tags: _Tags
+    metadata: _Tags
 
 
 class Registry:
@@ -35,7 +37,7 @@ class Registry:
     def version_of(self, model_sha256: str) -> int | None:
         # The name stays out of the query, as it is the user's text.
         found = self._client.search_model_versions(f"tags.model_sha256 = '{model_sha256}'")
-        return min((int(one.version) for one in found if one.name == self._name), default=None)
+        return min((int(row.version) for row in found if row.name == self._name), default=None)
 
     def aliases(self) -> dict[str, int]:
         try:
@@ -64,18 +66,10 @@ class Registry:
         return Fetched(onnx_file_in(folder, f"Version {number}"), found.tags, metadata or {})
 
     def log_model(
-        self,
-        model: Path,
-        loader: str,
-        example: str,
-        metrics: dict[str, float],
-        metadata: dict[str, str],
+        self, model: Path, loader: str, example: str, metrics: dict[str, float], metadata: _Tags
     ) -> str:
         """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
-        signature = ModelSignature(
-            Schema([ColSpec("string", "image")]),
-            Schema([ColSpec("string", "text"), ColSpec("double", "confidence")]),
-        )
+        outputs = Schema([ColSpec("string", "text"), ColSpec("double", "confidence")])
         # `log_model` works through MLflow's global state, not through a client.
         mlflow.set_experiment(experiment_id=self._run.experiment_id)
         with (
@@ -89,14 +83,14 @@ class Registry:
                 # The code travels with the model, so that serving needs no glyphline install.
                 code_paths=[str(_PACKAGE)],
                 pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
-                signature=signature,
+                signature=ModelSignature(Schema([ColSpec("string", "image")]), outputs),
                 input_example=pandas.DataFrame({"image": [example]}),
                 metadata=metadata,
             )
             mlflow.log_metrics(metrics, model_id=logged.model_id)
         return str(logged.model_id)
 
-    def add(self, model_id: str, tags: dict[str, str], description: str) -> int:
+    def add(self, model_id: str, tags: _Tags, description: str) -> int:
         """Make a logged model the next version, and return its number."""
         with suppress(MlflowException):  # it exists; any other failure recurs just below
             self._client.create_registered_model(self._name, description=description)
@@ -108,6 +102,5 @@ class Registry:
     def describe(self, number: int, heading: str, line: str) -> None:
         """With no bold heading, as the table of versions shows Markdown raw."""
         before = self._client.get_model_version(self._name, str(number)).description
-        self._client.update_model_version(
-            self._name, str(number), with_paragraph(before, f"{heading}: ", line)
-        )
+        after = with_paragraph(before, f"{heading}: ", line)
+        self._client.update_model_version(self._name, str(number), after)

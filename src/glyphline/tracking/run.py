@@ -15,7 +15,7 @@ import mlflow
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 
-from glyphline.data.manifest import Manifest
+from glyphline.records.manifest import Manifest
 from glyphline.tracking.store import is_absence
 
 DESCRIPTION = "mlflow.note.content"
@@ -36,8 +36,7 @@ class Run:
         self.client.log_batch(self.id, params=[Param(*pair) for pair in params.items()])
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0, time_ms: int = 0) -> None:
-        time_ms = time_ms or now_ms()
-        rows = [Metric(key, value, time_ms, step) for key, value in metrics.items()]
+        rows = [Metric(key, value, time_ms or now_ms(), step) for key, value in metrics.items()]
         self.client.log_batch(self.id, metrics=rows)
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
@@ -84,8 +83,8 @@ class Run:
         """The parameters' names, and each metric's steps, the machine's own aside."""
         data = self.client.get_run(self.id).data
         keys = (key for key in data.metrics if not key.startswith("system/"))
-        points = (one for key in keys for one in self.client.get_metric_history(self.id, key))
-        return set(data.params), {(one.key, one.step) for one in points}
+        points = (point for key in keys for point in self.client.get_metric_history(self.id, key))
+        return set(data.params), {(point.key, point.step) for point in points}
 
     def link_to_file(self, path: str) -> str:
         """Within the UI, for a description."""
@@ -93,15 +92,11 @@ class Run:
 
     def link_to_curves(self, *metrics: str, scale: str = "linear") -> str:
         """Likewise, to one chart of them all."""
-        lists = {
-            "runs": [self.id],
-            "experiments": [self.experiment_id],
-            "plot_metric_keys": metrics,
-        }
+        ids = {"runs": [self.id], "experiments": [self.experiment_id]}
+        lists = ids | {"plot_metric_keys": metrics}
         query = {key: json.dumps(value) for key, value in {**lists, "metric": metrics[0]}.items()}
-        return (
-            f"#/metric?{urlencode(query, quote_via=quote)}&x_axis=step&y_axis_scale={scale}&{_VIEW}"
-        )
+        axes = f"x_axis=step&y_axis_scale={scale}"
+        return f"#/metric?{urlencode(query, quote_via=quote)}&{axes}&{_VIEW}"
 
     @cached_property
     def info(self) -> RunInfo:

@@ -14,13 +14,13 @@ import psutil
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
-from glyphline.data.manifest import Manifest
-from glyphline.errors import GlyphlineError
-from glyphline.reading.model_info import ModelInfo
-from glyphline.revision import Revision
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.model_info import ModelInfo
+from glyphline.records.manifest import Manifest
 from glyphline.tracking import unsent
 from glyphline.tracking.home import DVC_EXPERIMENT
 from glyphline.tracking.outbox import Outbox
+from glyphline.tracking.revision import Revision
 from glyphline.tracking.run import Run, active_run
 from glyphline.tracking.store import create_experiment, open_store, short_cause, taking_turns
 from glyphline.tracking.system import system_metrics
@@ -35,10 +35,7 @@ _MODEL = "model_sha256"
 
 @contextmanager
 def start_run(
-    experiment: str | None,
-    manifest: Manifest,
-    revision: Revision | None,
-    resumed_id: str | None = None,
+    experiment: str | None, manifest: Manifest, revision: Revision | None, resumed_id: str | None
 ) -> Iterator[Outbox]:
     """The run of a training, marked as failed or killed if the block does not finish.
 
@@ -91,9 +88,7 @@ def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -
         tags = {"trained_in_run": model.run_id, "data_hash": data_hash, _MODEL: file_sha256}
         # They come from the user's files, and go into a query.
         if not all(value.isalnum() for value in tags.values()):
-            raise GlyphlineError(
-                "The run id or data hash is damaged. Run the earlier stages again."
-            )
+            raise GlyphlineError("The run id or data hash is damaged. Redo the earlier stages.")
         query = " and ".join(f"tags.{key} = '{value}'" for key, value in tags.items())
         if found := client.search_runs([_experiment_id(client, model.experiment)], query):
             yield Run(client, found[0].info.run_id, model.experiment)

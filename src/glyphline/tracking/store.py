@@ -15,16 +15,9 @@ from filelock import FileLock
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError  # MLflow lets these through
 
-from glyphline.errors import GlyphlineError
-from glyphline.tracking.home import (
-    ARTIFACTS,
-    STORE_FILE,
-    created_whole,
-    follow_move,
-    home,
-    is_misread_in_a_uri,
-    location,
-)
+from glyphline.core.errors import GlyphlineError
+from glyphline.tracking import home as local
+from glyphline.tracking.home import STORE_FILE, home, is_misread_in_a_uri
 
 _URI = "MLFLOW_TRACKING_URI"
 _SQLITE = "sqlite:///"
@@ -40,10 +33,10 @@ def open_store() -> Iterator[mlflow.MlflowClient]:
         try:
             with taking_turns():  # two processes that both create the tables would ruin them
                 mlflow.set_tracking_uri(uri)
-                with created_whole(home()) if _is_local() else nullcontext():
+                with local.created_whole(home()) if _is_local() else nullcontext():
                     client = mlflow.MlflowClient(uri)
                 if _is_local():
-                    follow_move(home())
+                    local.follow_move(home())
             yield client
         finally:
             mlflow.set_tracking_uri(None)  # type: ignore[arg-type]  # also out of the environment
@@ -80,9 +73,9 @@ def taking_turns() -> Iterator[None]:
 
 def create_experiment(client: mlflow.MlflowClient, name: str) -> str:
     """Without a server, MLflow would keep its artifacts below the working folder."""
-    lasting, place = home() / ARTIFACTS, None
+    lasting, place = home() / local.ARTIFACTS, None
     if _DATABASE.match(store_uri()) and (home() != Path.cwd() or is_misread_in_a_uri(lasting)):
-        place = location(lasting / uuid.uuid4().hex[:8])
+        place = local.location(lasting / uuid.uuid4().hex[:8])
     return str(client.create_experiment(name, place))
 
 
@@ -105,7 +98,7 @@ def _secrets() -> list[str]:
     if login := re.search(r"://[^:/]*:(.+)@", os.environ.get(_URI, "")):
         # A password with a bare `/`, `?` or `#` is taken apart, and quoted in pieces.
         found += [login[1], unquote(login[1]), *re.split(r"[/?#@]", login[1])]
-    return sorted((one for one in found if len(one) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return sorted((s for s in found if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 def _is_local() -> bool:

@@ -2,16 +2,16 @@
 
 import logging
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import mlflow
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel
 
-from glyphline.errors import GlyphlineError
-from glyphline.outputs import ignored_folder, remove_ignored_folder, whole_file
-from glyphline.progress import tracked
-from glyphline.stored import Stored
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.outputs import atomic_file, ignored_folder, remove_ignored_folder
+from glyphline.core.progress import tracked
+from glyphline.core.stored import VersionedJson
 from glyphline.tracking.home import home
 from glyphline.tracking.run import Run, active_run
 from glyphline.tracking.store import has_store, open_store, short_cause
@@ -24,7 +24,7 @@ Method = Literal["log_params", "log_metrics", "set_tags", "log_base64", "describ
 
 
 class Call(BaseModel, frozen=True):
-    """Of a method of `Run`. Making it twice does no harm."""
+    """Of a method of `Run`, whose name is stored. Making it twice does no harm."""
 
     method: Method
     arguments: tuple[Any, ...]
@@ -41,8 +41,8 @@ class Call(BaseModel, frozen=True):
                 log.warning("MLflow refused part of the log: %s", cause)
 
 
-class Unsent(Stored):
-    WRITER: ClassVar[str] = "train"
+class Unsent(VersionedJson):
+    WRITER = "train"
 
     format_version: int = 1
     run_id: str
@@ -53,21 +53,18 @@ class Unsent(Stored):
 def keep_unsent(run: Run, calls: list[Call]) -> None:
     try:
         ignored_folder(home() / FOLDER)
-        with whole_file(_file(run.id), ".json") as path:
+        with atomic_file(_file(run.id), ".json", Unsent.own) as path:
             Unsent(run_id=run.id, experiment=run.experiment, calls=calls).write(path)
     except (OSError, GlyphlineError) as error:
         log.warning("Part of the log reached neither MLflow nor %s: %s", FOLDER, error)
     else:
-        log.warning(
-            "Part of the log did not reach MLflow, and is kept in %s. When the store is back, "
-            "run `glyphline send`.",
-            FOLDER,
-        )
+        cure = "When the store is back, run `glyphline send`."
+        log.warning("Part of the log did not reach MLflow, and is kept in %s. %s", FOLDER, cure)
 
 
 def send_all() -> list[str]:
     """Returns the ids of the runs that are now whole."""
-    if not (files := sorted((home() / FOLDER).glob("*.json"))):
+    if not (files := sorted((home() / FOLDER).glob(_file("[0-9a-f]" * 32).name))):
         return []
     sent = []
     if has_store():
@@ -94,7 +91,8 @@ def send(client: mlflow.MlflowClient, run_id: str) -> bool:
 
 
 def discard(run_id: str) -> None:
-    _file(run_id).unlink(missing_ok=True)
+    if Unsent.own(_file(run_id)):
+        _file(run_id).unlink(missing_ok=True)
     remove_ignored_folder(home() / FOLDER)
 
 

@@ -1,0 +1,103 @@
+"""A stage's settings: built-in defaults, then the `--params` file, then each `-S`."""
+
+import difflib
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from glyphline.cli.params_file import read_params_file
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.settings import Settings, first_fault
+
+S = TypeVar("S", bound=Settings)
+
+log = logging.getLogger("glyphline.params")
+
+# By name, so that a stage imports another's settings only to explain a stray key.
+SECTIONS = {
+    name: f"glyphline.pipeline.{name}.settings:{name.title()}Settings"
+    for name in ("prepare", "convert", "train", "export", "evaluate", "register")
+}
+
+
+def load_settings(kind: type[S], section: str, file: Path | None, overrides: list[str] | None) -> S:
+    own_keys = set(keys_of(kind, section))
+    from_file = read_params_file(file) if file else {}
+    values: dict[str, Any] = {}
+    for key, value in from_file.items():
+        if key in own_keys:
+            values[key] = value
+        elif value is None and _is_group(key, own_keys | {f"{name}." for name in SECTIONS}):
+            continue  # a heading whose lines are all commented out
+        elif key.partition(".")[0] not in SECTIONS.keys() - {section}:
+            raise _unknown(key, f" in {file}")
+    for key, value in map(parse_override, overrides or []):
+        if key in own_keys:
+            values[key] = value
+        elif key in _all_keys():
+            log.warning("%s has no effect on %s.", key, section)
+        else:
+            raise _unknown(key, "")
+    try:
+        return kind.model_validate(_nested(values).get(section, {}))
+    except ValidationError as error:
+        key, reason = first_fault(error, section)
+        subject = f"{key}={values[key]}" if key in values else key
+        raise GlyphlineError(f"{subject}: {reason}.") from error
+
+
+def keys_of(kind: type[Settings], prefix: str) -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        if isinstance(field.default, Settings):
+            yield from keys_of(type(field.default), f"{prefix}.{name}")
+        else:
+            yield f"{prefix}.{name}"
+
+
+def _all_keys() -> list[str]:
+    return [key for name, home in SECTIONS.items() for key in keys_of(resolve_name(home), name)]
+
+
+def _is_group(key: str, known: set[str] | list[str]) -> bool:
+    return any(name.startswith(f"{key}.") for name in known)
+
+
+def parse_override(override: str) -> tuple[str, str | None]:
+    key, equals, value = (part.strip() for part in override.partition("="))
+    if not equals:
+        raise GlyphlineError(f"-S {override} has no value. Write it as -S train.steps=500.")
+    key = key.removeprefix("params.yaml:").lstrip("+")  # other spellings of `dvc exp run`
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        return key, value[1:-1]
+    return key, None if value in ("", "null") else value
+
+
+def _unknown(key: str, where: str) -> GlyphlineError:
+    known = _all_keys()
+    if _is_group(key, known):
+        example = next(name for name in known if name.startswith(f"{key}."))
+        return GlyphlineError(f"{key}{where} is a group. Set a key in it, such as {example}.")
+
+    def likeness(name: str) -> float:
+        # The last part counts twice: a right name under the wrong heading is a common slip.
+        pairs = ((key, name), (key.rpartition(".")[2], name.rpartition(".")[2]))
+        return sum(difflib.SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
+
+    nearest = max(known, key=likeness)
+    return GlyphlineError(f"Unknown parameter {key}{where}. Did you mean {nearest}?")
+
+
+def _nested(values: dict[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        if value is not None:  # null asks for the default
+            *parents, name = key.split(".")
+            branch = tree
+            for parent in parents:
+                branch = branch.setdefault(parent, {})
+            branch[name] = value
+    return tree

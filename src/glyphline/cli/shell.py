@@ -1,0 +1,111 @@
+"""What every command shares: options, messages on standard error, and short failures.
+
+Commands import the library inside their functions, so that `--help` is quick and needs no extra.
+"""
+
+import atexit
+import gc
+import io
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, NoReturn, ParamSpec
+
+import typer
+
+from glyphline.core.errors import GlyphlineError
+
+P = ParamSpec("P")
+
+OutFolder = Annotated[Path, typer.Option(help="The folder to write.")]
+OnnxFile = Annotated[Path, typer.Argument(help="The ONNX file that export wrote.")]
+AnyModel = Annotated[str, typer.Argument(help="An exported ONNX file, or models:/NAME/VERSION.")]
+ParamsFile = Annotated[
+    Path | None,
+    typer.Option("--params", metavar="FILE", help="A parameters file, such as params.yaml."),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("-S", "--set-param", metavar="SECTION.KEY=VALUE", help="Set one parameter."),
+]
+
+_TRAIN_EXTRA = (
+    *("tensorflow", "mlflow", "keras", "captcha", "joblib", "matplotlib"),
+    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "google_crc32c", "filelock", "scipy"),
+)
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, because a progress bar swaps the stream to print above itself.
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def command(function: Callable[P, None]) -> Callable[P, None]:
+    """Show the library's messages, and end a user's mistake without a traceback."""
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        logger = logging.getLogger("glyphline")
+        logger.handlers, logger.propagate = [_StandardError()], False
+        logger.setLevel(logging.INFO)
+        try:
+            function(*args, **kwargs)
+        except GlyphlineError as error:
+            _fail(str(error))
+        except BrokenPipeError:
+            raise  # `| head` has seen enough, and Typer ends quietly
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            _fail(f"{place}{error.strerror}." if error.strerror else str(error))
+
+    return run
+
+
+def stage(function: Callable[P, None]) -> Callable[P, None]:
+    """A command that needs the `train` extra."""
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        if missing := next((name for name in _TRAIN_EXTRA if not find_spec(name)), None):
+            raise GlyphlineError(
+                f"`{function.__name__}` needs glyphline[train], and {missing} is not installed. "
+                "In glyphline's folder, run `pip install '.[train]'` or `make setup`."
+            )
+        function(*args, **kwargs)
+
+    return command(run)
+
+
+def run_app(app: typer.Typer) -> None:
+    # As Ctrl-C does, a `kill` unwinds: half-written output goes, and the MLflow run is marked.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # TensorFlow brings a million lasting objects, and searching them for garbage costs seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    warnings.filterwarnings("ignore", module="PIL")  # odd metadata, and sizes that we refuse anyway
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's symbols
+    app()
+
+
+def run_stage(function: Callable[..., None]) -> None:
+    run_app(build_app(function))
+
+
+def build_app(*commands: Callable[..., None]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for function in commands:
+        app.command()(function)
+    return app
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    raise typer.Exit(1)

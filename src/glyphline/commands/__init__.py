@@ -1,0 +1,1 @@
+"""The `glyphline` program, and its commands other than the six stages."""

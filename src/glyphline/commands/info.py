@@ -1,0 +1,35 @@
+import json
+from typing import Annotated
+
+import typer
+
+from glyphline.cli.shell import AnyModel, command
+
+
+@command
+def info(
+    model: AnyModel,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Say where a model came from, and what it reads."""
+    from glyphline.reading.onnx_model import load_model
+    from glyphline.reading.printing import visible
+
+    facts = load_model(model).info
+    if as_json:
+        print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples"})))
+        return
+    calibration = facts.calibration
+    lines = {
+        "Run": facts.run_id,
+        "Experiment": facts.experiment,
+        "Commit": facts.git_commit or "none: it was trained outside a git commit",
+        "Data hash": facts.data_hash,
+        "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
+        "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
+        "Pattern": facts.pattern or "none",
+        "Confidence": f"calibrated on {calibration.images:,} images" if calibration else "raw",
+        "Format": str(facts.format_version),
+    }
+    for name, value in lines.items():
+        print(f"{name:<11} {visible(value)}")

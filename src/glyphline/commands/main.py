@@ -1,0 +1,32 @@
+"""The `glyphline` program."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from glyphline.cli.shell import build_app, run_app
+from glyphline.commands import dump, info, init, predict, send, stamp, ui
+from glyphline.stages import convert, evaluate, export, prepare, register, train
+
+_STAGES = prepare, convert, train, export, evaluate, register
+_MODULES = init, *_STAGES, predict, info, ui, dump, send, stamp  # each has a function of its name
+app = build_app(*(getattr(module, module.__name__.rpartition(".")[2]) for module in _MODULES))
+
+
+def _show(wanted: bool) -> None:
+    if wanted:
+        print(f"glyphline {version('glyphline')}")
+        raise typer.Exit
+
+
+_Version = Annotated[bool, typer.Option("--version", callback=_show, help="Print the version.")]
+
+
+@app.callback()
+def _options(_: _Version = False) -> None:
+    """Turn labelled images of short text into a small, fast, tracked OCR model."""
+
+
+def main() -> None:
+    run_app(app)

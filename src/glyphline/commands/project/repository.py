@@ -1,0 +1,61 @@
+"""Setting up git and DVC for a folder, where they are not there yet."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from glyphline.core.errors import GlyphlineError
+
+_DVC = (sys.executable, "-m", "dvc")
+
+
+def set_up(folder: Path) -> Iterator[str]:
+    """Yields a line for each thing done."""
+    git_top, dvc_top = _top(folder, ".git"), _top(folder, ".dvc")
+    if dvc_top and (not git_top or dvc_top.is_relative_to(git_top)):
+        return
+    if not shutil.which("git"):
+        raise GlyphlineError("DVC needs git, which is not installed. Install it, and try again.")
+    if not git_top:
+        _run(folder, "git", "init", "--quiet")
+        yield "Set up git."
+    _run(folder, *_DVC, "init", *(["--subdir"] if git_top not in (None, folder) else []))
+    with (folder / ".dvc" / "config").open("a") as config:
+        config.write("[core]\n    analytics = false\n    check_update = false\n")
+    yield "Set up DVC, with its analytics off."
+
+
+def check_tracked(folder: Path, name: str) -> None:
+    """DVC refuses a pipeline that git ignores."""
+    if shutil.which("git") and _top(folder, ".git"):
+        done = subprocess.run(["git", "check-ignore", name], cwd=folder, capture_output=True)
+        if done.returncode == 0:
+            raise GlyphlineError(
+                f"Git ignores {name} here, and DVC needs it tracked. Change .gitignore, or "
+                "run init elsewhere."
+            )
+
+
+def ignore(folder: Path, patterns: list[str]) -> Iterator[str]:
+    path = folder / ".gitignore"
+    present = path.read_bytes() if path.exists() else b""
+    if lacking := [line for line in patterns if line.encode() not in present.splitlines()]:
+        start = b"\n" if present and not present.endswith(b"\n") else b""
+        with path.open("ab") as file:
+            file.write(start + "".join(f"{line}\n" for line in lacking).encode())
+        yield f"Added {' and '.join(lacking)} to .gitignore."
+
+
+def _top(folder: Path, mark: str) -> Path | None:
+    return next((top for top in (folder, *folder.parents) if (top / mark).exists()), None)
+
+
+def _run(folder: Path, *command: str) -> None:
+    environment = {**os.environ, "DVC_NO_ANALYTICS": "1"}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        name = "git" if command[0] == "git" else "dvc"
+        raise GlyphlineError(f"`{name} init` failed: {' '.join(done.stderr.split())}")

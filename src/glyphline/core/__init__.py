@@ -1,0 +1,1 @@
+"""What every part uses: images, samples, text, errors, atomic outputs, versioned JSON, progress."""

@@ -1,0 +1,68 @@
+"""Finding the image files in a folder."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+)
+_IMAGE_START = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP|II\*\0|MM\0\*", re.DOTALL
+)
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def starts_like_an_image(start: bytes) -> bool:
+    return _IMAGE_START.match(start) is not None
+
+
+def is_visible(name: str) -> bool:
+    """False for hidden files, desktop litter, and the lock files of office programs."""
+    if name[:1] == "." and name[1:2].isdecimal():  # `.5.png` is a reading
+        return has_image_suffix(name)
+    return not name.startswith((".", "~$")) and name not in (*DESKTOP_LITTER, "__MACOSX")
+
+
+def warn_of_unread(files: Collection[object]) -> None:
+    if files:
+        warn_of_unread_count(len(files), min(map(str, files)))
+
+
+def warn_of_unread_count(count: int, example: object) -> None:
+    log.warning("%d other file(s) are not read, such as %s.", count, example)
+
+
+def visible_names(
+    folder: Path, depth: int | None = None, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[str]:
+    """Every visible file below `folder` as a relative path, in name order.
+
+    With a `depth`, this is a search: it goes down that many folders, past any that are locked.
+    Otherwise a locked one raises its error, or goes to `on_error`.
+    """
+    visited: set[Path] = set()
+    on_error = on_error or (_raise if depth is None else None)
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
+        real_parent = Path(parent).resolve()
+        if real_parent in visited:  # a link led back to it
+            folders.clear()
+            continue
+        visited.add(real_parent)
+        parts = Path(parent).relative_to(folder).parts
+        folders[:] = [] if len(parts) == depth else sorted(filter(is_visible, folders))
+        prefix = "".join(f"{part}/" for part in parts)
+        yield from (prefix + name for name in sorted(filter(is_visible, files)))
+
+
+def _raise(error: OSError) -> None:
+    raise error

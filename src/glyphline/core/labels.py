@@ -1,0 +1,18 @@
+"""Labels in one form, however they were typed."""
+
+import unicodedata
+from collections.abc import Callable
+
+_FOLDS: dict[str, Callable[[str], str]] = {"keep": str, "lower": str.lower, "upper": str.upper}
+# What copying and pasting leaves in text, and no image shows: marks of no width, and odd spaces.
+_UNSEEN = {
+    **dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\xad")),
+    **dict.fromkeys(map(ord, "\xa0\u2009\u202f\u3000"), " "),
+}
+
+
+def clean_text(label: str, label_case: str, drop_spaces: bool) -> str:
+    text = _FOLDS[label_case](label)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_UNSEEN))  # macOS splits accents off
+    return "".join(text.split()) if drop_spaces else text.strip()

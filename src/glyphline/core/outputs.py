@@ -1,0 +1,123 @@
+"""Outputs that appear whole or not at all, and never at the cost of someone else's files.
+
+Both kinds are checked when they are asked for, which is before any work, and again at the end.
+While one is being written, another command that would write it is refused.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import DESKTOP_LITTER
+from glyphline.core.scratch import NEW, OLD, scratch_beside
+
+OwnFiles = Callable[[Path], Collection[str]]  # from a folder to the paths in it that are ours
+
+_GITIGNORE, _IGNORE_ALL = ".gitignore", b"*\n"
+# DVC, desktops and open spreadsheets leave these unasked, so they move into the new output.
+_CARRIED_OVER = (_GITIGNORE, *DESKTOP_LITTER, "~$*", ".~lock.*#")
+
+
+def atomic_directory(
+    out: Path, own_files: OwnFiles, inputs: Iterable[Path | None] = ()
+) -> AbstractContextManager[Path]:
+    """Gives an empty folder, which takes the place of `out` if the block succeeds."""
+    if out.is_file():
+        raise GlyphlineError(f"{out} is a file. Give --out a folder name.")
+    if out.resolve() == Path.cwd():
+        raise GlyphlineError("--out cannot be the current folder. Name a folder inside it.")
+    for path in filter(None, inputs) if out.exists() else ():
+        real = path.expanduser().resolve()
+        if any(place.exists() and place.samefile(out) for place in (real, *real.parents)):
+            raise GlyphlineError(f"{path} is an input, and would be lost. Choose another --out.")
+    _check_directory(out, own_files)
+    return _replacing(out, own_files)
+
+
+@contextmanager
+def atomic_file(out: Path, suffix: str, is_own: Callable[[Path], object]) -> Iterator[Path]:
+    """Gives a path to write to, which takes the place of `out` if the block succeeds."""
+    check_file(out, suffix, is_own)
+    target = out.resolve()
+    with scratch_beside(target) as scratch:
+        yield scratch / target.name
+        check_file(out, suffix, is_own)
+        (scratch / target.name).replace(target)
+
+
+def check_file(out: Path, suffix: str, is_own: Callable[[Path], object]) -> None:
+    if out.is_dir() or out.suffix.lower() != suffix:
+        raise GlyphlineError(f"Cannot write {out}. Give --out a file name that ends in {suffix}.")
+    if out.resolve().suffix.lower() != suffix:  # as with a link into DVC's cache
+        raise GlyphlineError(f"{out} is a link to {out.resolve()}. Remove the link first.")
+    if out.exists() and out.stat().st_size and not is_own(out):  # `mktemp` leaves an empty one
+        raise GlyphlineError(
+            f"{out} would be replaced, but this command did not write it, or it has changed "
+            "since. Move it elsewhere, or choose another --out."
+        )
+
+
+def ignored_folder(folder: Path) -> None:
+    """Create a folder for passing files, which git ignores whatever the project's own rules."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / _GITIGNORE).is_file() or not (folder / _GITIGNORE).stat().st_size:
+        (folder / _GITIGNORE).write_bytes(_IGNORE_ALL)
+
+
+def remove_ignored_folder(folder: Path) -> None:
+    """Unless it holds anything else."""
+    rules = folder / _GITIGNORE
+    with suppress(OSError):
+        if list(folder.iterdir()) == [rules] and rules.read_bytes() in (_IGNORE_ALL, b""):
+            shutil.rmtree(folder)
+
+
+@contextmanager
+def _replacing(out: Path, own_files: OwnFiles) -> Iterator[Path]:
+    target = out.resolve()
+    with scratch_beside(target) as scratch:
+        new, old = scratch / NEW, scratch / OLD
+        new.mkdir()
+        yield new
+        for name in _check_directory(out, own_files):
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(out / name, new / name, follow_symlinks=False)
+        try:
+            if target.exists():
+                target.rename(old)
+            new.rename(target)
+        except BaseException:
+            if old.exists() and not target.exists():
+                old.rename(target)
+            raise
+
+
+def _check_directory(out: Path, own_files: OwnFiles) -> list[str]:
+    """Returns the files to carry over."""
+    try:
+        present = set(_contents(out))
+    except FileNotFoundError:  # there is none yet, or another command is just replacing it
+        if out.exists():
+            raise GlyphlineError(f"{out} is being changed. Try again.") from None
+        return []
+    others = sorted(present.difference(own_files(out)))
+    for name in others:
+        path = out / name
+        if not (path.is_file() and any(fnmatchcase(path.name, glob) for glob in _CARRIED_OVER)):
+            raise GlyphlineError(
+                f"{out} would be replaced, but holds {name}, which this command did not write, "
+                "or which has changed since, or whose entry in the folder's description is gone. "
+                "Move it elsewhere, or choose another --out."
+            )
+    return others
+
+
+def _contents(folder: Path) -> Iterator[str]:
+    """Every file, link and empty folder below it."""
+    for entry in list(os.scandir(folder)):
+        inner = list(_contents(Path(entry))) if entry.is_dir(follow_symlinks=False) else []
+        yield from [f"{entry.name}/{name}" for name in inner] or [entry.name]

@@ -1,0 +1,82 @@
+"""Paths through one sample's frames, and the labels that they spell."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Labels: TypeAlias = tuple[int, ...]
+Scores: TypeAlias = NDArray[np.floating]  # [frames, classes]
+Indices: TypeAlias = NDArray[np.intp]
+
+
+class Decoded(NamedTuple):
+    labels: Labels
+    log_probability: float
+
+
+def likeliest_first(found: Iterable[Decoded]) -> list[Decoded]:
+    return sorted(found, key=lambda decoded: (-decoded.log_probability, decoded.labels))
+
+
+@dataclass(frozen=True)
+class CtcTopology:
+    """How a path, which has a class for each frame, becomes labels."""
+
+    blank: int
+    merge_repeated: bool = True
+
+    def labels(self, path: Indices) -> Labels:
+        return tuple(path[self.starts(path)].tolist())
+
+    def starts(self, path: Indices) -> NDArray[np.bool_]:
+        """The frames at which a label begins."""
+        starts: NDArray[np.bool_] = path != self.blank
+        if self.merge_repeated:  # before the blanks go, so that `1, blank, 1` spells `11`
+            starts[1:] &= path[1:] != path[:-1]
+        return starts
+
+    def log_probability(self, labels: Labels, log_probs: Scores) -> float:
+        """Of all the paths that spell `labels`, together."""
+        reach = _Lattice(self, labels).reach(log_probs, np.logaddexp)
+        return min(0.0, float(np.logaddexp(*reach[-1, -2:])))
+
+    def best_path(self, labels: Labels, log_probs: Scores) -> Indices:
+        """The likeliest path that spells `labels`. There must be one."""
+        lattice = _Lattice(self, labels)
+        reach = lattice.reach(log_probs, np.maximum)
+        state = len(lattice.classes) - 1 - int(reach[-1, -2] > reach[-1, -1])
+        states = []
+        for before in reach[-2::-1]:
+            states.append(state)
+            two_back, one_back, same = before[state : state + 3]
+            ways = same + lattice.stay[state], one_back, two_back + lattice.skip[state]
+            state -= ways.index(max(ways))
+        return lattice.classes[states[::-1]]
+
+
+class _Lattice:
+    """The states `blank, first label, blank, second label, ..., blank`, and the moves into them."""
+
+    def __init__(self, topology: CtcTopology, labels: Labels) -> None:
+        self.classes: Indices = np.full(2 * len(labels) + 1, topology.blank)
+        self.classes[1::2] = labels
+        # Log-weights: 0 where the move is allowed.
+        self.stay, self.skip = np.zeros((2, len(self.classes)))
+        self.skip[::2] = -np.inf
+        if topology.merge_repeated:
+            self.skip[2:][self.classes[2:] == self.classes[:-2]] = -np.inf
+        else:
+            self.stay[1::2] = -np.inf
+
+    def reach(self, log_probs: Scores, combine: np.ufunc) -> Scores:
+        """[1 + frames, 2 + states]: the first row is the start, and two columns are padding."""
+        reach = np.full((len(log_probs) + 1, len(self.classes) + 2), -np.inf)
+        reach[0, 2] = 0.0
+        rows = reach[:-1, :-2], reach[:-1, 1:-1], reach[:-1, 2:], reach[1:, 2:]
+        emitted = log_probs[:, self.classes].astype(np.float64)
+        for two_back, one_back, same, after, gain in zip(*rows, emitted, strict=True):
+            np.add(combine(combine(same + self.stay, one_back), two_back + self.skip), gain, after)
+        return reach

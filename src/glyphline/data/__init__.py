@@ -1,1 +1,0 @@
-"""Getting data in: labelled images in, TFRecords out."""

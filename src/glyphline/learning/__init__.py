@@ -1,1 +1,0 @@
-"""Learning: the only part that needs Keras."""

@@ -1,0 +1,49 @@
+"""The folder that `train` writes: the Keras model, its learning curves, and `model.json`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import Field
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.model_info import ModelInfo
+from glyphline.core.spreadsheets import read_csv
+from glyphline.core.stored import Inventory, has_sha256
+
+NETWORK_FILE = "model.keras"
+HISTORY_FILE = "history.csv"
+HISTORY_COLUMNS = ("step", "train_loss", "learning_rate", "val_loss", "val_accuracy", "val_cer")
+
+
+class TrainedModel(Inventory):
+    FILE = "model.json"
+    WRITER = "train"
+
+    format_version: int = 2
+    info: ModelInfo
+    network_sha256: str
+    best_step: int
+    val_accuracy: float
+    # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
+    hard_samples: dict[str, float] = Field(default_factory=dict)
+
+    def checked_network(self, folder: Path) -> Path:
+        path = folder / NETWORK_FILE
+        if not has_sha256(path, self.network_sha256):
+            raise GlyphlineError(
+                f"{path} is missing or damaged. Delete what is left of it, and run "
+                "`glyphline train` again."
+            )
+        return path
+
+
+def own_files(folder: Path) -> set[str]:
+    return TrainedModel.own_files(folder, _unlisted)
+
+
+def _unlisted(folder: Path, trained: TrainedModel) -> Iterator[str]:
+    if has_sha256(folder / NETWORK_FILE, trained.network_sha256):
+        yield NETWORK_FILE
+    rows = read_csv(folder / HISTORY_FILE, HISTORY_COLUMNS) or []
+    if any(row[0] == str(trained.best_step) for row in rows):
+        yield HISTORY_FILE

@@ -1,0 +1,48 @@
+"""The faster forms that a network takes while it trains, and the way back to the plain one."""
+
+from collections.abc import Callable
+
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.model.quiet_keras import keras
+
+
+class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
+    """Through TensorFlow's fused kernel, where Keras's own takes a dozen small ops."""
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not training:
+            return super().call(inputs, training=False)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs, self.gamma, self.beta, epsilon=self.epsilon
+        )
+        for moving, latest in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
+        return outputs
+
+
+def with_standard_layers(network: keras.Model) -> keras.Model:
+    """A copy that plain Keras can load, so that stored models do not depend on our classes."""
+
+    def standard(layer: keras.Layer) -> keras.Layer:
+        kind = keras.layers.BatchNormalization if isinstance(layer, FusedBatchNorm) else type(layer)
+        return kind.from_config(layer.get_config())
+
+    return _copy(network, standard)
+
+
+def in_mixed_precision(network: keras.Model) -> keras.Model:
+    """A copy whose layers compute in float16, up to the one that gives the logits."""
+    *_, last = (layer for layer in network.layers if layer.weights)
+
+    def mixed(layer: keras.Layer) -> keras.Layer:
+        half = isinstance(layer, keras.Layer) and layer is not last  # the squeeze is no layer
+        dtype = {"dtype": "mixed_float16"} if half else {}
+        return type(layer).from_config(layer.get_config() | dtype)
+
+    return _copy(network, mixed)
+
+
+def _copy(network: keras.Model, renewed: Callable[[keras.Layer], keras.Layer]) -> keras.Model:
+    copy = keras.models.clone_model(network, clone_function=renewed)
+    copy.set_weights(network.get_weights())
+    return copy

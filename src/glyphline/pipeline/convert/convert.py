@@ -1,0 +1,186 @@
+"""From a source to a records folder."""
+
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import USUAL_HEIGHT
+from glyphline.core.labels import clean_text
+from glyphline.core.outputs import atomic_directory
+from glyphline.core.progress import tracked
+from glyphline.core.samples import SPLITS, Record, SkipReason, Split
+from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
+from glyphline.pipeline.convert.contact_sheet import ContactSheet
+from glyphline.pipeline.convert.corrections import Corrections, check_place
+from glyphline.pipeline.convert.decoding import decode_all
+from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
+from glyphline.pipeline.convert.label_checks import with_clean_label
+from glyphline.pipeline.convert.label_stats import LabelStats
+from glyphline.pipeline.convert.ownership import own_files
+from glyphline.pipeline.convert.selection import Selection, wanted_keys
+from glyphline.pipeline.convert.settings import ConvertSettings
+from glyphline.pipeline.convert.sizing import Sizing, choose_sizing
+from glyphline.pipeline.convert.skipped import COPY, Skipped
+from glyphline.pipeline.convert.splits import Splitter
+from glyphline.records.manifest import Manifest, data_hash
+from glyphline.records.shards import ShardWriter
+from glyphline.sources.detect import open_source
+from glyphline.sources.entry import OpenFiles
+from glyphline.sources.origin import PreparedData
+from glyphline.sources.source import Sample, Source
+
+log = logging.getLogger(__name__)
+
+_LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
+
+
+def convert(source: Path | Callable[[], Source], out: Path, settings: ConvertSettings) -> Manifest:
+    """`source` is a path, or what reads rows in memory."""
+    if isinstance(source, Path):
+        settings = settings.model_copy(update={"source": (source := source.expanduser())})
+    output = atomic_directory(out, own_files, settings.named_files().values())
+    with OpenFiles(settings.encoding) as opened:
+        found = open_source(source, settings, opened) if isinstance(source, Path) else source()
+        return _write_records(found, output, settings)
+
+
+def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selection:
+    """Go through the labels, without opening an image."""
+    clean = partial(clean_text, label_case=settings.label_case, drop_spaces=settings.drop_spaces)
+    keys, corrections = wanted_keys(settings.keys, settings.encoding), None
+    if path := settings.corrections:
+        check_place(path.expanduser(), settings.source)
+        corrections = Corrections(path, settings.encoding, clean, settings.compose.enabled)
+        corrections.match(source)
+
+    def relabel(sample: Sample) -> Sample:
+        corrected = corrections.applied_to(sample) if corrections else sample
+        return with_clean_label(corrected, clean, settings.alphabet)
+
+    selection = Selection(source, keys, settings.limit, relabel, skipped)
+    if not selection.total:
+        raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
+    if not selection.first:
+        raise skipped.failure(selection.total, settings.max_skipped)
+    examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first)
+    log.info("For example: %s.", ", ".join(examples))
+    if kept := [split for split in SPLITS if split in selection.given_splits]:
+        log.info("Keeping the source's own splits: %s.", ", ".join(kept))
+    return selection
+
+
+def _write_records(
+    source: Source, output: AbstractContextManager[Path], settings: ConvertSettings
+) -> Manifest:
+    skipped, stats, sheet = Skipped(), LabelStats(), ContactSheet()
+    selection = select(source, settings, skipped)
+    whole, composing = selection.whole_string, settings.compose.enabled
+    if composing and whole:
+        log.info("The source holds whole strings, such as %r: skipping composing.", whole)
+        composing = False
+    if composing:
+        sizing = Sizing(settings.height or USUAL_HEIGHT, False, {})
+    else:
+        sizing = choose_sizing(selection.spread, settings.height, settings.color)
+    height, channels = sizing.height, 3 if sizing.color else 1
+    for key, reason in sizing.reasons.items():
+        value = getattr(sizing, key.removeprefix("convert."))
+        log.info("Chose %s=%s: %s.", key, str(value).lower(), reason)
+
+    with output as folder, finding_duplicates() as copies:
+        size = glyph_height(height) if composing else height, channels
+        loaded = _loaded(selection, size, settings, skipped, stats, copies)
+        symbols: set[str] = set()
+        with closing(loaded), ShardWriter(folder) as writer:
+            records = _composed(loaded, height, settings.compose) if composing else loaded
+            for split, record in records:
+                writer.write(split, record)
+                sheet.offer(split, record)
+                symbols.update(record.text)
+        alphabet = settings.alphabet or "".join(sorted(symbols))
+        shards, duplicates = writer.shards(), copies.save(folder)
+        manifest = Manifest(
+            alphabet=alphabet,
+            counts=writer.counts,
+            skipped=skipped.causes.total(),
+            height=height,
+            channels=channels,
+            composed=composing,
+            data_hash=data_hash(alphabet, shards),
+            params=_params(settings, sizing, composing),
+            choices=sizing.reasons,
+            shards=shards,
+            summary=stats.summary(source.description, alphabet, duplicates, skipped.causes),
+        )
+        skipped.save(folder)
+        sheet.save(folder)
+        manifest.save(folder)
+    if leaks := skipped.causes[COPY]:
+        log.warning("%d image(s) are copies of one in another split, and are left out.", leaks)
+    for split in SPLITS:
+        if not manifest.counts[split]:
+            log.warning("No sample fell into the %s split, which later stages need.", split)
+    return manifest
+
+
+def _loaded(
+    selection: Selection,
+    size: tuple[int, int],
+    settings: ConvertSettings,
+    skipped: Skipped,
+    stats: LabelStats,
+    copies: Duplicates,
+) -> Generator[tuple[Split, Record], None, None]:
+    """Each usable sample as a record of `size`, which is its height and channels."""
+    splitter = Splitter(selection.given_splits, settings.val_fraction, settings.test_fraction)
+    count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
+    since_too_many = 0
+    with closing(decode_all(selection.held_out_first(), count, *size)) as images:
+        for sample, image in tracked(images, "reading", count):
+            since_too_many += skipped.too_many(*limit)
+            if since_too_many > _LOOK_FURTHER:
+                break
+            if isinstance(image, SkipReason):
+                skipped.add(sample, image)
+                continue
+            split, twin = splitter.place(sample.key, image.digest, sample.split)
+            copies.add(sample, split, image.digest)
+            if twin is None:
+                stats.add(sample.text, image.shape, in_training=split == "train")
+                yield split, Record(sample.key, sample.text, image.pixels)
+            else:
+                skipped.add(sample, SkipReason(COPY, twin))
+    if skipped.too_many(*limit):
+        raise skipped.failure(*limit)
+
+
+def _composed(
+    glyphs: Iterable[tuple[Split, Record]], height: int, settings: ComposeSettings
+) -> Iterator[tuple[Split, Record]]:
+    # The glyphs are split first, so that no test handwriting appears in a training captcha.
+    pools: dict[Split, list[Record]] = {split: [] for split in SPLITS}
+    for split, glyph in glyphs:
+        pools[split].append(glyph)
+    sizes = ", ".join(f"{len(pool):,} {split}" for split, pool in pools.items())
+    log.info("Composing captchas from %s glyphs.", sizes)
+    for split, pool in pools.items():
+        if pool:
+            captchas = compose(pool, split, height, settings)
+            for captcha in tracked(captchas, f"composing {split}", settings.count(split)):
+                yield split, captcha
+
+
+def _params(settings: ConvertSettings, sizing: Sizing, composing: bool) -> dict[str, Any]:
+    paths = settings.named_files()
+    used = settings.model_dump(mode="json", exclude={*paths, *(() if composing else ["compose"])})
+    used |= {"height": sizing.height, "color": sizing.color}
+    # The names alone: the same data must give the same bytes wherever it lies.
+    for key, path in paths.items():
+        used[key] = path.expanduser().resolve().name.encode(errors="replace").decode()
+    if settings.source and (settings.source / PreparedData.FILE).is_file():
+        return {"prepare": PreparedData.load(settings.source).params, "convert": used}
+    return {"convert": used}

@@ -1,0 +1,101 @@
+"""Decoding and resizing a source's images, on every core."""
+
+import multiprocessing
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
+from typing import NamedTuple, TypeAlias
+
+import joblib
+import numpy as np
+from joblib.externals.loky import ProcessPoolExecutor
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import ImageLike, Pixels
+from glyphline.core.samples import SkipReason
+from glyphline.pipeline.convert.decode_task import Packed, decode_task, start_worker
+from glyphline.sources.archive import UnreadableFileError
+from glyphline.sources.entry import Entry
+from glyphline.sources.source import Sample
+
+MAX_MEMBER_IMAGE_BYTES = 2**26
+MIN_PARALLEL = 1500  # fewer images are done before workers could start
+
+_MAX_WORKERS = 8  # one process writes, and cannot keep up with more
+_TASK_IMAGES, _TASK_BYTES = 256, 2**23
+
+
+class DecodedImage(NamedTuple):
+    pixels: Pixels
+    digest: bytes  # of the grey pixels at their own size, whatever file they came in
+    shape: tuple[int, int]  # before resizing
+
+
+_Results: TypeAlias = Generator[tuple[Sample, DecodedImage | SkipReason], None, None]
+
+
+def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int) -> _Results:
+    """In order, with only a few tasks in memory at a time."""
+
+    def unpacked(batch: list[Sample], results: list[Packed]) -> _Results:
+        remaining = iter(results)
+        for sample in batch:
+            if isinstance(sample.image, SkipReason):
+                yield sample, sample.image
+            elif isinstance(result := next(remaining), str):
+                yield sample, SkipReason(result)
+            else:
+                pixels = np.frombuffer(result[0], np.uint8).reshape(height, -1, channels)
+                yield sample, DecodedImage(pixels, result[1], result[2:])
+
+    workers = min(joblib.cpu_count(), _MAX_WORKERS)
+    # A daemon, such as a pool's worker, may not start processes.
+    if workers == 1 or multiprocessing.current_process().daemon or count < MIN_PARALLEL:
+        for batch, images in _tasks(samples):
+            yield from unpacked(batch, decode_task(images, height, channels))
+        return
+    pool = ProcessPoolExecutor(workers, initializer=start_worker, initargs=(os.getpid(),))
+    running: deque[tuple[list[Sample], Callable[[], list[Packed]]]] = deque()
+    try:
+        for batch, images in _tasks(samples):
+            running.append((batch, pool.submit(decode_task, images, height, channels).result))
+            if len(running) > 3 * workers:
+                oldest, results = running.popleft()
+                yield from unpacked(oldest, results())
+        for batch, results in running:
+            yield from unpacked(batch, results())
+    except BrokenExecutor as error:
+        raise GlyphlineError(
+            "A process that decodes images was killed, perhaps for lack of memory."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def decodable(sample: Sample) -> ImageLike | SkipReason:
+    """The sample's image in a form that another process can decode."""
+    if not isinstance(file := sample.image, Entry):
+        return file
+    try:
+        return file.read(MAX_MEMBER_IMAGE_BYTES) if file.archive else file.path
+    except UnreadableFileError as error:
+        return SkipReason(error.reason)
+
+
+def _tasks(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], list[ImageLike]]]:
+    """Some samples, and the images of those that are not to be skipped."""
+    batch: list[Sample] = []
+    images: list[ImageLike] = []
+    size = 0
+    for sample in samples:
+        if isinstance(image := decodable(sample), SkipReason):
+            batch.append(sample._replace(image=image))
+        else:
+            batch.append(sample)
+            images.append(image)
+            size += image.size if isinstance(image, np.ndarray) else image.__sizeof__()
+        if len(batch) == _TASK_IMAGES or size > _TASK_BYTES:
+            yield batch, images
+            batch, images, size = [], [], 0
+    yield batch, images

@@ -1,0 +1,59 @@
+"""`duplicates.csv`: the samples that share their pixels, and whether their labels agree."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from glyphline.core.samples import Split
+from glyphline.core.spreadsheets import write_csv
+from glyphline.records.summary import DUPLICATES_COLUMNS, DUPLICATES_FILE
+from glyphline.sources.source import Sample
+
+_GROUPS = """
+    CREATE TABLE groups AS
+    SELECT image, count(*) AS size, count(DISTINCT text) > 1 AS conflict, min(key) AS first
+    FROM samples GROUP BY image HAVING size > 1
+"""
+_ROWS = """
+    SELECT key, text, split, first, CASE WHEN conflict THEN 'yes' ELSE 'no' END
+    FROM samples JOIN groups USING (image) ORDER BY conflict DESC, first, key
+"""
+
+
+class Copies(NamedTuple):
+    copies: int  # samples beyond the first of each image
+    conflicts: int  # images with more than one label
+    example: list[tuple[str, str]]  # keys and labels of one such image
+
+
+class Duplicates:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("CREATE TABLE samples (image BLOB, key TEXT, text TEXT, split TEXT)")
+
+    def add(self, sample: Sample, split: Split, digest: bytes) -> None:
+        row = digest[:12], sample.key, sample.text, split
+        self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
+
+    def save(self, folder: Path) -> Copies:
+        query = self._database.execute
+        query(_GROUPS)
+        write_csv(folder / DUPLICATES_FILE, DUPLICATES_COLUMNS, query(_ROWS))
+        copies, conflicts = query("SELECT total(size - 1), total(conflict) FROM groups").fetchone()
+        example = query(
+            "SELECT min(key), text FROM samples WHERE image = "
+            "(SELECT image FROM groups WHERE conflict ORDER BY first) GROUP BY text LIMIT 2"
+        )
+        return Copies(int(copies), int(conflicts), example.fetchall())
+
+
+@contextmanager
+def finding_duplicates() -> Iterator[Duplicates]:
+    # A nameless database is a temporary file, so memory does not grow with the source.
+    try:
+        with closing(sqlite3.connect("")) as database:
+            yield Duplicates(database)
+    except sqlite3.OperationalError as error:
+        raise OSError(f"Cannot write a temporary file: {error}.") from error

@@ -1,0 +1,112 @@
+"""The samples to convert: those of a source within `keys` and `limit`, with final labels."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.progress import tracked
+from glyphline.core.samples import SkipReason, Split
+from glyphline.pipeline.convert.skipped import Skipped
+from glyphline.sources.entry import Entry
+from glyphline.sources.source import Sample, Source
+
+_FIRST, _SPREAD = 3, 64
+
+
+class Selection:
+    """Reads the labels once, noting unusable ones in `skipped`. It keeps no list of them."""
+
+    def __init__(
+        self,
+        source: Source,
+        keys: set[str] | None,
+        limit: int | None,
+        relabel: Callable[[Sample], Sample],
+        skipped: Skipped,
+    ) -> None:
+        self._source, self._keys, self._relabel = source, keys, relabel
+        self._splits_seen: set[Split | None] = set()
+        self._shares: Counter[Split | None] | None = None
+        if keys is not None:
+            self._check_keys(keys)
+        if limit:
+            self._shares = _shared(limit, Counter(sample.split for sample in self._samples()))
+
+        self.total = 0
+        self.first: list[Sample] = []  # the first few that are usable
+        self.spread: list[Sample] = []  # usable ones from all over the source, evenly spaced
+        self.whole_string: str | None = None  # the first label of more than one character
+        self.usable: Counter[Split | None] = Counter()  # by the source's own split
+        stride = 1
+        for sample in tracked(self._samples(), "listing", None):
+            self.total += 1
+            if isinstance(sample.image, SkipReason):
+                skipped.add(sample, sample.image)
+                continue
+            if self.usable.total() % stride == 0:
+                self.spread.append(sample)
+            if len(self.spread) > _SPREAD:
+                self.spread, stride = self.spread[::2], 2 * stride
+            self.usable[sample.split] += 1
+            if len(self.first) < _FIRST:
+                self.first.append(sample)
+            if len(sample.text) > 1:
+                self.whole_string = self.whole_string or sample.text
+
+    @property
+    def given_splits(self) -> set[Split | None]:
+        """A lone `test` folder has nothing to be set apart from, so it counts as no split."""
+        return set(self.usable) if len(self._splits_seen) > 1 else set()
+
+    def held_out_first(self) -> Iterator[Sample]:
+        """The usable samples. Test comes first, so that it keeps an image that lies in two."""
+        held_out = [split for split in ("test", "val") if split in self.given_splits]
+        for wanted in (*held_out, None):
+            for sample in self._samples():
+                its_turn = sample.split == wanted if wanted else sample.split not in held_out
+                if its_turn and not isinstance(sample.image, SkipReason):
+                    yield sample
+
+    def _samples(self) -> Iterator[Sample]:
+        left = self._shares and self._shares.copy()
+        for sample in self._source.samples():
+            self._splits_seen.add(sample.split)
+            if self._keys is not None and sample.key not in self._keys:
+                continue
+            if left is not None:
+                if not left.total():
+                    return
+                if not left[sample.split]:
+                    continue
+                left[sample.split] -= 1
+            yield self._relabel(sample)
+
+    def _check_keys(self, keys: set[str]) -> None:
+        absent, example = set(keys), ""
+        for sample in self._source.samples():
+            absent.discard(sample.key)
+            example = example or sample.key
+        if absent:
+            raise GlyphlineError(
+                f"The source lacks {len(absent):,} of convert.keys, such as {min(absent)!r}. Its "
+                f"own keys are like {example!r}."
+            )
+
+
+def wanted_keys(keys: tuple[str, ...] | Path | None, encoding: str | None) -> set[str] | None:
+    if not isinstance(keys, Path):
+        return set(keys) if keys else None
+    if not (file := Entry.of(keys)).is_file():
+        raise GlyphlineError(f"convert.keys={file} is not a file. For one key, write [{file}].")
+    return {line.strip() for line in file.text(encoding).split("\n")} - {""}
+
+
+def _shared(limit: int, sizes: Counter[Split | None]) -> Counter[Split | None]:
+    """`limit`, shared among the source's own splits by their size."""
+    shares: Counter[Split | None] = Counter()
+    passed = 0
+    for split, size in sizes.items():
+        passed += size
+        shares[split] = round(limit * passed / sizes.total()) - shares.total()
+    return shares

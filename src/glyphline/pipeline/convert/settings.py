@@ -1,0 +1,34 @@
+"""The `convert` section of the parameters."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from glyphline.pipeline.convert.compose import ComposeSettings
+from glyphline.sources.settings import SourceSettings
+
+
+class ConvertSettings(SourceSettings):
+    source: Path | None = None
+    keys: tuple[str, ...] | Path | None = None
+    corrections: Path | None = None
+    limit: int | None = Field(None, ge=1)
+    label_case: Literal["keep", "lower", "upper"] = "keep"
+    drop_spaces: bool = False
+    val_fraction: float = Field(0.1, ge=0, lt=1)
+    test_fraction: float = Field(0.1, ge=0, lt=1)
+    max_skipped: float = Field(0.05, ge=0, le=1)
+    height: int | None = Field(None, ge=4, le=256)
+    color: bool | None = None
+    compose: ComposeSettings = ComposeSettings()
+
+    @model_validator(mode="after")
+    def _leaves_training_data(self) -> Self:
+        if self.val_fraction + self.test_fraction >= 1:
+            raise ValueError("val_fraction and test_fraction must add up to less than 1")
+        return self
+
+    def named_files(self) -> dict[str, Path]:
+        """The settings that name a file or folder."""
+        return {name: value for name, value in self if isinstance(value, Path)}

@@ -1,0 +1,106 @@
+"""Choosing the records' height and colour, from some of the source's images."""
+
+import statistics
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from glyphline.core.images import USUAL_HEIGHT, BadImageError, decode
+from glyphline.core.samples import SkipReason
+from glyphline.pipeline.convert.decoding import decodable
+from glyphline.sources.source import Sample
+
+_LEAST_HEIGHT, _DETAILED_HEIGHT = 4, 48
+_NARROW = 20  # pixels of width for each character, at the usual height
+_LOW = 14  # rows of text, likewise
+_MOST_EDGES = 0.8
+_SHORT = 4  # heights: a longer line costs too much to train on in detail
+_THUMBNAIL = (256, 64)
+_NOT_IN_GREY = 0.1  # of an image's variation: low, as needless colour costs little
+_FAINT_IN_GREY = 0.25  # of an image's variation
+_SOME_IMAGES = 0.1
+
+
+class Sizing(NamedTuple):
+    height: int
+    color: bool
+    reasons: dict[str, str]  # by parameter, for those that were chosen and not given
+
+
+class _Look(NamedTuple):
+    text: str
+    height: int
+    aspect: float
+    text_rows: int
+    needs_color: bool
+
+
+def choose_sizing(samples: Sequence[Sample], height: int | None, color: bool | None) -> Sizing:
+    reasons = {}
+    looks = _looks(samples) if height is None or color is None else []
+    if height is None:
+        height, reasons["convert.height"] = _height(looks)
+    if color is None:
+        needy = sum(look.needs_color for look in looks)
+        color = needy > _SOME_IMAGES * len(looks)
+        reasons["convert.color"] = f"grey would lose detail in {needy} of {len(looks)} images"
+        if not needy:
+            reasons["convert.color"] = "grey loses little of the images"
+    return Sizing(height, color, reasons)
+
+
+def _looks(samples: Sequence[Sample]) -> list[_Look]:
+    looks = []
+    for sample in samples:
+        with suppress(BadImageError):  # reported when its turn comes
+            if not isinstance(source := decodable(sample), SkipReason):
+                image = decode(source)
+                aspect, rows = image.width / image.height, _text_rows(image)
+                looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
+    return looks
+
+
+def _height(looks: Sequence[_Look]) -> tuple[int, str]:
+    if not looks:
+        return USUAL_HEIGHT, "the usual height"
+    own = statistics.median_low(look.height for look in looks)
+    if own <= USUAL_HEIGHT:  # enlarging would add nothing
+        return max(_LEAST_HEIGHT, own), f"the images are {own} high"
+    detailed = min(own, _DETAILED_HEIGHT)
+    text = "".join(look.text for look in looks)
+    if sum(unicodedata.east_asian_width(symbol) == "W" for symbol in text) > len(text) / 10:
+        return detailed, "East Asian characters have fine strokes"
+    if (rows := statistics.median_low(look.text_rows for look in looks)) < _LOW:
+        return detailed, f"at {USUAL_HEIGHT}, the text would be only about {rows} rows high"
+    pitch = USUAL_HEIGHT * statistics.median(look.aspect / len(look.text) for look in looks)
+    if pitch < _NARROW and statistics.median(look.aspect for look in looks) <= _SHORT:
+        return detailed, f"at {USUAL_HEIGHT}, a character would get only {pitch:.0f} columns"
+    return USUAL_HEIGHT, f"a character gets {pitch:.0f} columns"
+
+
+def _text_rows(image: Image.Image) -> int:
+    """How many rows hold most of the upright edges, at the usual height: few, in wide margins."""
+    grey = image.convert("L").resize((min(image.width, _THUMBNAIL[0]), USUAL_HEIGHT))
+    by_row = np.abs(np.diff(np.asarray(grey, np.float64))).sum(1)
+    running = np.sort(by_row)[::-1].cumsum()
+    if not running[-1]:
+        return USUAL_HEIGHT
+    return int(np.searchsorted(running, _MOST_EDGES * running[-1])) + 1
+
+
+def _needs_color(image: Image.Image) -> bool:
+    """Whether much of the image varies in ways that its grey does not follow, or only faintly."""
+    if image.mode == "L":
+        return False
+    small = image.resize((min(image.width, _THUMBNAIL[0]), min(image.height, _THUMBNAIL[1])))
+    colors = np.asarray(small, np.float64).reshape(-1, 3)
+    grey = np.asarray(small.convert("L"), np.float64).ravel()
+    colors, grey = colors - colors.mean(0), grey - grey.mean()
+    total, in_grey = np.square(colors).sum(), grey @ grey
+    if 3 * in_grey <= _FAINT_IN_GREY * total:
+        return bool(total)
+    return bool(np.square(grey @ colors).sum() / in_grey < (1 - _NOT_IN_GREY) * total)

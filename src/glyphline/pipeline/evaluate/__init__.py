@@ -1,0 +1,1 @@
+"""An ONNX file in, the report out."""

@@ -1,0 +1,168 @@
+"""Scoring an exported model on the test split, and ranking the labels of every split."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from glyphline import report
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
+from glyphline.core.images import USUAL_HEIGHT, Pixels, to_image
+from glyphline.core.outputs import atomic_directory
+from glyphline.core.progress import tracked
+from glyphline.core.samples import Split
+from glyphline.core.scores import score
+from glyphline.core.stored import file_sha256
+from glyphline.pipeline.evaluate.charts import coverage_chart
+from glyphline.pipeline.evaluate.findings import OTHER_RECORDS
+from glyphline.pipeline.evaluate.ownership import own_files
+from glyphline.pipeline.evaluate.page import render_page
+from glyphline.pipeline.evaluate.settings import EvaluateSettings
+from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.reader import Reader
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.report.calibration import CalibrationReport, Outcome
+from glyphline.report.evaluation import Evaluation
+from glyphline.tracking.runs import run_of
+
+log = logging.getLogger(__name__)
+
+
+class Row(NamedTuple):
+    """Of `readings.jsonl`."""
+
+    key: str
+    text: str
+    reading: str
+    confidence: float
+
+
+def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSettings) -> Evaluation:
+    output = atomic_directory(out, partial(own_files, records), [model_file, records])
+    model, manifest = OnnxModel(model_file), Manifest.load(records)
+    _check_sizes(model, records, manifest)
+    shards = _usable_shards(records, manifest)
+    if manifest.data_hash != model.info.data_hash:
+        log.warning("%s %s", model_file, OTHER_RECORDS)
+    if unknown := "".join(sorted(set(manifest.alphabet) - set(model.info.alphabet))):
+        log.warning("The model's alphabet lacks %r, so it cannot read such labels.", unknown[:40])
+
+    reader = Reader(model_file)
+    with output as folder:
+        test, val = (_read(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val"))
+        with (folder / report.READINGS_FILE).open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(row._asdict()) + "\n" for row in test)
+
+        outcomes = _outcomes(test), _outcomes(val)
+        evaluation = Evaluation(
+            model_sha256=file_sha256(model_file),
+            data_hash=manifest.data_hash,
+            score=score([(row.text, row.reading) for row in test]),
+            calibration=CalibrationReport.of(*outcomes, settings.wanted_accuracy),
+            pattern=model.info.pattern,
+            data_name=manifest.name,
+            records=_path_from(out, records),
+        )
+
+        (folder / report.METRICS_FILE).write_text(json.dumps(evaluation.metrics(), indent=2) + "\n")
+        first = zip(test[: settings.samples], read_records(shards["test"]), strict=False)
+        _draw(folder, evaluation, [(row, record.pixels) for row, record in first])
+        suspects = rank_suspects(model, shards, manifest)
+        write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
+        listed = file_sha256(folder / report.SUSPECTS_FILE)
+        page = render_page(model_file, model.info, manifest, shards, evaluation, suspects, listed)
+        (folder / report.PAGE_FILE).write_text(page, encoding="utf-8")
+        evaluation.save(folder)
+
+    _track(model, manifest, evaluation, out)
+    return evaluation
+
+
+def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]:
+    """Records that only serve to test a model need no other split."""
+    shards: dict[Split, list[Path]] = {"test": manifest.checked_shards(records, "test")}
+    for split, count in manifest.counts.items():
+        if count and split not in shards:
+            try:
+                shards[split] = manifest.checked_shards(records, split)
+            except GlyphlineError as error:
+                log.warning("Leaving out the %s split. %s", split, error)
+    return shards
+
+
+def _read(reader: Reader, shards: Sequence[Path], count: int) -> list[Row]:
+    records = tracked(read_records(shards), "reading", count) if shards else ()
+    readings = ((record, reader.read(record.pixels)) for record in records)
+    return [Row(record.key, record.text, read.text, read.confidence) for record, read in readings]
+
+
+def _outcomes(rows: Sequence[Row]) -> list[Outcome]:
+    return [Outcome(row.confidence, row.reading == row.text) for row in rows]
+
+
+def _path_from(out: Path, records: Path) -> str:
+    """Relative, so that the same project gives the same file wherever it lies."""
+    try:
+        path = Path(os.path.relpath(records.resolve(), out.resolve()))
+    except ValueError:  # another drive, on Windows
+        path = records.resolve()
+    return path.as_posix().encode(errors="replace").decode()
+
+
+def sample_cell(row: Row, pixels: Pixels) -> Cell:
+    read = f"{shown(row.reading)}  {row.confidence:.0%}"
+    if row.reading == row.text:
+        return Cell(pixels, [Caption(f"✓ {read}", RIGHT)])
+    captions = [Caption(f"✗ {read}", WRONG), Caption(f"  {shown(row.text)}  label", WRONG)]
+    return Cell(pixels, captions, frame=WRONG)
+
+
+def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Row, Pixels]]) -> None:
+    assert evaluation.calibration
+    title = (
+        f"The first {len(samples)} of {evaluation.score.count:,} test images, with reading and "
+        f"confidence. Whole-string accuracy on all: {evaluation.score.accuracy:.1%}"
+    )
+    sheet = draw_grid([sample_cell(*sample) for sample in samples], title)
+    sheet.save(folder / report.SAMPLES_FILE)
+    chart = coverage_chart(evaluation.calibration, (7, 4.2), "Accuracy against coverage")
+    chart.savefig(folder / report.COVERAGE_FILE, metadata={"Software": None})
+    to_image(samples[0][1]).save(folder / report.EXAMPLE_FILE)
+
+
+def _track(model: OnnxModel, manifest: Manifest, evaluation: Evaluation, out: Path) -> None:
+    result = evaluation.score
+    with run_of(model.info, evaluation.model_sha256, manifest.data_hash, manifest.name) as run:
+        if run.id != model.info.run_id:
+            run.log_dataset(manifest, "evaluation")
+        run.log_metrics(evaluation.tracked_metrics())
+        for name in sorted(set(Evaluation.load(out).files or ()) - {report.EXAMPLE_FILE}):
+            run.log_file(out / name, "report")
+        run.describe(
+            "Test",
+            f"{result.accuracy:.1%} of {result.count:,} images read wholly right (95% interval "
+            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}). [The report]"
+            f"({run.link_to_file(f'report/{report.PAGE_FILE}')}) shows the errors, and what to "
+            "fix.",
+        )
+
+
+def _check_sizes(model: OnnxModel, records: Path, manifest: Manifest) -> None:
+    """Where `convert` chose more detail than the model takes, the images are reduced again."""
+    info, chosen = model.info, manifest.choices
+    higher = "convert.height" in chosen and manifest.height > info.height >= USUAL_HEIGHT
+    colored = "convert.color" in chosen and manifest.channels > info.channels
+    height = info.height if higher else manifest.height
+    info.check_reads(records, height, info.channels if colored else manifest.channels)
+    if higher:
+        log.warning(
+            "The images are resized a second time, which may move the score a little. "
+            "Convert them with convert.height=%d to avoid that.",
+            info.height,
+        )

@@ -1,0 +1,97 @@
+"""What the errors suggest doing next."""
+
+from collections.abc import Iterator, Sequence
+
+from glyphline.core.scores import Pair
+from glyphline.pipeline.evaluate.confusions import Confusion
+from glyphline.pipeline.evaluate.suspects import Suspect
+from glyphline.report.evaluation import Evaluation
+
+OTHER_RECORDS = "was trained on other records. Its scores are fair only if those lack these images."
+
+_VERY_SUSPECT = 4.6  # the model gave the label less than one chance in a hundred
+_ENOUGH_EDITS = 10  # to see a pattern in
+_WIDE_INTERVAL, _WIDE_GAP, _WELL_FITTED, _BADLY_CALIBRATED = 0.05, 0.03, 0.97, 0.05
+_ONE_PAIR_SHARE, _CASE_SHARE, _LENGTH_SHARE = 0.25, 0.2, 0.3
+
+
+def findings(
+    evaluation: Evaluation,
+    pairs: Sequence[Pair],
+    confused: Sequence[Confusion],
+    suspects: Sequence[Suspect],
+    own_records: bool,
+) -> Iterator[tuple[str, str]]:
+    """Each with a heading. `own_records` says that the model was trained on these."""
+    score = evaluation.score
+    if not own_records:
+        yield "Other records", f"The model {OTHER_RECORDS}"
+    if doubted := sum(sample.score >= _VERY_SUSPECT for sample in suspects):
+        yield (
+            "Check labels",
+            f"The model strongly doubts {doubted:,} of {len(suspects):,} labels. The worst are "
+            "under Suspect labels.",
+        )
+    training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
+    if own_records and training:
+        yield from _of_the_fit(sum(training) / len(training), evaluation)
+    if sum(edit.times for edit in confused) >= _ENOUGH_EDITS:
+        yield from _of_the_edits(confused, {len(label) for label, _ in pairs}, evaluation)
+    if evaluation.calibration and evaluation.calibration.ece > _BADLY_CALIBRATED:
+        yield (
+            "Confidence",
+            f"It is {evaluation.calibration.ece:.0%} off on average. The validation split, on "
+            "which it is calibrated, may be too small or unlike the test split.",
+        )
+    if score.accuracy_high - score.accuracy_low > _WIDE_INTERVAL:
+        yield (
+            "Few test images",
+            f"With {score.count:,}, the true accuracy may lie anywhere from "
+            f"{score.accuracy_low:.0%} to {score.accuracy_high:.0%}.",
+        )
+
+
+def _of_the_fit(in_training: float, evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    score = evaluation.score
+    if in_training - score.accuracy > _WIDE_GAP and in_training > score.accuracy_high:
+        yield (
+            "More data",
+            f"It reads {in_training:.1%} of its training images and {score.accuracy:.1%} of new "
+            "ones. More varied images should help more than longer training.",
+        )
+    elif in_training < _WELL_FITTED:
+        yield (
+            "Train longer",
+            f"It reads only {in_training:.1%} of its own training images. If you can read them, "
+            "raise train.steps or train.size.",
+        )
+
+
+def _of_the_edits(
+    confused: Sequence[Confusion], lengths: set[int], evaluation: Evaluation
+) -> Iterator[tuple[str, str]]:
+    total = sum(edit.times for edit in confused)
+    swaps = [edit for edit in confused if edit.label and edit.reading]
+    cased = sum(edit.times for edit in swaps if edit.label.lower() == edit.reading.lower()) / total
+    if cased >= _CASE_SHARE:
+        yield (
+            "Case",
+            f"{cased:.0%} of the wrong characters differ only in case. If case does not matter, "
+            "set convert.label_case=lower.",
+        )
+    elif swaps:
+        pair = {swaps[0].label, swaps[0].reading}
+        share = sum(edit.times for edit in swaps if {edit.label, edit.reading} == pair) / total
+        if share >= _ONE_PAIR_SHARE:
+            yield (
+                "Look-alikes",
+                f"{share:.0%} of the wrong characters mix up “{swaps[0].label}” and "
+                f"“{swaps[0].reading}”. Check those labels, or rule one out with export.pattern.",
+            )
+    miscounted = 1 - sum(edit.times for edit in swaps) / total
+    if miscounted >= _LENGTH_SHARE and len(lengths) == 1 and not evaluation.pattern:
+        yield (
+            "Known length",
+            f"{miscounted:.0%} of the wrong characters were missed or added, yet every test label "
+            f"has {min(lengths)}. If that always holds, set export.pattern='.{{{min(lengths)}}}'.",
+        )

@@ -1,0 +1,62 @@
+"""Ranking the samples of all splits by how likely their labels are to be wrong."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from glyphline.core.images import preprocess, to_image
+from glyphline.core.model_info import key_mark
+from glyphline.core.progress import tracked
+from glyphline.core.samples import Record, Split
+from glyphline.core.spreadsheets import write_csv
+from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.search import Search
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.records.summary import withdrawn_keys
+
+_IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
+
+
+class Suspect(NamedTuple):
+    key: str
+    text: str
+    reading: str
+    score: float  # the label's loss, or if more, how far that lay above the usual in training
+    split: Split
+
+
+def rank_suspects(
+    model: OnnxModel, shards: Mapping[Split, Sequence[Path]], manifest: Manifest
+) -> list[Suspect]:
+    alphabet, info = model.alphabet, model.info
+    search = Search(alphabet.topology, allowed_texts(alphabet, info.pattern), None, 1)
+    hard = info.hard_samples if info.data_hash == manifest.data_hash else {}
+
+    def judged(split: Split, record: Record) -> Suspect:
+        log_probs = model.log_probs(preprocess(to_image(record.pixels), info.height, info.channels))
+        best = next(iter(search.best([log_probs])), None)
+        reading, loss = alphabet.text(best.labels) if best else "", _IMPOSSIBLE
+        if best and reading == record.text:
+            loss = -best.log_probability
+        elif alphabet.spells(record.text):
+            loss = -alphabet.topology.log_probability(alphabet.encode(record.text), log_probs)
+        worst = max(0.0, loss, hard.get(key_mark(record.key), 0))
+        return Suspect(record.key, record.text, reading, min(worst, _IMPOSSIBLE), split)
+
+    def each() -> Iterator[Suspect]:
+        for split, files in shards.items():
+            yield from (judged(split, record) for record in read_records(files))
+
+    total = sum(manifest.counts[split] for split in shards)
+    return sorted(tracked(each(), "checking labels", total), key=lambda row: (-row.score, row.key))
+
+
+def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> None:
+    """What corrections left out comes last, so that a new copy leaves it out again."""
+    rows: list[tuple[object, ...]] = [row._replace(score=round(row.score, 3)) for row in suspects]
+    rows += [(key, "", "", 0.0, "left out") for key in withdrawn_keys(records)]
+    # Without a byte order mark, Excel garbles everything but ASCII.
+    plain = all(str(cell).isascii() for row in rows for cell in row)
+    write_csv(path, Suspect._fields, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")

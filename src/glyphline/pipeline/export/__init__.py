@@ -1,0 +1,1 @@
+"""A Keras model in, a calibrated ONNX file out."""

@@ -1,0 +1,63 @@
+"""Fitting a model's confidence to how often it is right on the validation split."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+from glyphline.core.samples import Record
+from glyphline.reading import confidence
+from glyphline.reading.reader import Reader
+
+# A Gaussian prior around no change. It is what keeps a small or faultless split from giving
+# certainty to every reading.
+_UNCHANGED = np.array([1.0, 0.0])  # slope and shift
+_PRIOR_PRECISION = 1 / np.array([0.3, 1.0]) ** 2
+_LEAST_SLOPE = 0.1
+
+_RARE = 0.01  # of the validation images
+_BLANK_SHARE = 0.2  # of the confidence.contrast of the faintest validation images
+
+
+def calibrate(reader: Reader, records: Iterable[Record]) -> confidence.Calibration:
+    """`reader` must give the model's own probabilities."""
+    texts: list[tuple[float, bool]] = []
+    characters: list[tuple[float, bool]] = []
+    contrasts, noisy = [], 0
+    for record in records:
+        reading = reader.read(record.pixels)
+        contrasts.append(confidence.contrast(record.pixels))
+        noisy += confidence.is_noise(record.pixels)
+        if reading.text:  # an empty reading has no confidence in any case
+            texts.append((reading.confidence, reading.text == record.text))
+        edits = Levenshtein.editops(reading.text, record.text)
+        wrong = {edit.src_pos for edit in edits if edit.tag != "insert"}
+        characters += [
+            (character.confidence, at not in wrong)
+            for at, character in enumerate(reading.characters)
+        ]
+    return confidence.Calibration(
+        text=fit_curve(texts),
+        character=fit_curve(characters),
+        images=len(contrasts),
+        least_contrast=_BLANK_SHARE * float(np.quantile(contrasts, _RARE)),
+        refuses_noise=noisy <= _RARE * len(contrasts),
+    )
+
+
+def fit_curve(outcomes: Sequence[tuple[float, bool]]) -> confidence.Curve:
+    """The likeliest curve, given probabilities and whether each proved right."""
+    probabilities, right = np.array(outcomes, np.float64).reshape(-1, 2).T
+    inputs = np.stack([confidence.log_odds(probabilities), np.ones(len(right))], axis=1)
+
+    def cost_and_gradient(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        pull = _PRIOR_PRECISION * (line - _UNCHANGED)
+        cost = -log_expit((inputs @ line) * (2 * right - 1)).sum() + pull @ (line - _UNCHANGED) / 2
+        return cost, inputs.T @ (expit(inputs @ line) - right) + pull
+
+    bounds = [(_LEAST_SLOPE, None), (None, None)]
+    line = minimize(cost_and_gradient, _UNCHANGED, jac=True, bounds=bounds, tol=1e-14).x
+    return confidence.Curve(slope=round(line[0], 4), shift=round(line[1], 4))

@@ -1,0 +1,134 @@
+"""From a trained Keras model to one self-contained ONNX file that is known to read the same."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.outputs import atomic_file, check_file
+from glyphline.core.progress import tracked
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.samples import Record
+from glyphline.ctc.alphabet import Alphabet
+from glyphline.model.quiet_keras import keras
+from glyphline.model.trained import TrainedModel
+from glyphline.pipeline.export.calibrate import calibrate
+from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.onnx_model import INPUT, METADATA_KEY, OUTPUT, ExportedInfo, OnnxModel
+from glyphline.reading.reader import Reader
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+
+log = logging.getLogger(__name__)
+
+_Graph: TypeAlias = tf.types.experimental.PolymorphicFunction
+
+_OPSET = 17
+_SHA256_KEY = "glyphline_sha256"  # of the model without this entry; earlier releases wrote none
+_TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
+_MOST_CALIBRATING = 10_000  # images
+
+
+def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
+    """Write the model to `out`, and return the number of images on which it was checked."""
+    check_file(out, ".onnx", _is_exported)
+    trained, manifest = TrainedModel.load(model_dir), Manifest.load(records)
+    trained.info.check_reads(records, manifest.height, manifest.channels)
+    shards = manifest.checked_shards(records, "val")
+    images = list(islice(read_records(shards), settings.check_images))
+    facts = trained.info.model_dump(exclude={"format_version"})
+    info = ExportedInfo(**facts, pattern=settings.pattern, hard_samples=trained.hard_samples)
+    if info.pattern:
+        _check_pattern(info, [record.text for record in read_records(shards)])
+
+    # On the CPU, as ONNX Runtime is: a GPU's reduced precision would fail the comparison.
+    with atomic_file(out, ".onnx", _is_exported) as path, tf.device("/CPU:0"):
+        network = keras.saving.load_model(trained.checked_network(model_dir))
+        shape = (None, trained.info.height, None, trained.info.channels)
+        log_probs = tf.function(
+            lambda image: {OUTPUT: tf.nn.log_softmax(network(image, training=False))},
+            input_signature=[tf.TensorSpec(shape, tf.uint8, INPUT)],
+            autograph=False,
+        )
+        model = to_onnx(log_probs)
+        _save(model, info, path)
+        _check_same_readings(log_probs, OnnxModel(path), images)
+        count = min(manifest.counts["val"], _MOST_CALIBRATING)
+        sample = tracked(islice(read_records(shards), count), "calibrating", count)
+        _save(model, info.model_copy(update={"calibration": calibrate(Reader(path), sample)}), path)
+    return len(images)
+
+
+def to_onnx(log_probs: _Graph) -> onnx.ModelProto:
+    import tf2onnx  # it imports TensorFlow, which must have been quietened first
+
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    model: onnx.ModelProto
+    model, _ = tf2onnx.convert.from_function(log_probs, log_probs.input_signature, opset=_OPSET)
+    (image,), (scores,) = model.graph.input, model.graph.output
+    for value, axes in (image, {0: "batch", 2: "width"}), (scores, {0: "batch", 1: "frames"}):
+        for axis, name in axes.items():
+            value.type.tensor_type.shape.dim[axis].dim_param = name
+    return model
+
+
+def _is_exported(path: Path) -> bool:
+    """Not a model made from ours, such as a quantised one: that keeps our metadata."""
+    with suppress(GlyphlineError):
+        OnnxModel(path)
+        model = onnx.load(path, load_external_data=False)
+        props = {prop.key: prop.value for prop in model.metadata_props}
+        if stated := props.pop(_SHA256_KEY, None):
+            return _sha256(model, props) == str(stated)
+        return (model.producer_name, model.doc_string, *props) == ("tf2onnx", "", METADATA_KEY)
+    return False
+
+
+def _save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
+    props = {METADATA_KEY: info.model_dump_json()}
+    onnx.helper.set_model_props(model, props | {_SHA256_KEY: _sha256(model, props)})
+    onnx.save(model, path)
+
+
+def _sha256(model: onnx.ModelProto, props: dict[str, str]) -> str:
+    onnx.helper.set_model_props(model, props)
+    return hashlib.sha256(model.SerializeToString(deterministic=True)).hexdigest()
+
+
+def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
+    alphabet = Alphabet(info.alphabet)
+    allowed = allowed_texts(alphabet, pattern=info.pattern)
+    assert allowed
+    misfits = [t for t in labels if not alphabet.spells(t) or alphabet.encode(t) not in allowed]
+    if len(misfits) == len(labels):
+        raise GlyphlineError(
+            f"No validation label fits the pattern '{info.pattern}', such as {misfits[0]!r}. "
+            "It must match a text whole."
+        )
+    if misfits:
+        share = f"{len(misfits):,} of {len(labels):,} validation labels"
+        log.warning(
+            "%s do not fit the pattern, such as %r, and will be misread.", share, misfits[0]
+        )
+
+
+def _check_same_readings(log_probs: _Graph, exported: OnnxModel, images: list[Record]) -> None:
+    for record in tracked(images, "checking", len(images)):
+        # Twice over, because oneDNN's convolutions are far slower on a batch of one.
+        expected = log_probs(np.stack([record.pixels] * 2))[OUTPUT].numpy()[0]
+        actual = exported.log_probs(record.pixels)
+        before, after = exported.alphabet.decode(expected), exported.alphabet.decode(actual)
+        gap = np.abs(np.exp(expected) - np.exp(actual)).max()
+        if before != after or not gap <= _TOLERANCE:
+            raise GlyphlineError(
+                f"The ONNX model differs from the Keras model on {record.key}: it reads "
+                f"{after!r} for {before!r}, with probabilities up to {gap:.2g} apart. Nothing was "
+                "written. Install the versions that glyphline's requirements.txt pins."
+            )

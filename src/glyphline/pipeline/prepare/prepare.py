@@ -1,0 +1,36 @@
+"""Putting one of the built-in data sets on disk."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from glyphline.core.outputs import atomic_directory
+from glyphline.pipeline.prepare.captchas import CaptchaSettings, own_captchas, write_captchas
+from glyphline.pipeline.prepare.mnist import own_idx_files, write_mnist, write_mnist_5k
+from glyphline.pipeline.prepare.settings import PrepareSettings
+from glyphline.sources.origin import PreparedData
+
+
+def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
+    own_files = partial(PreparedData.own_files, unlisted=_unlisted)
+    with atomic_directory(
+        out, own_files, [Path(settings.source) if settings.source else None]
+    ) as folder:
+        match settings.dataset:
+            case "mnist-5k":
+                count = write_mnist_5k(folder)
+            case "mnist":
+                count = write_mnist(folder, settings.source)
+            case "captcha":
+                count = write_captchas(folder, settings.captcha)
+        # Only what shapes the data: verified MNIST is the same from any source.
+        shaping = {"dataset", "captcha"} if settings.dataset == "captcha" else {"dataset"}
+        origin = PreparedData(count=count, params=settings.model_dump(include=shaping))
+        origin.save(folder)
+    return origin
+
+
+def _unlisted(folder: Path, prepared: PreparedData) -> Iterator[str]:
+    if "captcha" in prepared.params:
+        return own_captchas(folder, CaptchaSettings(**prepared.params["captcha"]))
+    return own_idx_files(folder)

@@ -1,0 +1,1 @@
+"""An evaluated model into MLflow's registry."""

@@ -1,0 +1,112 @@
+"""Adding an evaluated model to the MLflow registry, and promoting it if it is better."""
+
+import base64
+import logging
+import tempfile
+from pathlib import Path
+
+import glyphline.tracking  # noqa: F401  # it must set MLflow up before `serving` imports that
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.stored import VersionedJson, file_sha256
+from glyphline.pipeline.register.overlap import sketch
+from glyphline.pipeline.register.promotion import SKETCH, Promotion, decide
+from glyphline.pipeline.register.settings import RegisterSettings
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.serving import LOADER_MODULE
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.report import EXAMPLE_FILE
+from glyphline.report.evaluation import Evaluation
+from glyphline.tracking.registry import Registry
+from glyphline.tracking.run import Run
+from glyphline.tracking.runs import run_of
+
+log = logging.getLogger(__name__)
+
+_DESCRIPTION = (
+    "Reads short text from images. The version with the alias `champion` is the best so far; other "
+    "data has a `champion-NAME` of its own. Each version says why it was promoted or not."
+)
+
+
+class Registration(VersionedJson):
+    FILE = "promotion.json"  # in the run
+    WRITER = "register"
+
+    format_version: int = 1
+    name: str
+    version: int
+    run_id: str
+    promotion: Promotion | None = None
+
+
+def register(
+    model: Path, report: Path, settings: RegisterSettings, records: Path | None = None
+) -> Registration:
+    info, evaluation = OnnxModel(model).info, Evaluation.load(report)
+    if (sha256 := file_sha256(model)) != evaluation.model_sha256:
+        raise GlyphlineError(
+            f"{report} is the report of another model. Run `glyphline evaluate` on {model}."
+        )
+    records = _test_records(records, report, evaluation)
+    metadata = {}
+    if records:
+        shards = Manifest.load(records).checked_shards(records, "test")
+        metadata[SKETCH] = sketch(read_records(shards))
+    example = base64.b64encode((report / EXAMPLE_FILE).read_bytes()).decode()
+
+    with run_of(info, sha256, evaluation.data_hash, evaluation.data_name) as run:
+        registry = Registry(run, name := settings.name)
+        if known := registry.version_of(sha256):
+            version = known
+            log.info("This file is version %d already, so no version was added.", version)
+        else:
+            metrics = evaluation.tracked_metrics()
+            model_id = registry.log_model(model, LOADER_MODULE, example, metrics, metadata)
+            accuracy = f"{evaluation.score.accuracy:.4f}"
+            tags = {"test_accuracy": accuracy, "data_hash": info.data_hash, "model_sha256": sha256}
+            version = registry.add(model_id, tags, _DESCRIPTION)
+        rivals = None
+        while rivals != (rivals := registry.aliases()):  # another command may promote meanwhile
+            promotion = decide(registry, version, model, evaluation, records, settings.min_accuracy)
+        receipt = Registration(name=name, version=version, run_id=run.id, promotion=promotion)
+        log.info("%s", promotion.reason)
+        # A version that is registered again keeps the record of how it won or lost.
+        promoted = promotion.alias and registry.aliases().get(promotion.alias) != version
+        if promoted or promotion.comparison or not known:
+            _carry_out(receipt, promotion, registry, run)
+    return receipt
+
+
+def _test_records(named: Path | None, report: Path, evaluation: Evaluation) -> Path | None:
+    """Those that the report was made from: where the user says, or else where they were then."""
+    if named:
+        if Manifest.load(named).data_hash != evaluation.data_hash:
+            raise GlyphlineError(
+                f"{report} was made from other records than {named}. Evaluate the model again."
+            )
+        return named
+    found = report.resolve() / evaluation.records
+    if (found / Manifest.FILE).is_file() and Manifest.load(found).data_hash == evaluation.data_hash:
+        return found
+    return None
+
+
+def _carry_out(receipt: Registration, promotion: Promotion, registry: Registry, run: Run) -> None:
+    version, comparison = receipt.version, promotion.comparison
+    if promotion.alias:
+        registry.set_alias(promotion.alias, version)
+    tags = {"promoted": "yes" if promotion.alias else "no"}
+    registry.annotate(version, tags)
+    registry.describe(version, "Decision", promotion.reason)
+    run.set_tags(tags)
+    run.describe("Registry", f"version {version}. {promotion.reason}")
+    if comparison:
+        registry.annotate(version, {"compared_with_version": str(comparison.champion_version)})
+        run.log_metrics({"champion_test_accuracy": comparison.champion.accuracy})
+        if promotion.alias:
+            replaced = f"by version {version}, with {comparison}."
+            registry.describe(comparison.champion_version, "Replaced", replaced)
+    with tempfile.TemporaryDirectory() as folder:
+        receipt.save(Path(folder))
+        run.log_file(Path(folder, Registration.FILE), "report")

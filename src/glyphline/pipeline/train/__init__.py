@@ -1,0 +1,1 @@
+"""TFRecords in, a Keras model out. `train.py` reads from top to bottom."""

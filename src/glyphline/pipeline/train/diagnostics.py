@@ -1,0 +1,81 @@
+"""What to tell the user of a model that has not learnt, or has learnt badly."""
+
+import logging
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.pipeline.train.train_state import Setup, TrainState
+
+log = logging.getLogger(__name__)
+
+Outcome = Literal["learnt", "poor", "unlearnt", "trial"]
+
+_POOR_ACCURACY = 0.5
+_FAIR_STEPS = 300  # fewer can only try the pipeline out, so not learning in them is no failure
+_MEMORISED = 0.5  # a training loss below this share of the validation loss
+
+
+class NotLearntError(GlyphlineError):
+    """The training itself has failed, so resuming it would only fail again."""
+
+
+def check_finite(subject: str, values: Iterable[ArrayLike], step: int) -> None:
+    """Weights need it too: pooling and ReLU can hide a broken one from the loss."""
+    for value in values:
+        if not np.isfinite(largest := np.abs(value).max()):
+            raise NotLearntError(
+                f"{subject} became {largest} at step {step}, so no model was saved. "
+                "Lower train.learning_rate."
+            )
+
+
+def check_learnt(state: TrainState, setup: Setup, picture: object) -> None:
+    if (kind := outcome(state)) == "learnt":
+        return
+    message = explanation(state, setup.manifest.counts["train"], picture)
+    if kind == "unlearnt" and setup.settings.must_learn:
+        raise NotLearntError(f"{message} No model was saved: train.must_learn=false keeps it.")
+    log.warning("%s", message)
+
+
+def outcome(state: TrainState) -> Outcome:
+    if state.kept.validation.score.accuracy >= _POOR_ACCURACY:
+        return "learnt"
+    if state.kept.validation.reads:
+        return "poor"
+    return "unlearnt" if state.steps >= _FAIR_STEPS else "trial"
+
+
+def explanation(state: TrainState, samples: int, picture: object) -> str:
+    """`picture` names the file that shows some records with their labels."""
+    kind = outcome(state)
+    memorised = state.attempt.loss < _MEMORISED * state.kept.validation.loss
+    if kind == "trial":
+        return (
+            f"The model misreads most validation images: it has learnt nothing in {state.steps} "
+            "steps. Raise train.steps, or unset it."
+        )
+    if kind == "poor":
+        cure = "more samples, or train.start_from" if memorised else "more train.steps or samples"
+        return (
+            f"The model misreads most validation images, with "
+            f"{state.kept.validation.score.cer:.0%} of characters wrong. Check the labels in "
+            f"{picture}, then try {cure}."
+        )
+    causes = (
+        f"{samples:,} training images are too few, or unlike the validation images, as it has "
+        "only memorised them"
+        if memorised
+        else "the text is too small or faint (try convert.height or convert.color); it runs right "
+        "to left or over several lines; there are too few train.steps"
+    )
+    tries = f" and {state.restarts + 1} attempts" if state.restarts else ""
+    return (
+        f"The model did not learn: after {state.steps:,} steps{tries}, it misreads the validation "
+        f"images as a blind guess would. Likely causes: the labels do not match the images (see "
+        f"{picture}); {causes}."
+    )

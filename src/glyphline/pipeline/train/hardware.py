@@ -1,0 +1,146 @@
+"""What a training runs on: this machine's devices, and the other workers'."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from glyphline.core import interrupts
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.pipeline.train.cluster import worker_rank
+from glyphline.pipeline.train.plan import DeviceInfo
+from glyphline.pipeline.train.settings import Device
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+_FAST_IN_HALF = (7, 0)  # the first compute capability with tensor cores
+_NVIDIA_DEVICE = Path("/dev/nvidia0")
+_FINDING_A_GPU = (
+    "Install glyphline's `gpu` extra, or see why not with TF_CPP_MIN_LOG_LEVEL=0. "
+    "train.device=cpu does without."
+)
+
+
+class Hardware:
+    """With several workers, this must come before any other use of TensorFlow."""
+
+    def __init__(self, wanted: Device) -> None:
+        self.rank = worker_rank()
+        if wanted == "cpu":
+            with suppress(RuntimeError):  # too late to hide them, in a process that has used them
+                tf.config.set_visible_devices([], "GPU")
+        if self.rank.workers > 1:
+            _check_gpus(wanted, bool(tf.config.get_visible_devices("GPU")))
+            self._strategy = _joined(self.rank.workers)
+            self.devices: Sequence[str] = self._strategy.extended.worker_devices
+            self.gpu = "GPU" in self.devices[0]
+        else:
+            gpus = [] if wanted == "cpu" else tf.config.list_logical_devices("GPU")
+            _check_gpus(wanted, bool(gpus))
+            self.gpu = bool(gpus)
+            chosen = gpus or tf.config.list_logical_devices("CPU")[:1]
+            self.devices = [device.name for device in chosen]
+            several = len(self.devices) > 1
+            self._strategy = tf.distribute.MirroredStrategy(self.devices) if several else None
+        self.replicas = len(self.devices) * self.rank.workers
+        used = tf.config.get_visible_devices("GPU") if self.gpu else []
+        details = [tf.config.experimental.get_device_details(device) for device in used]
+        self.names = sorted({gpu["device_name"] for gpu in details if "device_name" in gpu})
+        capabilities = [gpu.get("compute_capability", (0, 0)) for gpu in details]
+        fast_in_half = bool(details) and min(capabilities) >= _FAST_IN_HALF
+        self.info = DeviceInfo(self.replicas, self.gpu, fast_in_half)
+        self._gather = tf.function(
+            self._gathered, input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False
+        )
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank.worker == 0
+
+    def __str__(self) -> str:
+        own = ", ".join(device.rpartition("device:")[2] for device in self.devices)
+        own += f" ({', '.join(self.names)})" if self.names else ""
+        return own if self.rank.workers == 1 else f"{own} of each of {self.rank.workers} workers"
+
+    def summed(
+        self, work: Callable[[T], tuple[list[tf.Tensor], tf.Tensor]], shares: Sequence[T]
+    ) -> tuple[list[tf.Tensor], Sequence[tf.Tensor]]:
+        """Run `work` on each of this worker's devices, with a share each, inside a graph.
+
+        Its float32 tensors are summed over all replicas. Its last result is given for each share.
+        """
+        if not self._strategy:
+            terms, own = work(shares[0])
+            return terms, [own]
+        shapes: list[tf.TensorShape] = []
+
+        def packed(share: T) -> tuple[tf.Tensor, tf.Tensor]:
+            # As one vector: a network this small waits longer for each message than for its bytes.
+            terms, own = work(share)
+            shapes[:] = [term.shape for term in terms]
+            return tf.concat([tf.reshape(term, [-1]) for term in terms], 0), own
+
+        dealt = self._strategy.experimental_distribute_values_from_function(
+            lambda replica: shares[replica.replica_id_in_sync_group % len(shares)]
+        )
+        vectors, own = self._strategy.run(packed, (dealt,))
+        total = self._strategy.reduce("SUM", vectors, axis=None)
+        terms = tf.split(total, [shape.num_elements() for shape in shapes])
+        return list(map(tf.reshape, terms, shapes)), self._strategy.experimental_local_results(own)
+
+    def exchange(self, message: bytes) -> list[bytes]:
+        """Every worker's message, the chief's first. All workers must call it."""
+        if self.rank.workers == 1:
+            return [message]
+        words = np.frombuffer(message + bytes(-len(message) % 8), np.int64)
+        rest, messages = self._gather(np.concatenate([[len(message)], words])).numpy(), []
+        while len(rest):
+            end = 1 + -(-rest[0] // 8)
+            messages.append(rest[1:end].tobytes()[: rest[0]])
+            rest = rest[end:]
+        return messages[:: len(self.devices)]
+
+    @contextmanager
+    def short_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.ResourceExhaustedError as error:
+            raise GlyphlineError("The device ran out of memory. Lower train.batch_size.") from error
+        except tf.errors.OpError as error:
+            lost = tf.errors.UnavailableError | tf.errors.AbortedError | tf.errors.CancelledError
+            if self.rank.workers > 1 and (isinstance(error, lost) or "Collective" in str(error)):
+                raise GlyphlineError(
+                    "Another worker has stopped, or cannot be reached. Start them all again, and "
+                    "they resume."
+                ) from error
+            raise
+
+    def _gathered(self, words: tf.Tensor) -> tf.Tensor:
+        return self._strategy.gather(self._strategy.run(tf.identity, (words,)), axis=0)
+
+
+def _check_gpus(wanted: Device, found: bool) -> None:
+    if not found and wanted == "gpu":
+        raise GlyphlineError(f"train.device=gpu, and TensorFlow sees no GPU. {_FINDING_A_GPU}")
+    if not found and wanted == "auto" and shutil.which("nvidia-smi") and _NVIDIA_DEVICE.exists():
+        log.warning("TensorFlow does not see this machine's NVIDIA GPU. %s", _FINDING_A_GPU)
+
+
+def _joined(workers: int) -> tf.distribute.Strategy:
+    log.info("Waiting for all %d workers of TF_CONFIG to start.", workers)
+    try:
+        with interrupts.immediate():
+            return tf.distribute.MultiWorkerMirroredStrategy()
+    except tf.errors.OpError as error:
+        cause = error.message.strip().partition("\n")[0][:200]
+        raise GlyphlineError(
+            f"Cannot join the other workers: {cause}. Check that this task's port in TF_CONFIG "
+            "is free, and that no worker of an earlier start still runs."
+        ) from error

@@ -1,0 +1,161 @@
+"""The choices that `train` makes from the data. None depends on the clock or the cores."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.model.shapes import Size
+from glyphline.pipeline.train.dataset_stats import DatasetStats
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.records.manifest import Manifest
+
+T = TypeVar("T")
+
+USUAL_RATE = 0.012
+_USUAL_FRAME_WIDTH = 4
+_FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
+_COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
+_MOST_WORK = 8e8  # pixels through the small network: some four minutes on two cores
+_IMAGES_PER_ROOT = 2000  # to train on, for each unit of the square root of the sample count
+_LEAST_STEPS = 1000
+_LEAST_PATIENCE = 300
+_SHORT_RUN = 2500  # steps
+_USUAL_BATCH, _GPU_BATCH = 32, 128  # for each replica
+_LEAST_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
+_MOST_RATE_GAIN = 1.5
+
+
+class DeviceInfo(NamedTuple):
+    replicas: int = 1
+    gpu: bool = False
+    fast_in_half: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    frame_width: int
+    size: Size | None  # None when an earlier model gives the network
+    steps: int
+    learning_rate: float
+    augment: float
+    patience: int
+    validations: int
+    batch_size: int  # over all replicas
+    mixed_precision: bool
+    reasons: dict[str, str]  # for each value that was chosen and not given
+
+
+def make_plan(
+    settings: TrainSettings,
+    manifest: Manifest,
+    stats: DatasetStats,
+    start_frame_width: int | None,
+    devices: DeviceInfo,
+) -> Plan:
+    reasons: dict[str, str] = {}
+
+    def settle(name: str, given: T | None, choice: tuple[T, str]) -> T:
+        if given is not None:
+            return given
+        reasons[name] = choice[1]
+        return choice[0]
+
+    samples, symbols = manifest.counts["train"], len(manifest.alphabet)
+    if start_frame_width:
+        frame_width, size = start_frame_width, None
+    else:
+        frame_width = settle("frame_width", settings.frame_width, _frame_width(stats))
+        size = settle("size", settings.size, _size(samples, symbols))
+    stats.check_labels_fit(frame_width, can_change=not start_frame_width)
+
+    batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices))
+    _check_shares(batch_size, samples, devices.replicas)
+    gain = 1 if settings.batch_size else batch_size / _USUAL_BATCH  # from the hardware
+    mixed = settings.mixed_precision
+    if devices.gpu:
+        cores = f"the GPU has {'' if devices.fast_in_half else 'no '}tensor cores"
+        mixed = settle("mixed_precision", mixed, (devices.fast_in_half, cores))
+
+    work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
+    steps = settle("steps", settings.steps, _steps(samples, work, batch_size))
+    seen, val_count = steps * batch_size, manifest.counts["val"]
+    return Plan(
+        frame_width=frame_width,
+        size=size,
+        steps=steps,
+        learning_rate=settle("learning_rate", settings.learning_rate, _learning_rate(steps, gain)),
+        augment=settle("augment", settings.augment, _augment(seen / samples, manifest.composed)),
+        patience=settle("patience", settings.patience, _patience(steps, bool(settings.steps))),
+        validations=settle(
+            "validations", settings.validations, _validations(steps, seen, val_count)
+        ),
+        batch_size=batch_size,
+        mixed_precision=bool(mixed),
+        reasons=reasons,
+    )
+
+
+def _frame_width(stats: DatasetStats) -> tuple[int, str]:
+    pitch, width = stats.pixels_per_character, _USUAL_FRAME_WIDTH
+    while width > 1 and (pitch / width < _FRAMES_PER_CHARACTER or not stats.labels_fit(width)):
+        width //= 2
+    return width, f"{pitch / width:.1f} frames for each character"
+
+
+def _size(samples: int, symbols: int) -> tuple[Size, str]:
+    # A larger network needs more to learn from, unless there are too many shapes for a small one.
+    size: Size = "large" if symbols > 1000 else "small"
+    if size == "small" and (symbols > 200 or samples >= 50_000):
+        size = "medium"
+    return size, f"{samples:,} images and {symbols:,} symbols"
+
+
+def _batch_size(samples: int, devices: DeviceInfo) -> tuple[int, str]:
+    replicas = devices.replicas
+    most = max(_USUAL_BATCH, samples // _LEAST_BATCHES_A_PASS)
+    each = max(2, min(_GPU_BATCH if devices.gpu else _USUAL_BATCH, most // replicas))
+    names = f"{replicas} {'GPU' if devices.gpu else 'CPU'}{'s' * (replicas > 1)}"
+    return each * replicas, f"for {samples:,} images on {names}"
+
+
+def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
+    if samples < replicas:
+        raise GlyphlineError(f"{samples} training images are too few for {replicas} devices.")
+    if batch_size != (fitting := max(2, batch_size // replicas) * replicas):
+        raise GlyphlineError(
+            f"train.batch_size={batch_size} must give each of {replicas} devices the same number "
+            f"of images, and 2 at least. Unset it, or try {fitting}."
+        )
+
+
+def _steps(samples: int, work_per_image: float, batch_size: int) -> tuple[int, str]:
+    images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
+    steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
+    return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
+
+
+def _learning_rate(steps: int, batch_gain: float) -> tuple[float, str]:
+    """At the rate that suits a short run, a long one spends most of its steps jittering."""
+    rate = USUAL_RATE * min(1, math.sqrt(_SHORT_RUN / steps))
+    rate *= min(_MOST_RATE_GAIN, math.sqrt(batch_gain))  # a larger batch jitters less
+    return float(f"{rate:.2g}"), f"for {steps:,} steps{' of larger batches' * (batch_gain > 1)}"
+
+
+def _augment(passes: float, composed: bool) -> tuple[float, str]:
+    """Distortion keeps a network from memorising, and only slows one that has no chance to."""
+    if composed:
+        return 1.0, "the captchas share their glyphs"
+    strength = 0.0 if passes < 4 else 0.5 if passes < 12 else 1.0
+    return strength, f"each image is seen up to {passes:,.1f} times"
+
+
+def _patience(steps: int, steps_given: bool) -> tuple[int, str]:
+    if steps_given:
+        return 0, "train.steps is set, so there is no early stop"
+    return max(_LEAST_PATIENCE, steps // 5), "steps without a gain before stopping early"
+
+
+def _validations(steps: int, seen: int, val_count: int) -> tuple[int, str]:
+    affordable = min(steps // 100, seen // (8 * val_count), 40)
+    return max(10, affordable), f"of {val_count:,} images each"

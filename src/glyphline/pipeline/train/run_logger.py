@@ -1,0 +1,103 @@
+"""What a training tells its user and its MLflow run, as it goes."""
+
+import io
+import logging
+import math
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from glyphline.core.spreadsheets import write_csv
+from glyphline.model.trained import HISTORY_COLUMNS
+from glyphline.pipeline.train import pictures
+from glyphline.pipeline.train.diagnostics import outcome
+from glyphline.pipeline.train.train_state import Setup, TrainState
+from glyphline.records.manifest import Manifest
+from glyphline.tracking.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+_FOLDER = "training"
+_SECONDS_BETWEEN_PICTURES = 20
+
+
+class RunLogger:
+    def __init__(self, setup: Setup, outbox: Outbox) -> None:
+        self._setup, self._outbox = setup, outbox
+        self._examples = pictures.first_examples(setup.validation)
+        self._metrics_logged, self._last_picture = 0, -math.inf
+
+    def announce(self, records: Path, weights: int) -> None:
+        setup, outbox = self._setup, self._outbox
+        manifest, hardware, chosen = setup.manifest, setup.hardware, asdict(setup.plan)
+        reasons = {f"train.{name}": reason for name, reason in chosen.pop("reasons").items()}
+        used = setup.settings.model_dump(exclude={"checkpoint_seconds"}) | chosen
+        images = f"{manifest.counts['train']:,}"
+        log.info("Training %s weights on %s images, on %s.", f"{weights:,}", images, hardware)
+        for name, reason in setup.plan.reasons.items():
+            log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
+        tags = {f"chosen.{key}": reason for key, reason in (manifest.choices | reasons).items()}
+        if start := setup.warm_start:
+            known = f"{start.known_symbols} of the {len(manifest.alphabet)} symbols"
+            log.info("Starting from %s, which knows %s.", setup.settings.start_from, known)
+            tags["started_from_run"] = start.trained.info.run_id
+        tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.rank.workers)}
+        outbox.set_tags(tags | ({"gpu": ", ".join(hardware.names)} if hardware.names else {}))
+        params = manifest.params | {"train": used}
+        data = manifest.model_dump(include={"alphabet", "counts", "height", "channels"})
+        outbox.log_params(params | {"data": data, "model": {"weights": weights}})
+        self._describe(params, manifest.choices | reasons)
+        picture = pictures.draw_augmentations(self._examples, setup.plan.augment)
+        self._log_picture(pictures.AUGMENTATIONS_FILE, picture)
+        outbox.log_file(Manifest.FILE, (records / Manifest.FILE).read_bytes())
+
+    def log_news(self, state: TrainState, _: object = None) -> None:
+        """All that it has yet to log, which after resuming is everything."""
+        for point in state.metrics[self._metrics_logged :]:
+            self._outbox.log_metrics(*point)
+        self._metrics_logged = len(state.metrics)
+        validated = state.validations and state.validations[-1][0] == state.steps
+        due = time.monotonic() - self._last_picture >= _SECONDS_BETWEEN_PICTURES
+        if validated and due and not self._outbox.failing:
+            self._log_readings(state)
+
+    def conclude(self, state: TrainState) -> None:
+        self.log_news(state)
+        self._log_readings(state)
+        self._outbox.set_tags({"outcome": outcome(state)})
+        step, accuracy = state.kept.step, state.kept.validation.score.accuracy
+        best = {"best_val_accuracy": accuracy, "best_step": step}
+        self._outbox.log_metrics(best | {"steps_done": state.steps, "restarts": state.restarts})
+
+    def _log_readings(self, state: TrainState) -> None:
+        self._last_picture = time.monotonic()
+        picture = pictures.draw_readings(self._examples, state.validations)
+        self._log_picture(pictures.READINGS_FILE, picture)
+
+    def _describe(self, params: dict[str, Any], reasons: dict[str, str]) -> None:
+        run, choices = self._outbox.run, ""
+        for key, reason in reasons.items():
+            section, _, name = key.partition(".")
+            choices += f"<br>`{key}={str(params[section][name]).lower()}`: {reason}"
+        if choices:
+            self._outbox.describe("Chosen from the data", choices)
+        links = {
+            "loss": run.link_to_curves("train_loss", "val_loss", scale="log"),
+            "validation accuracy": run.link_to_curves("val_accuracy"),
+            "readings over time": run.link_to_file(f"{_FOLDER}/{pictures.READINGS_FILE}"),
+            "augmentations": run.link_to_file(f"{_FOLDER}/{pictures.AUGMENTATIONS_FILE}"),
+        }
+        line = ", ".join(f"[{text}]({link})" for text, link in links.items())
+        self._outbox.describe("Training", line)
+
+    def _log_picture(self, name: str, picture: Image.Image) -> None:
+        picture.save(file := io.BytesIO(), "PNG")
+        self._outbox.log_file(name, file.getvalue(), _FOLDER)
+
+
+def write_history(path: Path, state: TrainState) -> None:
+    rows = (values | {"step": step} for values, step, _ in state.metrics if "val_loss" in values)
+    write_csv(path, HISTORY_COLUMNS, ([row[name] for name in HISTORY_COLUMNS] for row in rows))

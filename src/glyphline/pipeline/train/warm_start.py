@@ -1,0 +1,101 @@
+"""Starting from an earlier model, whose alphabet and colour may differ from the records'."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.ctc.alphabet import BLANK, Alphabet
+from glyphline.model.quiet_keras import keras
+from glyphline.model.trained import TrainedModel
+from glyphline.model.training_forms import FusedBatchNorm
+from glyphline.records.manifest import Manifest
+
+_GREY_MIX = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's, of red, green and blue
+
+
+class WarmStart:
+    def __init__(self, folder: Path, manifest: Manifest, frame_width: int | None) -> None:
+        folder = folder.expanduser()
+        if not (folder / TrainedModel.FILE).is_file():
+            raise GlyphlineError(
+                f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name "
+                "one, such as a copy of models/keras."
+            )
+        self.trained = TrainedModel.load(folder)
+        self._file = self.trained.checked_network(folder)
+        self._manifest = manifest
+        info = self.trained.info
+        if info.height != manifest.height:
+            raise GlyphlineError(
+                f"{folder} reads images {info.height} high, and the records are "
+                f"{manifest.height}. Convert them with convert.height={info.height}."
+            )
+        if frame_width not in (None, info.frame_width):
+            raise GlyphlineError(
+                f"{folder} has a frame width of {info.frame_width}. Unset train.frame_width."
+            )
+
+    @property
+    def known_symbols(self) -> int:
+        return len(set(self._manifest.alphabet) & set(self.trained.info.alphabet))
+
+    def network(self) -> keras.Model:
+        """The earlier layers and weights. Only the outputs for new symbols start at random."""
+        earlier = keras.saving.load_model(self._file)
+        alphabet = Alphabet(self._manifest.alphabet)
+        first, *_, last = (op for op in earlier.layers if isinstance(op, keras.layers.Conv2D))
+
+        def renewed(layer: keras.Layer) -> keras.Layer:
+            config = layer.get_config()
+            if isinstance(layer, keras.layers.BatchNormalization):
+                return FusedBatchNorm.from_config(config)
+            if layer is last:
+                config["filters"] = alphabet.class_count
+            elif _depends_on_parity(layer):
+                config["kernel_size"] = layer.kernel_size[0], layer.kernel_size[1] + 1
+            return type(layer).from_config(config)
+
+        shape = self._manifest.height, None, self._manifest.channels
+        images = keras.Input(shape, dtype="uint8", name="image")
+        network = keras.models.clone_model(earlier, images, clone_function=renewed)
+        for old, new in zip(earlier.layers, network.layers, strict=True):
+            weights = old.get_weights()
+            if _depends_on_parity(old):
+                weights[0] = np.pad(weights[0], [(0, 0), (1, 0), (0, 0), (0, 0)])
+            if old is first:
+                weights[0] = _for_channels(weights[0], self._manifest.channels)
+            if old is last:
+                weights = self._outputs(weights, new.get_weights(), alphabet)
+            new.set_weights(weights)
+        return network
+
+    def _outputs(
+        self, old: list[NDArray[np.float32]], new: list[NDArray[np.float32]], alphabet: Alphabet
+    ) -> list[NDArray[np.float32]]:
+        """The kernel and bias `new`, with those of `old` for the blank and each known symbol."""
+        classes = Alphabet(self.trained.info.alphabet).classes
+        shared = [symbol for symbol in alphabet.symbols if symbol in classes]
+        for source, target in zip(old, new, strict=True):
+            # A new symbol starts as the average one: as unlikely, where there is no character.
+            target += np.delete(source, BLANK, -1).mean(-1, keepdims=True)
+            target[..., [BLANK, *alphabet.encode("".join(shared))]] = source[
+                ..., [BLANK, *(classes[symbol] for symbol in shared)]
+            ]
+        return new
+
+
+def _depends_on_parity(layer: keras.Layer) -> bool:
+    """Some stored networks have odd, strided kernels, which shift by whether the width is even.
+
+    Padding would then change their output. One more column, of zeros, ends that.
+    """
+    strided = isinstance(layer, keras.layers.Conv2D) and layer.strides[1] > 1
+    return strided and bool(layer.kernel_size[1] % 2)
+
+
+def _for_channels(kernel: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
+    if kernel.shape[2] == channels:
+        return kernel
+    return kernel.sum(2, keepdims=True) if channels == 1 else kernel * _GREY_MIX[:, None]

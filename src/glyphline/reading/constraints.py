@@ -1,0 +1,57 @@
+"""Constraints on decoding: a pattern, a length or a word list, as the texts to allow."""
+
+import logging
+import operator
+import unicodedata
+from collections.abc import Iterable
+from functools import reduce
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import MAX_WIDTH
+from glyphline.ctc.alphabet import BLANK, Alphabet
+from glyphline.ctc.automaton import Automaton
+from glyphline.ctc.checks import check_count
+from glyphline.ctc.pattern import pattern_automaton
+
+log = logging.getLogger(__name__)
+
+
+def allowed_texts(
+    alphabet: Alphabet,
+    pattern: str | None = None,
+    length: int | None = None,
+    words: Iterable[str] | None = None,
+) -> Automaton | None:
+    """Those that fit all of the formats given, or None if there is no format."""
+    formats = []
+    if pattern:
+        formats.append(pattern_automaton(pattern, alphabet.classes))
+    if length is not None:
+        check_count("length", length, MAX_WIDTH)
+        formats.append(Automaton.of_length(length, range(BLANK + 1, alphabet.class_count)))
+    if words is not None:
+        formats.append(Automaton.of_words(map(alphabet.encode, _spellable(words, alphabet))))
+    if not formats:
+        return None
+    allowed = reduce(operator.and_, formats)
+    if not allowed.allows_text:
+        raise GlyphlineError("No text fits all of the formats given. Leave one out.")
+    return allowed
+
+
+def _spellable(words: Iterable[str], alphabet: Alphabet) -> list[str]:
+    given = [words] if isinstance(words, str) else list(words)
+    if isinstance(words, str) or not all(isinstance(word, str) for word in given):
+        raise TypeError("words must be a list of strings")
+    plain = [unicodedata.normalize("NFC", word.strip()) for word in given if word.strip()]
+    if not plain:
+        raise GlyphlineError("The word list is empty.")
+    usable = list(filter(alphabet.spells, plain))
+    if len(usable) < len(plain):
+        example = next(word for word in plain if not alphabet.spells(word))
+        lacking = next(symbol for symbol in example if not alphabet.spells(symbol))
+        cause = f"as in {example[:40]!r}: the model's alphabet has no {lacking!r}"
+        if not usable:
+            raise GlyphlineError(f"No word of the list can be read, {cause}.")
+        log.warning("%s word(s) can never be read, %s.", f"{len(plain) - len(usable):,}", cause)
+    return usable

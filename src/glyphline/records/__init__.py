@@ -1,0 +1,1 @@
+"""The records folder: its TFRecords and manifest, `Dataset`, and `dump`."""

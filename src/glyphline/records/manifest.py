@@ -1,0 +1,72 @@
+"""`dataset.json`: what a records folder holds, and the means to tell that it is whole."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.samples import Split
+from glyphline.core.stored import Inventory, has_sha256
+from glyphline.records.summary import Summary
+
+_LONGEST_NAME = 100
+
+
+class Shard(BaseModel):
+    name: str
+    split: Split
+    sha256: str
+
+
+def data_hash(alphabet: str, shards: list[Shard]) -> str:
+    lines = [alphabet, *(f"{shard.name} {shard.sha256}" for shard in shards)]
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+
+
+class Manifest(Inventory):
+    FILE = "dataset.json"
+    WRITER = "convert"
+
+    format_version: int = 1
+    alphabet: str
+    counts: dict[Split, int]
+    skipped: int
+    height: int
+    channels: int
+    composed: bool
+    data_hash: str  # of the alphabet and every shard
+    params: dict[str, Any]  # by section: those of `convert`, and of `prepare` if it made the source
+    shards: list[Shard]
+    choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
+    summary: Summary | None = None  # for people and for MLflow: no stage needs it
+
+    @property
+    def source_name(self) -> str | None:
+        """Without its folders. Rows from Python have none."""
+        return self.params.get("convert", {}).get("source") or None
+
+    @property
+    def name(self) -> str:
+        """What to call the data."""
+        built_in = self.params.get("prepare", {}).get("dataset")
+        return str(built_in or Path(self.source_name or "records").stem)[:_LONGEST_NAME]
+
+    def checked_shards(self, folder: Path, split: Split) -> list[Path]:
+        """The files of `split` in order, once each has been found unchanged."""
+        if not self.counts[split]:
+            setting = "" if split == "train" else f", or raise convert.{split}_fraction"
+            raise GlyphlineError(
+                f"{folder} has no {split} records. Add samples{setting}, and convert again."
+            )
+        shards = [shard for shard in self.shards if shard.split == split]
+        for shard in shards:
+            path = folder / shard.name
+            if not has_sha256(path, shard.sha256):
+                problem = "damaged. Delete it, and run" if path.exists() else "missing. Run"
+                raise GlyphlineError(
+                    f"{path} is {problem} `glyphline convert` again, or restore it with "
+                    "`dvc checkout --force`."
+                )
+        return [folder / shard.name for shard in shards]

@@ -1,0 +1,70 @@
+"""What `convert` found in the labels and images, and what to do about it."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from glyphline.core.spreadsheets import read_csv, unescape
+
+SKIPPED_FILE = "skipped.csv"
+DUPLICATES_FILE = "duplicates.csv"
+SHEET_FILE = "samples.png"
+
+SKIPPED_COLUMNS = ("key", "reason", "file", "line")
+DUPLICATES_COLUMNS = ("key", "text", "split", "group", "conflict")
+WITHDRAWN = "the corrections file gives it no label"  # stored, and read back: it cannot change
+
+_LISTED = 12
+
+
+class Summary(BaseModel):
+    """Of the source's samples that were kept: the glyphs, when captchas are composed."""
+
+    source: str  # what it was read as
+    samples: int
+    sizes: tuple[int, int, int, int]  # least and most width, then height, before resizing
+    lengths: dict[int, int]
+    symbols: dict[str, int]
+    rare: str
+    copies: int
+    conflicts: int
+    conflict_example: list[tuple[str, str]]
+    skipped: dict[str, int]  # by cause
+    advice: list[str]
+
+    def lines(self, folder: Path) -> list[str]:
+        least_width, most_width, least_height, most_height = self.sizes
+        size = f"{_span(least_width, most_width)} wide, {_span(least_height, most_height)} high"
+        lengths = [f"{length} ({count:,})" for length, count in self.lengths.items()]
+        rare = [f"{symbol!r} ({self.symbols.get(symbol, 0)})" for symbol in self.rare]
+        lines = [
+            f"Source images: {self.samples:,}, {size}.",
+            f"Label lengths: {listed(lengths)}.",
+            f"Rare characters: {listed(rare) or 'none'}.",
+            f"Duplicate images: {self.copies:,}. With conflicting labels: {self.conflicts:,}.",
+        ]
+        if self.conflict_example:
+            labels = " but ".join(f"{key} is {text!r}" for key, text in self.conflict_example)
+            lines.append(f"  {labels}.")
+        if self.copies:
+            lines.append(f"  See {folder / DUPLICATES_FILE}.")
+        if self.skipped:
+            lines.append(f"Skipped {sum(self.skipped.values()):,}: see {folder / SKIPPED_FILE}.")
+            lines += [f"  {count:,}: {cause}" for cause, count in self.skipped.items()]
+        lines.append(f"Check the labels against their images in {folder / SHEET_FILE}.")
+        return lines + [f"Suggestion: {advice}" for advice in self.advice]
+
+
+def withdrawn_keys(folder: Path) -> list[str]:
+    """Of the samples that corrections left out."""
+    rows = read_csv(folder / SKIPPED_FILE, SKIPPED_COLUMNS) or []
+    return [unescape(key) for key, reason, *_ in rows if reason == WITHDRAWN]
+
+
+def _span(least: int, most: int) -> str:
+    return str(least) if least == most else f"{least} to {most}"
+
+
+def listed(items: list[str]) -> str:
+    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + more

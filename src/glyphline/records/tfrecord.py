@@ -1,0 +1,75 @@
+"""TFRecord files of `tf.train.Example`s, without TensorFlow, whose import takes longer than
+converting most data sets. A record is its length, a checksum, its bytes and another checksum.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping
+from typing import IO, TypeAlias
+
+import google_crc32c
+from google.protobuf.message import DecodeError
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.records.protos import message_classes
+
+Features: TypeAlias = Mapping[str, bytes | int]
+
+MAX_RECORD_BYTES = 2**28
+
+_HEADER = struct.Struct("<8s4s")
+_Example = message_classes(
+    {
+        "BytesList": ["repeated bytes value 1"],
+        "Int64List": ["packed int64 value 1"],
+        "Feature": ["BytesList bytes_list 1", "Int64List int64_list 3"],
+        "Features": ["map Feature feature 1"],
+        "Example": ["Features features 1"],
+    }
+)["Example"]
+
+
+def is_tfrecord(start: bytes) -> bool:
+    return len(start) >= _HEADER.size and _checksum(start[:8]) == start[8 : _HEADER.size]
+
+
+def encode_example(features: Features) -> bytes:
+    """One whole record, ready to be appended to a file."""
+    example = _Example()
+    by_name = example.features.feature
+    for name, value in features.items():
+        if isinstance(value, bytes):
+            by_name[name].bytes_list.value.append(value)
+        else:
+            by_name[name].int64_list.value.append(value)
+    # Without `deterministic`, the features come in another order in each process.
+    body = example.SerializeToString(deterministic=True)
+    length = len(body).to_bytes(8, "little")
+    return b"".join((length, _checksum(length), body, _checksum(body)))
+
+
+def read_examples(file: IO[bytes], name: object) -> Iterator[Features | None]:
+    """From the file's position on. None stands for a record whose own bytes are damaged."""
+    while header := file.read(_HEADER.size):
+        if not is_tfrecord(header):
+            raise GlyphlineError(f"{name} is damaged, or is not an uncompressed TFRecord file.")
+        length = int.from_bytes(header[:8], "little")
+        if length > MAX_RECORD_BYTES:
+            raise GlyphlineError(f"{name} holds a record past the limit of 256 MiB.")
+        body, checksum = file.read(length), file.read(4)
+        if len(checksum) < 4:
+            raise GlyphlineError(f"{name} is cut short. Copy it again.")
+        yield _features(body) if checksum == _checksum(body) else None
+
+
+def _features(body: bytes) -> Features | None:
+    try:
+        by_name = _Example.FromString(body).features.feature
+    except DecodeError:
+        return None
+    lists = ((name, f.bytes_list.value or f.int64_list.value) for name, f in by_name.items())
+    return {name: values[0] for name, values in lists if values}
+
+
+def _checksum(data: bytes) -> bytes:
+    crc: int = google_crc32c.value(data)
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")

@@ -1,0 +1,31 @@
+"""`evaluation.json`."""
+
+from pydantic import ConfigDict, Field
+
+from glyphline.core.scores import Score
+from glyphline.core.stored import Inventory
+from glyphline.report.calibration import CalibrationReport
+
+
+class Evaluation(Inventory):
+    """Ties the scores to the very file and records that gave them."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    FILE = "evaluation.json"
+    WRITER = "evaluate"
+
+    format_version: int = 1
+    model_sha256: str
+    data_hash: str
+    score: Score
+    calibration: CalibrationReport | None = Field(None, alias="trust")  # its stored key
+    pattern: str | None = None  # the model's own, with which it was scored
+    data_name: str = "records"
+    records: str = "../data/records"  # from the report's folder
+
+    def metrics(self) -> dict[str, float]:
+        return vars(self.score) | (self.calibration.metrics() if self.calibration else {})
+
+    def tracked_metrics(self) -> dict[str, float]:
+        return {f"test_{name}": value for name, value in self.metrics().items()}

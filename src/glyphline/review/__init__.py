@@ -1,1 +1,0 @@
-"""Scoring an exported model and registering it."""

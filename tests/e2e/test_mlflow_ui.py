@@ -1,0 +1,54 @@
+"""What a reviewer finds in MLflow's real UI."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+from support import read_json, serving
+
+
+@pytest.mark.slow
+def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, page):
+    shutil.copy(project / "mlflow.db", ".")
+    accuracy = f"{read_json(project, 'report/metrics.json')['accuracy']:.1%}"
+    expect.set_options(timeout=60_000)
+    page.context.set_default_timeout(60_000)
+
+    def follow(name):
+        page.get_by_role("link", name=name, exact=True).first.click()
+
+    def opened(name):
+        with page.expect_popup() as tab:
+            follow(name)
+        return tab.value
+
+    with serving("mlflow ui --backend-store-uri sqlite:///mlflow.db", ".") as url:
+        page.goto(url)
+        page.get_by_text("Model training", exact=True).first.click()
+        follow("glyphline")
+        page.get_by_text("images #1").first.wait_for()
+        page.screenshot(path="runs.png")
+        follow("images #1")
+        expect(page.get_by_text(f"{accuracy} of")).to_be_visible()
+        page.screenshot(path="run.png")
+
+        page.get_by_text("Show more").click()
+        curves = opened("loss")
+        expect(curves.locator(".scatterlayer .js-line").nth(1)).to_be_attached()
+        for curve in "train_loss", "val_loss":
+            expect(curves.get_by_text(f"images #1 ({curve})")).to_be_visible()
+        curves.screenshot(path="curves.png")
+        curves.close()
+
+        artifacts = opened("The report")
+        report = artifacts.frame_locator("iframe").first
+        expect(report.locator(".figures")).to_contain_text(accuracy)
+        chart = report.get_by_alt_text("Accuracy against coverage")
+        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+        artifacts.screenshot(path="report.png")
+        artifacts.close()
+
+        page.locator("a[href*='/models/glyphline/versions/1']").first.click()
+        expect(page.get_by_text("Promoted to champion: there was no champion.")).to_be_visible()
+        expect(page.get_by_text("@ champion")).to_be_visible()
+        page.screenshot(path="model.png")

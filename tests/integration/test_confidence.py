@@ -1,0 +1,68 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import read_json, render, succeeds
+
+from glyphline import Reader
+from glyphline.reading.confidence import is_noise
+
+pytestmark = pytest.mark.usefixtures("empty_store")
+
+
+def test_the_report_states_what_its_threshold_keeps(project):
+    metrics = read_json(project, "report/metrics.json")
+    lines = (project / "report/readings.jsonl").read_text().splitlines()
+    kept = [row for row in map(json.loads, lines) if row["confidence"] >= metrics["threshold"]]
+    assert metrics["threshold_coverage"] == len(kept) / len(lines)
+    assert metrics["threshold_accuracy"] == np.mean([row["text"] == row["reading"] for row in kept])
+    assert read_json(project, "report/evaluation.json")["trust"]["curve"][-1]["coverage"] == 1
+
+
+@pytest.mark.parametrize("shape", [(16, 60), (32, 128), (200, 700, 3)])
+def test_blank_and_noise_images_have_no_confidence(model, shape):
+    rng = np.random.default_rng(0)
+    empty = [np.full(shape, level, np.uint8) for level in (0, 128, 255)]
+    empty += [rng.integers(0, 256, shape, np.uint8) for _ in range(20)]
+    empty += [(rng.random(shape) < 0.3).astype(np.uint8) * 255 for _ in range(20)]
+    for reader in Reader(model), Reader(model, length=3):
+        assert {reading.confidence for reading in reader.read_many(empty)} == {0}
+
+
+def test_text_under_noise_is_not_taken_for_noise():
+    clean = np.asarray(render("007"))[..., None]
+    noisy = clean + np.random.default_rng(0).normal(0, 60, clean.shape)
+    assert not is_noise(noisy.clip(0, 255).astype(np.uint8))
+
+
+@pytest.mark.parametrize("multi_view", [False, True])
+@pytest.mark.parametrize("text", ["1111", "007", "5"])
+def test_each_character_lies_on_its_ink(model, text, multi_view):
+    image = render(text, seed=9999)
+    reading = Reader(model, multi_view=multi_view).read(image)
+    assert "".join(one.text for one in reading.characters) == reading.text == text
+    middles = [14 + 20 * index for index in range(len(text))]
+    assert [one.position * image.width for one in reading.characters] == pytest.approx(
+        middles, abs=14
+    )
+    assert all(reading.confidence <= one.confidence <= 1 for one in reading.characters)
+
+
+def test_the_unclear_character_is_the_least_confident(model):
+    reader = Reader(model, pattern="1[27]0")
+    blends = (Image.blend(render("120"), render("170"), share / 20) for share in range(21))
+    unclear = min(reader.read_many(blends), key=lambda reading: reading.confidence)
+    left, middle, right = (one.confidence for one in unclear.characters)
+    assert middle < min(left, right)
+
+
+@pytest.mark.slow
+def test_a_chart_that_dvc_left_behind_is_replaced(project):
+    """An earlier `dvc.yaml` does not list it, so DVC removes only the other files."""
+    Path("report").mkdir()
+    shutil.copy(project / "report/accuracy-by-coverage.png", "report")
+    succeeds("evaluate {} --records {}", project / "model.onnx", project / "records")
+    assert Path("report/metrics.json").is_file()

@@ -1,0 +1,110 @@
+"""GPUs and mixed precision. A CPU stands in, except in the tests marked `gpu`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from imports import ROOT
+from support import (
+    all_runs,
+    mlflow_client,
+    refused,
+    render,
+    run,
+    succeeds,
+    write,
+)
+
+from glyphline import Reader
+from glyphline.core.quiet_tensorflow import tf
+from glyphline.ctc.loss import LossOptions
+from glyphline.model.network import build_network
+from glyphline.model.quiet_keras import keras
+from glyphline.model.training_forms import in_mixed_precision
+from glyphline.pipeline.train import flat_start
+from glyphline.pipeline.train.schedule import Rates
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import build, build_batches, load_and_plan
+
+HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
+
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="TensorFlow sees no GPU")
+
+
+@pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
+def test_asking_for_a_gpu_where_there_is_none_is_an_error(project):
+    assert "sees no GPU" in refused("train {} -S train.device=GPU", project / "records")
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(("listed", "installs"), [("GPU 0: A100", True), ("No devices", False)])
+def test_make_installs_cuda_if_there_is_an_nvidia_gpu(listed, installs, monkeypatch):
+    write("bin/nvidia-smi", f"#!/bin/sh\necho '{listed}'\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=":")
+    for name in "GPU", "MAKEFLAGS":
+        monkeypatch.delenv(name, raising=False)
+    plan = run("make", "--dry-run", "--always-make", "repro", cwd=ROOT).stdout
+    assert ("requirements-gpu.txt" in plan) == installs
+
+
+def test_mixed_precision_computes_in_half_but_not_the_logits():
+    plain = build_network(16, 1, 5, 4)
+    mixed = in_mixed_precision(plain)
+    outputs = [one.output.dtype for one in mixed.layers if isinstance(one, keras.layers.Conv2D)]
+    assert outputs == ["float16"] * (len(outputs) - 1) + ["float32"]
+    assert {weight.dtype for weight in mixed.weights} == {"float32"}
+    images = np.random.default_rng(0).integers(0, 256, (2, 16, 32, 1), np.uint8)
+    np.testing.assert_allclose(mixed(images), plain(images), atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_model_trained_in_mixed_precision_exports_and_reads_on_a_cpu(project):
+    options = "-S train.steps=5 -S train.batch_size=8 -S train.learning_rate=0.001"
+    line = f"train {{}} {options} -S train.mixed_precision=true -S train.start_from={{}}"
+    succeeds(line, project / "records", project / "keras")
+    assert b"float16" not in Path("models/keras/model.keras").read_bytes()
+    succeeds("export models/keras --records {} -S export.check_images=4", project / "records")
+    assert Reader("models/model.onnx").read(render("1007", seed=9999)).text == "1007"
+
+
+@pytest.mark.slow
+def test_a_step_that_overflows_changes_no_weight_and_the_loss_scale_halves_and_creeps_back(project):
+    setup = load_and_plan(project / "records", TrainSettings(mixed_precision=True, batch_size=2))
+    (_, trainer), batches, rates = build(setup), iter(build_batches(setup)), Rates(0.01, 1, 1)
+    first, scale = trainer.values()[0], trainer.optimizer.dynamic_scale
+    scale.assign(2.0**40)
+    assert np.isfinite(trainer.step(batches, rates))
+    assert scale.numpy() == 2.0**39
+    assert np.array_equal(trainer.values()[0], first)
+    scale.assign(4)
+    trainer.optimizer.step_counter.assign(498)
+    for expected in 4, 8:
+        trainer.step(batches, rates)
+        assert scale.numpy() == expected
+    assert not np.array_equal(trainer.values()[0], first)
+    assert any(value.shape == () and value == 8 for value in trainer.values())  # for a checkpoint
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_the_loss_runs_on_the_gpu_and_equals_the_cpus():
+    logits = np.random.default_rng(0).normal(size=(3, 20, 6)).astype(np.float32)
+    labels, results = tf.ragged.constant([[1, 1, 2], [5], [3, 4]]).to_sparse(), []
+    for device in "CPU:0", "GPU:0":
+        with tf.device(device):
+            scores, frames = tf.identity(logits), tf.constant([20, 9, 15])
+            results.append(
+                flat_start.losses_and_gradient(labels, scores, frames, 1.0, LossOptions())
+            )
+        assert results[-1][0].backing_device.endswith(device)
+    for on_cpu, on_gpu in zip(*results, strict=True):
+        np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_a_model_from_the_gpu_learns_and_reads_on_a_cpu(project):
+    succeeds("train {} -S train.steps=300 -S train.device=gpu", project / "records")
+    assert "GPU" in all_runs(mlflow_client("."))[0].data.tags["device"]
+    succeeds("export models/keras --records {}", project / "records")
+    assert Reader("models/model.onnx").read(render("1007", seed=9999)).text == "1007"

@@ -1,0 +1,88 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support import read_csv, read_json, refused, render, succeeds, write, write_rows
+
+HOSTILE = ["<script>document.title='x'</script>", '"><img src=//a.invalid>', "{{7*7}}", "=1+1"]
+CHINESE = [chr(0x4E00 + number) for number in range(119)]
+
+pytestmark = pytest.mark.usefixtures("empty_store")
+
+
+def evaluated(project, samples):
+    """The report on test images that show one text, and are labelled with another."""
+    rows = []
+    for number, (shown, label) in enumerate([*samples, ("1", "1")]):
+        render(shown, 9000 + number).save(name := f"=<b>{number}&.png")
+        split = "test" if number < len(samples) else "train"
+        rows.append({"image": name, "text": label, "split": split})
+    write_rows("labels.csv", rows)
+    succeeds("convert labels.csv --out records -S convert.height=16")
+    succeeds("evaluate {} --records records", project / "model.onnx")
+    return Path("report/report.html").resolve()
+
+
+@pytest.mark.slow
+def test_the_page_gives_the_scores_and_marks_the_differences(project, page):
+    samples = [("12", "12"), ("345", "345"), ("1207", "1307"), ("457", "45"), ("10", "100")]
+    page.goto(evaluated(project, samples).as_uri())
+    assert "40.0%\n95% interval 11.8% to 76.9%" in page.inner_text(".figures")
+    assert f"{read_json('report/metrics.json')['cer']:.2%}" in page.inner_text(".figures")
+    marks = {
+        card.locator(".label").inner_text(): card.locator("mark").all_inner_texts()
+        for card in page.locator("#errors figure").all()
+    }
+    assert marks == {"1307": ["3", "2"], "45": ["", "7"], "100": ["0", ""]}
+    lengths = [row.split()[:3] for row in page.locator("#lengths tr").all_inner_texts()[1:]]
+    assert lengths == [["2", "2", "50.0%"], ["3", "2", "50.0%"], ["4", "1", "0.0%"]]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+@pytest.mark.slow
+def test_labels_and_names_stay_text_and_nothing_is_fetched(project, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(url := evaluated(project, [("12", label) for label in HOSTILE]).as_uri())
+    assert sorted(page.locator("#errors .label").all_inner_texts()) == sorted(HOSTILE)
+    assert "=<b>0&.png" in page.locator("#errors .key").all_inner_texts()
+    assert page.locator("script, figcaption b").count() == 0
+    assert [one for one in requests if not one.startswith("data:")] == [url]
+    cells = [cell for row in read_csv("report/suspects.csv") for cell in row.values()]
+    assert {"'=1+1", "'=<b>0&.png"} <= set(cells)
+    assert not any(re.match("[=+@-]", cell) for cell in cells)
+
+
+@pytest.mark.slow
+def test_a_large_alphabet_and_long_lines_keep_the_page_small_and_narrow(project, page):
+    samples = [("12"[at % 2], symbol) for at, symbol in enumerate(CHINESE * 2)]
+    path = evaluated(project, [*samples, ("1234570" * 9, "汉" * 200)])
+    assert path.stat().st_size < 400_000
+    assert Path("report/suspects.csv").read_bytes().startswith(b"\xef\xbb\xbfkey,")
+    page.set_viewport_size({"width": 480, "height": 800})
+    page.goto(path.as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 480
+    assert page.locator(".matrix tr").count() <= 13
+    assert page.locator("#errors figure").count() == 24
+
+
+@pytest.mark.slow
+def test_the_same_model_and_records_give_the_same_page(project):
+    succeeds("evaluate {} --records {}", project / "model.onnx", project / "records")
+    assert Path("report/report.html").read_bytes() == (project / "report/report.html").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_report_is_replaced_but_not_a_strangers_page_or_an_edited_copy(project):
+    line = f"evaluate {project}/model.onnx --records {project}/records --out"
+    write("site/report.html", "mine")
+    assert "holds report.html" in refused(f"{line} site")
+    # As DVC leaves it when `dvc.yaml` is an earlier one, with the suspects open in a spreadsheet.
+    shutil.copytree(
+        project / "report", "report", ignore=shutil.ignore_patterns("*.json*", "?[ax]*")
+    )
+    write("report/.~lock.suspects.csv#", "")
+    succeeds(f"{line} report")
+    write("report/suspects copy.csv", "mine")
+    assert "holds suspects copy.csv" in refused(f"{line} report")

@@ -1,0 +1,41 @@
+import pytest
+
+from glyphline import GlyphlineError
+from glyphline.core.text import decode_text
+
+ROWS = "".join(f"img/{number}.png,ab{number}\n" for number in range(20_000))
+WORDS = {
+    "cp1252": "Zähler",
+    "cp1250": "příliš",
+    "cp1251": "счётчик",
+    "big5": "臺灣車牌",
+    "cp932": "メーター",
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "text", ["", "7", "é", "汉", "😀", "GIF89a", "+ADw-a+AD4-", "счётчик" * 30]
+)
+def test_unicode_is_read_without_a_warning_however_short(text, encoding, caplog):
+    assert decode_text(text.encode(encoding), "a.txt") == text
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("encoding", WORDS)
+def test_one_word_in_a_long_file_tells_its_code_page(encoding):
+    text = f"{ROWS}x.png,{WORDS[encoding]}\n"
+    assert decode_text(text.encode(encoding), "a.csv") == text
+
+
+@pytest.mark.parametrize("rows", ["", ROWS], ids=["short", "long"])
+def test_a_stray_nul_does_not_make_a_file_utf_16(rows):
+    text = f"key,text\n000_2.png,ab1\0\n{rows}x.png,Zähler\n"
+    assert decode_text(text.encode(), "a.csv") == text
+
+
+def test_the_users_encoding_holds_except_against_a_mark():
+    assert decode_text("Ω".encode("cp1253"), "a", "cp1253") == "Ω"
+    assert decode_text("Ω".encode("utf-8-sig"), "a", "cp1253") == "Ω"
+    with pytest.raises(GlyphlineError, match="a is not ascii text"):
+        decode_text("Ω".encode(), "a", "ascii")

@@ -1,0 +1,39 @@
+import pytest
+
+from glyphline.core.scores import score
+from glyphline.pipeline.evaluate.confusions import Confusion, by_length, confusions
+from glyphline.pipeline.evaluate.findings import findings
+from glyphline.pipeline.evaluate.suspects import Suspect
+from glyphline.report.evaluation import Evaluation
+
+
+def test_confusions_come_from_aligned_edits():
+    pairs = [("1234", "234"), ("107", "1O7"), ("00", "O0"), ("55", "555"), ("0", "0")]
+    assert confusions(pairs) == [
+        Confusion("0", "O", 2, 2 / 4),
+        Confusion("1", "", 1, 1 / 2),
+        Confusion("", "5", 1, None),
+    ]
+
+
+def test_many_lengths_share_rows():
+    assert list(by_length([("a", "a"), ("abc", "")])) == ["1", "3"]
+    rows = by_length([("a" * length, "a" * 2) for length in range(1, 49)])
+    assert (len(rows), next(iter(rows)), rows["1 to 4"].accuracy) == (12, "1 to 4", 1 / 4)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "trained_reading", "expected"),
+    [
+        ("abc", "abc", []),
+        ("aBc", "abc", ["More data", "Case"]),
+        ("axc", "axc", ["Train longer", "Look-alikes"]),
+        ("ab", "abc", ["More data", "Known length"]),
+    ],
+)
+def test_the_advice_follows_the_errors(wrong, trained_reading, expected):
+    pairs = [("abc", "abc")] * 1800 + [("abc", wrong)] * 200
+    evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
+    suspects = [Suspect("key", "abc", trained_reading, 0.1, "train")]
+    found = findings(evaluation, pairs, confusions(pairs), suspects, own_records=True)
+    assert [heading for heading, _ in found] == expected

@@ -1,0 +1,66 @@
+"""What `train` chooses from the data."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from glyphline import GlyphlineError
+from glyphline.pipeline.train.dataset_stats import DatasetStats
+from glyphline.pipeline.train.plan import DeviceInfo, make_plan
+from glyphline.pipeline.train.settings import TrainSettings
+
+
+def planned(samples=1000, width=128, length=5, symbols=20, composed=False, devices=(), **settings):
+    manifest = SimpleNamespace(
+        counts={"train": samples, "val": samples // 8},
+        alphabet="x" * symbols,
+        height=32,
+        composed=composed,
+    )
+    stats = DatasetStats(False, Counter({width: samples}), samples * length)
+    return make_plan(TrainSettings(**settings), manifest, stats, None, DeviceInfo(*devices))
+
+
+def test_crowded_text_gets_narrower_frames():
+    assert [planned(length=length).frame_width for length in (5, 20, 40)] == [4, 2, 1]
+
+
+def test_more_data_or_more_symbols_get_a_larger_network():
+    sizes = [planned(), planned(samples=100_000), planned(symbols=500), planned(symbols=3000)]
+    assert [one.size for one in sizes] == ["small", "medium", "medium", "large"]
+
+
+def test_training_grows_with_the_data_up_to_a_limit_on_work():
+    few, more, many, most = (planned(samples).steps for samples in (50, 2000, 10**5, 10**7))
+    assert 1000 == few < more < many == most
+    assert planned(10**5, width=256).steps < many
+
+
+def test_a_long_run_gets_a_lower_rate():
+    assert [planned(steps=n).learning_rate for n in (10, 2500, 10_000)] == [0.012, 0.012, 0.006]
+
+
+def test_augmentation_follows_how_often_an_image_is_seen():
+    assert [planned(n).augment for n in (1000, 30_000, 10**6)] == [1, 0.5, 0]
+    assert planned(10**6, composed=True).augment == 1
+
+
+def test_the_batch_and_the_rate_grow_with_the_hardware_as_far_as_the_data_allows():
+    powers = [(1, False), (2, False), (1, True), (4, True)]
+    large = [planned(10**5, steps=1000, devices=devices) for devices in powers]
+    assert [one.batch_size for one in large] == [32, 64, 128, 512]
+    assert [one.learning_rate for one in large] == [0.012, 0.017, 0.018, 0.018]
+    assert [planned(1000, devices=devices).batch_size for devices in [*powers, (3,)]] == [
+        32
+    ] * 4 + [30]
+    assert [planned(devices=(1, True, half)).mixed_precision for half in (True, False)] == [1, 0]
+    with pytest.raises(GlyphlineError, match="or try 30"):
+        planned(batch_size=32, devices=(3,))
+
+
+def test_every_choice_can_be_given():
+    given = {"steps": 7, "size": "large", "augment": 0, "frame_width": 8, "patience": 3}
+    given |= {"validations": 2, "learning_rate": 0.1, "batch_size": 6, "mixed_precision": False}
+    assert vars(planned(**given, devices=(2, True, True))) == {**given, "reasons": {}}
+    assert planned(steps=5000).patience == 0 < planned().patience
