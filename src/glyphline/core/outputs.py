@@ -16,6 +16,7 @@ from glyphline.core.image_files import DESKTOP_LITTER
 from glyphline.core.scratch import NEW, OLD, scratch_beside
 
 OwnFiles = Callable[[Path], Collection[str]]  # from a folder to the paths in it that are ours
+IsOwn = Callable[[Path], object]
 
 _GITIGNORE, _IGNORE_ALL = ".gitignore", b"*\n"
 # DVC, desktops and open spreadsheets leave these unasked, so they move into the new output.
@@ -35,21 +36,25 @@ def atomic_directory(
         if any(place.exists() and place.samefile(out) for place in (real, *real.parents)):
             raise GlyphlineError(f"{path} is an input, and would be lost. Choose another --out.")
     _check_directory(out, own_files)
-    return _replacing(out, own_files)
+    return _replacing_directory(out, own_files)
+
+
+def atomic_file(out: Path, suffix: str, is_own: IsOwn) -> AbstractContextManager[Path]:
+    """Gives a path to write to, which takes the place of `out` if the block succeeds."""
+    _check_file(out, suffix, is_own)
+    return _replacing_file(out, suffix, is_own)
 
 
 @contextmanager
-def atomic_file(out: Path, suffix: str, is_own: Callable[[Path], object]) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of `out` if the block succeeds."""
-    check_file(out, suffix, is_own)
+def _replacing_file(out: Path, suffix: str, is_own: IsOwn) -> Iterator[Path]:
     target = out.resolve()
     with scratch_beside(target) as scratch:
         yield scratch / target.name
-        check_file(out, suffix, is_own)
+        _check_file(out, suffix, is_own)
         (scratch / target.name).replace(target)
 
 
-def check_file(out: Path, suffix: str, is_own: Callable[[Path], object]) -> None:
+def _check_file(out: Path, suffix: str, is_own: IsOwn) -> None:
     if out.is_dir() or out.suffix.lower() != suffix:
         raise GlyphlineError(f"Cannot write {out}. Give --out a file name that ends in {suffix}.")
     if out.resolve().suffix.lower() != suffix:  # as with a link into DVC's cache
@@ -77,7 +82,7 @@ def remove_ignored_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _replacing(out: Path, own_files: OwnFiles) -> Iterator[Path]:
+def _replacing_directory(out: Path, own_files: OwnFiles) -> Iterator[Path]:
     target = out.resolve()
     with scratch_beside(target) as scratch:
         new, old = scratch / NEW, scratch / OLD

@@ -57,6 +57,8 @@ def own_files(records: Path, folder: Path) -> set[str]:
 
 
 def _unlisted(records: Path, folder: Path, dumped: DumpInfo) -> Iterator[str]:
+    if dumped.format in _DRIVERS_FILES:  # `own_files` reads those, listed or not
+        return
     if dumped.format != "folder":
         yield from (path.name for path in _whole(folder, dumped))
         return

@@ -52,9 +52,10 @@ def joined(files: list[LabelFile]) -> Source:
         files = [file for file in files if file not in blank]
     _refuse_rivals(files)
 
-    def keyed(file: LabelFile) -> Iterator[Sample]:
-        prefix = f"{key_of(file.name)}:" if len(files) > 1 and file.numbered else ""
-        return (sample._replace(key=prefix + sample.key) for sample in file.samples)
+    def keyed(file: LabelFile) -> list[Sample]:
+        if len(files) == 1 or not file.numbered:
+            return file.samples
+        return [sample._replace(key=f"{key_of(file.name)}:{sample.key}") for sample in file.samples]
 
     samples = list(with_unique_keys([sample for file in files for sample in keyed(file)]))
     forms = " or ".join(dict.fromkeys(file.description for file in files))

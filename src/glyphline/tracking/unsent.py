@@ -64,7 +64,7 @@ def keep_unsent(run: Run, calls: list[Call]) -> None:
 
 def send_all() -> list[str]:
     """Returns the ids of the runs that are now whole."""
-    if not (files := sorted((home() / FOLDER).glob(_file("[0-9a-f]" * 32).name))):
+    if not (files := sorted((home() / FOLDER).glob("[0-9a-f]" * 32 + ".json"))):
         return []
     sent = []
     if has_store():

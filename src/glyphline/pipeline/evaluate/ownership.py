@@ -9,6 +9,7 @@ from pathlib import Path
 from glyphline import report
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import png_size
+from glyphline.core.scores import Score
 from glyphline.core.spreadsheets import escape, read_csv
 from glyphline.core.stored import has_sha256
 from glyphline.pipeline.evaluate.suspects import Suspect
@@ -18,7 +19,7 @@ from glyphline.report.evaluation import Evaluation
 
 _PAGE = re.compile(r"\s*<!doctype html>.*: glyphline report</title>.*</html>\s*", re.DOTALL)
 _SUSPECTS_SHA256 = re.compile(r'<meta name="suspects-sha256" content="(\w+)">')
-_SCORES = {"accuracy", "accuracy_low", "accuracy_high", "cer", "count"}
+_SCORES = set(Score.__annotations__)
 _OPTIONAL = {"ece", "threshold", "threshold_coverage", "threshold_accuracy"}
 _COVERAGE_SIZE, _UNLISTED_SAMPLES_WIDTH, _MOST_HEIGHT = (770, 462), 1100, 256
 

@@ -19,7 +19,7 @@ _PRIOR_PRECISION = 1 / np.array([0.3, 1.0]) ** 2
 _LEAST_SLOPE = 0.1
 
 _RARE = 0.01  # of the validation images
-_BLANK_SHARE = 0.2  # of the confidence.contrast of the faintest validation images
+_BLANK_SHARE = 0.2  # of the contrast of the faintest validation images
 
 
 def calibrate(reader: Reader, records: Iterable[Record]) -> confidence.Calibration:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.outputs import atomic_file, check_file
+from glyphline.core.outputs import atomic_file
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.samples import Record
@@ -38,7 +38,7 @@ _MOST_CALIBRATING = 10_000  # images
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
     """Write the model to `out`, and return the number of images on which it was checked."""
-    check_file(out, ".onnx", _is_exported)
+    output = atomic_file(out, ".onnx", _is_exported)
     trained, manifest = TrainedModel.load(model_dir), Manifest.load(records)
     trained.info.check_reads(records, manifest.height, manifest.channels)
     shards = manifest.checked_shards(records, "val")
@@ -49,7 +49,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         _check_pattern(info, [record.text for record in read_records(shards)])
 
     # On the CPU, as ONNX Runtime is: a GPU's reduced precision would fail the comparison.
-    with atomic_file(out, ".onnx", _is_exported) as path, tf.device("/CPU:0"):
+    with output as path, tf.device("/CPU:0"):
         network = keras.saving.load_model(trained.checked_network(model_dir))
         shape = (None, trained.info.height, None, trained.info.channels)
         log_probs = tf.function(

@@ -13,9 +13,8 @@ from glyphline.sources.origin import PreparedData
 
 def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
     own_files = partial(PreparedData.own_files, unlisted=_unlisted)
-    with atomic_directory(
-        out, own_files, [Path(settings.source) if settings.source else None]
-    ) as folder:
+    inputs = [Path(settings.source)] if settings.source else []
+    with atomic_directory(out, own_files, inputs) as folder:
         match settings.dataset:
             case "mnist-5k":
                 count = write_mnist_5k(folder)
