@@ -13,13 +13,16 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # by a byte order mark
 UNICODE = ("ascii", "utf-8", "utf-16-le", "utf-16-be", *_MARKED)
 # What Windows and its spreadsheets write. Labels are too unlike prose to choose among more.
 _LIKELY = (*UNICODE, "cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949")
-# Long stretches of ASCII would drown a file's few other words; pairs go, as UTF-16 has pairs. A
-# stray NUL in one would pass for UTF-16.
-_UNTELLING = re.compile(rb"([ -~\s]{40})(?:[ -~\s]{2})++|(?<=[ -~\s]{8})\0")
+# What misleads chardet gives way to a space. An even number of bytes goes, as UTF-16 has pairs.
+_UNTELLING = re.compile(
+    rb"([ -~\s]{40})[ -~\s](?:[ -~\s]{2})*+"  # long ASCII drowns a file's few other words
+    rb"|(?<=[^\0]{16})\0"  # a stray NUL passes for UTF-16
+    rb"|\x1a\Z"  # DOS's end mark makes a short file look binary
+)
 
 
 def encoding_of(data: bytes) -> str:
-    telling, whole = _UNTELLING.sub(rb"\1", data), len(data) + 1
+    telling, whole = _UNTELLING.sub(rb"\1 ", data), len(data) + 1
     found = chardet.detect(telling, max_bytes=whole, include_encodings=_LIKELY, compat_names=False)
     return found["encoding"] or "utf-8"
 
