@@ -8,7 +8,7 @@ from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, sta
 def prepare(
     out: OutFolder = Path("data/raw"), params: ParamsFile = None, overrides: Overrides = None
 ) -> None:
-    """Put raw data on disk: 5,000 MNIST digits, all of MNIST, or rendered captchas."""
+    """Put raw data on disk: 5,000 MNIST digits, all of MNIST, captchas, or rendered lines."""
     from glyphline.pipeline.prepare.prepare import prepare
     from glyphline.pipeline.prepare.settings import PrepareSettings
 

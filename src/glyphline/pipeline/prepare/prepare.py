@@ -7,6 +7,7 @@ from pathlib import Path
 from glyphline.core.outputs import atomic_directory
 from glyphline.pipeline.prepare.captchas import CaptchaSettings, own_captchas, write_captchas
 from glyphline.pipeline.prepare.mnist import own_idx_files, write_mnist, write_mnist_5k
+from glyphline.pipeline.prepare.rendered import write_rendered
 from glyphline.pipeline.prepare.settings import PrepareSettings
 from glyphline.sources.origin import PreparedData
 
@@ -14,6 +15,7 @@ from glyphline.sources.origin import PreparedData
 def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
     own_files = partial(PreparedData.own_files, unlisted=_unlisted)
     inputs = [Path(settings.source)] if settings.source else []
+    inputs += [fonts] if (fonts := settings.rendered.fonts) else []
     with atomic_directory(out, own_files, inputs) as folder:
         match settings.dataset:
             case "mnist-5k":
@@ -22,9 +24,13 @@ def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
                 count = write_mnist(folder, settings.source)
             case "captcha":
                 count = write_captchas(folder, settings.captcha)
+            case "rendered":
+                count = write_rendered(folder, settings.rendered)
         # Only what shapes the data: verified MNIST is the same from any source.
-        shaping = {"dataset", "captcha"} if settings.dataset == "captcha" else {"dataset"}
-        origin = PreparedData(count=count, params=settings.model_dump(include=shaping))
+        params = settings.model_dump(mode="json", include={"dataset", settings.dataset})
+        if fonts and "rendered" in params:  # and the same wherever the fonts lie
+            params["rendered"]["fonts"] = fonts.name
+        origin = PreparedData(count=count, params=params)
         origin.save(folder)
     return origin
 

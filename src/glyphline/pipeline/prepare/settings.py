@@ -6,12 +6,14 @@ from pydantic import model_validator
 
 from glyphline.core.settings import Settings
 from glyphline.pipeline.prepare.captchas import CaptchaSettings
+from glyphline.pipeline.prepare.rendered import RenderedSettings
 
 
 class PrepareSettings(Settings):
-    dataset: Literal["mnist-5k", "mnist", "captcha"] = "mnist-5k"
+    dataset: Literal["mnist-5k", "mnist", "captcha", "rendered"] = "mnist-5k"
     source: str | None = None
     captcha: CaptchaSettings = CaptchaSettings()
+    rendered: RenderedSettings = RenderedSettings()
 
     @model_validator(mode="after")
     def _source_is_used(self) -> Self:

@@ -1,0 +1,98 @@
+"""Labelled lines that look like photographs, repeatable from a seed."""
+
+import json
+import random
+import string
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+from pydantic import Field, field_validator
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.progress import progress
+from glyphline.core.settings import Settings
+from glyphline.render.layout import STYLES, Style
+from glyphline.render.renderer import Renderer
+from glyphline.render.texts import PRINTABLE, PatternTexts
+
+LABELS_FILE = "labels.jsonl"  # which, unlike a file's name, can hold any symbol
+
+_IMAGES_PER_TASK = 250
+_USUAL_ALPHABET, _USUAL_PATTERN = string.digits + string.ascii_uppercase, ".{3,8}"
+_TRIES = 200  # to find a text that the styles can show
+
+
+class RenderedSettings(Settings):
+    count: int = Field(10_000, ge=1)
+    alphabet: str | None = Field(None, min_length=1)
+    pattern: str | None = Field(None, min_length=1)
+    styles: tuple[Style, ...] | None = Field(None, min_length=1)
+    fonts: Path | None = None
+    height: int = Field(32, ge=16, le=256)
+    seed: int = Field(0, ge=0)
+
+    @field_validator("styles", mode="before")
+    @classmethod
+    def _as_a_list(cls, styles: Any) -> Any:
+        listed = isinstance(styles, str)
+        return styles.lower().strip("[]").replace(",", " ").split() if listed else styles
+
+
+def write_rendered(folder: Path, settings: RenderedSettings) -> int:
+    """Write `images/{number}.png` on all cores, and their labels. Returns their number."""
+    _tools(settings)  # so that bad settings fail before any worker starts
+    (folder / "images").mkdir()
+    numbers = range(settings.count)
+    tasks = [
+        joblib.delayed(_render)(folder, numbers[start : start + _IMAGES_PER_TASK], settings)
+        for start in numbers[::_IMAGES_PER_TASK]
+    ]
+    pool = joblib.Parallel(min(joblib.cpu_count(), len(tasks)), "loky", return_as="generator")
+    with (
+        progress("rendering", settings.count) as update,
+        (folder / LABELS_FILE).open("w", encoding="utf-8", newline="\n") as labels,
+    ):
+        for done, rows in pool(tasks):
+            labels.writelines(rows)
+            update(done)
+    return settings.count
+
+
+def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[int, list[str]]:
+    (renderer, texts), rows = _tools(settings), []
+    for number in numbers:
+        rng = random.Random(f"{settings.seed}/{number}")  # for each image, whichever core draws it
+        text, name = next(_showable(renderer, texts, rng)), f"images/{number:06}.png"
+        renderer.draw(text, rng, settings.height, 3).save(folder / name, compress_level=1)
+        rows.append(json.dumps({"image": name, "text": text}, ensure_ascii=False) + "\n")
+    return numbers.stop, rows
+
+
+@cache
+def _tools(settings: RenderedSettings) -> tuple[Renderer, PatternTexts]:
+    renderer = Renderer([settings.fonts] if settings.fonts else [], settings.styles or STYLES)
+    pattern = settings.pattern or _USUAL_PATTERN
+    usual = f"{PRINTABLE}{pattern}" if settings.pattern else _USUAL_ALPHABET
+    symbols = sorted(set(unicodedata.normalize("NFC", settings.alphabet or usual)))
+    drawable = renderer.fonts.symbols
+    if lacking := [s for s in symbols if s not in drawable or not s.isprintable()]:
+        raise GlyphlineError(
+            f"No font has {''.join(lacking[:20])!r}. Name one that does, or a folder of them, in "
+            "prepare.rendered.fonts."
+        )
+    return renderer, PatternTexts(pattern, "".join(symbols))
+
+
+def _showable(renderer: Renderer, texts: PatternTexts, rng: random.Random) -> Iterator[str]:
+    for _ in range(_TRIES):
+        # A space at an end cannot be seen.
+        if (text := texts.draw(rng)) == text.strip() and renderer.styles_for(text):
+            yield text
+    raise GlyphlineError(
+        f"prepare.rendered.styles cannot show such texts as {text!r}. Segments and drums show "
+        "numbers, and dots ASCII. Add a style, or narrow the alphabet or the pattern."
+    )

@@ -1,0 +1,1 @@
+"""Drawing labelled lines of text that look like photographs."""

@@ -1,0 +1,111 @@
+"""The fonts to draw with: the package's own, Matplotlib's, and the user's."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.ft2font import FT2Font
+from PIL import Image, ImageDraw, ImageFont
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.render.glyphs import CAP, Glyph
+
+_SUFFIXES = (".ttf", ".otf", ".ttc")
+_OWN = Path(__file__).parent / "fonts"
+_OF_MATPLOTLIB = (
+    *(f"DejaVu{name}{bold}" for name in ("Sans", "SansMono", "Serif") for bold in ("", "-Bold")),
+    *("STIXGeneral", "STIXGeneralBolIta"),
+)
+_USERS_SHARE = 0.75  # of the lines, when the user's fonts can draw them
+_SAME_SHAPE = 0.7  # a correlation
+_MOST_GLYPHS = 512  # kept for each font
+
+
+class Typeface:
+    def __init__(self, file: Path) -> None:
+        try:
+            face = FT2Font(str(file))
+            self._font = ImageFont.truetype(file, 100, layout_engine=ImageFont.Layout.BASIC)
+        except (OSError, RuntimeError) as error:
+            raise GlyphlineError(f"{file} is not a TrueType or OpenType font.") from error
+        self.family = face.family_name.split(" ")[0]
+        self.symbols = frozenset(map(chr, face.get_charmap()))
+        model = next((symbol for symbol in "H8" if symbol in self.symbols), None)
+        height = -self._font.getbbox(model, anchor="ls")[1] if model else 0
+        self._font = self._font.font_variant(size=100 * CAP / (height or 72))
+        self.glyph = lru_cache(_MOST_GLYPHS)(self._drawn)
+        if self._only_capitals():  # or an `A` would be labelled `a`
+            self.symbols = frozenset(symbol for symbol in self.symbols if not symbol.islower())
+
+    def pixels(self, symbol: str, rows: int) -> Glyph:
+        """Without grey, as a screen shows it whose capitals are about `rows` high."""
+        return _glyph(self._font.font_variant(size=self._font.size * rows / CAP), symbol, "1", 0)
+
+    def _drawn(self, symbol: str, stroke: int) -> Glyph:
+        return _glyph(self._font, symbol, "L", stroke)
+
+    def _only_capitals(self) -> bool:
+        if not self.symbols >= set("aAeErR"):
+            return False
+        small, capital = (
+            np.ravel([self._drawn(symbol, 0).ink.resize((8, 8)) for symbol in symbols])
+            for symbols in ("aer", "AER")
+        )
+        return not small.any() or np.corrcoef(small, capital)[0, 1] > _SAME_SHAPE
+
+
+class Typefaces:
+    """Each family is as likely as any other, however many weights it comes in."""
+
+    def __init__(self, users: Sequence[Path] = ()) -> None:
+        folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+        self._own = _families([*_files(_OWN), *(folder / f"{n}.ttf" for n in _OF_MATPLOTLIB)])
+        self._users = _families([file for place in users for file in _files(place)])
+        # Hinted, and so legible in a few rows of pixels.
+        self.for_screens = [Typeface(folder / f"DejaVuSans{kind}.ttf") for kind in ("", "Mono")]
+        families = self._own + self._users
+        self.symbols = frozenset().union(*(face.symbols for faces in families for face in faces))
+
+    def pick(self, rng: random.Random, text: str) -> Typeface:
+        """One that has as many of the symbols as a few tries can find."""
+        wanted, tried = set(text), []
+        for _ in range(8):
+            families = self._users if self._users and rng.random() < _USERS_SHARE else self._own
+            tried.append(face := rng.choice(rng.choice(families)))
+            if wanted <= face.symbols:
+                return face
+        return max(tried, key=lambda face: len(wanted & face.symbols))
+
+    def having(self, rng: random.Random, symbol: str) -> Typeface:
+        families = self._own + self._users
+        return rng.choice([face for faces in families for face in faces if symbol in face.symbols])
+
+
+def _files(place: Path) -> Iterator[Path]:
+    place = place.expanduser()
+    if not place.exists():
+        raise GlyphlineError(f"There is no font or folder of fonts at {place}.")
+    inside = (file for file in place.rglob("[!.]*") if file.suffix.lower() in _SUFFIXES)
+    if not (files := sorted(filter(Path.is_file, inside)) if place.is_dir() else [place]):
+        raise GlyphlineError(f"{place} holds no {', '.join(_SUFFIXES)} file.")
+    return iter(files)
+
+
+def _families(files: Sequence[Path]) -> list[list[Typeface]]:
+    families = defaultdict(list)
+    for face in map(Typeface, files):
+        families[face.family].append(face)
+    return list(families.values())
+
+
+def _glyph(font: ImageFont.FreeTypeFont, symbol: str, mode: str, stroke: int) -> Glyph:
+    left, top, right, bottom = map(
+        int, font.getbbox(symbol, mode, stroke_width=stroke, anchor="ls")
+    )
+    ink = Image.new(mode, (max(1, right - left), max(1, bottom - top)))
+    ImageDraw.Draw(ink).text((-left, -top), symbol, 255, font, "ls", stroke_width=stroke)
+    return Glyph(ink.convert("L"), left, top, font.getlength(symbol) + 2 * stroke)
