@@ -16,7 +16,7 @@ export ORT_DISABLE_TELEMETRY := 1
 PORT ?= 5000
 PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: repro test quick lint ui setup lock
+.PHONY: repro test quick lint ui setup lock base
 
 repro: $(READY)
 	$(VENV)/bin/dvc repro
@@ -52,6 +52,26 @@ $(CUDA): requirements-gpu.txt | $(INSTALLED)
 	@echo "Installing CUDA's libraries for the NVIDIA GPU. They take several GB."
 	$(INSTALL) --quiet --no-deps --requirement requirements-gpu.txt
 	touch $@
+
+# Trains the built-in base again: see docs/base.md. Needs Debian's apt, and installs nothing.
+BASE_FILES := $(VENV)/base-files
+BASE_FONTS := \
+	3270 adf-accanthis adf-berenis adf-gillius adf-universalis agave anonymous-pro apropal \
+	arapey averia-sans-gwf averia-serif-gwf b612 bebas-neue breip cabin cantarell cherrybomb \
+	clear-sans cmu comfortaa comic-neue compagnon courier-prime crosextra-caladea \
+	crosextra-carlito dancingscript dejavu-extra dosis dotgothic16 fantasque-sans freefont-ttf \
+	gemunu-libre gnutypewriter go hack humor-sans inconsolata inter ipafont-mincho \
+	jetbrains-mono jura kaushanscript lato league-mono league-spartan leckerli-one lemonada \
+	liberation2 lobster lobstertwo manrope millimetre oldstandard open-sans osifont oxygen \
+	paratype play quattrocento quicksand roadgeek roboto-slab roboto-unhinted rocknroll \
+	routed-gothic rufscript smiley-sans sora staypuft texgyre train tuffy vollkorn woowa-bm \
+	wqy-microhei wqy-zenhei yanone-kaffeesatz yusei-magic
+base: $(READY)
+	mkdir -p $(BASE_FILES)
+	cd $(BASE_FILES) && apt-get download wamerican $(addprefix fonts-,$(BASE_FONTS))
+	for package in $(BASE_FILES)/*.deb; do dpkg --extract $$package $(BASE_FILES) || exit; done
+	$(VENV)/bin/python -m glyphline.pipeline.train.pretrain $(BASE_FILES)/usr/share/fonts \
+		$(BASE_FILES)/usr/share/dict/american-english $(BASE_ARGS)
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
 LOCK := uv pip compile pyproject.toml --extra train --universal --python-version 3.11 --no-annotate \

@@ -18,6 +18,8 @@ stages:
       - src/glyphline/pipeline/prepare
       - src/glyphline/cli
       - src/glyphline/sources
+      - src/glyphline/render
+      - src/glyphline/ctc
       - src/glyphline/core
     params: [prepare]
     outs:
@@ -33,9 +35,10 @@ stages:
       - src/glyphline/pipeline/convert
       - src/glyphline/cli
       - src/glyphline/sources
+      - src/glyphline/model
       - src/glyphline/records
       - src/glyphline/core
-    params: [convert]
+    params: [convert, train.start_from]
     outs:
       - ${path.records}: { persist: true }
 
@@ -47,6 +50,7 @@ stages:
       - src/glyphline/pipeline/train
       - src/glyphline/cli
       - src/glyphline/model
+      - src/glyphline/render
       - src/glyphline/tracking
       - src/glyphline/records
       - src/glyphline/ctc
@@ -80,7 +84,10 @@ stages:
       - ${path.records}
       - stages/evaluate.py
       - src/glyphline/pipeline/evaluate
+      - src/glyphline/pipeline/convert
       - src/glyphline/cli
+      - src/glyphline/sources
+      - src/glyphline/model
       - src/glyphline/report
       - src/glyphline/reading
       - src/glyphline/tracking

@@ -2,7 +2,7 @@
 format_version: 1
 
 prepare:
-  dataset: mnist-5k # or mnist (all 70,000 digits), or captcha (rendered by the captcha package)
+  dataset: mnist-5k # or mnist (all 70,000 digits), captcha, or rendered (like photographs)
   source: null # for mnist: a folder or URL to take it from, in place of the public mirrors
   captcha:
     count: 30000
@@ -10,6 +10,14 @@ prepare:
     length: 4
     width: 128
     height: 64
+    seed: 0
+  rendered:
+    count: 10000
+    alphabet: null # in quotes; null is 0-9 and A-Z, or whatever the pattern asks for
+    pattern: null # a regex, in single quotes, that the texts fit; null is 3 to 8 symbols
+    styles: null # some of printed, plate, segments, dots, drum and jumbled; null is all
+    fonts: null # a font or a folder of your own, besides the built-in ones
+    height: 32
     seed: 0
 
 convert:
@@ -32,6 +40,7 @@ convert:
   drop_spaces: false
   val_fraction: 0.1 # unless the source has that split
   test_fraction: 0.1
+  group: null # a column, or a regex on the key: samples that share it share a split
   max_skipped: 0.05 # the share of unusable samples past which convert fails
   height: null # chosen from the images
   color: null # true keeps RGB; null does so if grey would hide much
@@ -61,7 +70,9 @@ train: # null is chosen from the data, and printed
   frame_width: null # pixels for each CTC frame
   patience: null # steps without a gain before stopping early; 0 never stops
   validations: null # the best of these weights are kept
-  start_from: null # a copy of an earlier models/keras
+  start_from: null # builtin, scratch, or a copy of an earlier models/keras
+  both_ways_up: null # true also reads each image upside down
+  last_fit: null # true ends by also learning from the validation split
   batch_size: null # over all devices
   device: auto # or cpu, or gpu, which fails without one
   mixed_precision: null # float16 on a GPU that is fast at it
@@ -69,7 +80,7 @@ train: # null is chosen from the data, and printed
   weight_decay: 0.1
   flat_start: 100 # steps over which the network's own alignments come to be trusted
   restarts: 2 # the most times to start again after a stall
-  must_learn: true # fail if the model does no better than guessing
+  must_learn: true # fail, but keep the model, if it does no better than guessing
   preprocess_collapse_repeated: false # the three options of TensorFlow's CTC loss
   ctc_merge_repeated: true
   ignore_longer_outputs_than_inputs: false
@@ -86,3 +97,4 @@ evaluate:
 register:
   name: glyphline # in the MLflow registry
   min_accuracy: 0 # on the test split, for a version to become the champion
+  significance: 0.05 # the most chance that its gain on the champion is luck; 1 takes any gain

@@ -62,7 +62,6 @@ ACCURACY = (
 )
 MNIST = Case("mnist", "mnist")
 
-EARLIER = Case("earlier-4-of-36", CaptchaSettings(count=30_000))
 MANY_CAPITALS = Case("many-5-of-25", _CAPITALS.model_copy(update={"count": 10_000}))
 # The first of the same images, each in the same split, so the larger set's test split serves.
 FEW_CAPITALS = Case("few-5-of-25", _CAPITALS.model_copy(update={"count": 300}))

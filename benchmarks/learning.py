@@ -22,7 +22,8 @@ from baseline import Baseline
 from cases import CAPTCHA_V2, VARIABLE_WIDTH, Case
 
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import build, load_and_plan, loop
+from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.pipeline.train.train import build, loop
 from glyphline.pipeline.train.train_state import TrainState
 from glyphline.records.manifest import Manifest
 
@@ -89,10 +90,15 @@ class Benchmark:
         )
 
     def _race(self) -> Iterator[Row]:
-        ours = statistics.median(
-            self._kept(f"race-{seed}", partial(self._time_to_goal, seed))["seconds"]
-            for seed in range(_RACE_SEEDS)
-        )
+        def median(start: str) -> float:
+            return statistics.median(
+                self._kept(f"race-{start}-{seed}", partial(self._time_to_goal, start, seed))[
+                    "seconds"
+                ]
+                for seed in range(_RACE_SEEDS)
+            )
+
+        from_base, ours = median("builtin"), median("scratch")
 
         def measure() -> dict[str, float]:
             baseline, spent = Baseline(self._native(CAPTCHA_V2), 0), 0.0
@@ -108,18 +114,20 @@ class Benchmark:
         theirs = "needs" if reached else f"is at {run['accuracy']:.0%} when stopped after"
         yield (
             f"Time to {_GOAL:.0%} validation accuracy on `{CAPTCHA_V2.name}`",
-            f"{ours:.1f} s (median of {_RACE_SEEDS} seeds). The baseline {theirs} "
-            f"{run['seconds']:.0f} s ({run['epochs']} epochs): "
-            f"{'' if reached else 'at least '}{run['seconds'] / ours:.0f} times as long",
+            f"{from_base:.1f} s from the base and {ours:.1f} s from scratch (medians of "
+            f"{_RACE_SEEDS} seeds). The baseline {theirs} {run['seconds']:.0f} s ({run['epochs']} "
+            f"epochs): {'' if reached else 'at least '}{run['seconds'] / from_base:.0f} and "
+            f"{run['seconds'] / ours:.0f} times as long",
         )
 
-    def _time_to_goal(self, seed: int) -> dict[str, float]:
+    def _time_to_goal(self, start: str, seed: int) -> dict[str, float]:
         def stop_at_goal(state: TrainState, _: object) -> None:
             if state.best and state.best.validation.score.accuracy >= _GOAL:
                 raise _ReachedError
 
         records, started = self._records(CAPTCHA_V2), time.perf_counter()
-        setup = load_and_plan(records, TrainSettings(seed=seed, validations=_RACE_CHECKS))
+        settings = TrainSettings(seed=seed, validations=_RACE_CHECKS, start_from=Path(start))
+        setup = load_and_plan(records, settings)
         try:
             loop(setup, *build(setup), stop_at_goal)
         except _ReachedError:
@@ -127,18 +135,16 @@ class Benchmark:
         return {"seconds": float("inf")}
 
     def _warm_start(self) -> Iterator[Row]:
-        self._trained(cases.EARLIER, 0)
-        earlier = self._model(f"{cases.EARLIER.name}-0")
         few, all_of_them = self._records(cases.FEW_CAPITALS), self._records(cases.MANY_CAPITALS)
         run = partial(cases.run_stages, few, all_of_them)
         cold, warm = (
-            self._kept(name, partial(run, self._model(name), TrainSettings(start_from=start)))
-            for name, start in (("few-cold", None), ("few-warm", earlier))
+            self._kept(name, partial(run, self._model(name), TrainSettings(start_from=Path(name))))
+            for name in ("scratch", "builtin")
         )
         yield (
             f"5-of-25 captchas from {Manifest.load(few).counts['train']} training images",
-            f"{cold['accuracy']:.1%} of {cold['count']:,}; fine-tuning a model of 4-of-36 "
-            f"captchas, {warm['accuracy']:.1%}",
+            f"{cold['accuracy']:.1%} of {cold['count']:,} from scratch, and "
+            f"{warm['accuracy']:.1%} from the base",
         )
 
     def _speed(self) -> Iterator[Row]:

@@ -14,7 +14,8 @@ import typer
 import glyphline
 from glyphline.core.progress import tracked
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import build, build_batches, load_and_plan
+from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.pipeline.train.train import build, build_batches
 
 
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:
@@ -34,7 +35,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         records = glyphline.convert(source, Path(scratch, "records")).folder
         for seed, flat_start in tracked(product(range(seeds), results), "training", 2 * seeds):
-            settings = TrainSettings(seed=seed, flat_start=flat_start)
+            settings = TrainSettings(seed=seed, flat_start=flat_start, start_from=Path("scratch"))
             results[flat_start].append(accuracy_after(steps, records, settings))
     print("| `train.flat_start` | Seeds above 80% | Validation accuracy by seed, % |")
     print("|---|---|---|")

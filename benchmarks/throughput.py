@@ -10,8 +10,8 @@ from glyphline.core.quiet_tensorflow import tf
 from glyphline.model.quiet_keras import keras
 from glyphline.pipeline.train.schedule import Rates
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import build, build_batches, load_and_plan
-from glyphline.pipeline.train.train_state import Setup
+from glyphline.pipeline.train.setup import Setup, load_and_plan
+from glyphline.pipeline.train.train import build, build_batches
 
 _ROUNDS, _SECONDS = 3, 2.0
 _IDLE = Rates(learning=1e-4, alignment_scale=1, ema=0.01)
@@ -19,7 +19,10 @@ _IDLE = Rates(learning=1e-4, alignment_scale=1, ema=0.01)
 
 def measure(records: Path) -> dict[str, float]:
     """Images a second: medians of a few rounds, in which the contenders take turns."""
-    plain, augmented = (load_and_plan(records, TrainSettings(augment=level)) for level in (0, 1))
+    plain, augmented = (
+        load_and_plan(records, TrainSettings(augment=level, start_from=Path("scratch")))
+        for level in (0, 1)
+    )
     size, (_, trainer) = plain.plan.batch_size, build(plain)
     batch = next(iter(build_batches(plain)))
     rates: defaultdict[str, list[float]] = defaultdict(list)
@@ -54,7 +57,7 @@ def _per_record(setup: Setup) -> tf.data.Dataset:
         return image, fields["width"], label, fields["text"]
 
     return (
-        tf.data.TFRecordDataset(list(map(str, setup.shards)))
+        tf.data.TFRecordDataset(list(map(str, setup.training.shards)))
         .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
         .shuffle(8192)
         .repeat()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from glyphline.cli.params import load_settings
+from glyphline.cli.params import START_FROM, load_settings, load_start_from, split_overrides
 from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, stage
 from glyphline.core.errors import GlyphlineError
 
@@ -26,7 +26,8 @@ def convert(
     from glyphline.pipeline.convert.convert import convert
     from glyphline.pipeline.convert.settings import ConvertSettings
 
-    settings = load_settings(ConvertSettings, "convert", params, overrides)
+    start, others = split_overrides(overrides, START_FROM)
+    settings = load_settings(ConvertSettings, "convert", params, others)
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
     in_checkout = __package__ == "stages" and "DVC_STAGE" in os.environ
@@ -34,7 +35,7 @@ def convert(
         logging.getLogger("glyphline").warning(
             "DVC will not notice edits to %s. Call it %s, here.", settings.corrections, _WATCHED
         )
-    manifest = convert(source, out, settings)
+    manifest = convert(source, out, settings, load_start_from(params, start))
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     print(f"Wrote {counts} records, {manifest.height} pixels high, to {out}.")
     print(f"Alphabet of {len(manifest.alphabet)}: {manifest.alphabet}")

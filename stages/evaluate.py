@@ -1,29 +1,62 @@
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from glyphline.cli.params import load_settings
-from glyphline.cli.shell import OnnxFile, OutFolder, Overrides, ParamsFile, run_stage, stage
+from glyphline.cli.params import load_settings, split_overrides
+from glyphline.cli.shell import (
+    OnnxFile,
+    OutFolder,
+    Overrides,
+    ParamsFile,
+    run_stage,
+    stage_without_tensorflow,
+)
+from glyphline.core.errors import GlyphlineError
+
+_RECORDS = Path("data/records")
 
 
-@stage
+@stage_without_tensorflow
 def evaluate(
     model: OnnxFile,
-    records: Annotated[Path, typer.Option(help="What convert wrote.")] = Path("data/records"),
+    records: Annotated[Path, typer.Option(help="What convert wrote.")] = _RECORDS,
     out: OutFolder = Path("report"),
     params: ParamsFile = None,
     overrides: Overrides = None,
+    source: Annotated[
+        Path | None, typer.Option(help="Labelled images to score whole, in place of --records.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Another ONNX file, to compare on the same images.")
+    ] = None,
 ) -> None:
-    """Score an exported model on the test split, and rank the labels that may be wrong."""
+    """Score an exported model on the test split or a source, and rank doubtful labels."""
     from glyphline.pipeline.evaluate.settings import EvaluateSettings
 
-    settings = load_settings(EvaluateSettings, "evaluate", params, overrides)
+    for_convert, own = split_overrides(overrides, "convert.") if source else ([], overrides)
+    settings = load_settings(EvaluateSettings, "evaluate", params, own)
+    if source and records != _RECORDS:
+        raise GlyphlineError("Name --source or --records, not both.")
 
+    from glyphline.pipeline.convert.for_scoring import records_to_score
+    from glyphline.pipeline.convert.settings import ConvertSettings
+    from glyphline.pipeline.evaluate.against import Rival
     from glyphline.pipeline.evaluate.evaluate import evaluate
-    from glyphline.report import PAGE_FILE
+    from glyphline.reading.onnx_model import OnnxModel
+    from glyphline.report import DIFFERENCES_FILE, PAGE_FILE
 
-    evaluation = evaluate(model, records, out, settings)
+    with ExitStack() as temporary:
+
+        def records_for(file: Path) -> Path:
+            if not source:
+                return records
+            reading = load_settings(ConvertSettings, "convert", params, for_convert)
+            return temporary.enter_context(records_to_score(source, reading, OnnxModel(file).info))
+
+        rival = Rival(against, records_for(against)) if against else None
+        evaluation = evaluate(model, records_for(model), out, settings, rival, source)
     score = evaluation.score
     if evaluation.pattern:
         print(f"Read with the model's pattern, {evaluation.pattern}")
@@ -32,6 +65,12 @@ def evaluate(
         f"{score.accuracy_high:.1%}) on {score.count:,} images."
     )
     print(f"Character error rate {score.cer:.2%}. Wrote {out}.")
+    if difference := evaluation.against:
+        other = difference.other
+        print(
+            f"{against} reads {other.accuracy:.1%} ({other.accuracy_low:.1%} to "
+            f"{other.accuracy_high:.1%}). {difference.verdict()} See {out / DIFFERENCES_FILE}."
+        )
     if evaluation.calibration:
         print(evaluation.calibration.advice())
     print(f"For the errors and the suspect labels, open {out / PAGE_FILE}.")

@@ -19,12 +19,19 @@ def train(
 
     settings = load_settings(TrainSettings, "train", params, overrides)
 
+    from glyphline.core.scores import wilson_interval
     from glyphline.pipeline.train.train import train
 
     if not (trained := train(records, out, settings)):
         print("Finished. The chief has the model.")
         return
-    print(f"Kept step {trained.best_step}, with {trained.val_accuracy:.1%} validation accuracy.")
+    accuracy, count = trained.val_accuracy, trained.val_count or 1
+    low, high = wilson_interval(round(accuracy * count), count)
+    figure = f"{accuracy:.1%} validation accuracy (95% interval {low:.1%} to {high:.1%})"
+    if trained.info.last_fit:
+        print(f"Step {trained.best_step} had {figure}. The rest also learnt from those images.")
+    else:
+        print(f"Kept step {trained.best_step}, with {figure}.")
     print(f"Wrote {out}. MLflow run: {trained.info.run_id}")
 
 

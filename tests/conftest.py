@@ -25,6 +25,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 pytest.register_assert_rewrite("support")
 
 from support import (  # noqa: E402
+    SCRATCH,
     TRICKY_LABELS,
     built_once,
     commit_all,
@@ -88,7 +89,7 @@ def _run_by_hand(folder):
         render(text, seed=number).save(folder / "images" / f"{text}_{number}.png")
     with contextlib.chdir(folder):
         succeeds("convert images --out records -S convert.height=16")
-        succeeds("train records --out keras -S train.steps=200 -S train.validations=4")
+        succeeds("train records --out keras -S train.steps=200 -S train.validations=4 " + SCRATCH)
         succeeds("export keras --records records --out model.onnx")
         succeeds("evaluate model.onnx --records records --out report")
         succeeds("register model.onnx --report report")

@@ -29,6 +29,7 @@ from glyphline.commands.main import app
 from glyphline.core.images import decode, errors_naming, preprocess
 
 TRICKY_LABELS = ("0", "007", "100", "1111")
+SCRATCH = "-S train.start_from=scratch"
 BIN = Path(sys.executable).parent
 RELEASED = Path(__file__).parent / "fixtures/released"
 

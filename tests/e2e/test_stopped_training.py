@@ -26,6 +26,7 @@ pytestmark = pytest.mark.usefixtures("empty_store")
 
 # As the `project` fixture trains, without a break.
 TRAIN = "train records --out keras -S train.steps=200 -S train.validations=4"
+TRAIN += " -S train.start_from=scratch"
 
 
 @contextlib.contextmanager

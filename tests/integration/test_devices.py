@@ -24,7 +24,8 @@ from glyphline.model.training_forms import in_mixed_precision
 from glyphline.pipeline.train import flat_start
 from glyphline.pipeline.train.schedule import Rates
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import build, build_batches, load_and_plan
+from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.pipeline.train.train import build, build_batches
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 

@@ -14,7 +14,7 @@ def test_the_file_carries_what_reading_and_tracing_need(project):
     onnx.checker.check_model(model, full_check=True)
     info = json.loads({prop.key: prop.value for prop in model.metadata_props}["glyphline"])
     manifest = read_json(project, "records/dataset.json")
-    assert info["format_version"] == 2
+    assert info["format_version"] == 3
     assert (info["alphabet"], info["height"], info["channels"]) == ("0123457", 16, 1)
     assert info["data_hash"] == manifest["data_hash"]
     assert info["run_id"] == read_json(project, "keras/model.json")["info"]["run_id"]

@@ -29,7 +29,7 @@ COMMANDS = {
     "raw": f"prepare {CAPTCHAS}",
     "data/records": "convert images.zip",
     "data/stamp": "stamp",
-    "models/keras": "train data/records -S train.steps=1",
+    "models/keras": "train data/records -S train.steps=1 -S train.start_from=scratch",
     "report": "evaluate models/model.onnx",
     "dumps/folder": "dump data/records --to folder",
     "dumps/part": "dump data/records --to folder --limit 2",

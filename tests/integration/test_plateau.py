@@ -18,7 +18,7 @@ from support import (
     succeeds,
 )
 
-from glyphline.pipeline.train import diagnostics, train
+from glyphline.pipeline.train import diagnostics, setup, train
 from glyphline.pipeline.train.settings import TrainSettings
 
 RNG = random.Random(0)
@@ -38,28 +38,28 @@ def sums_far_from_the_edges():
 
 
 def accuracy_after(steps, settings):
-    setup = train.load_and_plan(Path("records"), settings)
-    (state, trainer), batches = train.build(setup), iter(train.build_batches(setup))
+    planned = setup.load_and_plan(Path("records"), settings)
+    (state, trainer), batches = train.build(planned), iter(train.build_batches(planned))
     for step in range(1, steps + 1):
         trainer.step(batches, state.attempt.schedule.at(step))
-    return trainer.validate(setup.validation).score.accuracy
+    return trainer.validate(planned.validation).score.accuracy
 
 
 @pytest.mark.slow
 def test_real_captchas_leave_the_plateau_on_the_default_schedule(public_data):
     succeeds("convert {} --out records", public_data / "arithmetic.zip")
-    assert accuracy_after(200, TrainSettings(seed=1)) > 0.8
+    assert accuracy_after(200, TrainSettings(seed=1, start_from="scratch")) > 0.8
 
 
 @pytest.mark.slow
 def test_the_flat_start_finds_patterned_text_far_from_the_edges():
     sums_far_from_the_edges()
-    assert accuracy_after(200, TrainSettings(seed=1)) > 0.8
+    assert accuracy_after(200, TrainSettings(seed=1, start_from="scratch")) > 0.8
 
 
 @pytest.mark.slow
 def test_a_real_stall_is_noticed_and_recovered_from(project, monkeypatch):
-    build, built = train.build_network, []
+    build, built = setup.build_network, []
 
     def dead_at_first(*arguments):
         built.append(network := build(*arguments))
@@ -67,8 +67,9 @@ def test_a_real_stall_is_noticed_and_recovered_from(project, monkeypatch):
             network.set_weights([0 * weight for weight in network.get_weights()])
         return network
 
-    monkeypatch.setattr(train, "build_network", dead_at_first)
+    monkeypatch.setattr(setup, "build_network", dead_at_first)
     options = "-S train.flat_start=0 -S train.batch_size=8 -S train.steps=900 -S train.augment=0"
+    options += " -S train.size=small"
     result = succeeds(f"train {{}} --out keras {options}", project / "records")
     assert "Training has stalled" in result.stderr
     assert read_json("keras/model.json")["val_accuracy"] > 0.8
@@ -86,11 +87,13 @@ def test_wrong_labels_fail_with_causes_and_leave_the_earlier_model(project, monk
         )
     succeeds("convert images --out records -S convert.height=16")
     before = snapshot(shutil.copytree(project / "keras", "keras"))
-    line = "train records --out keras -S train.steps=300 -S train.batch_size=8"
+    line = "train records --out keras -S train.steps=300 -S train.batch_size=8 -S train.size=small"
     message = refused(line)
     assert "did not learn" in message
     assert "labels do not match the images (see records/samples.png)" in message
     assert snapshot("keras") == before
+    assert "The model is in keras-unlearnt" in message
+    assert read_json("keras-unlearnt/model.json")["val_accuracy"] < 0.1
     (only,) = all_runs(mlflow_client("."))
     assert (only.info.status, only.data.tags["outcome"]) == ("FAILED", "unlearnt")
     monkeypatch.setattr(diagnostics, "_FAIR_STEPS", 1)

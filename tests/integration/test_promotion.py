@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 import pytest
 from PIL import ImageOps
-from support import all_runs, mlflow_client, read_json, refused, render, succeeds, write
+from support import SCRATCH, all_runs, mlflow_client, read_json, refused, render, succeeds, write
 
 import glyphline
 from glyphline.pipeline.register.compare import Comparison, readings
@@ -112,7 +112,7 @@ def test_unrelated_data_has_a_champion_of_its_own(project):
         ImageOps.invert(ImageOps.flip(image)).save(Path("Turned digits", path.name))
     succeeds("convert 'Turned digits' --out records -S convert.height=16")
     for version, steps in (2, 1), (3, 100):
-        succeeds(f"train records -S train.steps={steps} -S train.validations=1")
+        succeeds(f"train records -S train.steps={steps} -S train.validations=1 {SCRATCH}")
         succeeds("export models/keras --records records -S export.check_images=1")
         promotion = registered("models/model.onnx", "records")["promotion"]
         assert aliases() == {"champion": 1, "champion-turned-digits": version}
@@ -125,7 +125,7 @@ def test_corrected_labels_keep_the_champion_and_less_detail_does_not_unseat_it(p
     write("mine.csv", "key,text\n007_501.png,117\n")
     line = "convert {} --out records -S convert.height=8 -S convert.corrections=mine.csv"
     succeeds(line, project / "images")
-    succeeds("train records -S train.steps=70 -S train.validations=1")
+    succeeds(f"train records -S train.steps=70 -S train.validations=1 {SCRATCH}")
     succeeds("export models/keras --records records -S export.check_images=1")
     promotion = registered("models/model.onnx", "records")["promotion"]
     assert promotion["comparison"]["champion_version"] == 1
@@ -168,3 +168,17 @@ def test_samples_are_recognised_under_other_names_at_another_height(project):
     relabelled = [(image, text) for (image, _), text in zip(rows, texts, strict=True)]
     assert not shares_samples(sketched, glyphline.convert(relabelled, "relabelled"))
     assert not shares_samples("", glyphline.Dataset(project / "records"))
+
+
+@pytest.mark.slow
+def test_a_gain_that_may_be_luck_promotes_only_if_the_user_says_so(project):
+    texts = ["17", *(f"{a}{b}" for a in "23" for b in "1345")]
+    rows = [(render(text, 7000), text, "test") for text in texts]
+    records = glyphline.convert(rows, "nine", ["image", "text", "split"], height=16).folder
+    registered(variant(project, "first", "7"), records)
+    promotion = registered(variant(project, "second"), records)["promotion"]
+    assert promotion["alias"] is None
+    assert "the data cannot decide" in promotion["reason"]
+    assert "9 test images (1 gained, 0 lost)" in promotion["reason"]
+    registered("second.onnx", records, "-S register.significance=1")
+    assert aliases() == {"champion": 2}

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.usefixtures("empty_store")
 @pytest.mark.slow
 def test_a_store_that_has_lost_the_run_gets_the_whole_curves_in_a_new_one(project, monkeypatch):
     line = "train {} --out keras -S train.steps=4 -S train.validations=4"
+    line += " -S train.start_from=scratch"
     step, calls = Trainer.step, itertools.count(1)
 
     def interrupted(trainer, *arguments):

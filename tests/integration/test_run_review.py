@@ -16,7 +16,7 @@ from support import (
 
 from glyphline.tracking.run import with_paragraph
 
-TRAIN = "train {} -S train.steps=2 -S train.validations=1"
+TRAIN = "train {} -S train.steps=2 -S train.validations=1 -S train.start_from=scratch"
 
 pytestmark = pytest.mark.usefixtures("empty_store")
 

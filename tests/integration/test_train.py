@@ -21,7 +21,8 @@ from glyphline.core.scores import Score, score
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.pipeline.train.input_pipeline import validation_batches
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import build, build_trainer, load_and_plan, loop
+from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.pipeline.train.train import build, build_trainer, loop
 from glyphline.pipeline.train.trainer import Trainer
 from glyphline.pipeline.train.validation import Validation
 from glyphline.reading.onnx_model import OnnxModel
@@ -53,7 +54,9 @@ def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
         return Validation(loss, Score(accuracy, 0, 1, 0, 10), 1, False)
 
     monkeypatch.setattr(Trainer, "validate", validate)
-    setup = load_and_plan(project / "records", TrainSettings(steps=4, validations=4))
+    setup = load_and_plan(
+        project / "records", TrainSettings(steps=4, validations=4, start_from="scratch")
+    )
     state, trainer = build(setup)
     network = loop(setup, state, trainer)
     assert state.best.step == 3
@@ -161,7 +164,7 @@ def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
 
 def test_the_seed_decides_the_first_weights_and_a_restart_gets_others(project):
     def weights(seed, restarts):
-        setup = load_and_plan(project / "records", TrainSettings(seed=seed))
+        setup = load_and_plan(project / "records", TrainSettings(seed=seed, start_from="scratch"))
         state, trainer = build(setup)
         if restarts:
             trainer = build_trainer(setup, state.model_copy(update={"restarts": restarts}))

@@ -8,6 +8,7 @@ from support import all_runs, mlflow_client, read_json, refused, render, succeed
 
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.stored import file_sha256
+from glyphline.ctc.alphabet import Alphabet
 from glyphline.model.padding import logits_without_padding
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
@@ -31,7 +32,8 @@ def few_labels(options="-S convert.height=16"):
 
 
 def started(folder):
-    return WarmStart(folder, Manifest.load(Path("records")), None).network()
+    manifest = Manifest.load(Path("records"))
+    return WarmStart(folder, manifest, None).network(Alphabet(manifest.alphabet))
 
 
 @pytest.mark.parametrize("color", ["false", "true"])
@@ -47,7 +49,7 @@ def test_known_symbols_keep_their_outputs(project, color):
 def test_a_few_labels_and_steps_go_further_and_the_run_names_its_origin(project):
     few_labels()
     line = "train records -S train.steps=25 -S train.batch_size=8 -S train.validations=1"
-    succeeds(f"{line} --out cold")
+    succeeds(f"{line} --out cold -S train.start_from=scratch")
     result = succeeds(f"{line} --out warm -S train.start_from={{}}", project / "keras")
     cold, warm = (read_json(name, "model.json")["val_accuracy"] for name in ("cold", "warm"))
     assert warm > max(cold + 0.3, 0.8)

@@ -26,7 +26,7 @@ def test_a_stage_depends_on_exactly_the_packages_that_it_imports(name):
     files = imported_files(f"stages.{name}") - ONLY_PACKAGING
     packages = {file.rpartition("/")[0] if file.startswith("src/") else file for file in files}
     assert listed == packages | ({"corrections.csv"} if name == "convert" else set())
-    assert STAGES[name]["params"] == [name]
+    assert STAGES[name]["params"] == [name, *["train.start_from"] * (name == "convert")]
 
 
 @pytest.mark.parametrize("name", STAGES)

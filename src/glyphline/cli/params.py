@@ -22,6 +22,7 @@ SECTIONS = {
     name: f"glyphline.pipeline.{name}.settings:{name.title()}Settings"
     for name in ("prepare", "convert", "train", "export", "evaluate", "register")
 }
+START_FROM = "train.start_from"
 
 
 def load_settings(kind: type[S], section: str, file: Path | None, overrides: list[str] | None) -> S:
@@ -48,6 +49,18 @@ def load_settings(kind: type[S], section: str, file: Path | None, overrides: lis
         key, reason = first_fault(error, section)
         subject = f"{key}={values[key]}" if key in values else key
         raise GlyphlineError(f"{subject}: {reason}.") from error
+
+
+def split_overrides(overrides: list[str] | None, prefix: str) -> tuple[list[str], list[str]]:
+    """Those whose keys start so, for a command that also reads another section, and the rest."""
+    theirs = [each for each in overrides or [] if parse_override(each)[0].startswith(prefix)]
+    return theirs, [each for each in overrides or [] if each not in theirs]
+
+
+def load_start_from(file: Path | None, overrides: list[str] | None) -> Path | None:
+    """Alone, so that `convert` needs nothing else of `train`."""
+    values = (read_params_file(file) if file else {}) | dict(map(parse_override, overrides or []))
+    return Path(str(value)) if (value := values.get(START_FROM)) else None
 
 
 def keys_of(kind: type[Settings], prefix: str) -> Iterator[str]:

@@ -34,9 +34,10 @@ Overrides = Annotated[
     typer.Option("-S", "--set-param", metavar="SECTION.KEY=VALUE", help="Set one parameter."),
 ]
 
+_TENSORFLOW = "tensorflow", "keras", "tf2onnx"
 _TRAIN_EXTRA = (
-    *("tensorflow", "mlflow", "keras", "captcha", "joblib", "matplotlib"),
-    *("mlxtend", "onnx", "rapidfuzz", "ruamel", "tf2onnx", "google_crc32c", "filelock", "scipy"),
+    *("mlflow", "captcha", "joblib", "matplotlib", "mlxtend", "onnx", "rapidfuzz", "ruamel"),
+    *("google_crc32c", "filelock", "scipy"),
 )
 
 
@@ -70,10 +71,17 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
 
 def stage(function: Callable[P, None]) -> Callable[P, None]:
     """A command that needs the `train` extra."""
+    return _needing((*_TENSORFLOW, *_TRAIN_EXTRA), function)
 
+
+def stage_without_tensorflow(function: Callable[P, None]) -> Callable[P, None]:
+    return _needing(_TRAIN_EXTRA, function)
+
+
+def _needing(packages: tuple[str, ...], function: Callable[P, None]) -> Callable[P, None]:
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        if missing := next((name for name in _TRAIN_EXTRA if not find_spec(name)), None):
+        if missing := next((name for name in packages if not find_spec(name)), None):
             raise GlyphlineError(
                 f"`{function.__name__}` needs glyphline[train], and {missing} is not installed. "
                 "In glyphline's folder, run `pip install '.[train]'` or `make setup`."

@@ -19,7 +19,7 @@ def info(
     if as_json:
         print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples"})))
         return
-    calibration = facts.calibration
+    fitted = facts.calibration.images if facts.calibration else 0
     lines = {
         "Run": facts.run_id,
         "Experiment": facts.experiment,
@@ -27,8 +27,10 @@ def info(
         "Data hash": facts.data_hash,
         "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
+        "Way up": "either" if facts.both_ways_up else "upright",
+        "Padding": "cut off" if facts.trims_padding else "kept",
         "Pattern": facts.pattern or "none",
-        "Confidence": f"calibrated on {calibration.images:,} images" if calibration else "raw",
+        "Confidence": f"calibrated on {fitted:,} images" if fitted else "raw",
         "Format": str(facts.format_version),
     }
     for name, value in lines.items():

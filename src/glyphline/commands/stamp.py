@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from glyphline.cli.params import load_settings, parse_override
+from glyphline.cli.params import load_settings, split_overrides
 from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, stage
 
 
@@ -13,10 +13,7 @@ def stamp(
     from glyphline.pipeline.convert.settings import ConvertSettings
     from glyphline.pipeline.train.settings import TrainSettings
 
-    for_train = [
-        override for override in overrides or [] if parse_override(override)[0].startswith("train.")
-    ]
-    others = [override for override in overrides or [] if override not in for_train]
+    for_train, others = split_overrides(overrides, "train.")
     settings = load_settings(ConvertSettings, "convert", params, others)
     start_from = load_settings(TrainSettings, "train", params, for_train).start_from
     release, inputs = stamp(out, settings, start_from)

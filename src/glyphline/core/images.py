@@ -69,7 +69,7 @@ def decode(source: ImageLike) -> Image.Image:
 
 def preprocess(image: Image.Image, height: int, channels: int) -> Pixels:
     """What the model sees of a decoded image: uint8 [height, width, channels]."""
-    return np.asarray(resized(image, height, channels)).reshape(height, -1, channels)
+    return to_pixels(resized(image, height, channels))
 
 
 def resized(image: Image.Image, height: int, channels: int) -> Image.Image:
@@ -88,6 +88,11 @@ def in_mode(image: Image.Image, channels: int) -> Image.Image:
 def to_image(pixels: Pixels) -> Image.Image:
     """The Pillow image of uint8 [height, width] or [height, width, channels]."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def to_pixels(image: Image.Image) -> Pixels:
+    """uint8 [height, width, channels]."""
+    return np.atleast_3d(np.asarray(image))
 
 
 def is_array(value: object) -> bool:

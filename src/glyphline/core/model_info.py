@@ -17,12 +17,16 @@ class ModelInfo(VersionedJson):
 
     WRITER = "export"
 
-    format_version: int = 2
+    format_version: int = 3
     alphabet: str
     height: int
     channels: int
     frame_width: int
     merge_repeated: bool = True  # format 1 has only such models
+    both_ways_up: bool = False  # whether each image is also read turned, and the surer way kept
+    trims_padding: bool = False  # whether an image's padding is cut off before it is read
+    second_look: bool = False  # whether an unsure reading is made again from several views
+    last_fit: bool = False  # whether it also learnt from the validation split
     run_id: str
     experiment: str
     data_hash: str

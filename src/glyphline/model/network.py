@@ -1,11 +1,15 @@
-"""The network: convolutions only, so that it reads any width and exports plainly."""
+"""The networks: convolutions only, so that they read any width and export plainly."""
+
+import math
 
 from glyphline.core.images import USUAL_HEIGHT
 from glyphline.model.quiet_keras import keras
-from glyphline.model.shapes import SHAPES, Size
+from glyphline.model.shapes import BASE_FRAME_WIDTH, SHAPES, Size
 from glyphline.model.training_forms import FusedBatchNorm
 
 layers = keras.layers
+
+_BASE_LEAST_ROWS = 24
 
 
 def build_network(
@@ -31,6 +35,61 @@ def build_network(
     # Random weights, not zeros: from zeros, CTC can settle on a wrong alignment and stall there.
     logits = layers.Conv2D(class_count, 1)(x)
     return keras.Model(images, keras.ops.squeeze(logits, axis=1), name="reader")
+
+
+def build_base_network(
+    height: int, channels: int, class_count: int, cell: tuple[int, int] = (4, 4)
+) -> keras.Model:
+    """Like `build_network`, with the layers of the built-in base, whose weights suit any height.
+
+    Images are resized so that a `cell` of rows and columns becomes 4 by 4. Each column of cells
+    gives a frame.
+    """
+    images = keras.Input((height, None, channels), dtype="uint8", name="image")
+    x = _resized(_standardised(images), cell)
+    for filters, pool in (16, (2, 2)), (48, (2, 2)), (64, None), (96, (2, 1)), (128, None):
+        x = _convolved(x, filters, (3, 3))
+        x = _activated(layers.MaxPool2D(pool, padding="same")(x) if pool else x)
+    x = _activated(_convolved(x, 160, (3, 1), "valid"))
+    x = layers.MaxPool2D((x.shape[1], 1))(x)  # [batch, 1, frames, features]
+    for _ in range(3):
+        x = layers.Add()([x, _activated(_convolved(x, 160, (1, 5)))])
+    logits = layers.Conv2D(class_count, 1)(x)
+    return keras.Model(images, keras.ops.squeeze(logits, axis=1), name="reader")
+
+
+def _standardised(images: keras.KerasTensor) -> keras.KerasTensor:
+    """Each image at zero mean and unit variance, with its rarer tone, mostly the ink, above zero.
+
+    So brightness and contrast make no difference, and a negative reads exactly as its positive.
+    """
+
+    def mean(x: keras.KerasTensor) -> keras.KerasTensor:  # [batch, 1, 1, 1]
+        return keras.ops.mean(layers.GlobalAveragePooling2D(keepdims=True)(x), -1, keepdims=True)
+
+    x = layers.Rescaling(1 / 127.5, offset=-1)(images)
+    x = layers.Subtract()([x, layers.GlobalAveragePooling2D(keepdims=True)(x)])
+    squares = layers.Multiply()([x, x])
+    scale = keras.ops.rsqrt(layers.Rescaling(1, offset=1e-3)(mean(squares)))
+    skew = mean(layers.Multiply()([squares, x]))
+    sign = keras.ops.sign(layers.Rescaling(1, offset=1e-9)(skew))  # never zero
+    return layers.Multiply()([x, layers.Multiply()([scale, sign])])
+
+
+def _resized(x: keras.KerasTensor, cell: tuple[int, int]) -> keras.KerasTensor:
+    """By a ratio, as no resizing layer takes images of any width."""
+    for axis, side in enumerate(cell):  # one at a time, which keeps the enlarged image small
+        shared = math.gcd(BASE_FRAME_WIDTH, side)
+        up, down = [1, 1], [1, 1]
+        up[axis], down[axis] = BASE_FRAME_WIDTH // shared, side // shared
+        if max(up) > 1:
+            x = layers.UpSampling2D(up)(x)
+        if max(down) > 1:
+            x = layers.ZeroPadding2D([(0, size - 1) for size in down])(x)  # so that sizes round up
+            x = layers.AveragePooling2D(down)(x)
+    if (lacking := _BASE_LEAST_ROWS - x.shape[1]) > 0:
+        x = layers.ZeroPadding2D([(lacking // 2, lacking - lacking // 2), (0, 0)])(x)
+    return x
 
 
 def _convolved(

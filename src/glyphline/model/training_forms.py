@@ -10,7 +10,7 @@ class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
     """Through TensorFlow's fused kernel, where Keras's own takes a dozen small ops."""
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        if not training:
+        if not (training and self.trainable):
             return super().call(inputs, training=False)
         outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             inputs, self.gamma, self.beta, epsilon=self.epsilon
@@ -30,13 +30,13 @@ def with_standard_layers(network: keras.Model) -> keras.Model:
     return _copy(network, standard)
 
 
-def in_mixed_precision(network: keras.Model) -> keras.Model:
-    """A copy whose layers compute in float16, up to the one that gives the logits."""
-    *_, last = (layer for layer in network.layers if layer.weights)
+def in_mixed_precision(network: keras.Model, half: str = "float16") -> keras.Model:
+    """A copy that computes in `half` from its first convolution, up to the one for the logits."""
+    first, *_, last = (at for at, layer in enumerate(network.layers) if layer.weights)
+    halved = network.layers[first:last]
 
     def mixed(layer: keras.Layer) -> keras.Layer:
-        half = isinstance(layer, keras.Layer) and layer is not last  # the squeeze is no layer
-        dtype = {"dtype": "mixed_float16"} if half else {}
+        dtype = {"dtype": f"mixed_{half}"} if layer in halved else {}
         return type(layer).from_config(layer.get_config() | dtype)
 
     return _copy(network, mixed)

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import Pixels
 from glyphline.core.model_info import ModelInfo
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.reading.confidence import Calibration
+from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.search import Search
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
 
@@ -23,10 +25,18 @@ OUTPUT = "log_probs"  # float32 [batch, frames, classes]
 METADATA_KEY = "glyphline"
 
 
+class UsualFormat(BaseModel, frozen=True, allow_inf_nan=False):
+    """A text that fits is preferred to one that does not, unless that is `odds` times as likely."""
+
+    pattern: str
+    odds: float = Field(ge=1)
+
+
 class ExportedInfo(ModelInfo):
     """With what `export` adds. Format 1 has none of it."""
 
     pattern: str | None = None
+    usual_format: UsualFormat | None = None
     calibration: Calibration | None = None
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
 
@@ -53,6 +63,16 @@ class OnnxModel:
             raise GlyphlineError(f"{name} is not a glyphline model. {advice}")
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
         self.alphabet = Alphabet(self.info.alphabet, self.info.merge_repeated)
+
+    def own_search(self, beam_width: int | None = None, top: int = 1) -> Search:
+        """With the formats that the file holds."""
+        alphabet, usual = self.alphabet, self.info.usual_format
+        search = Search(
+            alphabet.topology, allowed_texts(alphabet, self.info.pattern), beam_width, top
+        )
+        if usual and (texts := allowed_texts(alphabet, usual.pattern)):
+            search.prefer(texts, usual.odds)
+        return search
 
     def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
         """[frames, classes] for one image. Images are never padded, so none affects another."""

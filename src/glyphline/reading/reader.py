@@ -7,13 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import ImageLike, decode, errors_naming, in_mode, is_array, preprocess
+from glyphline.core.images import (
+    ImageLike,
+    decode,
+    errors_naming,
+    in_mode,
+    is_array,
+    preprocess,
+    to_image,
+    to_pixels,
+)
+from glyphline.core.margins import WHOLE, unpadded
 from glyphline.ctc.topology import Decoded
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.onnx_model import load_model
 from glyphline.reading.result import Alternative, Character, Reading
 from glyphline.reading.search import Search
-from glyphline.reading.views import View, views_of
+from glyphline.reading.views import View, read_views
 
 __all__ = ["Reader", "Reading"]
 
@@ -42,23 +52,28 @@ class Reader:
         self._model = load_model(os.fspath(model))
         self._alphabet, self._info = self._model.alphabet, self._model.info
         if pattern is None and length is None and words is None:
-            pattern = self._info.pattern
-        allowed = allowed_texts(self._alphabet, pattern, length, words)
-        self._search = Search(self._alphabet.topology, allowed, beam_width, top)
+            self._search = self._model.own_search(beam_width, top)
+        else:
+            allowed = allowed_texts(self._alphabet, pattern, length, words)
+            self._search = Search(self._alphabet.topology, allowed, beam_width, top)
         self._multi_view, self._min_confidence = multi_view, min_confidence
 
     def read(self, image: ImageLike) -> Reading:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array."""
         height, channels = self._info.height, self._info.channels
         with errors_naming(image):
-            original = in_mode(decode(image), channels)
-            pixels = preprocess(original, height, channels)
-        views = views_of(pixels, self._model, self._multi_view)
-        if not (found := self._search.best([view.log_probs for view in views])):
+            original = to_pixels(in_mode(decode(image), channels))
+            rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
+            pixels = preprocess(to_image(original[rows, columns]), height, channels)
+        views, found = read_views(pixels, self._model, self._search, self._multi_view)
+        if (rows, columns) != WHOLE:
+            left, right = columns.start / original.shape[1], columns.stop / original.shape[1]
+            views = [view.within(left, right) for view in views]
+        if not found:
             return Reading("", 0.0, fits=False, doubtful=True)
 
         calibration = self._info.calibration
-        no_text = calibration and calibration.finds_no_text(np.asarray(original), pixels)
+        no_text = calibration and calibration.finds_no_text(original[rows, columns], pixels)
         confidences = np.zeros(len(found)) if no_text else self._confidences(found)
         texts = [self._alphabet.text(decoded.labels) for decoded in found]
         alternatives = tuple(map(Alternative, texts, confidences.tolist()))

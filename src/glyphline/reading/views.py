@@ -1,22 +1,32 @@
 """An image as the network sees it, whole or cropped, and where its characters lie."""
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from glyphline.core.images import Pixels, to_image
-from glyphline.ctc.topology import CtcTopology, Labels, Scores
+from glyphline.core.images import Pixels, to_image, to_pixels
+from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores
 from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.search import Search
 
 _MARGIN = 1 / 16  # of the height: more would cut into the text
+_SURE = math.log(0.9)
+# The share of the height that is cut off above and below, and the stretch along the line.
+_SECOND_LOOK = (0, 0.85), (0, 1.18), (0.06, 1), (0.12, 1), (0.17, 0.85), (0.2, 1)
 
 
 class View(NamedTuple):
     log_probs: Scores
     left: float  # where its first frame starts, as a share of the whole image's width
-    pitch: float  # from one frame to the next, likewise
+    pitch: float  # from one frame to the next, likewise; below 0 in an image that was turned
+
+    def within(self, left: float, right: float) -> "View":
+        """For an image that is this part of a wider one."""
+        return View(self.log_probs, left + self.left * (right - left), self.pitch * (right - left))
 
     def characters(
         self, labels: Labels, topology: CtcTopology
@@ -29,7 +39,42 @@ class View(NamedTuple):
         starts = np.flatnonzero(topology.starts(path)[frames])  # of each character, in `frames`
         peaks = np.maximum.reduceat(self.log_probs[frames, path[frames]], starts)
         middles = (frames[starts] + np.maximum.reduceat(frames, starts) + 1) / 2
-        return np.exp(peaks, dtype=np.float64), np.minimum(1, self.left + middles * self.pitch)
+        return np.exp(peaks, dtype=np.float64), np.clip(self.left + middles * self.pitch, 0, 1)
+
+
+def read_views(
+    pixels: Pixels, model: OnnxModel, search: Search, crops: bool = False, once: bool = False
+) -> tuple[list[View], list[Decoded]]:
+    """The views that an image is read from, and the likeliest texts in them.
+
+    `once` leaves out the second look.
+    """
+
+    def read(views: list[View]) -> tuple[list[View], list[Decoded]]:
+        return views, search.best([view.log_probs for view in views])
+
+    ways_up = [pixels, *[np.ascontiguousarray(pixels[::-1, ::-1])] * model.info.both_ways_up]
+    readings = [read(views_of(way, model, crops)) for way in ways_up]
+    turned = int(np.argmax([_sureness(found) for _, found in readings]))
+    views, found = readings[turned]
+    if model.info.second_look and not (crops or once) and _sureness(found) < _SURE:
+        views, found = read([*views, *_second_look(ways_up[turned], model)])
+    return [view.within(1, 0) for view in views] if turned else views, found
+
+
+def _sureness(found: list[Decoded]) -> float:
+    return found[0].log_probability if found and found[0].labels else -math.inf
+
+
+def _second_look(pixels: Pixels, model: OnnxModel) -> Iterator[View]:
+    """Never cropped at the sides, where a character could be lost without a trace."""
+    (height, width, _), image = pixels.shape, to_image(pixels)
+    for cut, stretch in _SECOND_LOOK:
+        size = max(1, round(width * stretch / (1 - 2 * cut))), height
+        seen = image.resize(
+            size, Image.Resampling.BILINEAR, (0, cut * height, width, (1 - cut) * height)
+        )
+        yield View(model.log_probs(to_pixels(seen)), 0, model.info.frame_width / size[0])
 
 
 def views_of(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:

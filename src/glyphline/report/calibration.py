@@ -14,6 +14,7 @@ _BINS = 15
 _CURVE_POINTS = 100
 _LEAST_THRESHOLD = 0.5  # a reading that is more likely wrong than right is doubtful in any case
 _LEAST_DECIMALS = 3
+_ENOUGH_TO_JUDGE = 100  # test images; on fewer, even a true confidence seems a tenth off
 
 
 class Outcome(NamedTuple):
@@ -53,10 +54,14 @@ class CalibrationReport(BaseModel, frozen=True):
     wanted_accuracy: float
     val_count: int
     chosen: OperatingPoint | None  # None if no threshold gave the wanted accuracy
+    test_count: int | None = None
+    last_fit: bool = False  # the model has learnt from the validation split, so that was not used
 
     @classmethod
-    def of(cls, test: Sequence[Outcome], val: Sequence[Outcome], wanted: float) -> Self:
-        threshold = threshold_for(val, wanted)
+    def of(
+        cls, test: Sequence[Outcome], val: Sequence[Outcome], wanted: float, last_fit: bool = False
+    ) -> Self:
+        threshold = None if last_fit else threshold_for(val, wanted)
         return cls(
             ece=calibration_error(test),
             bins=_bins(test),
@@ -64,7 +69,13 @@ class CalibrationReport(BaseModel, frozen=True):
             wanted_accuracy=wanted,
             val_count=len(val),
             chosen=None if threshold is None else OperatingPoint.of(test, threshold),
+            test_count=len(test),
+            last_fit=last_fit,
         )
+
+    @property
+    def can_be_judged(self) -> bool:
+        return (self.test_count or _ENOUGH_TO_JUDGE) >= _ENOUGH_TO_JUDGE
 
     def metrics(self) -> dict[str, float]:
         metrics = {"ece": self.ece}
@@ -78,6 +89,14 @@ class CalibrationReport(BaseModel, frozen=True):
     def advice(self) -> str:
         wanted = f"{100 * self.wanted_accuracy:g}% accuracy"
         error = f"Calibration error {self.ece:.3f}."
+        if not self.can_be_judged:
+            error = f"{self.test_count} test images are too few to judge the confidence by."
+        if self.last_fit:
+            needed = round(3 / (1 - self.wanted_accuracy))
+            return (
+                f"{error} The data cannot decide on a threshold for {wanted}: that takes some "
+                f"{needed:,} validation images that the model has not learnt from."
+            )
         if not self.val_count:
             return f"{error} Choosing a threshold for {wanted} needs a validation split."
         if not self.chosen:

@@ -5,6 +5,7 @@ from pydantic import ConfigDict, Field
 from glyphline.core.scores import Score
 from glyphline.core.stored import Inventory
 from glyphline.report.calibration import CalibrationReport
+from glyphline.report.comparison import Difference
 
 
 class Evaluation(Inventory):
@@ -22,7 +23,8 @@ class Evaluation(Inventory):
     calibration: CalibrationReport | None = Field(None, alias="trust")  # its stored key
     pattern: str | None = None  # the model's own, with which it was scored
     data_name: str = "records"
-    records: str = "../data/records"  # from the report's folder
+    records: str = "../data/records"  # from the report's folder; empty if a source was scored
+    against: Difference | None = None  # another model, if one was named
 
     def metrics(self) -> dict[str, float]:
         return vars(self.score) | (self.calibration.metrics() if self.calibration else {})

@@ -1,4 +1,4 @@
-"""Which column of a label file holds the images, which the text, and which the split."""
+"""Which column of a label file holds the images, and which the text, the split and the group."""
 
 import logging
 import re
@@ -11,6 +11,7 @@ from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
 log = logging.getLogger(__name__)
 
+_REGEX = re.compile(r"[\\^$*+?(\[{|]")
 _IMAGE_WORDS = {"image", "img", "file", "filename", "filepath", "path", "picture", "photo"}
 _TEXT_WORDS = {
     *("text", "label", "transcription", "transcript", "gt", "truth", "groundtruth"),
@@ -34,6 +35,7 @@ class Columns:
     image: int
     text: int
     split: int | None
+    group: int | None
 
 
 def header_score(cells: list[str], wanted: list[str]) -> int:
@@ -47,7 +49,12 @@ def header_score(cells: list[str], wanted: list[str]) -> int:
 
 
 def find_columns(
-    table: Table, file: object, image_column: str | None, text_column: str | None, is_image: IsImage
+    table: Table,
+    file: object,
+    image_column: str | None,
+    text_column: str | None,
+    group_column: str | None,
+    is_image: IsImage,
 ) -> Columns | None:
     """None if the table lacks images or anything that could be their text."""
     values = [[row.cell(at) for row in table.rows] for at in range(len(table.names))]
@@ -68,14 +75,19 @@ def find_columns(
     for name in table.names if split is None else ():
         if _words(name) in _UNUSED_SPLITS:
             log.warning("Column %r of %s is unused: a split is train, val or test.", name, file)
+    # Punctuation counts for nothing in a column's name, but it makes a regex.
+    group = None
+    if group_column and (group_column in table.names or not _REGEX.search(group_column)):
+        group = _found(table, group_column)
     if text_column:
         text = _position(table, text_column, f"convert.columns.text is not in {file}")
         if text == image:
             raise GlyphlineError(f"convert.columns.text names the column of images in {file}.")
-        return Columns(image, text, None if split == text else split)
-    candidates = _text_candidates(table.names, values, image, [a for a in others if a != split])
+        return Columns(image, text, None if split == text else split, group)
+    others = [at for at in others if at not in (split, group)] or [a for a in others if a != split]
+    candidates = _text_candidates(table.names, values, image, others)
     _refuse_doubt(table, values, candidates, "text", file)
-    return Columns(image, candidates[0], split) if candidates else None
+    return Columns(image, candidates[0], split, group) if candidates else None
 
 
 def column_name(table: Table, column: int) -> str:
@@ -138,14 +150,18 @@ def _says_nothing(column: list[str], may_count: bool) -> bool:
     return len(column) > 2 and (len(set(column)) == 1 or (may_count and any(counts)))
 
 
-def _position(table: Table, wanted: str, problem: str) -> int:
+def _found(table: Table, wanted: str) -> int | None:
     if wanted in table.names:
         return table.names.index(wanted)
     for at, name in enumerate(table.names):
         if name and "".join(_words(name)) == "".join(_words(wanted)) != "":
             return at
-    if wanted.isdecimal() and int(wanted) < len(table.names):
-        return int(wanted)
+    return int(wanted) if wanted.isdecimal() and int(wanted) < len(table.names) else None
+
+
+def _position(table: Table, wanted: str, problem: str) -> int:
+    if (position := _found(table, wanted)) is not None:
+        return position
     options = ", ".join(_shown(table, at) for at in range(min(len(table.names), 12)))
     raise GlyphlineError(f"{problem}: it is {wanted!r}, and the columns are {options}.")
 

@@ -143,6 +143,7 @@ def _label_reader(
         is_cntk=None if settings.format == "auto" else settings.format == "cntk",
         image_column=settings.columns.image,
         text_column=settings.columns.text,
+        group_column=settings.group,
         encoding=settings.encoding,
         classes=chosen_classes(settings.classes, settings.encoding),
         alphabet=settings.alphabet,

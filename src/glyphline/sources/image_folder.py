@@ -1,7 +1,10 @@
 """Image files: whether their labels are in label files, beside each one, or in their names."""
 
 import logging
+import re
 from contextlib import suppress
+
+from rapidfuzz.distance import Levenshtein
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
@@ -17,6 +20,7 @@ from glyphline.sources.split_names import split_of_file
 log = logging.getLogger(__name__)
 
 _UNREAD_LABELS = (".xlsx", ".xls", ".ods", ".xml", ".parquet", ".mat", ".npy", ".pkl", ".yaml")
+_ALIKE_BY_CHANCE, _SEVERAL = 0.2, 5
 _NOT_LABELS = (
     "lists no images with their text. If it should, check that its paths lead to the images, or "
     "set convert.images, convert.columns.image and convert.columns.text."
@@ -97,10 +101,21 @@ def _is_image(root: Entry, name: str) -> bool:
 
 def _label_enough(files: list[LabelFile], images: ImageSet, sidecar_count: int) -> bool:
     """False for a short list, such as one of corrections, among images labelled otherwise."""
-    rows = sum(len(file.samples) for file in files)
-    if rows > len(images.names) / 10:
-        return rows >= sidecar_count
-    return rows >= sidecar_count and Names(images).refusal(wary=True) is not None
+    rows = [sample for file in files for sample in file.samples]
+    if len(rows) < sidecar_count:
+        return False
+    if len(rows) > len(images.names) / 10 or Names(images).refusal(wary=True):
+        return True
+    # A correction is much like the name that it corrects. A first label is nothing like it.
+    alike = sum(_is_in_the_path(row.text, row.key) for row in rows)
+    named_so = any(label_files.LABEL_WORD.search(file.name) for file in files)
+    return alike <= len(rows) * _ALIKE_BY_CHANCE and (named_so or len(rows) >= _SEVERAL)
+
+
+def _is_in_the_path(text: str, key: str) -> bool:
+    """But for a slip or two."""
+    parts = re.split(r"[/_]", key.rpartition(".")[0].lower() or key.lower())
+    return any(Levenshtein.normalized_similarity(text.lower(), part) >= 0.5 for part in parts)
 
 
 def _from_label_files(

@@ -37,6 +37,7 @@ class LabelFileReader:
     is_cntk: bool | None  # None: each file shows it
     image_column: str | None
     text_column: str | None
+    group_column: str | None  # or a regex, which is none of this reader's business
     encoding: str | None
     classes: Classes | None
     alphabet: str | None
@@ -65,7 +66,9 @@ class LabelFileReader:
         for is_image in has_image_suffix, is_found:
             if not (table := parse(is_image)):
                 continue
-            columns = find_columns(table, file, self.image_column, self.text_column, is_image)
+            columns = find_columns(
+                table, file, self.image_column, self.text_column, self.group_column, is_image
+            )
             if columns and any(is_image(row.cell(columns.image)) for row in table.rows):
                 samples = list(_samples(table, columns, name, resolver, split))
                 if numbered := self.classes or _implied_classes(samples, self.alphabet):
@@ -90,7 +93,9 @@ def _samples(
         if word and not split_of_word(word):
             image = SkipReason("the split is not train, val or test", repr(word[:40]))
         split = split_of_word(word) or file_split or split_of_folder(posixpath.dirname(key))
-        yield Sample(key, row.cell(columns.text), row.reason or image, split, Line(name, row.line))
+        group = "" if columns.group is None else row.cell(columns.group)
+        text, line = row.cell(columns.text), Line(name, row.line)
+        yield Sample(key, text, row.reason or image, split, line, bool(word), group)
 
 
 def _implied_classes(samples: list[Sample], alphabet: str | None) -> Classes | None:

@@ -23,7 +23,7 @@ TEXT_SUFFIXES = (
 )
 _PROSE = re.compile(r"(^|/)(read_?me|licen[cs]e|notes?|changelog|requirements)\b[^/]*$", re.I)
 _SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)  # Kaggle's, of dummy labels
-_LABEL_WORD = re.compile(r"label|annot|truth|gt|train|val|test|meta", re.IGNORECASE)
+LABEL_WORD = re.compile(r"label|annot|truth|gt|train|val|test|meta", re.IGNORECASE)
 
 
 def may_hold_labels(name: str) -> bool:
@@ -100,7 +100,7 @@ def _read(
             # A broken file that mentions no image, and is not named like labels, is none of ours.
             start = file.start(2**16).replace(b"\0", b"").decode("ascii", "replace")
             mentions = any(map(has_image_suffix, re.findall(r"\.\w{3,4}\b", start)))
-            if chosen or mentions or _LABEL_WORD.search(file.name):
+            if chosen or mentions or LABEL_WORD.search(file.name):
                 raise
 
 

@@ -25,6 +25,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "text": (str, "a string, which alone keeps a label like 007"),
     "key": (str, "a string"),
     "split": (str | None, "a string or None"),
+    "group": (str | None, "a string or None"),
 }
 
 
@@ -75,7 +76,8 @@ def _sample(number: int, row: object, positions: dict[str, int]) -> Sample:
     if word and not split_of_word(word):
         raise GlyphlineError(f"Row {number}: the split must be train, val or test, not {word!r}.")
     key = key_of(cells.get("key", f"{number:08}"))
-    return Sample(key, cells["text"], image, split_of_word(word or ""))
+    split, group = split_of_word(word or ""), cells.get("group") or ""
+    return Sample(key, cells["text"], image, split, marked=bool(word), group=group)
 
 
 def _pixels(image: Image.Image) -> Pixels | SkipReason:

@@ -27,6 +27,7 @@ class SourceSettings(Settings):
     labels: str | None = None
     images: Path | None = None
     columns: ColumnSettings = ColumnSettings()
+    group: str | None = Field(None, min_length=1)
     encoding: str | None = None
     classes: int | tuple[str, ...] | Path | None = None
     transpose: bool | None = None

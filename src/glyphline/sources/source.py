@@ -28,6 +28,8 @@ class Sample(NamedTuple):
     image: Entry | ImageLike | SkipReason  # a reason where the reader could make no sample
     split: Split | None = None  # where the source itself puts it, if anywhere
     line: Line | None = None
+    marked: bool = False  # its own row gives the split, and not just its file or folder
+    group: str = ""  # names the object that it shows, if convert.group is set
 
     def skipped(self, cause: str, detail: str = "") -> Self:
         return self._replace(image=SkipReason(cause, detail))

@@ -11,7 +11,8 @@ from glyphline.pipeline.train.hard_samples import SampleLosses
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.input_pipeline import TensorBatch
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import build_batches, load_and_plan, train
+from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.pipeline.train.train import build_batches, train
 from glyphline.pipeline.train.trainer import Trainer
 
 cpu = tf.config.list_physical_devices("CPU")[0]

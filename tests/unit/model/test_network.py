@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.network import build_network
+from glyphline.model.network import build_base_network, build_network
 from glyphline.model.padding import logits_without_padding
 from glyphline.model.shapes import frame_count
 from glyphline.model.training_forms import with_standard_layers
@@ -32,3 +32,18 @@ def test_fused_batch_norm_acts_as_the_standard_layer_that_is_saved():
     for training in (True, False):
         expected = standard(images, training=training)
         np.testing.assert_allclose(fused(images, training=training), expected, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("height", "cell"), [(4, (1, 1)), (24, (3, 3)), (32, (4, 4)), (31, (4, 5)), (48, (6, 2))]
+)
+def test_the_bases_network_ignores_padding_and_polarity(height, cell):
+    network, rng = build_base_network(height, 3, 5, cell), np.random.default_rng(0)
+    images, widths = rng.integers(0, 256, (4, height, 70, 3), np.uint8), [2, 31, 33, 70]
+    network(images, training=True)
+    padded = logits_without_padding(network, tf.constant(images), tf.constant(widths))
+    for at, width in enumerate(widths):
+        alone = network(images[:, :, :width])[at]
+        assert alone.shape == (frame_count(width, cell[1]), 5)
+        np.testing.assert_allclose(padded[at, : len(alone)], alone, atol=1e-4)
+    np.testing.assert_allclose(network(255 - images), network(images), atol=1e-4)

@@ -34,7 +34,7 @@ stages:
       - ${convert.source}
       - ${path.stamp}/inputs.json
       - ${path.stamp}/release.json
-    params: [convert]
+    params: [convert, train.start_from]
     outs:
       - ${path.records}: { persist: true }
 

@@ -12,6 +12,7 @@ import glyphline.stages
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
 from glyphline.core.stored import VersionedJson, file_sha256
+from glyphline.model import builtin
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.detect import open_source
@@ -48,7 +49,7 @@ class Start(VersionedJson):
 def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tuple[Release, Inputs]:
     output = atomic_directory(out, _own_files, [*settings.named_files().values(), start_from])
     folders = (*glyphline.__path__, *glyphline.stages.__path__)  # apart, in a checkout
-    modules = {path for folder in folders for path in Path(folder).rglob("*.py")}
+    modules = {builtin.FILE, *(path for top in folders for path in Path(top).rglob("*.py"))}
     # Git on Windows may change the line ends.
     texts = (path.read_bytes().replace(b"\r\n", b"\n") for path in modules)
     code_sha256 = _joint(sorted(hashlib.sha256(text).hexdigest() for text in texts))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,25 @@ from typing import Any
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import USUAL_HEIGHT
 from glyphline.core.labels import clean_text
+from glyphline.core.model_info import ModelInfo
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
 from glyphline.core.samples import SPLITS, Record, SkipReason, Split
+from glyphline.core.starts import start_kind
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
 from glyphline.pipeline.convert.contact_sheet import ContactSheet
 from glyphline.pipeline.convert.corrections import Corrections, check_place
-from glyphline.pipeline.convert.decoding import decode_all
+from glyphline.pipeline.convert.decoding import DecodedImage, decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
+from glyphline.pipeline.convert.groups import grouping
 from glyphline.pipeline.convert.label_checks import with_clean_label
 from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.ownership import own_files
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
-from glyphline.pipeline.convert.sizing import Sizing, choose_sizing
+from glyphline.pipeline.convert.sizing import Sizing, choose_sizing, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
-from glyphline.pipeline.convert.splits import Splitter
+from glyphline.pipeline.convert.splits import Splitter, position
 from glyphline.records.manifest import Manifest, data_hash
 from glyphline.records.shards import ShardWriter
 from glyphline.sources.detect import open_source
@@ -35,17 +39,36 @@ from glyphline.sources.source import Sample, Source
 
 log = logging.getLogger(__name__)
 
+_FEW, _LEAST_TO_SPLIT = 200, 10  # images, among which chance may leave a split empty
 _LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
 
 
-def convert(source: Path | Callable[[], Source], out: Path, settings: ConvertSettings) -> Manifest:
-    """`source` is a path, or what reads rows in memory."""
+def convert(
+    source: Path | Callable[[], Source],
+    out: Path,
+    settings: ConvertSettings,
+    start_from: Path | None = None,
+    to_score: ModelInfo | None = None,
+) -> Manifest:
+    """`source` is a path, or what reads rows in memory. `start_from` is `train`'s.
+
+    With a model `to_score`, every sample is a test record.
+    """
     if isinstance(source, Path):
         settings = settings.model_copy(update={"source": (source := source.expanduser())})
     output = atomic_directory(out, own_files, settings.named_files().values())
     with OpenFiles(settings.encoding) as opened:
         found = open_source(source, settings, opened) if isinstance(source, Path) else source()
-        return _write_records(found, output, settings)
+        return _write_records(
+            _all_test(found) if to_score else found, output, settings, start_from, to_score
+        )
+
+
+def _all_test(source: Source) -> Source:
+    def samples() -> Iterator[Sample]:
+        return (sample._replace(split="test", marked=True) for sample in source.samples())
+
+    return replace(source, samples=samples)
 
 
 def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selection:
@@ -57,9 +80,11 @@ def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selec
         corrections = Corrections(path, settings.encoding, clean, settings.compose.enabled)
         corrections.match(source)
 
+    grouped = grouping(source, settings.group)
+
     def relabel(sample: Sample) -> Sample:
         corrected = corrections.applied_to(sample) if corrections else sample
-        return with_clean_label(corrected, clean, settings.alphabet)
+        return grouped(with_clean_label(corrected, clean, settings.alphabet))
 
     selection = Selection(source, keys, settings.limit, relabel, skipped)
     if not selection.total:
@@ -68,31 +93,57 @@ def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selec
         raise skipped.failure(selection.total, settings.max_skipped)
     examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first)
     log.info("For example: %s.", ", ".join(examples))
-    if kept := [split for split in SPLITS if split in selection.given_splits]:
-        log.info("Keeping the source's own splits: %s.", ", ".join(kept))
     return selection
 
 
+def _announce_splits(selection: Selection, settings: ConvertSettings) -> None:
+    kept = selection.kept_splits
+    if kept:
+        own = (split for split in SPLITS if split in selection.usable)
+        log.info("Keeping the source's own splits: %s.", ", ".join(own))
+    shares = {"val": settings.val_fraction, "test": settings.test_fraction}
+    lacking = [split for split, share in shares.items() if share and split not in kept]
+    if lacking and selection.marked["train"] and "train" not in kept:
+        log.warning(
+            "No row is blank or marked %s, so some that are marked train go there.",
+            " or ".join(lacking),
+        )
+    if selection.groups:
+        log.info("Keeping each of %s groups in one split.", f"{len(selection.groups):,}")
+
+
 def _write_records(
-    source: Source, output: AbstractContextManager[Path], settings: ConvertSettings
+    source: Source,
+    output: AbstractContextManager[Path],
+    settings: ConvertSettings,
+    start_from: Path | None,
+    to_score: ModelInfo | None,
 ) -> Manifest:
     skipped, stats, sheet = Skipped(), LabelStats(), ContactSheet()
     selection = select(source, settings, skipped)
+    if not to_score:
+        _announce_splits(selection, settings)
     whole, composing = selection.whole_string, settings.compose.enabled
     if composing and whole:
         log.info("The source holds whole strings, such as %r: skipping composing.", whole)
         composing = False
-    if composing:
+    sizing = sizing_for(start_from, settings.height, False if composing else settings.color)
+    if composing and not sizing:
         sizing = Sizing(settings.height or USUAL_HEIGHT, False, {})
-    else:
-        sizing = choose_sizing(selection.spread, settings.height, settings.color)
+    elif not sizing:
+        for_base = start_kind(start_from) == "builtin"
+        sizing = choose_sizing(selection.spread, settings.height, settings.color, for_base)
     height, channels = sizing.height, 3 if sizing.color else 1
     for key, reason in sizing.reasons.items():
         value = getattr(sizing, key.removeprefix("convert."))
         log.info("Chose %s=%s: %s.", key, str(value).lower(), reason)
 
     with output as folder, finding_duplicates() as copies:
-        size = glyph_height(height) if composing else height, channels
+        size = (
+            glyph_height(height) if composing else height,
+            channels,
+            bool(to_score and to_score.trims_padding),
+        )
         loaded = _loaded(selection, size, settings, skipped, stats, copies)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
@@ -103,6 +154,7 @@ def _write_records(
                 symbols.update(record.text)
         alphabet = settings.alphabet or "".join(sorted(symbols))
         shards, duplicates = writer.shards(), copies.save(folder)
+        flattering = None if composing else stats.straddling.warning(copies.test_texts())
         manifest = Manifest(
             alphabet=alphabet,
             counts=writer.counts,
@@ -121,7 +173,9 @@ def _write_records(
         manifest.save(folder)
     if leaks := skipped.causes[COPY]:
         log.warning("%d image(s) are copies of one in another split, and are left out.", leaks)
-    for split in SPLITS:
+    if flattering:
+        log.warning("%s", flattering)
+    for split in () if to_score else SPLITS:
         if not manifest.counts[split]:
             log.warning("No sample fell into the %s split, which later stages need.", split)
     return manifest
@@ -129,25 +183,39 @@ def _write_records(
 
 def _loaded(
     selection: Selection,
-    size: tuple[int, int],
+    size: tuple[int, int, bool],
     settings: ConvertSettings,
     skipped: Skipped,
     stats: LabelStats,
     copies: Duplicates,
 ) -> Generator[tuple[Split, Record], None, None]:
-    """Each usable sample as a record of `size`, which is its height and channels."""
-    splitter = Splitter(selection.given_splits, settings.val_fraction, settings.test_fraction)
+    """Each usable sample as a record of `size`, which is its height, channels and trimming."""
+    shares = settings.val_fraction, settings.test_fraction
+    splitter = Splitter(selection.kept_splits, selection.groups, *shares)
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
     since_too_many = 0
-    with closing(decode_all(selection.held_out_first(), count, *size)) as images:
-        for sample, image in tracked(images, "reading", count):
+    with closing(decode_all(selection.kept_first(), count, *size)) as decoded:
+        images: Iterable[tuple[Sample, DecodedImage | SkipReason]] = tracked(
+            decoded, "reading", count
+        )
+        if _LEAST_TO_SPLIT <= count <= _FEW:
+            images = list(images)
+            free = ((s, i) for s, i in images if not (s.split or selection.groups.get(s.group)))
+            splitter.leave_none_empty(
+                position(s.group, i.digest) for s, i in free if isinstance(i, DecodedImage)
+            )
+        else:
+            splitter.leave_none_empty(
+                position(name) for name, split in selection.groups.items() if not split
+            )
+        for sample, image in images:
             since_too_many += skipped.too_many(*limit)
             if since_too_many > _LOOK_FURTHER:
                 break
             if isinstance(image, SkipReason):
                 skipped.add(sample, image)
                 continue
-            split, twin = splitter.place(sample.key, image.digest, sample.split)
+            split, twin = splitter.place(sample, image.digest)
             copies.add(sample, split, image.digest)
             if twin is None:
                 stats.add(sample.text, image.shape, in_training=split == "train")

@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 from PIL import Image
 
-from glyphline.core.images import BadImageError, ImageLike, decode, resized
+from glyphline.core.images import BadImageError, ImageLike, decode, resized, to_image, to_pixels
+from glyphline.core.margins import unpadded
 
 # The resized pixels; a digest of the grey ones at their own size; that height and width. Plain
 # values cross to another process several times faster than arrays do. A string names a fault.
@@ -27,10 +28,11 @@ def start_worker(parent: int) -> None:
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
-def decode_task(sources: list[ImageLike], height: int, channels: int) -> list[Packed]:
+def decode_task(sources: list[ImageLike], height: int, channels: int, trim: bool) -> list[Packed]:
     # Each step for several images in turn: on small ones, keeping its code in the processor's
     # cache is worth more than keeping the pixels there.
-    return [_packed(image, height, channels) for group in _decoded(sources) for image in group]
+    images = (image for group in _decoded(sources) for image in group)
+    return [_packed(image, height, channels, trim) for image in images]
 
 
 def _end_with(parent: int) -> None:
@@ -55,12 +57,15 @@ def _decoded(sources: list[ImageLike]) -> Iterator[list[Image.Image | str]]:
     yield group
 
 
-def _packed(image: Image.Image | str, height: int, channels: int) -> Packed:
+def _packed(image: Image.Image | str, height: int, channels: int, trim: bool) -> Packed:
     if isinstance(image, str):
         return image
     grey = image if image.mode == "L" else image.convert("L")
+    seen = grey if channels == 1 else image
+    if trim:
+        seen = to_image((pixels := to_pixels(seen))[unpadded(pixels)])
     try:
-        small = resized(grey if channels == 1 else image, height, channels)
+        small = resized(seen, height, channels)
     except BadImageError as error:
         return error.reason
     return small.tobytes(), hashlib.sha256(grey.tobytes()).digest(), image.height, image.width

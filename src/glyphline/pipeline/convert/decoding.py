@@ -35,8 +35,10 @@ class DecodedImage(NamedTuple):
 _Results: TypeAlias = Generator[tuple[Sample, DecodedImage | SkipReason], None, None]
 
 
-def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int) -> _Results:
-    """In order, with only a few tasks in memory at a time."""
+def decode_all(
+    samples: Iterable[Sample], count: int, height: int, channels: int, trim: bool
+) -> _Results:
+    """In order, with only a few tasks in memory at a time. `trim` cuts padding off."""
 
     def unpacked(batch: list[Sample], results: list[Packed]) -> _Results:
         remaining = iter(results)
@@ -53,13 +55,13 @@ def decode_all(samples: Iterable[Sample], count: int, height: int, channels: int
     # A daemon, such as a pool's worker, may not start processes.
     if workers == 1 or multiprocessing.current_process().daemon or count < MIN_PARALLEL:
         for batch, images in _tasks(samples):
-            yield from unpacked(batch, decode_task(images, height, channels))
+            yield from unpacked(batch, decode_task(images, height, channels, trim))
         return
     pool = ProcessPoolExecutor(workers, initializer=start_worker, initargs=(os.getpid(),))
     running: deque[tuple[list[Sample], Callable[[], list[Packed]]]] = deque()
     try:
         for batch, images in _tasks(samples):
-            running.append((batch, pool.submit(decode_task, images, height, channels).result))
+            running.append((batch, pool.submit(decode_task, images, height, channels, trim).result))
             if len(running) > 3 * workers:
                 oldest, results = running.popleft()
                 yield from unpacked(oldest, results())

@@ -20,6 +20,13 @@ _ROWS = """
     SELECT key, text, split, first, CASE WHEN conflict THEN 'yes' ELSE 'no' END
     FROM samples JOIN groups USING (image) ORDER BY conflict DESC, first, key
 """
+_TEST_TEXTS = """
+    WITH tests AS (SELECT text FROM samples WHERE split = 'test' ORDER BY image LIMIT 2000)
+    SELECT text, coalesce(times, 0) FROM tests LEFT JOIN (
+        SELECT text, count(*) AS times FROM samples
+        WHERE split = 'train' AND text IN tests GROUP BY text
+    ) USING (text)
+"""
 
 
 class Copies(NamedTuple):
@@ -36,6 +43,10 @@ class Duplicates:
     def add(self, sample: Sample, split: Split, digest: bytes) -> None:
         row = digest[:12], sample.key, sample.text, split
         self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
+
+    def test_texts(self) -> list[tuple[str, int]]:
+        """Of some test samples, each with the number of training samples that have it too."""
+        return self._database.execute(_TEST_TEXTS).fetchall()
 
     def save(self, folder: Path) -> Copies:
         query = self._database.execute

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from glyphline.pipeline.convert.duplicates import Copies
+from glyphline.pipeline.convert.straddling import Straddling
 from glyphline.records.summary import Summary, listed
 
 _RARE_COUNT, _RARE_SHARE = 5, 0.1  # under this many, or this share of the median count
@@ -12,6 +13,7 @@ _SPREADSHEET_NUMBER = re.compile(r"\d[.,]\d+E[+-]\d+")
 
 class LabelStats:
     def __init__(self) -> None:
+        self.straddling = Straddling()
         self._symbols: Counter[str] = Counter()
         self._trained: set[str] = set()
         self._lengths: Counter[int] = Counter()
@@ -23,6 +25,7 @@ class LabelStats:
         self._symbols.update(text)
         if in_training:
             self._trained.update(text)
+            self.straddling.add(text)
         self._lengths[len(text)] += 1
         self._heights.add(shape[0])
         self._widths.add(shape[1])

@@ -38,6 +38,8 @@ class Selection:
         self.spread: list[Sample] = []  # usable ones from all over the source, evenly spaced
         self.whole_string: str | None = None  # the first label of more than one character
         self.usable: Counter[Split | None] = Counter()  # by the source's own split
+        self.marked: Counter[Split | None] = Counter()  # of those, the ones whose rows say so
+        self.groups: dict[str, Split | None] = {}  # each with the split that some member has
         stride = 1
         for sample in tracked(self._samples(), "listing", None):
             self.total += 1
@@ -49,24 +51,36 @@ class Selection:
             if len(self.spread) > _SPREAD:
                 self.spread, stride = self.spread[::2], 2 * stride
             self.usable[sample.split] += 1
+            self.marked[sample.split] += sample.marked
+            if sample.group:
+                own = sample.split if sample.marked or sample.split != "train" else None
+                self.groups[sample.group] = self.groups.get(sample.group) or own
             if len(self.first) < _FIRST:
                 self.first.append(sample)
             if len(sample.text) > 1:
                 self.whole_string = self.whole_string or sample.text
 
     @property
-    def given_splits(self) -> set[Split | None]:
-        """A lone `test` folder has nothing to be set apart from, so it counts as no split."""
-        return set(self.usable) if len(self._splits_seen) > 1 else set()
+    def kept_splits(self) -> list[Split]:
+        """Those that no sample leaves, test first.
 
-    def held_out_first(self) -> Iterator[Sample]:
+        A lone `test` folder has nothing to be set apart from, so it counts as no split. Rows that
+        are marked `train` stay there, if there are others to validate and test on.
+        """
+        given = +self.marked if len(self._splits_seen) == 1 else self.usable
+        kept: list[Split] = [split for split in ("test", "val") if split in given]
+        unmarked = self.usable["train"] + self.usable[None] - self.marked["train"]
+        return [*kept, "train"] if self.marked["train"] and unmarked else kept
+
+    def kept_first(self) -> Iterator[Sample]:
         """The usable samples. Test comes first, so that it keeps an image that lies in two."""
-        held_out = [split for split in ("test", "val") if split in self.given_splits]
-        for wanted in (*held_out, None):
+        kept = self.kept_splits
+        for wanted in (*kept, None):
             for sample in self._samples():
-                its_turn = sample.split == wanted if wanted else sample.split not in held_out
-                if its_turn and not isinstance(sample.image, SkipReason):
-                    yield sample
+                stays = sample.split in kept and (sample.marked or sample.split != "train")
+                split = sample.split if stays else None
+                if split == wanted and not isinstance(sample.image, SkipReason):
+                    yield sample if split == sample.split else sample._replace(split=None)
 
     def _samples(self) -> Iterator[Sample]:
         left = self._shares and self._shares.copy()

@@ -4,6 +4,7 @@ import statistics
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ from PIL import Image
 
 from glyphline.core.images import USUAL_HEIGHT, BadImageError, decode
 from glyphline.core.samples import SkipReason
+from glyphline.core.starts import start_kind
+from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
+from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.convert.decoding import decodable
 from glyphline.sources.source import Sample
 
-_LEAST_HEIGHT, _DETAILED_HEIGHT = 4, 48
+_LEAST_HEIGHT = 4
 _NARROW = 20  # pixels of width for each character, at the usual height
-_LOW = 14  # rows of text, likewise
-_MOST_EDGES = 0.8
 _SHORT = 4  # heights: a longer line costs too much to train on in detail
 _THUMBNAIL = (256, 64)
 _NOT_IN_GREY = 0.1  # of an image's variation: low, as needless colour costs little
@@ -39,11 +41,23 @@ class _Look(NamedTuple):
     needs_color: bool
 
 
-def choose_sizing(samples: Sequence[Sample], height: int | None, color: bool | None) -> Sizing:
+def sizing_for(start_from: Path | None, height: int | None, color: bool | None) -> Sizing | None:
+    """What an earlier model takes, where the user has not said otherwise."""
+    if not start_from or start_kind(start_from) != "earlier":
+        return None
+    info = TrainedModel.to_start_from(start_from).info
+    unset = [name for name, value in (("height", height), ("color", color)) if value is None]
+    reasons = {f"convert.{name}": "the model in train.start_from takes that" for name in unset}
+    return Sizing(height or info.height, info.channels == 3 if color is None else color, reasons)
+
+
+def choose_sizing(
+    samples: Sequence[Sample], height: int | None, color: bool | None, for_base: bool = False
+) -> Sizing:
     reasons = {}
     looks = _looks(samples) if height is None or color is None else []
     if height is None:
-        height, reasons["convert.height"] = _height(looks)
+        height, reasons["convert.height"] = _height(looks, for_base)
     if color is None:
         needy = sum(look.needs_color for look in looks)
         color = needy > _SOME_IMAGES * len(looks)
@@ -59,37 +73,30 @@ def _looks(samples: Sequence[Sample]) -> list[_Look]:
         with suppress(BadImageError):  # reported when its turn comes
             if not isinstance(source := decodable(sample), SkipReason):
                 image = decode(source)
-                aspect, rows = image.width / image.height, _text_rows(image)
+                aspect, rows = image.width / image.height, text_rows(image)
                 looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
     return looks
 
 
-def _height(looks: Sequence[_Look]) -> tuple[int, str]:
+def _height(looks: Sequence[_Look], for_base: bool) -> tuple[int, str]:
     if not looks:
         return USUAL_HEIGHT, "the usual height"
     own = statistics.median_low(look.height for look in looks)
+    rows = statistics.median_low(look.text_rows for look in looks)
+    if for_base and (own <= USUAL_HEIGHT or rows >= FEW_ROWS):
+        return USUAL_HEIGHT, "the built-in base was trained at that"
     if own <= USUAL_HEIGHT:  # enlarging would add nothing
         return max(_LEAST_HEIGHT, own), f"the images are {own} high"
-    detailed = min(own, _DETAILED_HEIGHT)
+    detailed = min(own, DETAILED_HEIGHT)
     text = "".join(look.text for look in looks)
     if sum(unicodedata.east_asian_width(symbol) == "W" for symbol in text) > len(text) / 10:
         return detailed, "East Asian characters have fine strokes"
-    if (rows := statistics.median_low(look.text_rows for look in looks)) < _LOW:
+    if rows < FEW_ROWS:
         return detailed, f"at {USUAL_HEIGHT}, the text would be only about {rows} rows high"
     pitch = USUAL_HEIGHT * statistics.median(look.aspect / len(look.text) for look in looks)
     if pitch < _NARROW and statistics.median(look.aspect for look in looks) <= _SHORT:
         return detailed, f"at {USUAL_HEIGHT}, a character would get only {pitch:.0f} columns"
     return USUAL_HEIGHT, f"a character gets {pitch:.0f} columns"
-
-
-def _text_rows(image: Image.Image) -> int:
-    """How many rows hold most of the upright edges, at the usual height: few, in wide margins."""
-    grey = image.convert("L").resize((min(image.width, _THUMBNAIL[0]), USUAL_HEIGHT))
-    by_row = np.abs(np.diff(np.asarray(grey, np.float64))).sum(1)
-    running = np.sort(by_row)[::-1].cumsum()
-    if not running[-1]:
-        return USUAL_HEIGHT
-    return int(np.searchsorted(running, _MOST_EDGES * running[-1])) + 1
 
 
 def _needs_color(image: Image.Image) -> bool:

@@ -3,30 +3,32 @@
 import json
 import logging
 import os
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from glyphline import report
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.core.images import USUAL_HEIGHT, Pixels, to_image
 from glyphline.core.outputs import atomic_directory
-from glyphline.core.progress import tracked
 from glyphline.core.samples import Split
 from glyphline.core.scores import score
 from glyphline.core.stored import file_sha256
+from glyphline.pipeline.evaluate.against import Rival, compare
 from glyphline.pipeline.evaluate.charts import coverage_chart
-from glyphline.pipeline.evaluate.findings import OTHER_RECORDS
+from glyphline.pipeline.evaluate.findings import OTHER_RECORDS, confident_errors
 from glyphline.pipeline.evaluate.ownership import own_files
 from glyphline.pipeline.evaluate.page import render_page
+from glyphline.pipeline.evaluate.rows import Row, read_rows
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
 from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.records.summary import SKIPPED_FILE
 from glyphline.report.calibration import CalibrationReport, Outcome
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.runs import run_of
@@ -34,28 +36,30 @@ from glyphline.tracking.runs import run_of
 log = logging.getLogger(__name__)
 
 
-class Row(NamedTuple):
-    """Of `readings.jsonl`."""
-
-    key: str
-    text: str
-    reading: str
-    confidence: float
-
-
-def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSettings) -> Evaluation:
-    output = atomic_directory(out, partial(own_files, records), [model_file, records])
+def evaluate(
+    model_file: Path,
+    records: Path,
+    out: Path,
+    settings: EvaluateSettings,
+    rival: Rival | None = None,
+    source: Path | None = None,
+) -> Evaluation:
+    """If `records` were made from a `source` only to be scored, nothing is tracked."""
+    inputs = [model_file, records, source, *(rival or ())]
+    output = atomic_directory(out, partial(own_files, records), inputs)
     model, manifest = OnnxModel(model_file), Manifest.load(records)
     _check_sizes(model, records, manifest)
     shards = _usable_shards(records, manifest)
-    if manifest.data_hash != model.info.data_hash:
+    if not (own_records := manifest.data_hash == model.info.data_hash):
         log.warning("%s %s", model_file, OTHER_RECORDS)
     if unknown := "".join(sorted(set(manifest.alphabet) - set(model.info.alphabet))):
         log.warning("The model's alphabet lacks %r, so it cannot read such labels.", unknown[:40])
 
     reader = Reader(model_file)
     with output as folder:
-        test, val = (_read(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val"))
+        test, val = (
+            read_rows(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val")
+        )
         with (folder / report.READINGS_FILE).open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(row._asdict()) + "\n" for row in test)
 
@@ -64,23 +68,34 @@ def evaluate(model_file: Path, records: Path, out: Path, settings: EvaluateSetti
             model_sha256=file_sha256(model_file),
             data_hash=manifest.data_hash,
             score=score([(row.text, row.reading) for row in test]),
-            calibration=CalibrationReport.of(*outcomes, settings.wanted_accuracy),
+            calibration=CalibrationReport.of(
+                *outcomes, settings.wanted_accuracy, own_records and model.info.last_fit
+            ),
             pattern=model.info.pattern,
             data_name=manifest.name,
-            records=_path_from(out, records),
+            records="" if source else _path_from(out, records),
+            against=compare(test, rival, folder) if rival else None,
         )
+        if source and manifest.skipped:
+            shutil.copy(records / SKIPPED_FILE, folder)
+            log.warning(
+                "%d sample(s) cannot be scored: see %s.", manifest.skipped, out / SKIPPED_FILE
+            )
 
         (folder / report.METRICS_FILE).write_text(json.dumps(evaluation.metrics(), indent=2) + "\n")
         first = zip(test[: settings.samples], read_records(shards["test"]), strict=False)
         _draw(folder, evaluation, [(row, record.pixels) for row, record in first])
         suspects = rank_suspects(model, shards, manifest)
+        if advice := confident_errors(suspects):
+            log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
         listed = file_sha256(folder / report.SUSPECTS_FILE)
         page = render_page(model_file, model.info, manifest, shards, evaluation, suspects, listed)
         (folder / report.PAGE_FILE).write_text(page, encoding="utf-8")
         evaluation.save(folder)
 
-    _track(model, manifest, evaluation, out)
+    if not source:
+        _track(model, manifest, evaluation, out)
     return evaluation
 
 
@@ -94,12 +109,6 @@ def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]
             except GlyphlineError as error:
                 log.warning("Leaving out the %s split. %s", split, error)
     return shards
-
-
-def _read(reader: Reader, shards: Sequence[Path], count: int) -> list[Row]:
-    records = tracked(read_records(shards), "reading", count) if shards else ()
-    readings = ((record, reader.read(record.pixels)) for record in records)
-    return [Row(record.key, record.text, read.text, read.confidence) for record, read in readings]
 
 
 def _outcomes(rows: Sequence[Row]) -> list[Outcome]:

@@ -10,6 +10,8 @@ from glyphline.report.evaluation import Evaluation
 OTHER_RECORDS = "was trained on other records. Its scores are fair only if those lack these images."
 
 _VERY_SUSPECT = 4.6  # the model gave the label less than one chance in a hundred
+_GOOD_JUDGE = 0.7  # the accuracy that a model must be known to have, for its doubts to count
+_SURE, _SEVERAL = 0.95, 3
 _ENOUGH_EDITS = 10  # to see a pattern in
 _WIDE_INTERVAL, _WIDE_GAP, _WELL_FITTED, _BADLY_CALIBRATED = 0.05, 0.03, 0.97, 0.05
 _ONE_PAIR_SHARE, _CASE_SHARE, _LENGTH_SHARE = 0.25, 0.2, 0.3
@@ -26,21 +28,23 @@ def findings(
     score = evaluation.score
     if not own_records:
         yield "Other records", f"The model {OTHER_RECORDS}"
+    if evaluation.against:
+        other = f"The other model reads {evaluation.against.other.accuracy:.1%} of these images."
+        yield "Against the other", f"{other} {evaluation.against.verdict()}"
+    if advice := confident_errors(suspects):
+        yield "Check labels first", advice
     if doubted := sum(sample.score >= _VERY_SUSPECT for sample in suspects):
-        yield (
-            "Check labels",
-            f"The model strongly doubts {doubted:,} of {len(suspects):,} labels. The worst are "
-            "under Suspect labels.",
-        )
+        yield _of_the_doubts(doubted, len(suspects), evaluation, judges=bool(advice))
     training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
     if own_records and training:
         yield from _of_the_fit(sum(training) / len(training), evaluation)
     if sum(edit.times for edit in confused) >= _ENOUGH_EDITS:
         yield from _of_the_edits(confused, {len(label) for label, _ in pairs}, evaluation)
-    if evaluation.calibration and evaluation.calibration.ece > _BADLY_CALIBRATED:
+    calibration = evaluation.calibration
+    if calibration and calibration.can_be_judged and calibration.ece > _BADLY_CALIBRATED:
         yield (
             "Confidence",
-            f"It is {evaluation.calibration.ece:.0%} off on average. The validation split, on "
+            f"It is {calibration.ece:.0%} off on average. The validation split, on "
             "which it is calibrated, may be too small or unlike the test split.",
         )
     if score.accuracy_high - score.accuracy_low > _WIDE_INTERVAL:
@@ -49,6 +53,35 @@ def findings(
             f"With {score.count:,}, the true accuracy may lie anywhere from "
             f"{score.accuracy_low:.0%} to {score.accuracy_high:.0%}.",
         )
+
+
+def confident_errors(suspects: Sequence[Suspect]) -> str | None:
+    """A model errs where it is unsure. Where it is sure, the label is more often what is wrong."""
+    errors = [row for row in suspects if row.split == "test" and row.reading != row.text]
+    sure = sum(row.sureness >= _SURE for row in errors)
+    if sure < _SEVERAL or sure <= len(errors) / 2:
+        return None
+    return (
+        f"The model is sure of its reading in {sure:,} of its {len(errors):,} test errors. Check "
+        "those labels first: wrong ones lower the score, and raise the confidence threshold."
+    )
+
+
+def _of_the_doubts(
+    doubted: int, labels: int, evaluation: Evaluation, judges: bool
+) -> tuple[str, str]:
+    score = evaluation.score
+    if judges or score.accuracy_low >= _GOOD_JUDGE:
+        return (
+            "Check labels",
+            f"The model strongly doubts {doubted:,} of {labels:,} labels. The worst are under "
+            "Suspect labels.",
+        )
+    return (
+        "Suspect labels",
+        f"The data cannot decide which labels are wrong: the model may read as few as "
+        f"{score.accuracy_low:.0%} of new images, so most that it doubts may only be hard.",
+    )
 
 
 def _of_the_fit(in_training: float, evaluation: Evaluation) -> Iterator[tuple[str, str]]:

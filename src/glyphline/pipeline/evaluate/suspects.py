@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from glyphline.core.images import preprocess, to_image
+from glyphline.core.margins import WHOLE, unpadded
 from glyphline.core.model_info import key_mark
 from glyphline.core.progress import tracked
 from glyphline.core.samples import Record, Split
 from glyphline.core.spreadsheets import write_csv
-from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.onnx_model import OnnxModel
-from glyphline.reading.search import Search
+from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.records.summary import withdrawn_keys
@@ -25,25 +27,34 @@ class Suspect(NamedTuple):
     reading: str
     score: float  # the label's loss, or if more, how far that lay above the usual in training
     split: Split
+    sureness: float = 0.0  # the model's own probability for its reading
+
+
+COLUMNS = Suspect._fields[:-1]
 
 
 def rank_suspects(
     model: OnnxModel, shards: Mapping[Split, Sequence[Path]], manifest: Manifest
 ) -> list[Suspect]:
     alphabet, info = model.alphabet, model.info
-    search = Search(alphabet.topology, allowed_texts(alphabet, info.pattern), None, 1)
+    search = model.own_search()
     hard = info.hard_samples if info.data_hash == manifest.data_hash else {}
 
     def judged(split: Split, record: Record) -> Suspect:
-        log_probs = model.log_probs(preprocess(to_image(record.pixels), info.height, info.channels))
-        best = next(iter(search.best([log_probs])), None)
+        inside = record.pixels[unpadded(record.pixels) if info.trims_padding else WHOLE]
+        pixels = preprocess(to_image(inside), info.height, info.channels)
+        views, found = read_views(pixels, model, search, once=split == "train")
+        best = next(iter(found), None)
         reading, loss = alphabet.text(best.labels) if best else "", _IMPOSSIBLE
         if best and reading == record.text:
             loss = -best.log_probability
         elif alphabet.spells(record.text):
-            loss = -alphabet.topology.log_probability(alphabet.encode(record.text), log_probs)
+            loss = -search.scored(
+                alphabet.encode(record.text), [v.log_probs for v in views]
+            ).log_probability
         worst = max(0.0, loss, hard.get(key_mark(record.key), 0))
-        return Suspect(record.key, record.text, reading, min(worst, _IMPOSSIBLE), split)
+        sureness = float(np.exp(best.log_probability)) if best and reading else 0.0
+        return Suspect(record.key, record.text, reading, min(worst, _IMPOSSIBLE), split, sureness)
 
     def each() -> Iterator[Suspect]:
         for split, files in shards.items():
@@ -55,8 +66,10 @@ def rank_suspects(
 
 def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> None:
     """What corrections left out comes last, so that a new copy leaves it out again."""
-    rows: list[tuple[object, ...]] = [row._replace(score=round(row.score, 3)) for row in suspects]
+    rows: list[tuple[object, ...]] = [
+        (*row[:3], round(row.score, 3), row.split) for row in suspects
+    ]
     rows += [(key, "", "", 0.0, "left out") for key in withdrawn_keys(records)]
     # Without a byte order mark, Excel garbles everything but ASCII.
     plain = all(str(cell).isascii() for row in rows for cell in row)
-    write_csv(path, Suspect._fields, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")
+    write_csv(path, COLUMNS, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")

@@ -22,8 +22,12 @@ _RARE = 0.01  # of the validation images
 _BLANK_SHARE = 0.2  # of the contrast of the faintest validation images
 
 
-def calibrate(reader: Reader, records: Iterable[Record]) -> confidence.Calibration:
-    """`reader` must give the model's own probabilities."""
+def calibrate(
+    reader: Reader, records: Iterable[Record], learnt: bool = False
+) -> confidence.Calibration:
+    """`reader` must give the model's own probabilities. Records that it has `learnt` from say
+    nothing of those, and only show how faint an image may be.
+    """
     texts: list[tuple[float, bool]] = []
     characters: list[tuple[float, bool]] = []
     contrasts, noisy = [], 0
@@ -31,6 +35,8 @@ def calibrate(reader: Reader, records: Iterable[Record]) -> confidence.Calibrati
         reading = reader.read(record.pixels)
         contrasts.append(confidence.contrast(record.pixels))
         noisy += confidence.is_noise(record.pixels)
+        if learnt:
+            continue
         if reading.text:  # an empty reading has no confidence in any case
             texts.append((reading.confidence, reading.text == record.text))
         edits = Levenshtein.editops(reading.text, record.text)
@@ -42,7 +48,7 @@ def calibrate(reader: Reader, records: Iterable[Record]) -> confidence.Calibrati
     return confidence.Calibration(
         text=fit_curve(texts),
         character=fit_curve(characters),
-        images=len(contrasts),
+        images=0 if learnt else len(contrasts),
         least_contrast=_BLANK_SHARE * float(np.quantile(contrasts, _RARE)),
         refuses_noise=noisy <= _RARE * len(contrasts),
     )

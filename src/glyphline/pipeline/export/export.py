@@ -20,6 +20,7 @@ from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.pipeline.export.usual_format import usual_format
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.onnx_model import INPUT, METADATA_KEY, OUTPUT, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
@@ -33,6 +34,7 @@ _Graph: TypeAlias = tf.types.experimental.PolymorphicFunction
 _OPSET = 17
 _SHA256_KEY = "glyphline_sha256"  # of the model without this entry; earlier releases wrote none
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
+_FEW_LABELS = 1000
 _MOST_CALIBRATING = 10_000  # images
 
 
@@ -45,8 +47,16 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     images = list(islice(read_records(shards), settings.check_images))
     facts = trained.info.model_dump(exclude={"format_version"})
     info = ExportedInfo(**facts, pattern=settings.pattern, hard_samples=trained.hard_samples)
+    own_records = info.data_hash == manifest.data_hash
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])
+    elif trained.base_cell_height and manifest.counts["train"] < _FEW_LABELS and own_records:
+        learnt_from = [
+            *manifest.checked_shards(records, "train"),
+            *(shards if info.last_fit else ()),
+        ]
+        usual = usual_format(record.text for record in read_records(learnt_from))
+        info = info.model_copy(update={"usual_format": usual})
 
     # On the CPU, as ONNX Runtime is: a GPU's reduced precision would fail the comparison.
     with output as path, tf.device("/CPU:0"):
@@ -62,7 +72,10 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         _check_same_readings(log_probs, OnnxModel(path), images)
         count = min(manifest.counts["val"], _MOST_CALIBRATING)
         sample = tracked(islice(read_records(shards), count), "calibrating", count)
-        _save(model, info.model_copy(update={"calibration": calibrate(Reader(path), sample)}), path)
+        if learnt := info.last_fit and own_records:
+            log.info("The confidence is not calibrated: the last fit used the validation split.")
+        calibration = calibrate(Reader(path), sample, learnt)
+        _save(model, info.model_copy(update={"calibration": calibration}), path)
     return len(images)
 
 

@@ -11,6 +11,7 @@ from glyphline.core.scores import Pair, Score, score
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.report.comparison import Difference
 
 
 class Comparison(BaseModel, frozen=True):
@@ -19,19 +20,18 @@ class Comparison(BaseModel, frozen=True):
     challenger: Score
     only_champion_right: int
     only_challenger_right: int
+    p_value: float | None = None  # the chance that an equal model would gain as much
 
     @classmethod
     def of(cls, version: int, champion: Sequence[Pair], challenger: Sequence[Pair]) -> "Comparison":
-        gains = [
-            (label == ours) - (label == theirs)
-            for (label, theirs), (_, ours) in zip(champion, challenger, strict=True)
-        ]
+        difference = Difference.of(champion, challenger)
         return cls(
             champion_version=version,
-            champion=score(champion),
+            champion=difference.other,
             challenger=score(challenger),
-            only_champion_right=gains.count(-1),
-            only_challenger_right=gains.count(1),
+            only_champion_right=difference.lost,
+            only_challenger_right=difference.gained,
+            p_value=difference.p_better,
         )
 
     @property

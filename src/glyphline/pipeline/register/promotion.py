@@ -14,6 +14,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.scores import score
 from glyphline.pipeline.register.compare import Comparison, readings
 from glyphline.pipeline.register.overlap import shares_samples
+from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
@@ -41,13 +42,13 @@ def decide(
     model: Path,
     scored: Evaluation,
     records: Path | None,
-    least: float,
+    settings: RegisterSettings,
 ) -> Promotion:
     aliases = registry.aliases()
     champions = {alias: aliases[alias] for alias in sorted(aliases) if _CHAMPIONS.fullmatch(alias)}
     if held := next((alias for alias in champions if champions[alias] == version), None):
         return Promotion(alias=held, reason=f"It is the {held} already.")
-    if (accuracy := scored.score.accuracy) < least:
+    if (accuracy := scored.score.accuracy) < (least := settings.min_accuracy):
         return _refusal(f"{accuracy:.2%} is below register.min_accuracy, {least:.2%}")
 
     for alias, rival in champions.items():
@@ -55,7 +56,7 @@ def decide(
         if records is None:
             return _refusal(f"comparing it with {name} needs the test records, in --records")
         try:
-            if outcome := _challenge(registry, alias, rival, model, records):
+            if outcome := _challenge(registry, alias, rival, model, records, settings.significance):
                 return outcome
         except GlyphlineError as error:
             log.warning("Cannot load %s: %s", name, error)
@@ -68,7 +69,7 @@ def decide(
 
 
 def _challenge(
-    registry: Registry, alias: str, rival: int, model: Path, records: Path
+    registry: Registry, alias: str, rival: int, model: Path, records: Path, significance: float
 ) -> Promotion | None:
     """None if version `rival` is the champion of other data."""
     manifest, challenger = Manifest.load(records), OnnxModel(model)
@@ -100,6 +101,12 @@ def _challenge(
                     f"{rival} takes, which read {own:.2%} of its own",
                     comparison,
                 )
+    if (comparison.p_value or 0) > significance:
+        return _refusal(
+            f"the data cannot decide whether it beats version {rival}, with {comparison}. Label "
+            "more images, or set register.significance=1 to promote on any gain",
+            comparison,
+        )
     reason = f"Promoted to {alias}: it beats version {rival}, with {comparison}."
     return Promotion(alias=alias, reason=reason, comparison=comparison)
 

@@ -68,7 +68,7 @@ def register(
             version = registry.add(model_id, tags, _DESCRIPTION)
         rivals = None
         while rivals != (rivals := registry.aliases()):  # another command may promote meanwhile
-            promotion = decide(registry, version, model, evaluation, records, settings.min_accuracy)
+            promotion = decide(registry, version, model, evaluation, records, settings)
         receipt = Registration(name=name, version=version, run_id=run.id, promotion=promotion)
         log.info("%s", promotion.reason)
         # A version that is registered again keeps the record of how it won or lost.

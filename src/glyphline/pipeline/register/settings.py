@@ -8,6 +8,7 @@ from glyphline.core.settings import Settings
 class RegisterSettings(Settings):
     name: str = "glyphline"
     min_accuracy: float = Field(0, ge=0, le=1)
+    significance: float = Field(0.05, gt=0, le=1)
 
     @field_validator("name")
     @classmethod

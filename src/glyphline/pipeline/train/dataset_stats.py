@@ -28,6 +28,8 @@ class DatasetStats:
     _ignore_misfits: bool
     widths: Counter[int] = field(default_factory=Counter)  # of the training images
     characters: int = 0  # in the training labels
+    val_widths: set[int] = field(default_factory=set)
+    symbols: Counter[str] = field(default_factory=Counter)  # of both splits' labels
     _demands: Counter[_Demand] = field(default_factory=Counter)
     _training_demands: set[_Demand] = field(default_factory=set)
     _first_keys: dict[_Demand, str] = field(default_factory=dict)
@@ -44,7 +46,10 @@ class DatasetStats:
             demand = _Demand(frames, record.pixels.shape[1])
             stats._demands[demand] += 1
             stats._first_keys.setdefault(demand, record.key)
-            if at < count:
+            stats.symbols.update(record.text)
+            if at >= count:
+                stats.val_widths.add(demand.width)
+            else:
                 stats.widths[demand.width] += 1
                 stats.characters += len(record.text)
                 stats._training_demands.add(demand)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.pipeline.train.train_state import Setup, TrainState
+from glyphline.pipeline.train.setup import Setup
+from glyphline.pipeline.train.train_state import TrainState
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +17,7 @@ Outcome = Literal["learnt", "poor", "unlearnt", "trial"]
 
 _POOR_ACCURACY = 0.5
 _FAIR_STEPS = 300  # fewer can only try the pipeline out, so not learning in them is no failure
+_FEW_IMAGES = 20  # to validate on, which cannot show that a model does not read
 _MEMORISED = 0.5  # a training loss below this share of the validation loss
 
 
@@ -33,12 +35,19 @@ def check_finite(subject: str, values: Iterable[ArrayLike], step: int) -> None:
             )
 
 
-def check_learnt(state: TrainState, setup: Setup, picture: object) -> None:
-    if (kind := outcome(state)) == "learnt":
+def fails(state: TrainState, setup: Setup) -> bool:
+    return setup.settings.must_learn and outcome(state) == "unlearnt"
+
+
+def check_learnt(state: TrainState, setup: Setup, picture: object, saved_in: object) -> None:
+    """Comes after the model has been saved, whatever it has learnt."""
+    if outcome(state) == "learnt":
         return
     message = explanation(state, setup.manifest.counts["train"], picture)
-    if kind == "unlearnt" and setup.settings.must_learn:
-        raise NotLearntError(f"{message} No model was saved: train.must_learn=false keeps it.")
+    if fails(state, setup):
+        raise NotLearntError(
+            f"{message} The model is in {saved_in}. To carry on, set train.must_learn=false."
+        )
     log.warning("%s", message)
 
 
@@ -47,7 +56,9 @@ def outcome(state: TrainState) -> Outcome:
         return "learnt"
     if state.kept.validation.reads:
         return "poor"
-    return "unlearnt" if state.steps >= _FAIR_STEPS else "trial"
+    if state.steps < _FAIR_STEPS:
+        return "trial"
+    return "unlearnt" if state.kept.validation.score.count >= _FEW_IMAGES else "poor"
 
 
 def explanation(state: TrainState, samples: int, picture: object) -> str:
@@ -60,9 +71,9 @@ def explanation(state: TrainState, samples: int, picture: object) -> str:
             "steps. Raise train.steps, or unset it."
         )
     if kind == "poor":
-        cure = "more samples, or train.start_from" if memorised else "more train.steps or samples"
+        cure = "more labelled images" if memorised else "more train.steps or samples"
         return (
-            f"The model misreads most validation images, with "
+            f"The model is poor: it misreads most validation images, with "
             f"{state.kept.validation.score.cer:.0%} of characters wrong. Check the labels in "
             f"{picture}, then try {cure}."
         )

@@ -30,7 +30,8 @@ class SampleLosses:
         usual = float(np.median(losses))
         weight = 1 / (1 + usual) ** 2  # on the plateau, a loss says nothing of its label
         for key, loss in zip(keys, losses.tolist(), strict=True):
-            self._add(key_mark(key.decode()), weight * (loss - usual), weight)
+            if key:  # a rendered line has none
+                self._add(key_mark(key.decode()), weight * (loss - usual), weight)
 
     def merge(self, sums: Mapping[str, tuple[float, float]]) -> None:
         for mark, (excess, weight) in sums.items():

@@ -17,7 +17,7 @@ from glyphline.records.manifest import Manifest
 
 _SHARDS_AT_ONCE = 8
 _SHUFFLED_RECORDS, _SHUFFLED_BYTES = 8192, 2**28  # the most that are held in memory
-_VALIDATION_BATCH = 64
+_VALIDATION_BATCH, _PREFETCHED = 64, 4
 _MOST_STRETCH = 1.15
 _FEATURES = {
     "text": tf.io.FixedLenFeature([], tf.string),
@@ -77,10 +77,14 @@ def training_batches(
     seed: int,
     strength: float,
     share: WorkerShare = WorkerShare(),  # noqa: B008  # it is frozen
+    *,
+    count: int | None = None,
+    camera: bool = False,
 ) -> tf.data.Dataset:
     """Endless batches: read shards in parallel, shuffle, batch, parse, augment, prefetch.
 
-    `widths` are those that the records have, and `strength` is that of the augmentation.
+    `widths` are those that the records have, and `count` is their number, if not the manifest's.
+    `strength` and `camera` steer the augmentation.
     """
     buckets, size = bucket_widths(widths), batch_size // share.replicas
     worker, workers = share.rank
@@ -95,14 +99,14 @@ def training_batches(
         if not strength:
             return batch
         seeds = tf.stack([tf.constant(seed, tf.int64), step * workers + worker])
-        return batch._replace(images=augment(batch.images, seeds, strength))
+        return batch._replace(images=augment(batch.images, seeds, strength, camera))
 
     def read(path: tf.Tensor, every: tf.Tensor, first: tf.Tensor) -> tf.data.Dataset:
         stored = tf.data.TFRecordDataset(path)
         return stored.shard(every, first) if workers > 1 else stored
 
     paths, every, first = zip(*own_shards(shards, share.rank), strict=True)
-    record_bytes = sum(path.stat().st_size for path in shards) / manifest.counts["train"]
+    record_bytes = sum(path.stat().st_size for path in shards) / (count or manifest.counts["train"])
     held = max(size, min(_SHUFFLED_RECORDS, int(_SHUFFLED_BYTES / record_bytes)))
     records = (
         tf.data.Dataset.from_tensor_slices(
@@ -121,7 +125,8 @@ def training_batches(
         batches.enumerate()
         .skip(share.batches_done)  # before parsing, which is the dear part
         .map(_as_written(prepare), num_parallel_calls=tf.data.AUTOTUNE)
-        .prefetch(tf.data.AUTOTUNE)
+        .prefetch(_PREFETCHED)
+        .with_options(_untuned())
     )
 
 
@@ -145,8 +150,19 @@ def validation_batches(
     return (
         _bucketed(records, bucket_widths(widths), _VALIDATION_BATCH)
         .map(_as_written(lambda batch: _parse(batch, manifest)), tf.data.AUTOTUNE)
-        .prefetch(tf.data.AUTOTUNE)
+        .prefetch(_PREFETCHED)
+        .with_options(_untuned())
     )
+
+
+def _untuned() -> tf.data.Options:
+    """Ending a tuned pipeline waits for its tuner, which sleeps for up to a minute at a time.
+
+    Without one, `AUTOTUNE` stands for the number of cores.
+    """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return options
 
 
 def _bucketed(records: tf.data.Dataset, buckets: list[int], size: int) -> tf.data.Dataset:

@@ -19,7 +19,8 @@ _ITERATIONS = 4
 
 class Muon(keras.optimizers.AdamW):  # type: ignore[misc]
     def build(self, weights: Sequence[keras.Variable]) -> None:
-        inner = [at for at, weight in enumerate(weights) if weight.ndim == 4][1:-1]
+        kernels = [at for at, weight in enumerate(weights) if weight.ndim == 4]
+        inner = [at for at in kernels[:-1] if weights[at].shape[2] > 3]  # not one that sees pixels
         self._momenta = {at: self.add_variable_from_reference(weights[at]) for at in inner}
         super().build([weight for at, weight in enumerate(weights) if at not in inner])
 

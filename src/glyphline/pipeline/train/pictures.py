@@ -37,12 +37,13 @@ def first_examples(validation: tf.data.Dataset) -> list[Example]:
     return list(islice(each(), KEPT))
 
 
-def draw_augmentations(examples: Sequence[Example], strength: float) -> Image.Image:
+def draw_augmentations(examples: Sequence[Example], strength: float, camera: bool) -> Image.Image:
     cells: list[Cell] = []
     for row, (_, pixels) in enumerate(examples[:_SHOWN]):
         variants = np.stack([pixels] * _VARIANTS)
         if strength:
-            variants = augment(tf.constant(variants), tf.constant([0, row]), strength).numpy()
+            seed = tf.constant([0, row])
+            variants = augment(tf.constant(variants), seed, strength, camera).numpy()
         cells += map(Cell, [pixels, *variants])
     title = f"Each image as stored, then distorted as in training (train.augment={strength:g})"
     return draw_grid(cells, title, columns=1 + _VARIANTS)

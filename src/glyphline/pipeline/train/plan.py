@@ -24,6 +24,13 @@ _SHORT_RUN = 2500  # steps
 _USUAL_BATCH, _GPU_BATCH = 32, 128  # for each replica
 _LEAST_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
 _MOST_RATE_GAIN = 1.5
+_FEW_TO_VALIDATE = 30
+_HELD_OUT = 0.7  # of the steps, before a last fit
+
+# From the base.
+_BASE_RATES = 0.0015, 0.005  # for few images, on which it would forget, and for more
+_BASE_STEPS = 0.3  # of those from scratch, as each takes over twice as long
+_FEW_IMAGES, _MOST_RENDERED = 1000, 1500
 
 
 class DeviceInfo(NamedTuple):
@@ -32,10 +39,17 @@ class DeviceInfo(NamedTuple):
     fast_in_half: bool = False
 
 
+class Network(NamedTuple):
+    """What the start has already settled."""
+
+    base_cell_height: int | None = None  # if it is the base's, as in `build_base_network`
+    frame_width: int | None = None  # if it is an earlier model's
+
+
 @dataclass(frozen=True)
 class Plan:
     frame_width: int
-    size: Size | None  # None when an earlier model gives the network
+    size: Size | None  # None when the start gives the network
     steps: int
     learning_rate: float
     augment: float
@@ -44,16 +58,25 @@ class Plan:
     batch_size: int  # over all replicas
     mixed_precision: bool
     reasons: dict[str, str]  # for each value that was chosen and not given
+    last_fit: bool = False  # whether the last steps also learn from the validation split
+    base_cell_height: int | None = None
+    rendered: int = 0  # lines to train on beside the records
+    freezes: bool = False  # the base's first layers
+
+    def last_held_out(self, planned_steps: int) -> int:
+        """The last step that has not seen the validation split."""
+        return math.ceil(planned_steps * _HELD_OUT) if self.last_fit else planned_steps
 
 
 def make_plan(
     settings: TrainSettings,
     manifest: Manifest,
     stats: DatasetStats,
-    start_frame_width: int | None,
+    network: Network,
     devices: DeviceInfo,
+    earlier_reasons: dict[str, str] | None = None,
 ) -> Plan:
-    reasons: dict[str, str] = {}
+    reasons = dict(earlier_reasons or {})
 
     def settle(name: str, given: T | None, choice: tuple[T, str]) -> T:
         if given is not None:
@@ -62,12 +85,13 @@ def make_plan(
         return choice[0]
 
     samples, symbols = manifest.counts["train"], len(manifest.alphabet)
-    if start_frame_width:
-        frame_width, size = start_frame_width, None
-    else:
-        frame_width = settle("frame_width", settings.frame_width, _frame_width(stats))
+    cell_height, frame_width, size = *network, None
+    if not frame_width:
+        widest = cell_height or _USUAL_FRAME_WIDTH
+        frame_width = settle("frame_width", settings.frame_width, _frame_width(stats, widest))
+    if not any(network):
         size = settle("size", settings.size, _size(samples, symbols))
-    stats.check_labels_fit(frame_width, can_change=not start_frame_width)
+    stats.check_labels_fit(frame_width, can_change=not network.frame_width)
 
     batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices))
     _check_shares(batch_size, samples, devices.replicas)
@@ -78,26 +102,37 @@ def make_plan(
         mixed = settle("mixed_precision", mixed, (devices.fast_in_half, cores))
 
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
-    steps = settle("steps", settings.steps, _steps(samples, work, batch_size))
+    share = _BASE_STEPS if cell_height else 1
+    steps = settle("steps", settings.steps, _steps(samples, work, batch_size, share))
     seen, val_count = steps * batch_size, manifest.counts["val"]
+    last_fit = settle("last_fit", settings.last_fit, _last_fit(val_count, settings))
+    rate = _learning_rate(
+        steps, gain, _BASE_RATES[samples >= _FEW_IMAGES] if cell_height else USUAL_RATE
+    )
+    patience = _patience(steps, bool(settings.steps), last_fit)
+    rehearses = cell_height and samples < _FEW_IMAGES
     return Plan(
         frame_width=frame_width,
         size=size,
         steps=steps,
-        learning_rate=settle("learning_rate", settings.learning_rate, _learning_rate(steps, gain)),
+        learning_rate=settle("learning_rate", settings.learning_rate, rate),
         augment=settle("augment", settings.augment, _augment(seen / samples, manifest.composed)),
-        patience=settle("patience", settings.patience, _patience(steps, bool(settings.steps))),
+        patience=settle("patience", settings.patience, patience),
         validations=settle(
             "validations", settings.validations, _validations(steps, seen, val_count)
         ),
         batch_size=batch_size,
         mixed_precision=bool(mixed),
         reasons=reasons,
+        last_fit=last_fit,
+        base_cell_height=cell_height,
+        rendered=min(_MOST_RENDERED, seen // 3) if rehearses else 0,
+        freezes=bool(cell_height) and manifest.channels == 1,
     )
 
 
-def _frame_width(stats: DatasetStats) -> tuple[int, str]:
-    pitch, width = stats.pixels_per_character, _USUAL_FRAME_WIDTH
+def _frame_width(stats: DatasetStats, widest: int) -> tuple[int, str]:
+    pitch, width = stats.pixels_per_character, widest
     while width > 1 and (pitch / width < _FRAMES_PER_CHARACTER or not stats.labels_fit(width)):
         width //= 2
     return width, f"{pitch / width:.1f} frames for each character"
@@ -129,15 +164,15 @@ def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
         )
 
 
-def _steps(samples: int, work_per_image: float, batch_size: int) -> tuple[int, str]:
+def _steps(samples: int, work_per_image: float, batch_size: int, share: float) -> tuple[int, str]:
     images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
-    steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
+    steps = round(share * max(_LEAST_STEPS, round(images / batch_size, -2)))
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 
-def _learning_rate(steps: int, batch_gain: float) -> tuple[float, str]:
+def _learning_rate(steps: int, batch_gain: float, usual: float) -> tuple[float, str]:
     """At the rate that suits a short run, a long one spends most of its steps jittering."""
-    rate = USUAL_RATE * min(1, math.sqrt(_SHORT_RUN / steps))
+    rate = usual * min(1, math.sqrt(_SHORT_RUN / steps))
     rate *= min(_MOST_RATE_GAIN, math.sqrt(batch_gain))  # a larger batch jitters less
     return float(f"{rate:.2g}"), f"for {steps:,} steps{' of larger batches' * (batch_gain > 1)}"
 
@@ -150,7 +185,17 @@ def _augment(passes: float, composed: bool) -> tuple[float, str]:
     return strength, f"each image is seen up to {passes:,.1f} times"
 
 
-def _patience(steps: int, steps_given: bool) -> tuple[int, str]:
+def _last_fit(val_count: int, settings: TrainSettings) -> tuple[bool, str]:
+    if settings.patience:
+        return False, "train.patience is set, which needs the validation split to the end"
+    if val_count < _FEW_TO_VALIDATE:
+        return True, f"{val_count} validation images are too few to choose weights by"
+    return False, f"{val_count:,} validation images are enough to choose weights by"
+
+
+def _patience(steps: int, steps_given: bool, last_fit: bool) -> tuple[int, str]:
+    if last_fit:
+        return 0, "there is no early stop before a last fit"
     if steps_given:
         return 0, "train.steps is set, so there is no early stop"
     return max(_LEAST_PATIENCE, steps // 5), "steps without a gain before stopping early"

@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from glyphline import ctc, model
+from glyphline import ctc, model, render
 from glyphline.core import interrupts, scores
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.model.quiet_keras import keras
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
 from glyphline.pipeline.train.diagnostics import check_finite
-from glyphline.pipeline.train.train_state import Setup, TrainState
+from glyphline.pipeline.train.setup import Setup
+from glyphline.pipeline.train.train_state import TrainState
 from glyphline.pipeline.train.trainer import Arrays, Trainer
 
 _NO_BEARING = {"checkpoint_seconds", "device", "start_from"}  # but through the plan and the data
@@ -27,15 +28,15 @@ Callback = Callable[[TrainState, Trainer], None]  # after a step
 
 def model_code() -> list[Path]:
     """Found through imports, so that a move cannot leave any out in silence."""
-    folders = Path(__file__).parent, *map(Path, (*model.__path__, *ctc.__path__))
+    folders = Path(__file__).parent, *map(Path, (*model.__path__, *ctc.__path__, *render.__path__))
     return sorted([Path(scores.__file__), *(file for top in folders for file in top.glob("*.py"))])
 
 
 def origin(setup: Setup) -> dict[str, str]:
     """Digests of all that decides the result, by what to call it."""
-    code, start = (file.read_text("utf-8") for file in model_code()), setup.warm_start
+    code = (file.read_text("utf-8") for file in model_code())
     parts = {
-        "data": [setup.manifest.data_hash, start and start.trained.network_sha256],
+        "data": [setup.manifest.data_hash, setup.start.sha256],
         "model code": [tf.__version__, keras.__version__, *code],
         "number of devices": [setup.hardware.rank.workers, setup.hardware.replicas],
         "parameters": [setup.settings.model_dump(exclude=_NO_BEARING), asdict(setup.plan)],

@@ -14,7 +14,8 @@ from glyphline.core.spreadsheets import write_csv
 from glyphline.model.trained import HISTORY_COLUMNS
 from glyphline.pipeline.train import pictures
 from glyphline.pipeline.train.diagnostics import outcome
-from glyphline.pipeline.train.train_state import Setup, TrainState
+from glyphline.pipeline.train.setup import Setup
+from glyphline.pipeline.train.train_state import TrainState
 from glyphline.records.manifest import Manifest
 from glyphline.tracking.outbox import Outbox
 
@@ -35,22 +36,29 @@ class RunLogger:
         manifest, hardware, chosen = setup.manifest, setup.hardware, asdict(setup.plan)
         reasons = {f"train.{name}": reason for name, reason in chosen.pop("reasons").items()}
         used = setup.settings.model_dump(exclude={"checkpoint_seconds"}) | chosen
+        used |= {"both_ways_up": setup.both_ways_up}
+        used |= {"start_from": setup.settings.start_from or setup.start.kind}
         images = f"{manifest.counts['train']:,}"
         log.info("Training %s weights on %s images, on %s.", f"{weights:,}", images, hardware)
         for name, reason in setup.plan.reasons.items():
             log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
         tags = {f"chosen.{key}": reason for key, reason in (manifest.choices | reasons).items()}
-        if start := setup.warm_start:
-            known = f"{start.known_symbols} of the {len(manifest.alphabet)} symbols"
-            log.info("Starting from %s, which knows %s.", setup.settings.start_from, known)
-            tags["started_from_run"] = start.trained.info.run_id
+        if (start := setup.start).symbols:
+            known = len(set(manifest.alphabet) & set(start.symbols))
+            name = "the built-in base" if start.kind == "builtin" else used["start_from"]
+            log.info(
+                "Starting from %s, which knows %d of the %d symbols.",
+                *(name, known, len(manifest.alphabet)),
+            )
+            tags |= {"started_from_sha256": str(start.sha256)}
+            tags |= {"started_from_run": start.run_id} if start.run_id else {}
         tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.rank.workers)}
         outbox.set_tags(tags | ({"gpu": ", ".join(hardware.names)} if hardware.names else {}))
         params = manifest.params | {"train": used}
         data = manifest.model_dump(include={"alphabet", "counts", "height", "channels"})
         outbox.log_params(params | {"data": data, "model": {"weights": weights}})
         self._describe(params, manifest.choices | reasons)
-        picture = pictures.draw_augmentations(self._examples, setup.plan.augment)
+        picture = pictures.draw_augmentations(self._examples, setup.plan.augment, setup.camera)
         self._log_picture(pictures.AUGMENTATIONS_FILE, picture)
         outbox.log_file(Manifest.FILE, (records / Manifest.FILE).read_bytes())
 

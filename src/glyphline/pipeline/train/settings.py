@@ -6,9 +6,12 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from glyphline.core.settings import Settings
+from glyphline.core.starts import start_kind
 from glyphline.model.shapes import FRAME_WIDTHS, Size
 
 Device = Literal["auto", "cpu", "gpu"]
+
+_USUAL_FLAT_START = 100
 
 
 class TrainSettings(Settings):
@@ -22,12 +25,14 @@ class TrainSettings(Settings):
     learning_rate: float | None = Field(None, gt=0)
     patience: int | None = Field(None, ge=0)
     start_from: Path | None = None
+    both_ways_up: bool | None = None
+    last_fit: bool | None = None
     batch_size: int | None = Field(None, ge=2, le=4096)  # over all replicas
     device: Device = "auto"
     mixed_precision: bool | None = None
     checkpoint_seconds: float = Field(30, ge=0)
     weight_decay: float = Field(0.1, ge=0)
-    flat_start: int = Field(100, ge=0)
+    flat_start: int = Field(_USUAL_FLAT_START, ge=0)
     restarts: int = Field(2, ge=0)
     must_learn: bool = True
     preprocess_collapse_repeated: bool = False
@@ -43,8 +48,21 @@ class TrainSettings(Settings):
             raise ValueError("must be 1, 2, 4 or 8")
         return pixels
 
+    @property
+    def only_from_scratch(self) -> str | None:
+        """A setting that the built-in base cannot honour."""
+        wishes = {
+            "size": self.size,
+            "flat_start": self.flat_start not in (0, _USUAL_FLAT_START),
+            "ctc_merge_repeated": not self.ctc_merge_repeated,
+            "preprocess_collapse_repeated": self.preprocess_collapse_repeated,
+        }
+        return next((name for name, wished in wishes.items() if wished), None)
+
     @model_validator(mode="after")
     def _one_network(self) -> Self:
-        if self.start_from and self.size:
+        if self.size and start_kind(self.start_from) in ("builtin", "earlier"):
             raise ValueError("start_from brings its own network, so leave size unset")
+        if self.last_fit and self.patience:
+            raise ValueError("there is no early stop before a last_fit, so leave patience unset")
         return self

@@ -10,26 +10,19 @@ from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import progress
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.stored import file_sha256
-from glyphline.ctc.alphabet import Alphabet
-from glyphline.ctc.loss import LossOptions
-from glyphline.model.network import build_network
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import HISTORY_FILE, NETWORK_FILE, TrainedModel, own_files
 from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
-from glyphline.pipeline.train.dataset_stats import DatasetStats
-from glyphline.pipeline.train.diagnostics import NotLearntError, check_finite, check_learnt
+from glyphline.pipeline.train.diagnostics import NotLearntError, check_finite, check_learnt, fails
 from glyphline.pipeline.train.hard_samples import SampleLosses
-from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.plan import make_plan
 from glyphline.pipeline.train.resuming import Callback
 from glyphline.pipeline.train.run_logger import RunLogger, write_history
 from glyphline.pipeline.train.schedule import Schedule
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train_state import Attempt, Best, Setup, TrainState
+from glyphline.pipeline.train.setup import Setup, load_and_plan
+from glyphline.pipeline.train.train_state import Attempt, Best, TrainState
 from glyphline.pipeline.train.trainer import Trainer
-from glyphline.pipeline.train.warm_start import WarmStart
-from glyphline.records.manifest import Manifest
 from glyphline.records.summary import SHEET_FILE
 from glyphline.tracking.revision import current_revision
 from glyphline.tracking.run import Run, now_ms
@@ -49,7 +42,7 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
             loop(setup, *build(setup, resuming.agreed(setup, None)))
         return None
 
-    output = atomic_directory(out, own_files, [records, settings.start_from])
+    output = atomic_directory(out, own_files, inputs := [records, settings.start_from])
     setup, revision = load_and_plan(records, settings), current_revision()
     with setup.hardware.short_errors(), ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
@@ -65,41 +58,23 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
             try:
                 with resuming.saving(checkpoints, settings.checkpoint_seconds) as save_if_due:
                     network = loop(setup, state, trainer, logger.log_news, save_if_due)
-                logger.conclude(state)
-                check_learnt(state, setup, records / SHEET_FILE)
             except NotLearntError:
                 checkpoints.remove()
                 raise
+            logger.conclude(state)
             commit = revision.commit if revision else None
+            # A model that has learnt nothing is kept, but never in place of another.
+            finishing = writing
+            if fails(state, setup) and (out / TrainedModel.FILE).exists():
+                out, finishing = Path(f"{out}-unlearnt"), ExitStack()
+                writing.push(finishing)
+                folder = finishing.enter_context(atomic_directory(out, own_files, inputs))
             network.save(folder / NETWORK_FILE)
             trained = _describe(folder, setup, state, outbox.run, commit)
-            writing.close()  # the model is in place before the run counts as finished
+            finishing.close()  # the model is in place before the run counts as finished
             checkpoints.remove()
+            check_learnt(state, setup, records / SHEET_FILE, out)
     return trained
-
-
-def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
-    manifest = Manifest.load(records)
-    earlier = settings.start_from
-    start = WarmStart(earlier, manifest, settings.frame_width) if earlier else None
-    shards, val_shards = (manifest.checked_shards(records, split) for split in ("train", "val"))
-    hardware = Hardware(settings.device)
-    collapse, merge = settings.preprocess_collapse_repeated, settings.ctc_merge_repeated
-    options = LossOptions(collapse, merge, settings.ignore_longer_outputs_than_inputs)
-    stats = DatasetStats.of([*shards, *val_shards], manifest, options)
-    start_frame_width = start.trained.info.frame_width if start else None
-    return Setup(
-        settings=settings,
-        plan=make_plan(settings, manifest, stats, start_frame_width, hardware.info),
-        hardware=hardware,
-        manifest=manifest,
-        alphabet=Alphabet(manifest.alphabet, options.merge_repeated),
-        loss_options=options,
-        shards=shards,
-        widths=stats.widths,
-        validation=input_pipeline.validation_batches(val_shards, manifest, stats.widths),
-        warm_start=start,
-    )
 
 
 def build(setup: Setup, last: Checkpoint | None = None) -> tuple[TrainState, Trainer]:
@@ -108,7 +83,9 @@ def build(setup: Setup, last: Checkpoint | None = None) -> tuple[TrainState, Tra
         state, variables = restored
         (trainer := build_trainer(setup, state)).restore(variables)
         return state, trainer
-    schedule = Schedule.of(setup.plan.steps, setup.plan.learning_rate, setup.settings.flat_start)
+    # The base already knows where characters are.
+    flat_start = 0 if setup.plan.base_cell_height else setup.settings.flat_start
+    schedule = Schedule.of(setup.plan.steps, setup.plan.learning_rate, flat_start)
     state = TrainState(attempt=_new_attempt(setup, schedule))
     return state, build_trainer(setup, state)
 
@@ -118,24 +95,22 @@ def build_trainer(setup: Setup, state: TrainState) -> Trainer:
     plan, hardware, alphabet = setup.plan, setup.hardware, setup.alphabet
     keras.utils.set_random_seed((setup.settings.seed + state.restarts * _RESTART_SEEDS) % 2**31)
     with tf.device(hardware.devices[0]):
-        if setup.warm_start:
-            network = setup.warm_start.network()
-        else:
-            assert plan.size, "only a warm start has none"
-            shape = setup.manifest.height, setup.manifest.channels
-            network = build_network(*shape, alphabet.class_count, plan.frame_width, plan.size)
+        network = setup.start.network()
         decay, losses = setup.settings.weight_decay, state.attempt.sample_losses
         return Trainer(network, alphabet, plan, hardware, setup.loss_options, decay, losses)
 
 
-def build_batches(setup: Setup, steps_done: int = 0) -> tf.data.Dataset:
+def build_batches(setup: Setup, steps_done: int = 0, last_fit: bool = False) -> tf.data.Dataset:
     """This worker's, of which each of its devices takes one in a step."""
     plan, hardware, seed = setup.plan, setup.hardware, setup.settings.seed
     tf.random.set_seed(seed)  # tf.data mixes this into its own seeds
     done = steps_done * len(hardware.devices)
     share = input_pipeline.WorkerShare(hardware.rank, hardware.replicas, done)
-    data = setup.shards, setup.manifest, setup.widths
-    return input_pipeline.training_batches(*data, plan.batch_size, seed, plan.augment, share)
+    records = setup.last_fit if last_fit else setup.training
+    data = records.shards, setup.manifest, setup.widths, plan.batch_size
+    return input_pipeline.training_batches(
+        *data, seed, plan.augment, share, count=records.count, camera=setup.camera
+    )
 
 
 def _new_attempt(setup: Setup, schedule: Schedule) -> Attempt:
@@ -146,15 +121,24 @@ def _new_attempt(setup: Setup, schedule: Schedule) -> Attempt:
 
 
 def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback) -> keras.Model:
-    """Returns the network with the weights that validated best. `callbacks` follow each step."""
+    """Returns the network with the weights that validated best, or with those of a last fit.
+
+    `callbacks` follow each step.
+    """
     plan, settings = setup.plan, setup.settings
-    batches = iter(build_batches(setup, state.steps))
+    batches, in_last_fit = None, False
 
     with progress("training", state.planned_steps, done_before=state.steps) as update:
         while state.steps < state.planned_steps:
             attempt, schedule = state.attempt, state.attempt.schedule
             state.steps += 1
             step = attempt.step = attempt.step + 1
+
+            # The validation split is held out for most of the steps, if not for all.
+            last_held_out = plan.last_held_out(schedule.planned)
+            if batches is None or in_last_fit != (step > last_held_out):
+                in_last_fit = step > last_held_out
+                batches = iter(build_batches(setup, state.steps - 1, in_last_fit))
 
             # Learn from one batch.
             rates = schedule.at(step)
@@ -164,16 +148,17 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
             metrics = {"train_loss": attempt.loss, "learning_rate": rates.learning}
 
             # Steps that the user set are a budget, so a second start needs half of them left.
-            early = step <= schedule.planned // (2 if settings.steps else 1)
+            early = step <= min(last_held_out, schedule.planned // (2 if settings.steps else 1))
             stalled = attempt.stall.suspects(loss) and early and state.restarts < settings.restarts
 
             # Validate, keep the best weights, and stop early once they no longer gain.
-            if validating := stalled or schedule.validates(step, plan.validations):
+            due = schedule.validates(step, plan.validations) or step == last_held_out
+            if validating := stalled or (due and not in_last_fit):
                 result = trainer.validate(setup.validation)
                 check_finite("The loss", [result.loss], state.steps)
                 metrics |= result.metrics()
                 state.validations.append((state.steps, result))
-                if state.best is None or result.beats(state.best.validation):
+                if plan.last_fit or not state.best or result.beats(state.best.validation):
                     state.best = Best(state.steps, result, state.restarts)
                     state.best_weights = trainer.ema_model.get_weights()
                     check_finite("A weight", state.best_weights, state.steps)
@@ -207,7 +192,9 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
                 callback(state, trainer)
 
     state.end_attempt()
-    trainer.ema_model.set_weights(state.best_weights)
+    if not plan.last_fit:
+        trainer.ema_model.set_weights(state.best_weights)
+    check_finite("A weight", trainer.ema_model.get_weights(), state.steps)
     return trainer.ema_model
 
 
@@ -220,6 +207,10 @@ def _describe(
             **setup.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
             frame_width=setup.plan.frame_width,
             merge_repeated=setup.alphabet.merge_repeated,
+            both_ways_up=setup.both_ways_up,
+            trims_padding=setup.trims_padding,
+            second_look=True,
+            last_fit=setup.plan.last_fit,
             run_id=run.id,
             experiment=run.experiment,
             git_commit=commit,
@@ -227,6 +218,8 @@ def _describe(
         network_sha256=file_sha256(folder / NETWORK_FILE),
         best_step=state.kept.step,
         val_accuracy=state.kept.validation.score.accuracy,
+        base_cell_height=setup.plan.base_cell_height,
+        val_count=state.kept.validation.score.count,
         hard_samples=state.kept.hard_samples,
     )
     trained.save(folder)

@@ -1,39 +1,15 @@
-"""What a training is given, and all that it needs to carry on as if it had never stopped."""
+"""All that a training needs to carry on as if it had never stopped."""
 
 import statistics
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.ctc.alphabet import Alphabet
-from glyphline.ctc.loss import LossOptions
 from glyphline.pipeline.train.hard_samples import SampleLosses
-from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.schedule import Schedule
-from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.stall import StallDetector
 from glyphline.pipeline.train.validation import Validation
-from glyphline.pipeline.train.warm_start import WarmStart
-from glyphline.records.manifest import Manifest
-
-
-@dataclass(frozen=True)
-class Setup:
-    settings: TrainSettings
-    plan: Plan
-    hardware: Hardware
-    manifest: Manifest
-    alphabet: Alphabet
-    loss_options: LossOptions
-    shards: Sequence[Path]  # of the training split
-    widths: Collection[int]  # of its images
-    validation: tf.data.Dataset
-    warm_start: WarmStart | None
 
 
 @dataclass

@@ -58,6 +58,8 @@ class Trainer:
                 self.optimizer, _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE
             )
         self.optimizer.build(self._network.trainable_variables)
+        learning = [layer for layer in self._network.layers if layer.trainable_variables]
+        self._statistics = [moving for each in learning for moving in each.non_trainable_variables]
         self._variables = self._network.weights + self.ema_model.weights + self.optimizer.variables
         # Open shapes: the size of a batch varies, and must not cost a new graph each time.
         batch = TensorBatch.spec(*network.input.shape[1::2])
@@ -110,7 +112,7 @@ class Trainer:
             # By the full size, so that an image in a short batch counts no more than any other.
             slope = self.optimizer.scale_loss(slope / self._plan.batch_size)
             gradients = tape.gradient(logits, network.trainable_variables, slope)
-            moving = map(updates.get_current_value, network.non_trainable_variables)
+            moving = map(updates.get_current_value, self._statistics)
             totals = tf.stack([tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)])
             return [*gradients, *(value / replicas for value in moving), totals], losses
 
@@ -124,7 +126,7 @@ class Trainer:
         with tf.device(self._hardware.devices[0]):
             rate = Rates(*tf.unstack(rates))
             gradients, statistics, loss, losses = self.gradients(batches, rate.alignment_scale)
-            for moving, value in zip(network.non_trainable_variables, statistics, strict=True):
+            for moving, value in zip(self._statistics, statistics, strict=True):
                 moving.assign(value)
             self.optimizer.learning_rate = rate.learning
             self.optimizer.apply(gradients, network.trainable_variables)

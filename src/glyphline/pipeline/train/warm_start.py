@@ -3,28 +3,20 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.ctc.alphabet import BLANK, Alphabet
+from glyphline.ctc.alphabet import Alphabet
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
 from glyphline.model.training_forms import FusedBatchNorm
+from glyphline.pipeline.train.transfer import for_alphabet, for_channels
 from glyphline.records.manifest import Manifest
-
-_GREY_MIX = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's, of red, green and blue
 
 
 class WarmStart:
     def __init__(self, folder: Path, manifest: Manifest, frame_width: int | None) -> None:
-        folder = folder.expanduser()
-        if not (folder / TrainedModel.FILE).is_file():
-            raise GlyphlineError(
-                f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name "
-                "one, such as a copy of models/keras."
-            )
-        self.trained = TrainedModel.load(folder)
-        self._file = self.trained.checked_network(folder)
+        self.trained = TrainedModel.to_start_from(folder)
+        self._file = self.trained.checked_network(folder.expanduser())
         self._manifest = manifest
         info = self.trained.info
         if info.height != manifest.height:
@@ -37,14 +29,11 @@ class WarmStart:
                 f"{folder} has a frame width of {info.frame_width}. Unset train.frame_width."
             )
 
-    @property
-    def known_symbols(self) -> int:
-        return len(set(self._manifest.alphabet) & set(self.trained.info.alphabet))
-
-    def network(self) -> keras.Model:
+    def network(self, alphabet: Alphabet) -> keras.Model:
         """The earlier layers and weights. Only the outputs for new symbols start at random."""
         earlier = keras.saving.load_model(self._file)
-        alphabet = Alphabet(self._manifest.alphabet)
+        classes = Alphabet(self.trained.info.alphabet).classes
+        sources = {symbol: [classes[symbol]] for symbol in alphabet.symbols if symbol in classes}
         first, *_, last = (op for op in earlier.layers if isinstance(op, keras.layers.Conv2D))
 
         def renewed(layer: keras.Layer) -> keras.Layer:
@@ -65,25 +54,11 @@ class WarmStart:
             if _depends_on_parity(old):
                 weights[0] = np.pad(weights[0], [(0, 0), (1, 0), (0, 0), (0, 0)])
             if old is first:
-                weights[0] = _for_channels(weights[0], self._manifest.channels)
+                weights[0] = for_channels(weights[0], self._manifest.channels)
             if old is last:
-                weights = self._outputs(weights, new.get_weights(), alphabet)
+                weights = for_alphabet(weights, new.get_weights(), alphabet, sources)
             new.set_weights(weights)
         return network
-
-    def _outputs(
-        self, old: list[NDArray[np.float32]], new: list[NDArray[np.float32]], alphabet: Alphabet
-    ) -> list[NDArray[np.float32]]:
-        """The kernel and bias `new`, with those of `old` for the blank and each known symbol."""
-        classes = Alphabet(self.trained.info.alphabet).classes
-        shared = [symbol for symbol in alphabet.symbols if symbol in classes]
-        for source, target in zip(old, new, strict=True):
-            # A new symbol starts as the average one: as unlikely, where there is no character.
-            target += np.delete(source, BLANK, -1).mean(-1, keepdims=True)
-            target[..., [BLANK, *alphabet.encode("".join(shared))]] = source[
-                ..., [BLANK, *(classes[symbol] for symbol in shared)]
-            ]
-        return new
 
 
 def _depends_on_parity(layer: keras.Layer) -> bool:
@@ -93,9 +68,3 @@ def _depends_on_parity(layer: keras.Layer) -> bool:
     """
     strided = isinstance(layer, keras.layers.Conv2D) and layer.strides[1] > 1
     return strided and bool(layer.kernel_size[1] % 2)
-
-
-def _for_channels(kernel: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
-    if kernel.shape[2] == channels:
-        return kernel
-    return kernel.sum(2, keepdims=True) if channels == 1 else kernel * _GREY_MIX[:, None]

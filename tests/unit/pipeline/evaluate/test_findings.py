@@ -37,3 +37,22 @@ def test_the_advice_follows_the_errors(wrong, trained_reading, expected):
     suspects = [Suspect("key", "abc", trained_reading, 0.1, "train")]
     found = findings(evaluation, pairs, confusions(pairs), suspects, own_records=True)
     assert [heading for heading, _ in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "sureness", "expected"),
+    [
+        (180, 20, 0.99, ["Check labels first", "Check labels"]),
+        (180, 20, 0.5, ["Check labels"]),
+        (4, 5, 0.5, ["Suspect labels"]),
+        (8, 1, 0.99, ["Suspect labels"]),
+    ],
+)
+def test_labels_are_doubted_only_by_a_model_that_is_known_to_be_good_or_is_sure(
+    right, wrong, sureness, expected
+):
+    pairs = [("abc", "abc")] * right + [("abc", "abd")] * wrong
+    evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
+    suspects = [Suspect("key", a, b, 9 * (a != b), "test", sureness) for a, b in pairs]
+    found = findings(evaluation, pairs, [], suspects, own_records=True)
+    assert [heading for heading, _ in found if "labels" in heading] == expected

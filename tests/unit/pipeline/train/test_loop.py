@@ -146,3 +146,9 @@ def test_the_last_attempt_runs_to_its_end_and_then_gives_causes():
 def test_every_step_of_a_schedule_has_a_rate(steps):
     rates = [Schedule.of(steps, 0.01, 100).rate(step) for step in range(1, steps + 1)]
     assert 0 < min(rates) <= max(rates) <= 0.01
+
+
+def test_a_handful_of_validation_images_cannot_condemn_a_model():
+    handful = Validation.of(5, [(text, "1+1=") for text in SUMS[:7]])
+    assert outcome(fitted(stalled(handful), restarts=0)[0]) == "poor"
+    assert outcome(fitted(stalled(), restarts=0)[0]) == "unlearnt"

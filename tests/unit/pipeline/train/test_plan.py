@@ -7,7 +7,7 @@ import pytest
 
 from glyphline import GlyphlineError
 from glyphline.pipeline.train.dataset_stats import DatasetStats
-from glyphline.pipeline.train.plan import DeviceInfo, make_plan
+from glyphline.pipeline.train.plan import DeviceInfo, Network, make_plan
 from glyphline.pipeline.train.settings import TrainSettings
 
 
@@ -19,7 +19,7 @@ def planned(samples=1000, width=128, length=5, symbols=20, composed=False, devic
         composed=composed,
     )
     stats = DatasetStats(False, Counter({width: samples}), samples * length)
-    return make_plan(TrainSettings(**settings), manifest, stats, None, DeviceInfo(*devices))
+    return make_plan(TrainSettings(**settings), manifest, stats, Network(), DeviceInfo(*devices))
 
 
 def test_crowded_text_gets_narrower_frames():
@@ -62,5 +62,13 @@ def test_the_batch_and_the_rate_grow_with_the_hardware_as_far_as_the_data_allows
 def test_every_choice_can_be_given():
     given = {"steps": 7, "size": "large", "augment": 0, "frame_width": 8, "patience": 3}
     given |= {"validations": 2, "learning_rate": 0.1, "batch_size": 6, "mixed_precision": False}
-    assert vars(planned(**given, devices=(2, True, True))) == {**given, "reasons": {}}
+    plan = planned(**given, last_fit=False, devices=(2, True, True))
+    assert vars(plan).items() >= {**given, "reasons": {}}.items()
     assert planned(steps=5000).patience == 0 < planned().patience
+
+
+def test_a_validation_split_too_small_to_choose_by_joins_a_last_fit():
+    few, enough = planned(100), planned(1000)
+    assert (few.last_fit, few.patience, few.last_held_out(1000)) == (True, 0, 700)
+    assert (enough.last_fit, enough.last_held_out(1000)) == (False, 1000)
+    assert not planned(100, patience=50).last_fit

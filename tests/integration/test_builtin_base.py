@@ -1,0 +1,226 @@
+"""Fine-tuning the built-in base on a few labels."""
+
+import random
+import shutil
+import string
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import ImageOps
+from support import (
+    built_once,
+    only_run,
+    read_json,
+    refused,
+    render,
+    succeeds,
+    weights_of,
+    write,
+)
+
+import glyphline
+from glyphline.ctc.alphabet import Alphabet
+from glyphline.model import builtin
+from glyphline.model.network import build_base_network
+from glyphline.pipeline.train import train
+from glyphline.pipeline.train.pretrain import pretrain
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.render import typefaces
+from glyphline.render.renderer import Renderer
+
+LETTERS = string.ascii_uppercase.replace("K", "")
+
+
+def codes(count, symbols, seed=0):
+    rng = random.Random(seed)
+    return ["".join(rng.choices(symbols, k=4)) for _ in range(count)]
+
+
+def share_read(reader, texts, change=lambda image: image):
+    readings = [reader.read(change(render(text, 999))).text for text in texts]
+    return np.mean([read == text for read, text in zip(readings, texts, strict=True)])
+
+
+def records_of(texts, change=lambda image: image, **params):
+    rows = [(change(render(text, seed)), text) for seed, text in enumerate(texts)]
+    return glyphline.convert(rows, "records", **params).folder
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    """Every stage, on 60 labels that lack K, of which a fifth are upside down."""
+
+    def build(folder):
+        for seed, text in enumerate(codes(60, LETTERS)):
+            image = render(text, seed).rotate(0 if seed % 5 else 180)
+            image.save(write(folder / f"images/{text}_{seed}.png", b""))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder)
+            lines = (
+                "convert images --out records",
+                "train records --out keras -S train.steps=100",
+                "export keras --records records --out model.onnx",
+                "evaluate model.onnx --records records",
+            )
+            return "".join(succeeds(line).output for line in lines)
+
+    return built_once(tmp_path_factory, "tuned", build)
+
+
+def test_the_base_is_small_and_reads_each_style_as_it_comes():
+    base = builtin.Base.load()
+    assert builtin.FILE.stat().st_size < 3e6
+    alphabet, rng = Alphabet(base.alphabet), random.Random(1)
+    network = build_base_network(32, 1, alphabet.class_count)
+    network.set_weights(base.weights)
+    for style in "printed", "plate", "segments", "dots", "drum":
+        renderer, texts = Renderer(styles=[style]), codes(30, string.digits)
+        images = [renderer.draw(text, rng, 32, 1).resize((96, 32)) for text in texts]
+        readings = map(alphabet.decode, network(np.stack(images)[..., None]).numpy())
+        assert sum(map(str.__eq__, readings, texts)) >= 21, style
+
+
+@pytest.mark.slow
+def test_few_labels_give_a_reader_that_says_what_it_chose_and_cannot_know(tuned):
+    folder, said = tuned
+    assert share_read(glyphline.Reader(folder / "model.onnx"), codes(40, LETTERS, 1)) >= 0.9
+    for words in (
+        "Chose train.start_from=builtin",
+        "Chose train.both_ways_up=true",
+        "Chose train.last_fit=true",
+        "Adding K to the alphabet",
+        "validation accuracy (95% interval",
+        "The confidence is not calibrated",
+        "The data cannot decide on a threshold",
+    ):
+        assert words in said
+
+
+@pytest.mark.slow
+def test_a_letter_that_no_label_held_is_read(tuned):
+    texts = [f"{text[:2]}K{text[2:]}" for text in codes(20, LETTERS, 2)]
+    assert share_read(glyphline.Reader(tuned[0] / "model.onnx"), texts) >= 0.8
+
+
+@pytest.mark.slow
+def test_turned_inverted_and_padded_images_read_as_the_plain_ones(tuned):
+    reader, image = glyphline.Reader(tuned[0] / "model.onnx"), render("RAFT", 999)
+    plain, turned = reader.read(image), reader.read(image.rotate(180))
+    negative = reader.read(ImageOps.invert(image))
+    padded = reader.read(ImageOps.expand(image, (16, 8), "black"))
+    assert plain == turned == padded
+    assert (negative.text, negative.confidence) == ("RAFT", pytest.approx(plain.confidence, 1e-3))
+    places = np.array([character.position for character in plain.characters])
+    assert [c.position for c in turned.characters] == pytest.approx(1 - places)
+    shifted = (16 + places * image.width) / (image.width + 32)
+    assert [c.position for c in padded.characters] == pytest.approx(shifted)
+    assert "either" in succeeds("info {}", tuned[0] / "model.onnx").stdout
+
+
+@pytest.mark.slow
+def test_a_fine_tuned_model_can_be_fine_tuned_again_at_its_own_size(tuned, empty_store):
+    for seed, text in enumerate(codes(30, LETTERS)):
+        render(text, seed).resize((184, 64)).convert("RGB").save(write(f"new/{text}.png", b""))
+    start = "-S train.start_from={}"
+    said = succeeds(f"convert new --out records {start}", tuned[0] / "keras").stderr
+    assert "Chose convert.height=32: the model in train.start_from" in said
+    assert "no effect" not in said
+    succeeds(f"train records --out again -S train.steps=3 {start}", tuned[0] / "keras")
+    model = read_json("again/model.json")
+    assert model["info"]["both_ways_up"]
+    assert model["val_accuracy"] > 0.5
+
+
+def in_two_colours(image):
+    return ImageOps.colorize(image, (200, 0, 0), (250, 250, 120))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "params"),
+    [
+        (in_two_colours, {"color": True, "height": 24}),
+        (lambda image: image, {"height": 80}),
+        (lambda image: image.resize((15, 16)), {}),
+    ],
+    ids=["colour", "high", "narrow"],
+)
+def test_the_base_reads_at_once_in_any_colour_height_and_width(change, params, empty_store):
+    records_of(codes(30, "2345678"), change, **params)
+    succeeds("train records --out keras -S train.steps=12 -S train.batch_size=8")
+    succeeds("export keras --records records --out model.onnx")
+    assert only_run().data.params["train.start_from"] == "builtin"
+    assert share_read(glyphline.Reader("model.onnx"), codes(20, "2345678", 1), change) >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"size": "small"}, "train.size"),
+        ({"ctc_merge_repeated": False}, "train.ctc_merge_repeated"),
+    ],
+)
+def test_a_setting_that_the_base_cannot_honour_starts_from_scratch(setting, cause):
+    setup = load_and_plan(records_of(codes(12, "123")), TrainSettings(**setting))
+    assert setup.start.kind == "scratch"
+    assert cause in setup.plan.reasons["start_from"]
+
+
+def test_a_folder_wins_over_a_keyword(project):
+    records = records_of(codes(12, "123"), height=16)
+    assert load_and_plan(records, TrainSettings(start_from="Scratch")).start.kind == "scratch"
+    assert "leave size unset" in refused("train r -S train.start_from=builtin -S train.size=small")
+    shutil.copytree(project / "keras", "builtin")
+    assert load_and_plan(records, TrainSettings(start_from="builtin")).start.kind == "earlier"
+
+
+def test_rendered_lines_never_validate_and_validation_joins_only_the_last_fit():
+    records = records_of(codes(40, string.digits), alphabet="0123456789X")
+    setup = load_and_plan(records, TrainSettings(steps=10))
+    stored = {s: {record.key for record in glyphline.Dataset(records, s)} for s in ("train", "val")}
+    assert {record.key for record in setup.validation_records} == stored["val"]
+    assert {record.key for record in setup.training} == stored["train"] | {""}
+    assert {record.key for record in setup.last_fit} == stored["train"] | stored["val"] | {""}
+    assert setup.alphabet.symbols == "0123456789X"
+    assert not setup.both_ways_up
+
+
+def test_clean_prints_keep_their_margins():
+    def flat(image):
+        return ImageOps.expand(image.point(lambda grey: 255 * (grey > 128)), 6, 255)
+
+    settings = TrainSettings(start_from="scratch")
+    assert not load_and_plan(records_of(codes(12, "123"), flat), settings).trims_padding
+    assert load_and_plan(records_of(codes(12, "123")), settings).trims_padding
+
+
+@pytest.mark.slow
+def test_a_fine_tuning_that_is_stopped_in_its_last_fit_resumes_exactly(empty_store, monkeypatch):
+    records = records_of(codes(20, string.digits))
+    settings = TrainSettings(steps=10, batch_size=4, validations=2, checkpoint_seconds=0)
+    train.train(records, Path("whole"), settings)
+    real = train.RunLogger.log_news
+
+    def stop_at_nine(self, state, _=None):
+        if state.steps == 9:
+            raise KeyboardInterrupt
+        real(self, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(train.RunLogger, "log_news", stop_at_nine)
+        with pytest.raises(KeyboardInterrupt):
+            train.train(records, Path("stopped"), settings)
+    assert train.train(records, Path("stopped"), settings).best_step == 7
+    assert weights_of("stopped") == weights_of("whole")
+
+
+@pytest.mark.slow
+def test_pretraining_writes_a_base_like_the_built_in_one():
+    fonts = Path(typefaces.__file__).with_name("fonts")
+    pretrain(fonts, write("words", "one\nTwo\nnaïve\nit's\n"), Path("new.npz"), steps=2)
+    new, shipped = builtin.Base.load(Path("new.npz")), builtin.Base.load()
+    assert new.alphabet == shipped.alphabet
+    assert [w.shape for w in new.weights] == [w.shape for w in shipped.weights]
+    assert all(np.isfinite(weight).all() for weight in new.weights)

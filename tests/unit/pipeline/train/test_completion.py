@@ -1,0 +1,23 @@
+import string
+from collections import Counter
+
+import pytest
+
+from glyphline.pipeline.train.completion import missing_symbols
+
+
+@pytest.mark.parametrize(
+    ("symbols", "labels", "missing"),
+    [
+        (string.ascii_uppercase.replace("Q", "") * 20, 100, "Q"),
+        ("012345689." * 50, 100, "7"),
+        ("etaoinshr" * 5 + "d", 25, "bcfgjklmpquvwxyz"),
+        ("0123456789ABCDEF" * 40, 100, ""),
+        ("01" * 300, 100, ""),
+        ("0123456789" * 50 + "E", 100, ""),
+        ("2345678bcdefgmnpwxy" * 200, 1000, ""),
+        ("皖京沪" * 3, 9, ""),
+    ],
+)
+def test_a_series_is_completed_only_where_chance_explains_its_gaps(symbols, labels, missing):
+    assert missing_symbols(Counter(symbols), labels) == missing
