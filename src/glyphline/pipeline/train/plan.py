@@ -29,7 +29,8 @@ _HELD_OUT = 0.7  # of the steps, before a last fit
 
 # From the base.
 _BASE_RATES = 0.0015, 0.005  # for few images, on which it would forget, and for more
-_BASE_STEPS = 0.3  # of those from scratch, as each takes over twice as long
+_BASE_STEPS, _LEAST_BASE_STEPS = 0.3, 400  # a share of those from scratch: each takes twice as long
+_BASE_COMPOSED_AUGMENT = 1.6
 _FEW_IMAGES, _MOST_RENDERED = 1000, 1500
 
 
@@ -102,21 +103,22 @@ def make_plan(
         mixed = settle("mixed_precision", mixed, (devices.fast_in_half, cores))
 
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
-    share = _BASE_STEPS if cell_height else 1
-    steps = settle("steps", settings.steps, _steps(samples, work, batch_size, share))
+    from_base = bool(cell_height)
+    steps = settle("steps", settings.steps, _steps(samples, work, batch_size, from_base))
     seen, val_count = steps * batch_size, manifest.counts["val"]
     last_fit = settle("last_fit", settings.last_fit, _last_fit(val_count, settings))
     rate = _learning_rate(
-        steps, gain, _BASE_RATES[samples >= _FEW_IMAGES] if cell_height else USUAL_RATE
+        steps, gain, _BASE_RATES[samples >= _FEW_IMAGES] if from_base else USUAL_RATE
     )
     patience = _patience(steps, bool(settings.steps), last_fit)
-    rehearses = cell_height and samples < _FEW_IMAGES
+    augment = _augment(seen / samples, manifest.composed, from_base)
+    rehearses = from_base and samples < _FEW_IMAGES
     return Plan(
         frame_width=frame_width,
         size=size,
         steps=steps,
         learning_rate=settle("learning_rate", settings.learning_rate, rate),
-        augment=settle("augment", settings.augment, _augment(seen / samples, manifest.composed)),
+        augment=settle("augment", settings.augment, augment),
         patience=settle("patience", settings.patience, patience),
         validations=settle(
             "validations", settings.validations, _validations(steps, seen, val_count)
@@ -127,7 +129,7 @@ def make_plan(
         last_fit=last_fit,
         base_cell_height=cell_height,
         rendered=min(_MOST_RENDERED, seen // 3) if rehearses else 0,
-        freezes=bool(cell_height) and manifest.channels == 1,
+        freezes=from_base and manifest.channels == 1,
     )
 
 
@@ -164,9 +166,13 @@ def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
         )
 
 
-def _steps(samples: int, work_per_image: float, batch_size: int, share: float) -> tuple[int, str]:
+def _steps(
+    samples: int, work_per_image: float, batch_size: int, from_base: bool
+) -> tuple[int, str]:
     images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
-    steps = round(share * max(_LEAST_STEPS, round(images / batch_size, -2)))
+    steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
+    if from_base:
+        steps = max(_LEAST_BASE_STEPS, round(steps * _BASE_STEPS))
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 
@@ -177,10 +183,10 @@ def _learning_rate(steps: int, batch_gain: float, usual: float) -> tuple[float, 
     return float(f"{rate:.2g}"), f"for {steps:,} steps{' of larger batches' * (batch_gain > 1)}"
 
 
-def _augment(passes: float, composed: bool) -> tuple[float, str]:
+def _augment(passes: float, composed: bool, from_base: bool) -> tuple[float, str]:
     """Distortion keeps a network from memorising, and only slows one that has no chance to."""
     if composed:
-        return 1.0, "the captchas share their glyphs"
+        return _BASE_COMPOSED_AUGMENT if from_base else 1.0, "the captchas share their glyphs"
     strength = 0.0 if passes < 4 else 0.5 if passes < 12 else 1.0
     return strength, f"each image is seen up to {passes:,.1f} times"
 
