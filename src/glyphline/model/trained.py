@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 from pydantic import Field
 
@@ -29,15 +28,6 @@ class TrainedModel(Inventory):
     base_cell_height: int | None = None  # for the built-in base's network: see `build_base_network`
     # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
     hard_samples: dict[str, float] = Field(default_factory=dict)
-
-    @classmethod
-    def to_start_from(cls, folder: Path) -> Self:
-        if not ((folder := folder.expanduser()) / cls.FILE).is_file():
-            raise GlyphlineError(
-                f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name "
-                "one, such as a copy of models/keras, or `builtin`, or `scratch`."
-            )
-        return cls.load(folder)
 
     def checked_network(self, folder: Path) -> Path:
         path = folder / NETWORK_FILE

@@ -3,23 +3,20 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import USUAL_HEIGHT
 from glyphline.core.labels import clean_text
 from glyphline.core.model_info import ModelInfo
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
 from glyphline.core.samples import SPLITS, Record, SkipReason, Split
-from glyphline.core.starts import start_kind
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
 from glyphline.pipeline.convert.contact_sheet import ContactSheet
 from glyphline.pipeline.convert.corrections import Corrections, check_place
-from glyphline.pipeline.convert.decoding import DecodedImage, decode_all
+from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
 from glyphline.pipeline.convert.groups import grouping
 from glyphline.pipeline.convert.label_checks import with_clean_label
@@ -27,9 +24,9 @@ from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.ownership import own_files
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
-from glyphline.pipeline.convert.sizing import Sizing, choose_sizing, sizing_for
+from glyphline.pipeline.convert.sizing import Sizing, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
-from glyphline.pipeline.convert.splits import Splitter, position
+from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.records.manifest import Manifest, data_hash
 from glyphline.records.shards import ShardWriter
 from glyphline.sources.detect import open_source
@@ -39,7 +36,6 @@ from glyphline.sources.source import Sample, Source
 
 log = logging.getLogger(__name__)
 
-_FEW, _LEAST_TO_SPLIT = 200, 10  # images, among which chance may leave a split empty
 _LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
 
 
@@ -59,16 +55,9 @@ def convert(
     output = atomic_directory(out, own_files, settings.named_files().values())
     with OpenFiles(settings.encoding) as opened:
         found = open_source(source, settings, opened) if isinstance(source, Path) else source()
-        return _write_records(
-            _all_test(found) if to_score else found, output, settings, start_from, to_score
-        )
-
-
-def _all_test(source: Source) -> Source:
-    def samples() -> Iterator[Sample]:
-        return (sample._replace(split="test", marked=True) for sample in source.samples())
-
-    return replace(source, samples=samples)
+        if to_score:
+            found = all_as_test(found)
+        return _write_records(found, output, settings, start_from, to_score)
 
 
 def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selection:
@@ -96,22 +85,6 @@ def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selec
     return selection
 
 
-def _announce_splits(selection: Selection, settings: ConvertSettings) -> None:
-    kept = selection.kept_splits
-    if kept:
-        own = (split for split in SPLITS if split in selection.usable)
-        log.info("Keeping the source's own splits: %s.", ", ".join(own))
-    shares = {"val": settings.val_fraction, "test": settings.test_fraction}
-    lacking = [split for split, share in shares.items() if share and split not in kept]
-    if lacking and selection.marked["train"] and "train" not in kept:
-        log.warning(
-            "No row is blank or marked %s, so some that are marked train go there.",
-            " or ".join(lacking),
-        )
-    if selection.groups:
-        log.info("Keeping each of %s groups in one split.", f"{len(selection.groups):,}")
-
-
 def _write_records(
     source: Source,
     output: AbstractContextManager[Path],
@@ -122,28 +95,20 @@ def _write_records(
     skipped, stats, sheet = Skipped(), LabelStats(), ContactSheet()
     selection = select(source, settings, skipped)
     if not to_score:
-        _announce_splits(selection, settings)
+        announce_splits(selection, settings)
     whole, composing = selection.whole_string, settings.compose.enabled
     if composing and whole:
         log.info("The source holds whole strings, such as %r: skipping composing.", whole)
         composing = False
-    sizing = sizing_for(start_from, settings.height, False if composing else settings.color)
-    if composing and not sizing:
-        sizing = Sizing(settings.height or USUAL_HEIGHT, False, {})
-    elif not sizing:
-        for_base = start_kind(start_from) == "builtin"
-        sizing = choose_sizing(selection.spread, settings.height, settings.color, for_base)
+    sizing = sizing_for(selection.spread, settings, start_from, composing)
     height, channels = sizing.height, 3 if sizing.color else 1
     for key, reason in sizing.reasons.items():
         value = getattr(sizing, key.removeprefix("convert."))
         log.info("Chose %s=%s: %s.", key, str(value).lower(), reason)
 
     with output as folder, finding_duplicates() as copies:
-        size = (
-            glyph_height(height) if composing else height,
-            channels,
-            bool(to_score and to_score.trims_padding),
-        )
+        trim = bool(to_score and to_score.trims_padding)
+        size = glyph_height(height) if composing else height, channels, trim
         loaded = _loaded(selection, size, settings, skipped, stats, copies)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
@@ -190,32 +155,17 @@ def _loaded(
     copies: Duplicates,
 ) -> Generator[tuple[Split, Record], None, None]:
     """Each usable sample as a record of `size`, which is its height, channels and trimming."""
-    shares = settings.val_fraction, settings.test_fraction
-    splitter = Splitter(selection.kept_splits, selection.groups, *shares)
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
     since_too_many = 0
     with closing(decode_all(selection.kept_first(), count, *size)) as decoded:
-        images: Iterable[tuple[Sample, DecodedImage | SkipReason]] = tracked(
-            decoded, "reading", count
-        )
-        if _LEAST_TO_SPLIT <= count <= _FEW:
-            images = list(images)
-            free = ((s, i) for s, i in images if not (s.split or selection.groups.get(s.group)))
-            splitter.leave_none_empty(
-                position(s.group, i.digest) for s, i in free if isinstance(i, DecodedImage)
-            )
-        else:
-            splitter.leave_none_empty(
-                position(name) for name, split in selection.groups.items() if not split
-            )
-        for sample, image in images:
+        images = tracked(decoded, "reading", count)
+        for sample, image, split, twin in placed(images, selection, settings):
             since_too_many += skipped.too_many(*limit)
             if since_too_many > _LOOK_FURTHER:
                 break
             if isinstance(image, SkipReason):
                 skipped.add(sample, image)
                 continue
-            split, twin = splitter.place(sample, image.digest)
             copies.add(sample, split, image.digest)
             if twin is None:
                 stats.add(sample.text, image.shape, in_training=split == "train")

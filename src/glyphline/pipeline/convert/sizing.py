@@ -16,6 +16,7 @@ from glyphline.core.starts import start_kind
 from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.convert.decoding import decodable
+from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.source import Sample
 
 _LEAST_HEIGHT = 4
@@ -41,11 +42,21 @@ class _Look(NamedTuple):
     needs_color: bool
 
 
-def sizing_for(start_from: Path | None, height: int | None, color: bool | None) -> Sizing | None:
-    """What an earlier model takes, where the user has not said otherwise."""
-    if not start_from or start_kind(start_from) != "earlier":
-        return None
-    info = TrainedModel.to_start_from(start_from).info
+def sizing_for(
+    samples: Sequence[Sample], settings: ConvertSettings, start_from: Path | None, composing: bool
+) -> Sizing:
+    """What an earlier model takes or the images need, where the user has not said otherwise."""
+    height, color = settings.height, False if composing else settings.color
+    # A start that is still missing when `train` runs is for that to refuse.
+    if start_from and ((folder := start_from.expanduser()) / TrainedModel.FILE).is_file():
+        return _as_the_model_takes(folder, height, color)
+    if composing:
+        return Sizing(height or USUAL_HEIGHT, False, {})
+    return choose_sizing(samples, height, color, start_kind(start_from) == "builtin")
+
+
+def _as_the_model_takes(folder: Path, height: int | None, color: bool | None) -> Sizing:
+    info = TrainedModel.load(folder).info
     unset = [name for name, value in (("height", height), ("color", color)) if value is None]
     reasons = {f"convert.{name}": "the model in train.start_from takes that" for name in unset}
     return Sizing(height or info.height, info.channels == 3 if color is None else color, reasons)

@@ -1,10 +1,63 @@
 """Which split a sample belongs to."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+import logging
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from glyphline.core.samples import Split
-from glyphline.sources.source import Sample
+from glyphline.core.samples import SPLITS, SkipReason, Split
+from glyphline.pipeline.convert.decoding import DecodedImage
+from glyphline.pipeline.convert.selection import Selection
+from glyphline.pipeline.convert.settings import ConvertSettings
+from glyphline.sources.source import Sample, Source
+
+log = logging.getLogger(__name__)
+
+_LEAST, _FEW = 10, 200  # images, among which chance may leave a split empty
+
+
+def placed(
+    images: Iterable[tuple[Sample, DecodedImage | SkipReason]],
+    selection: Selection,
+    settings: ConvertSettings,
+) -> Iterator[tuple[Sample, DecodedImage | SkipReason, Split, str | None]]:
+    """Each with what `Splitter.place` says of it, which means nothing for a `SkipReason`."""
+    groups, shares = selection.groups, (settings.val_fraction, settings.test_fraction)
+    splitter = Splitter(selection.kept_splits, groups, *shares)
+    positions = [position(name) for name, split in groups.items() if not split]
+    if _LEAST <= selection.usable.total() <= _FEW:
+        for sample, image in (images := list(images)):
+            if not (sample.split or sample.group or isinstance(image, SkipReason)):
+                positions.append(position("", image.digest))
+    splitter.leave_none_empty(positions)
+    for sample, image in images:
+        if isinstance(image, SkipReason):
+            yield sample, image, "train", None
+        else:
+            yield sample, image, *splitter.place(sample, image.digest)
+
+
+def all_as_test(source: Source) -> Source:
+    def samples() -> Iterator[Sample]:
+        return (sample._replace(split="test", marked=True) for sample in source.samples())
+
+    return replace(source, samples=samples)
+
+
+def announce_splits(selection: Selection, settings: ConvertSettings) -> None:
+    kept = selection.kept_splits
+    if kept:
+        own = (split for split in SPLITS if split in selection.usable)
+        log.info("Keeping the source's own splits: %s.", ", ".join(own))
+    shares = {"val": settings.val_fraction, "test": settings.test_fraction}
+    lacking = [split for split, share in shares.items() if share and split not in kept]
+    if lacking and selection.marked["train"] and "train" not in kept:
+        log.warning(
+            "No row is blank or marked %s, so some that are marked train go there.",
+            " or ".join(lacking),
+        )
+    if selection.groups:
+        log.info("Keeping each of %s groups in one split.", f"{len(selection.groups):,}")
 
 
 class Splitter:

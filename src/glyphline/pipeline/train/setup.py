@@ -100,23 +100,11 @@ def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
     if plan.base_cell_height:
         manifest = _completed(manifest, stats)
 
-    alphabet, frame_width = Alphabet(manifest.alphabet, merge), plan.frame_width
-    if earlier:
-        info, sha256 = earlier.trained.info, earlier.trained.network_sha256
-        start = Start(kind, partial(earlier.network, alphabet), sha256, info.alphabet, info.run_id)
-    elif plan.base_cell_height:
-        cell, folds_case = (plan.base_cell_height, frame_width), bool(look.other_case)
-        build = partial(base_network, base, manifest, cell, folds_case, plan.freezes)
-        start = Start(kind, build, base.sha256, base.alphabet)
-    else:
-        assert plan.size
-        shape = manifest.height, manifest.channels, alphabet.class_count, frame_width, plan.size
-        start = Start(kind, partial(build_network, *shape))
-
+    alphabet = Alphabet(manifest.alphabet, merge)
     widths = {*stats.widths, *(stats.val_widths if plan.last_fit else ())}
     rendered = []
     if plan.rendered:
-        like = list(train), manifest.alphabet, look.other_case, sorted(widths), frame_width
+        like = list(train), manifest.alphabet, look.other_case, sorted(widths), plan.frame_width
         rendered = list(rendered_like(*like, plan.rendered, settings.seed))
     if both_ways and plan.base_cell_height:
         rendered += upside_down_nonsense(train.prepared(look.upside_down), rendered, settings.seed)
@@ -130,7 +118,7 @@ def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
         manifest=manifest,
         alphabet=alphabet,
         loss_options=options,
-        start=start,
+        start=_start(plan, manifest, alphabet, earlier or base, look),
         training=training,
         last_fit=(train + val).prepared(*mixed) if plan.last_fit else training,
         widths=widths,
@@ -139,6 +127,23 @@ def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
         both_ways_up=both_ways,
         trims_padding=lacks_padding(train),
     )
+
+
+def _start(
+    plan: Plan, manifest: Manifest, alphabet: Alphabet, origin: WarmStart | Base, look: Look
+) -> Start:
+    if isinstance(origin, WarmStart):
+        info, sha256 = origin.trained.info, origin.trained.network_sha256
+        return Start(
+            "earlier", partial(origin.network, alphabet), sha256, info.alphabet, info.run_id
+        )
+    if plan.base_cell_height:
+        cell, folds_case = (plan.base_cell_height, plan.frame_width), bool(look.other_case)
+        build = partial(base_network, origin, manifest, cell, folds_case, plan.freezes)
+        return Start("builtin", build, origin.sha256, origin.alphabet)
+    assert plan.size
+    shape = manifest.height, manifest.channels, alphabet.class_count, plan.frame_width, plan.size
+    return Start("scratch", partial(build_network, *shape))
 
 
 def _completed(manifest: Manifest, stats: DatasetStats) -> Manifest:

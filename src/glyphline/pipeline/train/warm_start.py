@@ -15,8 +15,14 @@ from glyphline.records.manifest import Manifest
 
 class WarmStart:
     def __init__(self, folder: Path, manifest: Manifest, frame_width: int | None) -> None:
-        self.trained = TrainedModel.to_start_from(folder)
-        self._file = self.trained.checked_network(folder.expanduser())
+        folder = folder.expanduser()
+        if not (folder / TrainedModel.FILE).is_file():
+            raise GlyphlineError(
+                f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name "
+                "one, such as a copy of models/keras, or `builtin`, or `scratch`."
+            )
+        self.trained = TrainedModel.load(folder)
+        self._file = self.trained.checked_network(folder)
         self._manifest = manifest
         info = self.trained.info
         if info.height != manifest.height:
