@@ -44,6 +44,7 @@ def test_every_stage_runs_without_noise(first_pass):
         "for example: ",
         "composing ",
         "chose ",
+        "starting from the built-in base",
         "training ",
         "checking ",
         "calibrating ",

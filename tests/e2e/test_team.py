@@ -100,13 +100,13 @@ def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_mov
     plan = repo / "src/glyphline/pipeline/train/plan.py"
     original = plan.read_text()
     for name, rate in ("slow", "0.001"), ("fast", "0.002"):
-        plan.write_text(original.replace("USUAL_RATE = 0.012", f"USUAL_RATE = {rate}"))
+        plan.write_text(original.replace("_BASE_RATES = 0.0015", f"_BASE_RATES = {rate}"))
         dvc(f"exp run --queue --name {name} -S train.steps=1 train", repo)
     plan.write_text(original)
     dvc("exp run --run-all --jobs 2", repo)
     runs = {one.data.tags.get("dvc_experiment"): one for one in all_runs(mlflow_client(repo))}
     rates = {name: one.data.params["train.learning_rate"] for name, one in runs.items()}
-    assert rates == {None: "0.012", "slow": "0.001", "fast": "0.002"}
+    assert rates == {None: "0.0015", "slow": "0.001", "fast": "0.002"}
     assert len({one.info.run_name for one in runs.values()}) == 3
 
     moved = repo.rename("moved & renamed").resolve()

@@ -224,3 +224,10 @@ def test_pretraining_writes_a_base_like_the_built_in_one():
     assert new.alphabet == shipped.alphabet
     assert [w.shape for w in new.weights] == [w.shape for w in shipped.weights]
     assert all(np.isfinite(weight).all() for weight in new.weights)
+
+
+@pytest.mark.slow
+def test_the_base_fine_tunes_in_mixed_precision(empty_store):
+    records = records_of(codes(20, string.digits))
+    settings = TrainSettings(steps=3, batch_size=2, validations=1, mixed_precision=True)
+    assert train.train(records, Path("keras"), settings).val_accuracy >= 0.5

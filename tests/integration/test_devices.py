@@ -70,7 +70,9 @@ def test_a_model_trained_in_mixed_precision_exports_and_reads_on_a_cpu(project):
 
 @pytest.mark.slow
 def test_a_step_that_overflows_changes_no_weight_and_the_loss_scale_halves_and_creeps_back(project):
-    setup = load_and_plan(project / "records", TrainSettings(mixed_precision=True, batch_size=2))
+    setup = load_and_plan(
+        project / "records", TrainSettings(mixed_precision=True, batch_size=2, size="small")
+    )
     (_, trainer), batches, rates = build(setup), iter(build_batches(setup)), Rates(0.01, 1, 1)
     first, scale = trainer.values()[0], trainer.optimizer.dynamic_scale
     scale.assign(2.0**40)

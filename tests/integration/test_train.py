@@ -74,7 +74,7 @@ def test_choices_are_printed_and_logged_and_given_values_are_not_chosen(copied):
     assert only.data.params["convert.color"] == "False"
     assert "grey" in only.data.tags["chosen.convert.color"]
     assert only.data.params["train.size"] == "medium"
-    assert "train.size" not in result.stderr
+    assert "Chose train.size" not in result.stderr
     assert "chosen.train.size" not in only.data.tags
 
 
@@ -93,7 +93,9 @@ def test_a_params_file_from_before_the_choices_still_trains(copied):
 def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copied):
     for shard in Path("records").glob("test-*"):
         shard.unlink()
-    result = succeeds("train records --out a -S train.steps=4 -S train.validations=1")
+    result = succeeds(
+        "train records --out a -S train.steps=4 -S train.validations=1 -S train.size=small"
+    )
     assert "it has learnt nothing in 4 steps" in result.stderr
     assert all_runs(mlflow_client("."))[0].data.tags["outcome"] == "trial"
     assert "training 4/4  loss " in result.stderr

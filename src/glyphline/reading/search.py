@@ -47,6 +47,9 @@ class Search:
             : self._top
         ]
 
+    def without_format(self) -> "Search":
+        return self if self._allowed is None else Search(self._topology, None, None, 1)
+
     def _likeliest(self, views: Sequence[Scores]) -> list[Decoded]:
         found = [self._in_one(log_probs) for log_probs in views]
         if len(views) == 1:

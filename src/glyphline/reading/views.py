@@ -58,7 +58,10 @@ def read_views(
     turned = int(np.argmax([_sureness(found) for _, found in readings]))
     views, found = readings[turned]
     if model.info.second_look and not (crops or once) and _sureness(found) < _SURE:
-        views, found = read([*views, *_second_look(ways_up[turned], model)])
+        # A format that the image plainly does not fit is no reason to look again.
+        free = search.without_format()
+        if free is search or _sureness(free.best([views[0].log_probs])) < _SURE:
+            views, found = read([*views, *_second_look(ways_up[turned], model)])
     return [view.within(1, 0) for view in views] if turned else views, found
 
 

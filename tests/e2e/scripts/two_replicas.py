@@ -22,7 +22,7 @@ cpus = tf.config.list_logical_devices("CPU")
 tf.config.list_logical_devices = lambda kind=None: cpus[1:] if kind == "GPU" else cpus
 
 records, shown = Path(sys.argv[1]), {}
-setup = load_and_plan(records, TrainSettings(device="cpu"))
+setup = load_and_plan(records, TrainSettings(device="cpu", start_from="scratch"))
 whole = next(iter(build_batches(setup)))
 labels = tf.sparse.split(sp_input=whole.labels, num_split=2, axis=0)
 halves = [

@@ -11,7 +11,7 @@ OTHER_RECORDS = "was trained on other records. Its scores are fair only if those
 
 _VERY_SUSPECT = 4.6  # the model gave the label less than one chance in a hundred
 _GOOD_JUDGE = 0.7  # the accuracy that a model must be known to have, for its doubts to count
-_SURE, _SEVERAL = 0.95, 3
+_SURE, _SEVERAL = 0.95, 5
 _ENOUGH_EDITS = 10  # to see a pattern in
 _WIDE_INTERVAL, _WIDE_GAP, _WELL_FITTED, _BADLY_CALIBRATED = 0.05, 0.03, 0.97, 0.05
 _ONE_PAIR_SHARE, _CASE_SHARE, _LENGTH_SHARE = 0.25, 0.2, 0.3

@@ -73,9 +73,9 @@ def explanation(state: TrainState, samples: int, picture: object) -> str:
     if kind == "poor":
         cure = "more labelled images" if memorised else "more train.steps or samples"
         return (
-            f"The model is poor: it misreads most validation images, with "
-            f"{state.kept.validation.score.cer:.0%} of characters wrong. Check the labels in "
-            f"{picture}, then try {cure}."
+            f"The model misreads most validation images, with "
+            f"{state.kept.validation.score.cer:.0%} of characters wrong: it is poor. Check the "
+            f"labels in {picture}, then try {cure}."
         )
     causes = (
         f"{samples:,} training images are too few, or unlike the validation images, as it has "
