@@ -70,11 +70,18 @@ def explanation(state: TrainState, samples: int, picture: object) -> str:
             f"The model misreads most validation images: it has learnt nothing in {state.steps} "
             "steps. Raise train.steps, or unset it."
         )
+    score = state.kept.validation.score
+    if kind == "poor" and score.accuracy_high >= _POOR_ACCURACY and score.count < _FEW_IMAGES:
+        return (
+            f"The model misreads most validation images, but {score.count} cannot decide whether "
+            f"it is poor. Check the labels in {picture}, then score it on more labelled images "
+            "with `glyphline evaluate --source`."
+        )
     if kind == "poor":
         cure = "more labelled images" if memorised else "more train.steps or samples"
         return (
             f"The model misreads most validation images, with "
-            f"{state.kept.validation.score.cer:.0%} of characters wrong: it is poor. Check the "
+            f"{score.cer:.0%} of characters wrong: it is poor. Check the "
             f"labels in {picture}, then try {cure}."
         )
     causes = (

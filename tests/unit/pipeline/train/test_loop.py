@@ -152,3 +152,10 @@ def test_a_handful_of_validation_images_cannot_condemn_a_model():
     handful = Validation.of(5, [(text, "1+1=") for text in SUMS[:7]])
     assert outcome(fitted(stalled(handful), restarts=0)[0]) == "poor"
     assert outcome(fitted(stalled(), restarts=0)[0]) == "unlearnt"
+
+
+@pytest.mark.parametrize(("count", "words"), [(7, "7 cannot decide"), (70, "it is poor")])
+def test_a_model_is_called_poor_only_on_enough_images(count, words):
+    pairs = [(text, text if at % 7 < 2 else text[1:]) for at, text in enumerate(SUMS[:count])]
+    state, _ = fitted(stalled(Validation.of(5, pairs)), restarts=0)
+    assert words in explanation(state, 80, "samples.png")
