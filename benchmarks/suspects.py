@@ -45,7 +45,12 @@ def measure(source: Path, seed: int) -> str:
     spoilt = spoilt_labels(glyphline.convert(source, "clean"), seed)
     write_csv(Path("spoilt.csv"), ("key", "text"), spoilt.items(), numbers=True)
     records = glyphline.convert(source, f"records-{seed}", corrections="spoilt.csv").folder
-    run_stages(records, records, model_dir := Path(f"model-{seed}"), TrainSettings(seed=seed))
+    run_stages(
+        records,
+        records,
+        model_dir := Path(f"model-{seed}"),
+        TrainSettings(seed=seed, start_from=Path("scratch")),
+    )
     onnx, report = model_dir.with_suffix(".onnx"), model_dir.with_suffix(".report")
     with (report / SUSPECTS_FILE).open(encoding="utf-8-sig", newline="") as file:
         ranked = [row["key"] for row in csv.DictReader(file)]
