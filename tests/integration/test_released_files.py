@@ -72,7 +72,7 @@ def test_a_trained_model_exports_and_starts_a_training(commit):
     succeeds("export models/keras --out again.onnx --params params.yaml")
     info, then = OnnxModel(Path("again.onnx")).info, read_json("models/keras/model.json")["info"]
     assert (info.format_version, info.calibration.images) == (3, 8)
-    assert info.model_dump().items() >= (then | {"format_version": 2}).items()
+    assert info.model_dump().items() >= (then | {"format_version": 3}).items()
     # Format 1 had no calibration, which a new export adds.
     assert_predicts_as_then("again.onnx", ["path", "text"] if commit == "9da4316" else None)
     options = "-S train.steps=1 -S train.learning_rate=1e-6 -S train.start_from=models/keras"
