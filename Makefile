@@ -56,21 +56,16 @@ $(CUDA): requirements-gpu.txt | $(INSTALLED)
 # Trains the built-in base again: see docs/base.md. Needs Debian's apt, and installs nothing.
 BASE_FILES := $(VENV)/base-files
 BASE_FONTS := \
-	3270 adf-accanthis adf-baskervald adf-berenis adf-gillius adf-ikarius adf-libris \
-	adf-oldania adf-switzera adf-tribun adf-universalis adf-verana agave anonymous-pro apropal \
-	arapey atarismall averia-sans-gwf averia-serif-gwf b612 bebas-neue blankenburg breip cabin \
-	cabinsketch cantarell cherrybomb clear-sans cmu comfortaa comic-neue compagnon \
-	courier-prime crosextra-caladea crosextra-carlito dancingscript dejavu-extra \
-	dkg-handwriting dosis dotgothic16 engadget essays1743 fantasque-sans firacode freefont-ttf \
-	gemunu-libre georgewilliams gnutypewriter go hack havana humor-sans inconsolata inter \
-	ipafont-mincho jetbrains-mono junction jura kaushanscript kiloji klaudia-berenika klee \
-	konatu kristi lato le-murmure league-mono league-spartan leckerli-one lemonada liberation2 \
-	lobster lobstertwo manrope millimetre monoid mononoki motoya-l-cedar okolaks oldstandard \
-	open-sans opendyslexic osifont oxygen paratype play proggy quattrocento quicksand \
-	radisnoir rampart reggae ricty-diminished roadgeek roboto-slab roboto-unhinted rocknroll \
-	routed-gothic rufscript sil-andika sjfonts smiley-sans sora staypuft stick summersby \
-	terminus texgyre tiresias train tuffy vlgothic vollkorn woowa-bm wqy-microhei wqy-zenhei \
-	yanone-kaffeesatz yusei-magic
+	3270 adf-accanthis adf-berenis adf-gillius adf-universalis agave anonymous-pro apropal \
+	arapey averia-sans-gwf averia-serif-gwf b612 bebas-neue breip cabin cantarell cherrybomb \
+	clear-sans cmu comfortaa comic-neue compagnon courier-prime crosextra-caladea \
+	crosextra-carlito dancingscript dejavu-extra dosis dotgothic16 fantasque-sans freefont-ttf \
+	gemunu-libre gnutypewriter go hack humor-sans inconsolata inter ipafont-mincho \
+	jetbrains-mono jura kaushanscript lato league-mono league-spartan leckerli-one lemonada \
+	liberation2 lobster lobstertwo manrope millimetre oldstandard open-sans osifont oxygen \
+	paratype play quattrocento quicksand roadgeek roboto-slab roboto-unhinted rocknroll \
+	routed-gothic rufscript smiley-sans sora staypuft texgyre train tuffy vollkorn woowa-bm \
+	wqy-microhei wqy-zenhei yanone-kaffeesatz yusei-magic
 base: $(READY)
 	mkdir -p $(BASE_FILES)
 	cd $(BASE_FILES) && apt-get download wamerican $(addprefix fonts-,$(BASE_FONTS))

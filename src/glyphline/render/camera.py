@@ -18,17 +18,13 @@ Floats: TypeAlias = NDArray[np.float32]
 _LUMA = 0.299, 0.587, 0.114
 _LEAST_CONTRAST = 18  # grey levels between ink and ground
 _LEAST_PITCH = 0.27  # of the image's height, for each character
-# The least and most margin, in text heights, and how common each range is.
-_MARGINS = {(-0.04, 0.12): 8, (0, 0.3): 7, (0.1, 0.55): 4, (0.35, 0.9): 1.3, (-0.17, 0.1): 1.2}
-_CUT_SHARE = 0.09  # of close crops, which miss the top or the foot of the text
-_SMALL_MARKS = frozenset(".,_'\"`^")
 
 
 def photograph(
-    layout: Layout, text: str, height: int, channels: int, rng: random.Random
+    layout: Layout, symbols: int, height: int, channels: int, rng: random.Random
 ) -> Image.Image:
     noise = np.random.default_rng(rng.getrandbits(64))
-    ink, panel, text_height = _view(layout, text, height, rng)
+    ink, panel, text_height = _view(layout, symbols, height, rng)
     scene, contrast = _coloured(ink, panel, channels, rng, noise)
     scene = _lit(scene, contrast, rng, noise)
     image = _softened(to_image(_bytes(scene)), text_height, rng)
@@ -42,7 +38,7 @@ def photograph(
 
 
 def _view(
-    layout: Layout, text: str, height: int, rng: random.Random
+    layout: Layout, symbols: int, height: int, rng: random.Random
 ) -> tuple[Floats, Floats | None, float]:
     """The ink and the panel, from 0 to 1 [height, width, 1], and the text's height in pixels."""
     left, top, right, bottom = layout.text_box
@@ -54,23 +50,20 @@ def _view(
     seen[:, 0] += seen[:, 1] * (slant - rng.uniform(0, 0.18) * (layout.style == "segments"))
     seen[:, 1] *= 1 + np.sign(seen[:, 0]) * rng.gauss(0, 0.05) * min(1, long / high / 2)
     tilted = rng.random() < (0.6 if layout.style == "plate" else 0.25)
-    rise = rng.triangular(-1.2, 1.2) if tilted else rng.gauss(0, 0.05)
+    rise = rng.uniform(-0.75, 0.75) if tilted else rng.gauss(0, 0.05)
     seen[:, 1] += seen[:, 0] * max(-0.3, min(0.3, rise * high / long))
 
-    # Below zero, a margin cuts into the characters.
-    ((least, most),) = rng.choices(list(_MARGINS), list(_MARGINS.values()))
+    # Margins, in text heights. Below zero, the crop cuts into the characters.
+    least, most = rng.choices([(-0.04, 0.12), (0, 0.3), (0.1, 0.55), (-0.17, 0.1)], [8, 7, 4, 1])[0]
     above, below = (high * rng.uniform(least, most) for _ in range(2))
     sideways = most * rng.choice([1, 1, 2.5]) + 0.5 * (layout.style == "segments")
-    before, after = (high * rng.uniform(min(-0.02, least / 2), sideways) for _ in range(2))
-    legible_cut = layout.style != "segments" and _SMALL_MARKS.isdisjoint(text)
-    if most < 0.5 and legible_cut and rng.random() < _CUT_SHARE:
-        above, below = rng.sample([-high * rng.uniform(0.1, 0.33), max(0, below)], 2)
+    before, after = (high * rng.uniform(-0.02, sideways) for _ in range(2))
     seen -= seen.min(0) - (before, above)
     view_width, view_height = seen.max(0) + np.array([after, below])
 
     stretch = math.exp(rng.gauss(*{"segments": (0.35, 0.35)}.get(layout.style, (-0.1, 0.24))))
-    stretch *= rng.uniform(1.3, 2) if rng.random() < 0.05 else 1
-    stretch = max(stretch, _LEAST_PITCH * view_height * len(text) / long)
+    stretch *= rng.uniform(1.3, 2) if rng.random() < 0.04 else 1
+    stretch = max(stretch, _LEAST_PITCH * view_height * symbols / long)
     size = max(height // 3, round(height * stretch * view_width / view_height)), height
     # Warped at no less than half the layout's own size, so that no thin stroke is skipped.
     finer = math.ceil(view_width / size[0] / 1.8), math.ceil(view_height / height / 1.8)
@@ -150,7 +143,7 @@ def _softened(image: Image.Image, text_height: float, rng: random.Random) -> Ima
     if kind < 0.3:
         return image.filter(ImageFilter.GaussianBlur(text_height * rng.uniform(0.015, 0.065)))
     if kind < 0.65:
-        scales = [min(1, rng.uniform(7, 20) / text_height)] * 2
+        scales = [min(1, rng.uniform(8, 20) / text_height)] * 2
         if kind > 0.57:
             scales[rng.randrange(2)] = 1
         few = max(2, round(image.width * scales[0])), max(2, round(image.height * scales[1]))

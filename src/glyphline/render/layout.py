@@ -43,7 +43,7 @@ def style_weights(text: str) -> dict[Style, float]:
         "segments": 11 * number,
         "dots": 0.6 * text.isascii(),
         "drum": 2 * (number and text.replace(".", "").isdigit()),
-        "jumbled": 2,
+        "jumbled": 1.2,
     }
 
 
@@ -51,9 +51,8 @@ def lay_out(text: str, style: Style, fonts: Typefaces, rng: random.Random) -> La
     glyph_of = _glyphs(text, style, fonts, rng)
     glyphs = [glyph_of(symbol) for symbol in text]
     if style == "jumbled":
-        turn, size, warp = rng.uniform(0, 32), rng.uniform(0, 0.25), rng.choice([0, 0.15, 0.35])
-        glyphs = [g.warped([rng.uniform(0, warp) for _ in range(8)]) for g in glyphs]
-        glyphs = [g.scaled(1 + warp / 2 + rng.uniform(-size, size)) for g in glyphs]
+        turn, size = rng.uniform(5, 28), rng.uniform(0, 0.25)
+        glyphs = [g.scaled(1 + rng.uniform(-size, size)) for g in glyphs]
         glyphs = [g.turned(rng.uniform(-turn, turn)) for g in glyphs]
     elif style == "segments" and len(text) > 2 and rng.random() < 0.25:  # smaller decimals
         first, size = text.rfind(".") + 1 or len(text) - 1, rng.uniform(0.5, 0.8)
@@ -65,19 +64,17 @@ def lay_out(text: str, style: Style, fonts: Typefaces, rng: random.Random) -> La
     if bottom - top < 0.6 * CAP or rng.random() < 0.3:  # a dash alone is not cropped to its ink
         top, bottom = min(top, _BASELINE - CAP), max(bottom, _BASELINE)
     canvas = Image.new("L", (right + _BORDER, 2 * _BORDER + CAP))
-    faintest = rng.choice([70, 140, 255]) if style == "jumbled" else 255
     for ink, x, y in placed:
-        canvas.paste(rng.randint(faintest, 255), (x, y), ink)
+        strength = rng.randrange(110, 256) if style == "jumbled" else 255
+        canvas.paste(strength, (x, y), ink)
     box = left, top, right, bottom
 
     if style == "drum":
         _add_drums(canvas, text, cells, glyph_of, rng)
-    elif rng.random() < {"segments": 0.45, "jumbled": 0.05}.get(style, 0.22):
+    elif rng.random() < (0.45 if style == "segments" else 0.22):
         _add_neighbours(canvas, box, fonts, rng, small=style in ("segments", "plate"))
     if rng.random() < (0.6 if style == "jumbled" else 0.06):
         _add_scratches(canvas, box, rng)
-    if rng.random() < (0.35 if style == "jumbled" else 0.04):
-        _add_specks(canvas, box, rng)
     framed = rng.random() < {"plate": 0.85, "segments": 0.45, "drum": 0.7}.get(style, 0.15)
     return Layout(canvas, box, _add_frame(canvas, box, style, rng) if framed else None, style)
 
@@ -87,7 +84,6 @@ def _glyphs(text: str, style: Style, fonts: Typefaces, rng: random.Random) -> Gl
         return displays.seven_segment(rng)
     first = rng.choice(fonts.for_screens) if style == "dots" else fonts.pick(rng, text)
     stroke = int(rng.random() < 0.2)
-    hollow = style in ("printed", "jumbled") and rng.random() < 0.025
     mixed = style == "jumbled" and rng.random() < 0.3
     dotted = displays.dot_matrix(rng, first) if style == "dots" else None
 
@@ -95,9 +91,7 @@ def _glyphs(text: str, style: Style, fonts: Typefaces, rng: random.Random) -> Gl
         face = fonts.pick(rng, symbol) if mixed else first
         if symbol not in face.symbols:
             return fonts.having(rng, symbol).glyph(symbol, stroke)
-        if dotted:
-            return dotted(symbol)
-        return face.glyph(symbol, 0).hollow() if hollow else face.glyph(symbol, stroke)
+        return dotted(symbol) if dotted else face.glyph(symbol, stroke)
 
     return glyph
 
@@ -106,15 +100,13 @@ def _set(
     text: str, glyphs: Sequence[Glyph], style: Style, rng: random.Random
 ) -> tuple[list[_Placed], list[tuple[float, float]]]:
     """Where each glyph goes, and the left and right of its cell."""
-    tracking = CAP * rng.uniform(*rng.choices([(-0.05, 0.08), (0, 0.45), (0, 1)], [16, 6, 1])[0])
+    tracking = CAP * rng.choice([rng.uniform(-0.05, 0.08)] * 3 + [rng.uniform(0, 0.45)])
     pitch = 0.0
     if style == "segments":
         tracking = 0
     elif style == "jumbled":
-        tracking = CAP * rng.uniform(
-            *rng.choices([(-0.17, 0.05), (0, 0.3), (0, 1.3)], [2, 2, 1])[0]
-        )
-    elif style == "drum" or rng.random() < (0.7 if style == "plate" else 0.15):
+        tracking = CAP * rng.uniform(-0.12, 0.25)
+    elif style == "drum" or rng.random() < (0.7 if style == "plate" else 0.1):
         tracking, pitch = 0, sorted(g.ink.width for g in glyphs)[len(glyphs) * 3 // 4]
         pitch = max(pitch, 0.4 * CAP) + CAP * rng.uniform(0.08, 0.7 if style == "drum" else 0.25)
     # A gap that the label leaves out, as between the groups of a plate.
@@ -201,22 +193,7 @@ def _add_scratches(canvas: Image.Image, box: Box, rng: random.Random) -> None:
             (rng.uniform(left - CAP, right + CAP), rng.uniform(top - CAP / 2, bottom + CAP / 2))
             for _ in range(2)
         ]
-        shade, thickness = rng.choice([0, 120, 255, 255]), rng.choice([1, 1, 2])
-        if rng.random() < 0.7:
-            pen.line(ends, shade, thickness)
-        else:
-            start, bounds = rng.uniform(0, 360), [*map(min, *ends), *map(max, *ends)]
-            pen.arc(bounds, start, start + rng.uniform(90, 220), shade, thickness)
-
-
-def _add_specks(canvas: Image.Image, box: Box, rng: random.Random) -> None:
-    """Smaller than a full stop, or too many to be taken for one."""
-    left, top, right, bottom = box
-    pen, radius = ImageDraw.Draw(canvas), rng.uniform(0.5, 1.8)
-    shades = rng.choice([[255], [0, 255], [0, 90, 180, 255]])
-    for _ in range(round((right - left + CAP) * rng.uniform(0.1, 0.3) / min(1, radius) ** 2)):
-        x, y = rng.uniform(left - CAP, right + CAP), rng.uniform(top - CAP / 2, bottom + CAP / 2)
-        pen.circle((x, y), radius, rng.choice(shades))
+        pen.line(ends, rng.choice([0, 120, 255, 255]), rng.choice([1, 1, 2]))
 
 
 def _add_frame(canvas: Image.Image, box: Box, style: Style, rng: random.Random) -> Box:

@@ -24,4 +24,4 @@ class Renderer:
         """The fonts must have every symbol of `text`, and some style must be able to show it."""
         styles = self.styles_for(text)
         (style,) = rng.choices(list(styles), list(styles.values()))
-        return photograph(lay_out(text, style, self.fonts, rng), text, height, channels, rng)
+        return photograph(lay_out(text, style, self.fonts, rng), len(text), height, channels, rng)

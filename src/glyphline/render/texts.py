@@ -18,11 +18,11 @@ _LONGEST, _MOST_LENGTHS, _OPEN_LENGTHS = 64, 24, 8
 def everyday_text(rng: random.Random, words: Sequence[str]) -> str:
     """A number, a code or a word. It has only `PRINTABLE` symbols, if the `words` do."""
     kind = rng.random()
-    if kind < 0.22:
+    if kind < 0.24:
         return _number(rng)
-    if kind < 0.58:
+    if kind < 0.54:
         return _code(rng)
-    if kind < 0.87:
+    if kind < 0.88:
         word = rng.choice([str.upper, str.upper, str.title, str.title, str.lower])(
             rng.choice(words)
         )
@@ -48,8 +48,8 @@ def _code(rng: random.Random) -> str:
         rng.choice(string.ascii_uppercase if rng.random() < letters else string.digits)
         for _ in range(rng.randint(2, 7))
     ]
-    for _ in range(rng.choices([0, 1, 2], [13, 6, 1])[0]):
-        symbols.insert(rng.randint(0, len(symbols)), rng.choice("-----..:::/_++#="))
+    if rng.random() < 0.3:
+        symbols.insert(rng.randrange(len(symbols)), rng.choice("----..::/_+#="))
     return "".join(symbols)
 
 

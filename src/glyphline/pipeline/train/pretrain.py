@@ -26,7 +26,7 @@ from glyphline.pipeline.train.schedule import Rates, Schedule
 from glyphline.render.renderer import Renderer
 from glyphline.render.texts import PRINTABLE, everyday_text
 
-_BATCH, _RATE, _WEIGHT_DECAY, _FLAT_START = 128, 0.0035, 0.07, 100
+_BATCH, _RATE, _WEIGHT_DECAY, _FLAT_START = 64, 0.0035, 0.07, 100
 _WIDTHS = 24, 32, 40, 48, 60, 72, 84, 100, 116, 136, 160, 192, 232, 280
 _LONGEST_WORD = 9
 _REMEMBERED, _REPEATS = 100_000, 2
@@ -34,7 +34,7 @@ _STEPS_PER_SAVE = 1000
 
 
 def pretrain(
-    fonts: Path, words: Path, out: Path = builtin.FILE, steps: int = 22_000, seed: int = 0
+    fonts: Path, words: Path, out: Path = builtin.FILE, steps: int = 28_000, seed: int = 0
 ) -> None:
     """Train the base on lines in the FONTS of a folder, and the WORDS of a file among others."""
     keras.utils.set_random_seed(seed)
