@@ -187,6 +187,18 @@ def test_rendered_lines_never_validate_and_validation_joins_only_the_last_fit():
     assert not setup.both_ways_up
 
 
+def test_the_base_tells_familiar_images_from_those_in_another_style_or_script():
+    def looked_at(texts, change=lambda image: image, labelled=str):
+        rows = [(change(render(text, seed)), labelled(text)) for seed, text in enumerate(texts)]
+        return load_and_plan(glyphline.convert(rows, "records").folder, TrainSettings(steps=3)).plan
+
+    texts, greek = codes(20, "2345679"), str.maketrans("2345679", "βγδεζηθ")
+    usual, mirrored = looked_at(texts), looked_at(texts, ImageOps.mirror)
+    other_script = looked_at(texts, labelled=lambda text: text.translate(greek))
+    assert mirrored.learning_rate == other_script.learning_rate > usual.learning_rate
+    assert usual.rendered == other_script.rendered > mirrored.rendered == 0
+
+
 def test_clean_prints_keep_their_margins():
     def flat(image):
         return ImageOps.expand(image.point(lambda grey: 255 * (grey > 128)), 6, 255)

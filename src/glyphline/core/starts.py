@@ -5,6 +5,8 @@ from typing import Literal
 
 StartKind = Literal["builtin", "scratch", "earlier"]
 
+FEW_IMAGES = 1000  # to train on. Below this, a model leans on what the base knows.
+
 
 def start_kind(start_from: Path | None) -> StartKind | None:
     """None leaves the choice to `train`. A path that exists wins over a keyword."""

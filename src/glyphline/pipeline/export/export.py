@@ -15,6 +15,7 @@ from glyphline.core.outputs import atomic_file
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.samples import Record
+from glyphline.core.starts import FEW_IMAGES
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
@@ -34,7 +35,6 @@ _Graph: TypeAlias = tf.types.experimental.PolymorphicFunction
 _OPSET = 17
 _SHA256_KEY = "glyphline_sha256"  # of the model without this entry; earlier releases wrote none
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
-_FEW_LABELS = 1000
 _MOST_CALIBRATING = 10_000  # images
 
 
@@ -50,7 +50,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     own_records = info.data_hash == manifest.data_hash
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])
-    elif trained.base_cell_height and manifest.counts["train"] < _FEW_LABELS and own_records:
+    elif trained.base_cell_height and manifest.counts["train"] < FEW_IMAGES and own_records:
         learnt_from = [
             *manifest.checked_shards(records, "train"),
             *(shards if info.last_fit else ()),

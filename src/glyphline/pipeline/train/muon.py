@@ -41,7 +41,10 @@ def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
         return tf.transpose(orthogonalised(tf.transpose(matrix)))
     linear, cubic, quintic = _QUINTIC
     matrix /= tf.norm(matrix) + 1e-7
+    # The iterations run on the small square Gram matrix, and their product is applied once.
+    gram = tf.matmul(matrix, matrix, transpose_b=True)
+    product = identity = tf.eye(matrix.shape[0])
     for _ in range(_ITERATIONS):
-        gram = tf.matmul(matrix, matrix, transpose_b=True)
-        matrix = linear * matrix + (cubic * gram + quintic * gram @ gram) @ matrix
-    return matrix
+        factor = linear * identity + cubic * gram + quintic * gram @ gram
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ matrix

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.starts import FEW_IMAGES
 from glyphline.model.shapes import Size
 from glyphline.pipeline.train.dataset_stats import DatasetStats
 from glyphline.pipeline.train.settings import TrainSettings
@@ -31,7 +32,10 @@ _HELD_OUT = 0.7  # of the steps, before a last fit
 _BASE_RATES = 0.0015, 0.005  # for few images, on which it would forget, and for more
 _BASE_STEPS, _LEAST_BASE_STEPS = 0.3, 400  # a share of those from scratch: each takes twice as long
 _BASE_COMPOSED_AUGMENT = 1.6
-_FEW_IMAGES, _MOST_RENDERED = 1000, 1500
+_MOST_RENDERED = 1500
+_UNFAMILIAR_LOSS = 3.0  # that of a blind guess among 20 symbols
+_UNFAMILIAR_RATE = 0.008
+_UNFAMILIAR_FRAMES = 6  # for each character
 
 
 class DeviceInfo(NamedTuple):
@@ -45,6 +49,7 @@ class Network(NamedTuple):
 
     base_cell_height: int | None = None  # if it is the base's, as in `build_base_network`
     frame_width: int | None = None  # if it is an earlier model's
+    base_loss: float = 0.0  # for each character of the images, before any training
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Plan:
     base_cell_height: int | None = None
     rendered: int = 0  # lines to train on beside the records
     freezes: bool = False  # the base's first layers
+    camera: bool = False  # whether augmentation also changes margins, tilt and focus
 
     def last_held_out(self, planned_steps: int) -> int:
         """The last step that has not seen the validation split."""
@@ -86,11 +92,16 @@ def make_plan(
         return choice[0]
 
     samples, symbols = manifest.counts["train"], len(manifest.alphabet)
-    cell_height, frame_width, size = *network, None
+    cell_height, frame_width, size = network.base_cell_height, network.frame_width, None
+    from_base = bool(cell_height)
+    unfamiliar = from_base and network.base_loss > _UNFAMILIAR_LOSS
     if not frame_width:
         widest = cell_height or _USUAL_FRAME_WIDTH
+        if unfamiliar:  # narrow characters in high images then keep their detail
+            detailed = round(stats.pixels_per_character / _UNFAMILIAR_FRAMES)
+            widest = min(widest, max(_USUAL_FRAME_WIDTH, detailed))
         frame_width = settle("frame_width", settings.frame_width, _frame_width(stats, widest))
-    if not any(network):
+    if not cell_height and not network.frame_width:
         size = settle("size", settings.size, _size(samples, symbols))
     stats.check_labels_fit(frame_width, can_change=not network.frame_width)
 
@@ -103,16 +114,18 @@ def make_plan(
         mixed = settle("mixed_precision", mixed, (devices.fast_in_half, cores))
 
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
-    from_base = bool(cell_height)
     steps = settle("steps", settings.steps, _steps(samples, work, batch_size, from_base))
     seen, val_count = steps * batch_size, manifest.counts["val"]
     last_fit = settle("last_fit", settings.last_fit, _last_fit(val_count, settings))
-    rate = _learning_rate(
-        steps, gain, _BASE_RATES[samples >= _FEW_IMAGES] if from_base else USUAL_RATE
-    )
+    few = samples < FEW_IMAGES
+    rate = _learning_rate(steps, gain, _BASE_RATES[not few] if from_base else USUAL_RATE)
+    if unfamiliar:
+        reason = "the base cannot read such images, and has much to learn"
+        rate = _learning_rate(steps, gain, _UNFAMILIAR_RATE)[0], reason
     patience = _patience(steps, bool(settings.steps), last_fit)
     augment = _augment(seen / samples, manifest.composed, from_base)
-    rehearses = from_base and samples < _FEW_IMAGES
+    # Rendered lines only distract from a style unlike theirs, but they do teach another script.
+    rehearses = from_base and few and (not unfamiliar or math.isinf(network.base_loss))
     return Plan(
         frame_width=frame_width,
         size=size,
@@ -129,7 +142,8 @@ def make_plan(
         last_fit=last_fit,
         base_cell_height=cell_height,
         rendered=min(_MOST_RENDERED, seen // 3) if rehearses else 0,
-        freezes=from_base and manifest.channels == 1,
+        freezes=from_base and not unfamiliar and manifest.channels == 1,
+        camera=from_base and not unfamiliar and not manifest.composed,
     )
 
 

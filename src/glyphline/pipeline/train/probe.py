@@ -1,5 +1,6 @@
 """What the built-in base makes of the user's images, before it has learnt from any."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -28,8 +29,16 @@ class Impression(NamedTuple):
     upright_loss: float
     turned_loss: float
     characters: int  # that the base knows
+    unknown: int
     letters: int  # that it reads as labelled, or in their other case
     other_case: int
+
+    @property
+    def loss(self) -> float:
+        """For each character, the better way up. Infinite for a text in another script."""
+        if self.unknown >= self.characters:
+            return math.inf
+        return min(self.upright_loss, self.turned_loss) / self.characters
 
     @property
     def plainly_upside_down(self) -> bool:
@@ -82,7 +91,8 @@ class Probe:
         blocks = Levenshtein.opcodes(known.upper(), reading.upper()).as_matching_blocks()
         pairs = [(known[m.a + at], reading[m.b + at]) for m in blocks for at in range(m.size)]
         letters = [ours != theirs for ours, theirs in pairs if ours.isalpha()]
-        return Impression(losses[0], losses[1], len(known), len(letters), sum(letters))
+        unknown = len(label.replace(" ", "")) - len(known)
+        return Impression(losses[0], losses[1], len(known), unknown, len(letters), sum(letters))
 
     def _loss(self, capitals: str, log_probs: Scores) -> float:
         if not capitals:

@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 from glyphline.core.samples import Record
 from glyphline.records.shards import ShardWriter, read_records
 
+LOOKED_AT = 256  # the first records, from which choices are made
+
 _REAL_FOR_EACH_RENDERED = 2
 
 

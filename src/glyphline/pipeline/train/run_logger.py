@@ -58,7 +58,7 @@ class RunLogger:
         data = manifest.model_dump(include={"alphabet", "counts", "height", "channels"})
         outbox.log_params(params | {"data": data, "model": {"weights": weights}})
         self._describe(params, manifest.choices | reasons)
-        picture = pictures.draw_augmentations(self._examples, setup.plan.augment, setup.camera)
+        picture = pictures.draw_augmentations(self._examples, setup.plan.augment, setup.plan.camera)
         self._log_picture(pictures.AUGMENTATIONS_FILE, picture)
         outbox.log_file(Manifest.FILE, (records / Manifest.FILE).read_bytes())
 

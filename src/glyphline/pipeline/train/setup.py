@@ -18,17 +18,12 @@ from glyphline.pipeline.train.base_start import base_network
 from glyphline.pipeline.train.completion import missing_symbols
 from glyphline.pipeline.train.dataset_stats import DatasetStats
 from glyphline.pipeline.train.hardware import Hardware
+from glyphline.pipeline.train.look import Look, look_at
 from glyphline.pipeline.train.plan import Network, Plan, make_plan
 from glyphline.pipeline.train.record_set import RecordSet
 from glyphline.pipeline.train.rehearsal import rendered_like, upside_down_nonsense
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.start import (
-    Look,
-    base_cell_height,
-    choose_start,
-    lacks_padding,
-    look_at,
-)
+from glyphline.pipeline.train.start import base_cell_height, choose_start, lacks_padding
 from glyphline.pipeline.train.warm_start import WarmStart
 from glyphline.records.manifest import Manifest
 
@@ -61,11 +56,6 @@ class Setup:
     both_ways_up: bool
     trims_padding: bool
 
-    @property
-    def camera(self) -> bool:
-        """Whether augmentation also changes margins, tilt and focus."""
-        return bool(self.plan.base_cell_height) and not self.manifest.composed
-
 
 def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
     manifest, base = Manifest.load(records), Base.load()
@@ -87,16 +77,16 @@ def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
         assert settings.start_from
         earlier = WarmStart(settings.start_from, manifest, settings.frame_width)
         network = Network(earlier.trained.base_cell_height, earlier.trained.info.frame_width)
-    plan = make_plan(settings, manifest, stats, network, hardware.info, reasons)
 
     look, both_ways = Look(), settings.both_ways_up
     if both_ways is None and earlier and earlier.trained.info.both_ways_up:
         both_ways = True
-    if plan.base_cell_height or both_ways:
+    if network.base_cell_height or both_ways:
         look = look_at(train + val, base, both_ways)
-    if look.upside_down and both_ways is None:
-        plan.reasons["both_ways_up"] = f"{len(look.upside_down):,} images are upside down"
-    both_ways = bool(both_ways or look.upside_down)
+    if look.both_ways_up and both_ways is None:
+        reasons["both_ways_up"] = f"{len(look.upside_down):,} images are upside down"
+    network = network._replace(base_loss=look.loss)
+    plan = make_plan(settings, manifest, stats, network, hardware.info, reasons)
     if plan.base_cell_height:
         manifest = _completed(manifest, stats)
 
@@ -106,7 +96,7 @@ def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
     if plan.rendered:
         like = list(train), manifest.alphabet, look.other_case, sorted(widths), plan.frame_width
         rendered = list(rendered_like(*like, plan.rendered, settings.seed))
-    if both_ways and plan.base_cell_height:
+    if look.both_ways_up and plan.base_cell_height:
         rendered += upside_down_nonsense(train.prepared(look.upside_down), rendered, settings.seed)
     mixed = look.upside_down, rendered, settings.seed
     training, upright_val = train.prepared(*mixed), val.prepared(look.upside_down)
@@ -124,7 +114,7 @@ def load_and_plan(records: Path, settings: TrainSettings) -> Setup:
         widths=widths,
         validation=validation,
         validation_records=upright_val,
-        both_ways_up=both_ways,
+        both_ways_up=look.both_ways_up,
         trims_padding=lacks_padding(train),
     )
 

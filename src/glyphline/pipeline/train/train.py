@@ -109,7 +109,7 @@ def build_batches(setup: Setup, steps_done: int = 0, last_fit: bool = False) -> 
     records = setup.last_fit if last_fit else setup.training
     data = records.shards, setup.manifest, setup.widths, plan.batch_size
     return input_pipeline.training_batches(
-        *data, seed, plan.augment, share, count=records.count, camera=setup.camera
+        *data, seed, plan.augment, share, count=records.count, camera=plan.camera
     )
 
 

@@ -1,5 +1,6 @@
 """What `train` chooses from the data."""
 
+import math
 from collections import Counter
 from types import SimpleNamespace
 
@@ -11,19 +12,43 @@ from glyphline.pipeline.train.plan import DeviceInfo, Network, make_plan
 from glyphline.pipeline.train.settings import TrainSettings
 
 
-def planned(samples=1000, width=128, length=5, symbols=20, composed=False, devices=(), **settings):
+def planned(
+    samples=1000, width=128, length=5, symbols=20, composed=False, devices=(), base=None, **settings
+):
     manifest = SimpleNamespace(
         counts={"train": samples, "val": samples // 8},
         alphabet="x" * symbols,
         height=32,
+        channels=1,
         composed=composed,
     )
     stats = DatasetStats(False, Counter({width: samples}), samples * length)
-    return make_plan(TrainSettings(**settings), manifest, stats, Network(), DeviceInfo(*devices))
+    return make_plan(
+        TrainSettings(**settings), manifest, stats, base or Network(), DeviceInfo(*devices)
+    )
 
 
 def test_crowded_text_gets_narrower_frames():
     assert [planned(length=length).frame_width for length in (5, 20, 40)] == [4, 2, 1]
+
+
+def test_narrow_characters_that_the_base_cannot_read_keep_their_columns():
+    def frame_width(cell_height, length):
+        return planned(length=length, base=Network(cell_height, base_loss=4)).frame_width
+
+    assert [frame_width(6, length) for length in (3, 4, 5, 10, 20)] == [6, 5, 4, 4, 2]
+    assert [frame_width(3, length) for length in (3, 10)] == [3, 3]
+
+
+def test_images_that_the_base_cannot_read_move_it_further():
+    usual, warped, other_script = (
+        planned(100, base=Network(4, base_loss=loss)) for loss in (2, 4, math.inf)
+    )
+    assert (usual.freezes, usual.camera, usual.rendered) == (True, True, 1500)
+    assert (warped.freezes, warped.camera, warped.rendered) == (False, False, 0)
+    assert (other_script.freezes, other_script.rendered) == (False, 1500)
+    assert warped.learning_rate == other_script.learning_rate > 4 * usual.learning_rate
+    assert "cannot read such images" in warped.reasons["learning_rate"]
 
 
 def test_more_data_or_more_symbols_get_a_larger_network():
