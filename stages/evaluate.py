@@ -7,7 +7,6 @@ import typer
 from glyphline.cli.params import load_settings, split_overrides
 from glyphline.cli.shell import (
     OnnxFile,
-    OutFolder,
     Overrides,
     ParamsFile,
     run_stage,
@@ -22,7 +21,10 @@ _RECORDS = Path("data/records")
 def evaluate(
     model: OnnxFile,
     records: Annotated[Path, typer.Option(help="What convert wrote.")] = _RECORDS,
-    out: OutFolder = Path("report"),
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The folder to write: report, or source-report with --source."),
+    ] = None,
     params: ParamsFile = None,
     overrides: Overrides = None,
     source: Annotated[
@@ -39,6 +41,7 @@ def evaluate(
     settings = load_settings(EvaluateSettings, "evaluate", params, own)
     if source and records != _RECORDS:
         raise GlyphlineError("Name --source or --records, not both.")
+    out = out or Path("source-report" if source else "report")
 
     from glyphline.pipeline.convert.for_scoring import records_to_score
     from glyphline.pipeline.convert.settings import ConvertSettings

@@ -14,7 +14,7 @@ def prepare(
 
     settings = load_settings(PrepareSettings, "prepare", params, overrides)
     origin = prepare(out, settings)
-    print(f"Wrote {origin.count:,} images of {settings.dataset} to {out}.")
+    print(f"Wrote {origin.count:,} images ({settings.dataset}) to {out}.")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """`evaluate --source` and `--against`."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
-from support import read_csv, read_json, refused, released, render, run, succeeds, write
+from support import read_csv, read_json, refused, released, render, run, snapshot, succeeds, write
 
 import glyphline
 
@@ -37,7 +38,14 @@ def test_every_sample_is_scored_as_predict_reads_it(model):
     assert [row["key"] for row in read_csv("r/skipped.csv")] == ["3.png"]
     assert "1 sample(s) cannot be scored" in result.stderr
     assert "no effect" not in result.stderr
-    assert "29 test images are too few to judge the confidence" in result.stdout
+    assert "split of 29 is too small to judge the confidence" in result.stdout
+
+
+def test_the_pipelines_report_stays_unless_it_is_named(model, project):
+    before = snapshot(shutil.copytree(project / "report", "report"))
+    succeeds("evaluate {} --source {} -S convert.columns.text=shows", model, labelled())
+    assert snapshot("report") == before
+    assert len(readings("source-report")) == 30
 
 
 def test_it_needs_no_tensorflow(model):

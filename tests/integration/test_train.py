@@ -96,7 +96,7 @@ def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copie
     result = succeeds(
         "train records --out a -S train.steps=4 -S train.validations=1 -S train.size=small"
     )
-    assert "it has learnt nothing in 4 steps" in result.stderr
+    assert "after 4 steps, which only try the pipeline out" in result.stderr
     assert all_runs(mlflow_client("."))[0].data.tags["outcome"] == "trial"
     assert "training 4/4  loss " in result.stderr
 

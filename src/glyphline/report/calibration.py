@@ -90,7 +90,7 @@ class CalibrationReport(BaseModel, frozen=True):
         wanted = f"{100 * self.wanted_accuracy:g}% accuracy"
         error = f"Calibration error {self.ece:.3f}."
         if not self.can_be_judged:
-            error = f"{self.test_count} test images are too few to judge the confidence by."
+            error = f"A test split of {self.test_count} is too small to judge the confidence by."
         if self.last_fit:
             needed = round(3 / (1 - self.wanted_accuracy))
             return (

@@ -25,7 +25,7 @@ from glyphline.pipeline.convert.ownership import own_files
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import Sizing, sizing_for
-from glyphline.pipeline.convert.skipped import COPY, Skipped
+from glyphline.pipeline.convert.skipped import COPY, NO_LABEL, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.records.manifest import Manifest, data_hash
 from glyphline.records.shards import ShardWriter
@@ -80,6 +80,8 @@ def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selec
         raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
     if not selection.first:
         raise skipped.failure(selection.total, settings.max_skipped)
+    if blank := skipped.causes[NO_LABEL]:
+        log.warning("%s sample(s) have no label yet, and are left out.", f"{blank:,}")
     examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first)
     log.info("For example: %s.", ", ".join(examples))
     return selection

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from glyphline.core.samples import SkipReason
+from glyphline.pipeline.convert.skipped import NO_LABEL
 from glyphline.sources.source import Sample
 
 MAX_LENGTH = 256
@@ -26,7 +27,7 @@ def with_clean_label(sample: Sample, clean: Callable[[str], str], alphabet: str 
 
 def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
     if not text:
-        return SkipReason("the label is empty")
+        return SkipReason(NO_LABEL)
     if len(text) > MAX_LENGTH:
         return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
     if _NOT_TEXT.search(text):

@@ -40,6 +40,7 @@ class Selection:
         self.usable: Counter[Split | None] = Counter()  # by the source's own split
         self.marked: Counter[Split | None] = Counter()  # of those, the ones whose rows say so
         self.groups: dict[str, Split | None] = {}  # each with the split that some member has
+        self.divided_groups: set[str] = set()  # whose members have different splits
         stride = 1
         for sample in tracked(self._samples(), "listing", None):
             self.total += 1
@@ -55,6 +56,8 @@ class Selection:
             if sample.group:
                 own = sample.split if sample.marked or sample.split != "train" else None
                 self.groups[sample.group] = self.groups.get(sample.group) or own
+                if own and own != self.groups[sample.group]:
+                    self.divided_groups.add(sample.group)
             if len(self.first) < _FIRST:
                 self.first.append(sample)
             if len(sample.text) > 1:

@@ -10,8 +10,10 @@ from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
 from glyphline.sources.source import MISSING, Line, Sample
 
 COPY = "the same image is in another split"
+NO_LABEL = "the label is empty"
 
-_HARMLESS = (COPY, WITHDRAWN)  # nothing is lost unasked, so they do not count towards the limit
+# Nothing is lost unasked, so they do not count towards the limit.
+_HARMLESS = (COPY, WITHDRAWN, NO_LABEL)
 
 
 class Skipped:
@@ -25,7 +27,8 @@ class Skipped:
 
     def too_many(self, total: int, max_fraction: float) -> bool:
         unusable = len(self._rows) - sum(self.causes[cause] for cause in _HARMLESS)
-        return unusable + self.causes[WITHDRAWN] == total or unusable / total > max_fraction
+        labelled = total - self.causes[NO_LABEL]
+        return unusable + self.causes[WITHDRAWN] == labelled or unusable / labelled > max_fraction
 
     def failure(self, total: int, max_fraction: float) -> GlyphlineError:
         cause = max(self.causes, key=lambda cause: (cause not in _HARMLESS, self.causes[cause]))

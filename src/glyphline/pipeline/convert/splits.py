@@ -56,8 +56,22 @@ def announce_splits(selection: Selection, settings: ConvertSettings) -> None:
             "No row is blank or marked %s, so some that are marked train go there.",
             " or ".join(lacking),
         )
-    if selection.groups:
-        log.info("Keeping each of %s groups in one split.", f"{len(selection.groups):,}")
+    unmarked = sum(selection.usable[split] for split in (None, "train")) - selection.marked["train"]
+    if lacking and "train" in kept and unmarked < _LEAST:
+        log.warning(
+            "Only %d row(s) are left for %s, as the others are marked. Mark some so in the split "
+            "column, or clear it.",
+            *(unmarked, " and ".join(lacking)),
+        )
+    divided = selection.divided_groups if len(kept) > 1 else set()
+    if divided:
+        log.warning(
+            "%d group(s), such as %r, have rows that are marked for different splits. The rows "
+            "stay as marked, so the score may flatter.",
+            *(len(divided), min(divided)),
+        )
+    if whole := len(selection.groups) - len(divided):
+        log.info("Keeping each of %s groups in one split.", f"{whole:,}")
 
 
 class Splitter:

@@ -54,6 +54,9 @@ def evaluate(
         log.warning("%s %s", model_file, OTHER_RECORDS)
     if unknown := "".join(sorted(set(manifest.alphabet) - set(model.info.alphabet))):
         log.warning("The model's alphabet lacks %r, so it cannot read such labels.", unknown[:40])
+        for case in "lower", "upper":
+            if set(getattr(unknown, case)()) <= set(model.info.alphabet):
+                log.warning("It has them in %s case: set convert.label_case=%s.", case, case)
 
     reader = Reader(model_file)
     with output as folder:

@@ -1,5 +1,6 @@
 """Putting one of the built-in data sets on disk."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,13 @@ from glyphline.pipeline.prepare.rendered import write_rendered
 from glyphline.pipeline.prepare.settings import PrepareSettings
 from glyphline.sources.origin import PreparedData
 
+log = logging.getLogger(__name__)
+
 
 def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
+    for name in sorted({"captcha", "rendered"} - {settings.dataset}):
+        if getattr(settings, name) != getattr(PrepareSettings(), name):
+            log.warning("prepare.%s has no effect without prepare.dataset=%s.", name, name)
     own_files = partial(PreparedData.own_files, unlisted=_unlisted)
     inputs = [Path(settings.source)] if settings.source else []
     inputs += [fonts] if (fonts := settings.rendered.fonts) else []

@@ -2,9 +2,10 @@
 
 import json
 import random
+import re
 import string
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -76,15 +77,23 @@ def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[i
 def _tools(settings: RenderedSettings) -> tuple[Renderer, PatternTexts]:
     renderer = Renderer([settings.fonts] if settings.fonts else [], settings.styles or STYLES)
     pattern = settings.pattern or _USUAL_PATTERN
-    usual = f"{PRINTABLE}{pattern}" if settings.pattern else _USUAL_ALPHABET
-    symbols = sorted(set(unicodedata.normalize("NFC", settings.alphabet or usual)))
     drawable = renderer.fonts.symbols
+    usual = PRINTABLE + _named_in(pattern, drawable) if settings.pattern else _USUAL_ALPHABET
+    symbols = sorted(set(unicodedata.normalize("NFC", settings.alphabet or usual)))
     if lacking := [s for s in symbols if s not in drawable or not s.isprintable()]:
         raise GlyphlineError(
             f"No font has {''.join(lacking[:20])!r}. Name one that does, or a folder of them, in "
             "prepare.rendered.fonts."
         )
     return renderer, PatternTexts(pattern, "".join(symbols))
+
+
+def _named_in(pattern: str, drawable: Collection[str]) -> str:
+    """A pattern's own symbols, and those within its ranges that a font has."""
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), pattern)
+    ranges = re.findall(r"(.)-(.)", "".join(re.findall(r"\[.*?\]", text)))
+    within = (s for s in drawable if any(first < s < last for first, last in ranges))
+    return text + "".join(filter(str.isprintable, within))
 
 
 def _showable(renderer: Renderer, texts: PatternTexts, rng: random.Random) -> Iterator[str]:

@@ -67,8 +67,8 @@ def explanation(state: TrainState, samples: int, picture: object) -> str:
     memorised = state.attempt.loss < _MEMORISED * state.kept.validation.loss
     if kind == "trial":
         return (
-            f"The model misreads most validation images: it has learnt nothing in {state.steps} "
-            "steps. Raise train.steps, or unset it."
+            f"The model misreads most validation images after {state.steps} steps, which only "
+            "try the pipeline out. Raise train.steps, or unset it."
         )
     score = state.kept.validation.score
     if kind == "poor" and score.accuracy_high >= _POOR_ACCURACY and score.count < _FEW_IMAGES:

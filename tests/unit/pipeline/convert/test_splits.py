@@ -80,6 +80,32 @@ def test_a_group_shares_a_split_and_no_split_is_empty(group):
     assert "each of 12 groups" in said
 
 
+def test_rows_that_await_a_label_are_left_out_however_many_they_are():
+    labelled(60, text=lambda n: f"{n:03}" * (n < 20))
+    said, splits = converted()
+    assert len(splits) == 20
+    assert "40 sample(s) have no label yet" in said
+
+
+def test_bad_images_are_a_share_of_the_labelled_ones():
+    labelled(60, text=lambda n: f"{n:03}" * (n < 20))
+    write("data/m0-0.png", "no image")
+    write("data/m1-1.png", "no image")
+    assert "More than 5%" in refused("convert data")
+
+
+def test_too_few_unmarked_rows_are_pointed_out():
+    labelled(40, split=lambda n: "train" * (n > 2))
+    assert "Only 3 row(s) are left for val and test" in converted()[0]
+
+
+def test_a_group_that_is_marked_for_two_splits_is_named():
+    labelled(60, meter=lambda n: n % 12, split=lambda n: {5: "test", 17: "train"}.get(n, ""))
+    said, _ = converted("-S convert.group=meter")
+    assert "1 group(s), such as '5', have rows that are marked for different splits" in said
+    assert "each of 11 groups" in said
+
+
 def test_a_group_follows_its_marked_member():
     rows = labelled(60, meter=lambda n: n % 12, split=lambda n: "test" if n == 5 else "")
     _, splits = converted("-S convert.group=meter")

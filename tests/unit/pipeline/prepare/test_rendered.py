@@ -15,6 +15,21 @@ def test_rendered_lines_convert_with_labels_that_no_file_name_could_hold():
     assert all(re.fullmatch("=[a/Ж] 0[0-9]", text) for text in labels.values())
 
 
+@pytest.mark.parametrize("letters", ["[Б-Ж]", r"[\u0411-\u0416]"])
+def test_a_range_in_another_script_gives_all_of_its_letters(letters):
+    succeeds(f"{RENDERED} --out raw -S 'prepare.rendered.pattern={letters}{{{{5}}}}'")
+    succeeds("convert raw --out records")
+    assert sorted(set("".join(labels_in("records").values()))) == list(
+        map(chr, range(0x411, 0x417))
+    )
+
+
+def test_settings_of_another_data_set_are_pointed_out():
+    said = succeeds(f"{RENDERED} -S prepare.captcha.count=5").stderr
+    assert "prepare.captcha has no effect without prepare.dataset=captcha" in said
+    assert "prepare.rendered has" not in said
+
+
 def test_the_seed_decides_the_files_and_a_second_run_replaces_the_first():
     succeeds(f"{RENDERED} --out a")
     succeeds(f"{RENDERED} --out b -S prepare.rendered.seed=1")
