@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 CUDA := $(VENV)/.cuda
+TEST_MODELS := $(VENV)/test-models
 
 # `make repro GPU=` leaves CUDA's libraries out.
 GPU ?= $(shell nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU' && echo yes)
@@ -21,10 +22,10 @@ PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 repro: $(READY)
 	$(VENV)/bin/dvc repro
 
-test: $(READY)
+test: $(READY) $(TEST_MODELS)
 	$(PYTEST) $(PYTEST_ARGS)
 
-quick: $(READY)
+quick: $(READY) $(TEST_MODELS)
 	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
@@ -51,6 +52,10 @@ $(INSTALLED): requirements.txt pyproject.toml
 $(CUDA): requirements-gpu.txt | $(INSTALLED)
 	@echo "Installing CUDA's libraries for the NVIDIA GPU. They take several GB."
 	$(INSTALL) --quiet --no-deps --requirement requirements-gpu.txt
+	touch $@
+
+$(TEST_MODELS): requirements-models.txt | $(INSTALLED)
+	$(INSTALL) --quiet --no-deps --upgrade --target $@ --requirement requirements-models.txt
 	touch $@
 
 # Trains the built-in base again: see docs/base.md. Needs Debian's apt, and installs nothing.

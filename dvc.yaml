@@ -51,6 +51,7 @@ stages:
       - src/glyphline/cli
       - src/glyphline/model
       - src/glyphline/render
+      - src/glyphline/reading
       - src/glyphline/tracking
       - src/glyphline/records
       - src/glyphline/ctc

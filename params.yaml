@@ -26,6 +26,7 @@ convert:
   name_pattern: null # a regex whose first group is the text in a file's name
   labels: null # which label files in the source to read, as a name or a glob
   images: null # the folder or zip that a label file's paths start from
+  unlabelled: null # a folder or zip of images without labels, which train labels and learns from
   columns: # of a label file, by name or by position from 0; null finds them
     image: null
     text: null
@@ -70,7 +71,8 @@ train: # null is chosen from the data, and printed
   frame_width: null # pixels for each CTC frame
   patience: null # steps without a gain before stopping early; 0 never stops
   validations: null # the best of these weights are kept
-  start_from: null # builtin, scratch, or a copy of an earlier models/keras
+  start_from: null # builtin, scratch, a copy of an earlier models/keras, or a PP-OCR recogniser
+  distill: false # true lets that model teach, and keeps the small network
   both_ways_up: null # true also reads each image upside down
   last_fit: null # true ends by also learning from the validation split
   batch_size: null # over all devices

@@ -3,10 +3,12 @@
 DATA holds `photos/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`. A model learns from
 the first rows of the pool, with no settings but its start and seed, and its exported file reads
 `test.csv`. With --work, finished measurements are kept, and a second call goes on from there.
+With --ppocr, it also compares the ways of using that recogniser and the rest of the pool.
 """
 
 import csv
 import json
+import shutil
 import statistics
 import tempfile
 import time
@@ -14,14 +16,17 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
 from PIL import Image, ImageOps
 
 import glyphline
-from glyphline.core.images import decode
+from glyphline.core.images import decode, preprocess
+from glyphline.core.starts import RECOGNISER_HEIGHT
+from glyphline.model.recogniser import Recogniser
+from glyphline.model.recogniser_files import find_recogniser
 from glyphline.pipeline.export.export import export
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.pipeline.train.settings import TrainSettings
@@ -29,8 +34,27 @@ from glyphline.pipeline.train.train import train
 
 SETS = "meters_lcd", "plates_cn", "wire_markers", "words_iiit5k"
 LABELS = "25", "100", "400", "all"
-STARTS = {"the base": None, "scratch": Path("scratch")}  # the base is what `train` chooses
-HEADLINE, SEEDS = ("100", "the base"), 3
+HEADLINE, SEEDS = "100", 3
+PLAIN = "As they are"
+
+
+class Way(NamedTuple):
+    title: str
+    start: str | None = None  # None is what `train` chooses, which is the base
+    unlabelled: bool = False  # whether the rest of the pool is given, without its labels
+    train: tuple[tuple[str, object], ...] = ()
+    seeds: int = SEEDS  # for the headline's number of labels
+
+
+WAYS = {
+    "scratch": Way("Scratch", "scratch", seeds=1),
+    "base": Way("The base"),
+    "self-taught": Way("The base, with unlabelled images", unlabelled=True),
+    "untouched": Way("PP-OCR as it comes", "ppocr", seeds=1),
+    "masked": Way("PP-OCR masked", "ppocr", train=(("steps", 1), ("learning_rate", 0.0)), seeds=1),
+    "tuned": Way("PP-OCR tuned", "ppocr"),
+    "distilled": Way("Distilled", "ppocr", unlabelled=True, train=(("distill", True),)),
+}
 
 _MARGIN = [(8, 8), (16, 16), (0, 0)]  # pixels above and below, and at each side
 
@@ -42,7 +66,7 @@ def _repeated_edge(image: Image.Image, noise: float = 0) -> Image.Image:
 
 
 CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
-    "As they are": lambda image: image,
+    PLAIN: lambda image: image,
     "Inverted": ImageOps.invert,
     "A white margin": lambda image: ImageOps.expand(image, (16, 8), "white"),
     "A margin that repeats the edge": _repeated_edge,
@@ -51,36 +75,71 @@ CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
 
 
 class Benchmark:
-    def __init__(self, data: Path, work: Path) -> None:
-        self._data, self._work = data, work
+    def __init__(self, data: Path, work: Path, ppocr: Path | None, most_seeds: int) -> None:
+        self._data, self._work, self._ppocr, self._most_seeds = data, work, ppocr, most_seeds
 
-    def runs(self, name: str, labels: str, start: str) -> list[dict[str, float]]:
+    def mean(self, name: str, labels: str, way: str, key: str) -> float:
         pool = len(self._rows(name, "pool.csv"))
         count = pool if labels == "all" else min(pool, int(labels))
-        seeds = SEEDS if (labels, start) == HEADLINE else 1
-        return [self._kept(name, count, start, seed) for seed in range(seeds)]
+        seeds = range(min(WAYS[way].seeds, self._most_seeds) if labels == HEADLINE else 1)
+        return statistics.fmean(self._kept(name, count, way, seed)[key] for seed in seeds)
 
-    def _kept(self, name: str, count: int, start: str, seed: int) -> dict[str, float]:
-        path = self._work / f"{name}-{count}-{start.split()[-1]}-{seed}.json"
-        if not path.exists():
-            settings = TrainSettings(seed=seed, start_from=STARTS[start], must_learn=False)
-            path.write_text(json.dumps(self._measured(name, count, settings, path.with_suffix(""))))
+    def _kept(self, name: str, count: int, way: str, seed: int) -> dict[str, float]:
+        out = self._work / f"{name}-{count}-{way}-{seed}"
+        if not (path := out.with_suffix(".json")).exists():
+            if way == "untouched":
+                path.write_text(json.dumps(self._untouched(name)))
+            else:
+                seconds = self._train(name, count, WAYS[way], seed, out)
+                changed = way == "base" and count == int(HEADLINE)
+                path.write_text(json.dumps({"seconds": seconds} | self._test(name, out, changed)))
         return dict(json.loads(path.read_text()))
 
-    def _measured(
-        self, name: str, count: int, settings: TrainSettings, out: Path
-    ) -> dict[str, float]:
-        glyphline.convert(self._rows(name, "pool.csv")[:count], records := out / "records")
+    def _train(self, name: str, count: int, way: Way, seed: int, out: Path) -> float:
+        rows, options = self._rows(name, "pool.csv"), dict[str, object]()
+        start = self._ppocr if way.start == "ppocr" else way.start and Path(way.start)
+        if way.start == "ppocr":
+            options |= {"height": RECOGNISER_HEIGHT, "color": True}
+        if way.unlabelled:  # a copy, as the set's own folder also holds the test images
+            options["unlabelled"] = rest = out / "unlabelled"
+            rest.mkdir(parents=True, exist_ok=True)
+            for path, _ in rows[count:]:
+                shutil.copy(path, rest)
+        glyphline.convert(rows[:count], records := out / "records", None, **options)
+        settings = TrainSettings(seed=seed, start_from=start or None, must_learn=False)
         started = time.perf_counter()
-        train(records, out / "keras", settings)
-        result = {"seconds": time.perf_counter() - started}
+        train(records, out / "keras", settings.model_copy(update=dict(way.train)))
+        seconds = time.perf_counter() - started
         export(out / "keras", records, out / "model.onnx", ExportSettings(check_images=8))
-        reader = glyphline.Reader(out / "model.onnx")
-        test = [(decode(path).convert("RGB"), text) for path, text in self._rows(name, "test.csv")]
-        for title, change in list(CHANGES.items())[: None if count == int(HEADLINE[0]) else 1]:
-            right = (reader.read(change(image)).text == text for image, text in test)
+        return seconds
+
+    def _test(self, name: str, out: Path, changed: bool) -> dict[str, float]:
+        reader = glyphline.Reader(model := out / "model.onnx")
+        result = self._timed(name, lambda image: reader.read(image).text, model)
+        for title, change in list(CHANGES.items())[1:] if changed else ():
+            right = (reader.read(change(image)).text == text for image, text in self._tests(name))
             result[title] = statistics.fmean(right)
         return result
+
+    def _untouched(self, name: str) -> dict[str, float]:
+        assert self._ppocr
+        recogniser = Recogniser(find_recogniser(self._ppocr))
+
+        def read(image: Image.Image) -> str:
+            return recogniser.read(preprocess(image, RECOGNISER_HEIGHT, 3))
+
+        return {"seconds": 0.0} | self._timed(name, read, recogniser.files.network)
+
+    def _timed(
+        self, name: str, read: Callable[[Image.Image], str], model: Path
+    ) -> dict[str, float]:
+        tests, started = self._tests(name), time.perf_counter()
+        accuracy = statistics.fmean(read(image) == text for image, text in tests)
+        milliseconds = 1000 * (time.perf_counter() - started) / len(tests)
+        return {PLAIN: accuracy, "ms": milliseconds, "MB": model.stat().st_size / 1e6}
+
+    def _tests(self, name: str) -> list[tuple[Image.Image, str]]:
+        return [(decode(path).convert("RGB"), text) for path, text in self._rows(name, "test.csv")]
 
     def _rows(self, name: str, file: str) -> list[tuple[Path, str]]:
         if not (folder := self._work / name).exists():
@@ -90,19 +149,33 @@ class Benchmark:
             return [(folder / row["image"], row["text"]) for row in csv.DictReader(rows)]
 
 
-def tables(benchmark: Benchmark, sets: list[str], labels: list[str]) -> Iterator[list[str]]:
-    def mean(name: str, count: str, start: str, key: str) -> float:
-        return statistics.fmean(run[key] for run in benchmark.runs(name, count, start))
-
-    names, plain = [f"`{name}`" for name in sets], next(iter(CHANGES))
+def by_labels(benchmark: Benchmark, sets: list[str], labels: list[str]) -> Iterator[list[str]]:
+    mean, names = benchmark.mean, [f"`{name}`" for name in sets]
     yield from (["Labels", "Start", *names], ["---"] * (2 + len(sets)))
-    for row in ((count, start) for count in labels for start in STARTS):
-        cells = (f"{mean(n, *row, plain):.1%} in {mean(n, *row, 'seconds'):.0f} s" for n in sets)
-        yield [*row, *cells]
-    if HEADLINE[0] in labels:
+    for row in ((count, way) for count in labels for way in ("base", "scratch")):
+        cells = (f"{mean(n, *row, PLAIN):.1%} in {mean(n, *row, 'seconds'):.0f} s" for n in sets)
+        yield [row[0], WAYS[row[1]].title, *cells]
+    if HEADLINE in labels:
         yield from ([], ["Test images", *names], ["---"] * (1 + len(sets)))
         for title in CHANGES:
-            yield [title, *(f"{mean(name, *HEADLINE, title):.1%}" for name in sets)]
+            yield [title, *(f"{mean(name, HEADLINE, 'base', title):.1%}" for name in sets)]
+
+
+def by_way(benchmark: Benchmark, sets: list[str], ways: list[str]) -> Iterator[list[str]]:
+    yield ["", *(f"`{name}`" for name in sets), "Training", "File", "Reading"]
+    yield ["---"] * (4 + len(sets))
+    for way in ways:
+        accuracies, seconds, megabytes, milliseconds = (
+            [benchmark.mean(name, HEADLINE, way, key) for name in sets]
+            for key in (PLAIN, "seconds", "MB", "ms")
+        )
+        yield [
+            WAYS[way].title,
+            *(f"{accuracy:.1%}" for accuracy in accuracies),
+            f"{min(seconds):.0f} to {max(seconds):.0f} s",
+            f"{max(megabytes):.1f} MB",
+            f"{statistics.fmean(milliseconds):.0f} ms",
+        ]
 
 
 def main(
@@ -110,11 +183,23 @@ def main(
     work: Annotated[Path | None, typer.Option(resolve_path=True, help="A folder to keep.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="A set to measure; repeatable.")] = None,
     labels: Annotated[list[str] | None, typer.Option(help="A count, or all; repeatable.")] = None,
+    ppocr: Annotated[Path | None, typer.Option(resolve_path=True, help="A recogniser.")] = None,
+    way: Annotated[
+        list[str] | None, typer.Option(help=f"Only these: {', '.join(WAYS)}; repeatable.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="The most for 100 labels.")] = SEEDS,
 ) -> None:
+    for name in way or ():
+        if name not in WAYS or (WAYS[name].start == "ppocr" and not ppocr):
+            raise typer.BadParameter(f"{name} is no way, or needs --ppocr")
     with tempfile.TemporaryDirectory() as scratch:
         (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        benchmark, sets, rows = Benchmark(data, work, ppocr, seeds), only or list(SETS), []
         with chdir(work):  # where MLflow's store goes
-            rows = list(tables(Benchmark(data, work), only or list(SETS), labels or list(LABELS)))
+            if labels or not way:
+                rows += [*by_labels(benchmark, sets, labels or list(LABELS)), []]
+            if way or ppocr:
+                rows += by_way(benchmark, sets, way or list(WAYS))
     print(*(f"| {' | '.join(row)} |" if row else "" for row in rows), sep="\n")
 
 

@@ -35,9 +35,18 @@ def convert(
         logging.getLogger("glyphline").warning(
             "DVC will not notice edits to %s. Call it %s, here.", settings.corrections, _WATCHED
         )
+    if in_checkout and settings.unlabelled:
+        logging.getLogger("glyphline").warning(
+            "DVC will not notice new images in %s. A project from `glyphline init` does.",
+            settings.unlabelled,
+        )
     manifest = convert(source, out, settings, load_start_from(params, start))
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     print(f"Wrote {counts} records, {manifest.height} pixels high, to {out}.")
+    if unlabelled := manifest.unlabelled:
+        print(f"Wrote {unlabelled.count:,} unlabelled images to {out / unlabelled.FOLDER}.")
+        for cause, count in unlabelled.skipped.items():
+            print(f"  Left out {count:,}: {cause}.")
     print(f"Alphabet of {len(manifest.alphabet)}: {manifest.alphabet}")
     if manifest.summary:
         print(*manifest.summary.lines(out), sep="\n")

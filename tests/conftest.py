@@ -76,6 +76,18 @@ def public_data():
 
 
 @pytest.fixture(scope="session")
+def ppocr():
+    """From part of a name to a PP-OCR model in the wheels that `make test` installs."""
+
+    def find(part):
+        if not (found := list(Path(sys.prefix, "test-models").rglob(f"*{part}*.onnx"))):
+            pytest.skip(f"requirements-models.txt has not brought {part}")
+        return found[0]
+
+    return find
+
+
+@pytest.fixture(scope="session")
 def project(tmp_path_factory):
     """A folder in which every stage has run by hand, on printed digits. Tests only read it."""
     return built_once(tmp_path_factory, "project", _run_by_hand)[0]

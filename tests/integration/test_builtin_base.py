@@ -184,7 +184,7 @@ def test_rendered_lines_never_validate_and_validation_joins_only_the_last_fit():
     assert {record.key for record in setup.training} == stored["train"] | {""}
     assert {record.key for record in setup.last_fit} == stored["train"] | stored["val"] | {""}
     assert setup.alphabet.symbols == "0123456789X"
-    assert not setup.both_ways_up
+    assert not setup.look.both_ways_up
 
 
 def test_the_base_tells_familiar_images_from_those_in_another_style_or_script():

@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.stored import VersionedJson
 
@@ -10,6 +12,14 @@ from glyphline.core.stored import VersionedJson
 def key_mark(key: str) -> str:
     """Stands for a sample in a model's files, which should not give away the names of images."""
     return hashlib.sha256(key.encode()).hexdigest()[:12]
+
+
+class Pretrained(BaseModel, frozen=True):
+    """Someone else's model that this one holds, or has learnt from."""
+
+    origin: str
+    sha256: str
+    licence: str
 
 
 class ModelInfo(VersionedJson):
@@ -27,6 +37,9 @@ class ModelInfo(VersionedJson):
     trims_padding: bool = False  # whether an image's padding is cut off before it is read
     second_look: bool = False  # whether an unsure reading is made again from several views
     last_fit: bool = False  # whether it also learnt from the validation split
+    start: str | None = None  # builtin, scratch, earlier or recogniser
+    pretrained: Pretrained | None = None
+    model_labelled: int = 0  # training images whose labels a model gave
     run_id: str
     experiment: str
     data_hash: str

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from pydantic import Field
 
+from glyphline.core.candidates import Candidate
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.model_info import ModelInfo
 from glyphline.core.spreadsheets import read_csv
 from glyphline.core.stored import Inventory, has_sha256
 
 NETWORK_FILE = "model.keras"
+FROZEN_FILE = "frozen.onnx"  # a recogniser's layers, if the Keras model is only their head
+LABELS_FILE = "model-labelled.csv"
 HISTORY_FILE = "history.csv"
 HISTORY_COLUMNS = ("step", "train_loss", "learning_rate", "val_loss", "val_accuracy", "val_cer")
 
@@ -22,21 +25,29 @@ class TrainedModel(Inventory):
     format_version: int = 3
     info: ModelInfo
     network_sha256: str
+    frozen_sha256: str | None = None
     best_step: int
     val_accuracy: float  # from before any last fit
     val_count: int | None = None
     base_cell_height: int | None = None  # for the built-in base's network: see `build_base_network`
     # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
     hard_samples: dict[str, float] = Field(default_factory=dict)
+    compared: list[Candidate] = Field(default_factory=list)
 
     def checked_network(self, folder: Path) -> Path:
-        path = folder / NETWORK_FILE
-        if not has_sha256(path, self.network_sha256):
-            raise GlyphlineError(
-                f"{path} is missing or damaged. Delete what is left of it, and run "
-                "`glyphline train` again."
-            )
-        return path
+        return _checked(folder / NETWORK_FILE, self.network_sha256)
+
+    def checked_frozen(self, folder: Path) -> Path | None:
+        return _checked(folder / FROZEN_FILE, self.frozen_sha256) if self.frozen_sha256 else None
+
+
+def _checked(path: Path, sha256: str) -> Path:
+    if not has_sha256(path, sha256):
+        raise GlyphlineError(
+            f"{path} is missing or damaged. Delete what is left of it, and run "
+            "`glyphline train` again."
+        )
+    return path
 
 
 def own_files(folder: Path) -> set[str]:

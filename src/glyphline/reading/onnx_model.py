@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from glyphline.core.candidates import Candidate
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import Pixels
 from glyphline.core.model_info import ModelInfo
@@ -39,6 +40,14 @@ class ExportedInfo(ModelInfo):
     usual_format: UsualFormat | None = None
     calibration: Calibration | None = None
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
+    compared: list[Candidate] = Field(default_factory=list)  # likewise
+
+
+def session_of(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # one line is too small to share out
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 class OnnxModel:
@@ -50,12 +59,9 @@ class OnnxModel:
             raise GlyphlineError(
                 f"{path} {'is not a file' if path.exists() else 'does not exist'}. {advice}"
             )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # the network is too small to share out
-        options.log_severity_level = 4
         content = path.read_bytes()
         try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self._session = session_of(content)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise GlyphlineError(f"{name} is damaged, or is not an ONNX file. {advice}") from error
         metadata = self._session.get_modelmeta().custom_metadata_map

@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -25,6 +25,19 @@ def data_hash(alphabet: str, shards: list[Shard]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
+class Unlabelled(BaseModel):
+    """Images whose records have an empty text. They belong to no split, nor to the data hash."""
+
+    FOLDER: ClassVar[str] = "unlabelled"
+
+    count: int
+    skipped: dict[str, int]  # by cause
+    shards: list[Shard]
+
+    def checked_shards(self, records: Path) -> list[Path]:
+        return _checked(records / self.FOLDER, self.shards)
+
+
 class Manifest(Inventory):
     FILE = "dataset.json"
     WRITER = "convert"
@@ -41,6 +54,7 @@ class Manifest(Inventory):
     shards: list[Shard]
     choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
     summary: Summary | None = None  # for people and for MLflow: no stage needs it
+    unlabelled: Unlabelled | None = None
 
     @property
     def source_name(self) -> str | None:
@@ -60,13 +74,16 @@ class Manifest(Inventory):
             raise GlyphlineError(
                 f"{folder} has no {split} records. Add samples{setting}, and convert again."
             )
-        shards = [shard for shard in self.shards if shard.split == split]
-        for shard in shards:
-            path = folder / shard.name
-            if not has_sha256(path, shard.sha256):
-                problem = "damaged. Delete it, and run" if path.exists() else "missing. Run"
-                raise GlyphlineError(
-                    f"{path} is {problem} `glyphline convert` again, or restore it with "
-                    "`dvc checkout --force`."
-                )
-        return [folder / shard.name for shard in shards]
+        return _checked(folder, [shard for shard in self.shards if shard.split == split])
+
+
+def _checked(folder: Path, shards: list[Shard]) -> list[Path]:
+    for shard in shards:
+        path = folder / shard.name
+        if not has_sha256(path, shard.sha256):
+            problem = "damaged. Delete it, and run" if path.exists() else "missing. Run"
+            raise GlyphlineError(
+                f"{path} is {problem} `glyphline convert` again, or restore it with "
+                "`dvc checkout --force`."
+            )
+    return [folder / shard.name for shard in shards]

@@ -42,14 +42,16 @@ def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Sour
     for suffixes, problem in _UNREAD_KINDS.items():
         if entry.is_file() and entry.name.lower().endswith(suffixes):
             raise GlyphlineError(f"{path} {problem}.")
-    root = entry if entry.is_dir() else _unzipped(entry, opened)
+    root = as_folder(entry, opened)
     source = _open_folder(root, settings, opened) if root else _open_file(entry, settings, opened)
     log.info("Reading %s as %s.", path, source.description)
     return source
 
 
-def _unzipped(file: Entry, opened: OpenFiles) -> Entry | None:
-    """The folder that was zipped, so that an archive reads as it would once unpacked."""
+def as_folder(file: Entry, opened: OpenFiles) -> Entry | None:
+    """Itself, or the folder that was zipped, so that an archive reads as it would once unpacked."""
+    if file.is_dir():
+        return file
     if not file.is_file() or (file.suffix != ".zip" and file.start(4) != b"PK\3\4"):
         return None
     folder = opened.unzipped(file)
@@ -103,6 +105,9 @@ def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> So
         images, rest = split_images(root, names)
         reader, pattern = _label_reader(root, images, settings, opened), settings.name_pattern
         named = chosen if settings.labels else None
+        if settings.unlabelled and (inner := Entry.of(settings.unlabelled).relative_to(root)):
+            # Their names are no labels. A label file's rows may still point at some of them.
+            images = [name for name in images if not name.startswith(f"{inner}/")] or images
         return read_image_folder(root, images, rest, named, settings.format, pattern, reader)
     read = set(source.files)
     warn_of_unread([file for name in names if (file := root / name) not in read])

@@ -26,6 +26,7 @@ class SourceSettings(Settings):
     name_pattern: str | None = None
     labels: str | None = None
     images: Path | None = None
+    unlabelled: Path | None = None
     columns: ColumnSettings = ColumnSettings()
     group: str | None = Field(None, min_length=1)
     encoding: str | None = None

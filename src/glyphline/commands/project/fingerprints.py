@@ -11,8 +11,10 @@ from pathlib import Path
 import glyphline.stages
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
+from glyphline.core.starts import start_kind
 from glyphline.core.stored import VersionedJson, file_sha256
 from glyphline.model import builtin
+from glyphline.model.recogniser_files import find_recogniser
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.detect import open_source
@@ -43,7 +45,7 @@ class Start(VersionedJson):
     WRITER = "stamp"
 
     format_version: int = 1
-    sha256: str | None  # of the description of the model in train.start_from
+    sha256: str | None  # of the model in train.start_from, or of its description
 
 
 def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tuple[Release, Inputs]:
@@ -60,15 +62,23 @@ def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tupl
         with OpenFiles(settings.encoding) as opened, _quiet():
             source = open_source(settings.source, settings, opened)
             files = files_outside(settings.source, source, settings.named_files().values())
+    if settings.unlabelled and (folder := Entry.of(settings.unlabelled)).is_dir():
+        files += [absolute(folder.disk_path / name) for name in sorted(folder.names())]
     hashing = tracked(files, "hashing", len(files))
     lines = (f"{Path(os.path.relpath(file)).as_posix()} {file_sha256(file)}" for file in hashing)
     inputs = Inputs(count=len(files), sha256=_joint(lines))
-    described = start_from and start_from.expanduser() / TrainedModel.FILE
-    start = Start(sha256=file_sha256(described) if described and described.is_file() else None)
-    with output as folder:
+    start = Start(sha256=_start_sha256(start_from) if start_from else None)
+    with output as written:
         for note in start, release, inputs:
-            note.save(folder)
+            note.save(written)
     return release, inputs
+
+
+def _start_sha256(start_from: Path) -> str | None:
+    if start_kind(start_from) == "recogniser":
+        return find_recogniser(start_from).sha256
+    described = start_from.expanduser() / TrainedModel.FILE
+    return file_sha256(described) if described.is_file() else None
 
 
 def files_outside(path: Path, source: Source, named: Iterable[Path]) -> list[Path]:

@@ -27,8 +27,9 @@ from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import Sizing, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, NO_LABEL, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
+from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
 from glyphline.records.manifest import Manifest, data_hash
-from glyphline.records.shards import ShardWriter
+from glyphline.records.shards import ShardWriter, read_records
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
 from glyphline.sources.origin import PreparedData
@@ -54,10 +55,11 @@ def convert(
         settings = settings.model_copy(update={"source": (source := source.expanduser())})
     output = atomic_directory(out, own_files, settings.named_files().values())
     with OpenFiles(settings.encoding) as opened:
+        unlabelled = find_unlabelled(settings.unlabelled, opened) if settings.unlabelled else []
         found = open_source(source, settings, opened) if isinstance(source, Path) else source()
         if to_score:
             found = all_as_test(found)
-        return _write_records(found, output, settings, start_from, to_score)
+        return _write_records(found, unlabelled, output, settings, start_from, to_score)
 
 
 def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selection:
@@ -89,6 +91,7 @@ def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selec
 
 def _write_records(
     source: Source,
+    unlabelled: list[Sample],
     output: AbstractContextManager[Path],
     settings: ConvertSettings,
     start_from: Path | None,
@@ -122,6 +125,12 @@ def _write_records(
         alphabet = settings.alphabet or "".join(sorted(symbols))
         shards, duplicates = writer.shards(), copies.save(folder)
         flattering = None if composing else stats.straddling.warning(copies.test_texts())
+        without_labels = None
+        if unlabelled:
+            held_out = read_records(folder / s.name for s in shards if s.split != "train")
+            without_labels = write_unlabelled(
+                unlabelled, folder, (height, channels), copies, held_out
+            )
         manifest = Manifest(
             alphabet=alphabet,
             counts=writer.counts,
@@ -134,6 +143,7 @@ def _write_records(
             choices=sizing.reasons,
             shards=shards,
             summary=stats.summary(source.description, alphabet, duplicates, skipped.causes),
+            unlabelled=without_labels,
         )
         skipped.save(folder)
         sheet.save(folder)

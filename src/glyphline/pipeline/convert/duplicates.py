@@ -44,6 +44,13 @@ class Duplicates:
         row = digest[:12], sample.key, sample.text, split
         self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
 
+    def key_of(self, digest: bytes) -> str | None:
+        """Of a sample with these pixels. Comes after the last `add`."""
+        self._database.execute("CREATE INDEX IF NOT EXISTS images ON samples (image)")
+        query = "SELECT min(key) FROM samples WHERE image = ?"
+        key: str | None = self._database.execute(query, [digest[:12]]).fetchone()[0]
+        return key
+
     def test_texts(self) -> list[tuple[str, int]]:
         """Of some test samples, each with the number of training samples that have it too."""
         return self._database.execute(_TEST_TEXTS).fetchall()

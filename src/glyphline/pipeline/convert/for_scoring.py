@@ -13,7 +13,7 @@ from glyphline.pipeline.convert.settings import ConvertSettings
 
 @contextmanager
 def records_to_score(source: Path, settings: ConvertSettings, model: ModelInfo) -> Iterator[Path]:
-    own = {"height": model.height, "color": model.channels == 3, "group": None}
+    own = {"height": model.height, "color": model.channels == 3, "group": None, "unlabelled": None}
     settings = settings.model_copy(update=own | {"compose": ComposeSettings(enabled=False)})
     with TemporaryDirectory(prefix="glyphline-") as folder:
         convert(source, records := Path(folder, "records"), settings, to_score=model)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from glyphline.core.images import USUAL_HEIGHT, BadImageError, decode
 from glyphline.core.samples import SkipReason
-from glyphline.core.starts import start_kind
+from glyphline.core.starts import RECOGNISER_HEIGHT, start_kind
 from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.convert.decoding import decodable
@@ -49,17 +49,21 @@ def sizing_for(
     height, color = settings.height, False if composing else settings.color
     # A start that is still missing when `train` runs is for that to refuse.
     if start_from and ((folder := start_from.expanduser()) / TrainedModel.FILE).is_file():
-        return _as_the_model_takes(folder, height, color)
+        info = TrainedModel.load(folder).info
+        return _as_the_model_takes(info.height, info.channels == 3, height, color)
+    if start_kind(start_from) == "recogniser":
+        return _as_the_model_takes(RECOGNISER_HEIGHT, True, height, color)
     if composing:
         return Sizing(height or USUAL_HEIGHT, False, {})
     return choose_sizing(samples, height, color, start_kind(start_from) == "builtin")
 
 
-def _as_the_model_takes(folder: Path, height: int | None, color: bool | None) -> Sizing:
-    info = TrainedModel.load(folder).info
+def _as_the_model_takes(
+    own_height: int, own_color: bool, height: int | None, color: bool | None
+) -> Sizing:
     unset = [name for name, value in (("height", height), ("color", color)) if value is None]
     reasons = {f"convert.{name}": "the model in train.start_from takes that" for name in unset}
-    return Sizing(height or info.height, info.channels == 3 if color is None else color, reasons)
+    return Sizing(height or own_height, own_color if color is None else color, reasons)
 
 
 def choose_sizing(

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from glyphline.core.model_info import ModelInfo
 from glyphline.core.scores import Pair
+from glyphline.core.starts import SUGGESTED_RECOGNISER
 from glyphline.pipeline.evaluate.confusions import Confusion
 from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.report.evaluation import Evaluation
@@ -11,6 +13,7 @@ OTHER_RECORDS = "was trained on other records. Its scores are fair only if those
 
 _VERY_SUSPECT = 4.6  # the model gave the label less than one chance in a hundred
 _GOOD_JUDGE = 0.7  # the accuracy that a model must be known to have, for its doubts to count
+_GOOD = 0.9  # below this accuracy, another way to train is worth trying
 _SURE, _SEVERAL = 0.95, 5
 _ENOUGH_EDITS = 10  # to see a pattern in
 _WIDE_INTERVAL, _WIDE_GAP, _WELL_FITTED, _BADLY_CALIBRATED = 0.05, 0.03, 0.97, 0.05
@@ -23,6 +26,7 @@ def findings(
     confused: Sequence[Confusion],
     suspects: Sequence[Suspect],
     own_records: bool,
+    info: ModelInfo | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Each with a heading. `own_records` says that the model was trained on these."""
     score = evaluation.score
@@ -31,6 +35,8 @@ def findings(
     if evaluation.against:
         other = f"The other model reads {evaluation.against.other.accuracy:.1%} of these images."
         yield "Against the other", f"{other} {evaluation.against.verdict()}"
+    if info and score.accuracy < _GOOD and (step := _next_step(info)):
+        yield "Next step", step
     if advice := confident_errors(suspects):
         yield "Check labels first", advice
     if doubted := sum(sample.score >= _VERY_SUSPECT for sample in suspects):
@@ -65,6 +71,18 @@ def confident_errors(suspects: Sequence[Suspect]) -> str | None:
         f"The model is sure of its reading in {sure:,} of its {len(errors):,} test errors. Check "
         "those labels first: wrong ones lower the score, and raise the confidence threshold."
     )
+
+
+def _next_step(info: ModelInfo) -> str | None:
+    if info.start == "builtin" and not info.pretrained:
+        return (
+            f"A large pretrained recogniser often reads photographs better. Set train.start_from="
+            f"{SUGGESTED_RECOGNISER}, and for a small model, train.distill=true with more images "
+            "in convert.unlabelled."
+        )
+    if info.start == "builtin" and not info.model_labelled:
+        return "The student had no model-labelled images. Name some in convert.unlabelled."
+    return None
 
 
 def _of_the_doubts(

@@ -44,7 +44,7 @@ def render_page(
         info=info,
         manifest=manifest,
         evaluation=evaluation,
-        findings=list(findings(evaluation, pairs, confused, suspects, own_records)),
+        findings=list(findings(evaluation, pairs, confused, suspects, own_records, info)),
         lengths=by_length(pairs),
         confusions=confused[:_MOST_CONFUSIONS],
         other_confusions=sum(edit.times for edit in confused[_MOST_CONFUSIONS:]),

@@ -13,10 +13,11 @@ from glyphline.core.model_info import key_mark
 from glyphline.core.progress import tracked
 from glyphline.core.samples import Record, Split
 from glyphline.core.spreadsheets import write_csv
-from glyphline.pipeline.evaluate.rows import on_all_cores
+from glyphline.core.threads import on_all_cores
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
 from glyphline.records.summary import withdrawn_keys
 
 _IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
@@ -59,7 +60,7 @@ def rank_suspects(
 
     def each() -> Iterator[Suspect]:
         for split, files in shards.items():
-            yield from on_all_cores(partial(judged, split), files)
+            yield from on_all_cores(partial(judged, split), read_records(files))
 
     total = sum(manifest.counts[split] for split in shards)
     return sorted(tracked(each(), "checking labels", total), key=lambda row: (-row.score, row.key))

@@ -5,7 +5,6 @@ import logging
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -17,22 +16,20 @@ from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.samples import Record
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.model.exporting import Exportable, Frozen
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
+from glyphline.model.usual_format import usual_format
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
-from glyphline.pipeline.export.usual_format import usual_format
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import INPUT, METADATA_KEY, OUTPUT, ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 
 log = logging.getLogger(__name__)
 
-_Graph: TypeAlias = tf.types.experimental.PolymorphicFunction
-
-_OPSET = 17
 _SHA256_KEY = "glyphline_sha256"  # of the model without this entry; earlier releases wrote none
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
 _MOST_CALIBRATING = 10_000  # images
@@ -46,11 +43,17 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     shards = manifest.checked_shards(records, "val")
     images = list(islice(read_records(shards), settings.check_images))
     facts = trained.info.model_dump(exclude={"format_version"})
-    info = ExportedInfo(**facts, pattern=settings.pattern, hard_samples=trained.hard_samples)
+    facts |= trained.model_dump(include={"hard_samples", "compared"})
+    info = ExportedInfo(**facts, pattern=settings.pattern)
+    frozen = trained.checked_frozen(model_dir)
     own_records = info.data_hash == manifest.data_hash
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])
-    elif trained.base_cell_height and manifest.counts["train"] < FEW_IMAGES and own_records:
+    elif (
+        (trained.base_cell_height or frozen)
+        and manifest.counts["train"] < FEW_IMAGES
+        and own_records
+    ):
         learnt_from = [
             *manifest.checked_shards(records, "train"),
             *(shards if info.last_fit else ()),
@@ -58,18 +61,12 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         usual = usual_format(record.text for record in read_records(learnt_from))
         info = info.model_copy(update={"usual_format": usual})
 
-    # On the CPU, as ONNX Runtime is: a GPU's reduced precision would fail the comparison.
     with output as path, tf.device("/CPU:0"):
         network = keras.saving.load_model(trained.checked_network(model_dir))
-        shape = (None, trained.info.height, None, trained.info.channels)
-        log_probs = tf.function(
-            lambda image: {OUTPUT: tf.nn.log_softmax(network(image, training=False))},
-            input_signature=[tf.TensorSpec(shape, tf.uint8, INPUT)],
-            autograph=False,
-        )
-        model = to_onnx(log_probs)
+        exportable = Exportable(network, Frozen(onnx.load(frozen)) if frozen else None)
+        model = exportable.to_onnx()
         _save(model, info, path)
-        _check_same_readings(log_probs, OnnxModel(path), images)
+        _check_same_readings(exportable, OnnxModel(path), images)
         count = min(manifest.counts["val"], _MOST_CALIBRATING)
         sample = tracked(islice(read_records(shards), count), "calibrating", count)
         if learnt := info.last_fit and own_records:
@@ -77,19 +74,6 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         calibration = calibrate(Reader(path), sample, learnt)
         _save(model, info.model_copy(update={"calibration": calibration}), path)
     return len(images)
-
-
-def to_onnx(log_probs: _Graph) -> onnx.ModelProto:
-    import tf2onnx  # it imports TensorFlow, which must have been quietened first
-
-    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
-    model: onnx.ModelProto
-    model, _ = tf2onnx.convert.from_function(log_probs, log_probs.input_signature, opset=_OPSET)
-    (image,), (scores,) = model.graph.input, model.graph.output
-    for value, axes in (image, {0: "batch", 2: "width"}), (scores, {0: "batch", 1: "frames"}):
-        for axis, name in axes.items():
-            value.type.tensor_type.shape.dim[axis].dim_param = name
-    return model
 
 
 def _is_exported(path: Path) -> bool:
@@ -132,10 +116,9 @@ def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
         )
 
 
-def _check_same_readings(log_probs: _Graph, exported: OnnxModel, images: list[Record]) -> None:
+def _check_same_readings(trained: Exportable, exported: OnnxModel, images: list[Record]) -> None:
     for record in tracked(images, "checking", len(images)):
-        # Twice over, because oneDNN's convolutions are far slower on a batch of one.
-        expected = log_probs(np.stack([record.pixels] * 2))[OUTPUT].numpy()[0]
+        expected = trained.log_probs(record.pixels)
         actual = exported.log_probs(record.pixels)
         before, after = exported.alphabet.decode(expected), exported.alphabet.decode(actual)
         gap = np.abs(np.exp(expected) - np.exp(actual)).max()

@@ -38,9 +38,9 @@ class TensorBatch(NamedTuple):
     records: tf.Tensor  # string [batch], as stored
 
     @classmethod
-    def spec(cls, height: int, channels: int) -> "TensorBatch":
+    def spec(cls, height: int, channels: int, dtype: str = "uint8") -> "TensorBatch":
         return cls(
-            tf.TensorSpec([None, height, None, channels], tf.uint8),
+            tf.TensorSpec([None, height, None, channels], dtype),
             tf.TensorSpec([None], tf.int32),
             tf.SparseTensorSpec([None, None], tf.int32),
             tf.TensorSpec([None], tf.string),

@@ -1,12 +1,13 @@
-"""What the built-in base can tell of the training and validation images beforehand."""
+"""What a pretrained model can tell of the training and validation images beforehand."""
 
 import statistics
+from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from glyphline.core.progress import tracked
-from glyphline.model.builtin import Base
-from glyphline.pipeline.train.probe import Probe
+from glyphline.core.samples import Record
+from glyphline.pipeline.train.probe import Impression
 from glyphline.pipeline.train.record_set import LOOKED_AT, RecordSet
 
 _LEAST_TURNED, _LEAST_TURNED_SHARE = 2, 0.03
@@ -20,9 +21,13 @@ class Look(NamedTuple):
     loss: float = 0.0  # for each character, of the median image
 
 
-def look_at(records: RecordSet, base: Base, both_ways_up: bool | None) -> Look:
+class Judge(Protocol):
+    def impressions(self, records: Sequence[Record]) -> list[Impression]: ...
+
+
+def look_at(records: RecordSet, probe: Judge, both_ways_up: bool | None) -> Look:
     """`both_ways_up` is decided here if it is None."""
-    probe, stream = Probe(base), iter(records)
+    stream = iter(records)
     first = list(islice(stream, LOOKED_AT))
     seen = probe.impressions(first)
     other_case = sum(each.other_case for each in seen) / max(1, sum(each.letters for each in seen))

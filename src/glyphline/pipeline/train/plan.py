@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.starts import FEW_IMAGES
-from glyphline.model.shapes import Size
+from glyphline.model.shapes import RECOGNISER_FRAME_WIDTH, Size
 from glyphline.pipeline.train.dataset_stats import DatasetStats
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.records.manifest import Manifest
@@ -37,6 +37,9 @@ _UNFAMILIAR_LOSS = 3.0  # that of a blind guess among 20 symbols
 _UNFAMILIAR_RATE = 0.008
 _UNFAMILIAR_FRAMES = 6  # for each character
 
+# For a recogniser's head.
+_HEAD_RATE, _HEAD_RENDERED = 0.004, 400
+
 
 class DeviceInfo(NamedTuple):
     replicas: int = 1
@@ -50,6 +53,7 @@ class Network(NamedTuple):
     base_cell_height: int | None = None  # if it is the base's, as in `build_base_network`
     frame_width: int | None = None  # if it is an earlier model's
     base_loss: float = 0.0  # for each character of the images, before any training
+    head: bool = False  # if it is a recogniser's
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Plan:
     base_cell_height: int | None = None
     rendered: int = 0  # lines to train on beside the records
     freezes: bool = False  # the base's first layers
+    head: bool = False  # whether the network is a recogniser's
     camera: bool = False  # whether augmentation also changes margins, tilt and focus
 
     def last_held_out(self, planned_steps: int) -> int:
@@ -82,7 +87,9 @@ def make_plan(
     network: Network,
     devices: DeviceInfo,
     earlier_reasons: dict[str, str] | None = None,
+    model_labelled: int | None = None,
 ) -> Plan:
+    """`model_labelled` images, if a teacher came before, count like the others."""
     reasons = dict(earlier_reasons or {})
 
     def settle(name: str, given: T | None, choice: tuple[T, str]) -> T:
@@ -91,41 +98,45 @@ def make_plan(
         reasons[name] = choice[1]
         return choice[0]
 
-    samples, symbols = manifest.counts["train"], len(manifest.alphabet)
+    samples, symbols = manifest.counts["train"] + (model_labelled or 0), len(manifest.alphabet)
     cell_height, frame_width, size = network.base_cell_height, network.frame_width, None
     from_base = bool(cell_height)
+    pretrained = from_base or network.head
     unfamiliar = from_base and network.base_loss > _UNFAMILIAR_LOSS
     if not frame_width:
-        widest = cell_height or _USUAL_FRAME_WIDTH
+        widest = RECOGNISER_FRAME_WIDTH if network.head else cell_height or _USUAL_FRAME_WIDTH
         if unfamiliar:  # narrow characters in high images then keep their detail
             detailed = round(stats.pixels_per_character / _UNFAMILIAR_FRAMES)
             widest = min(widest, max(_USUAL_FRAME_WIDTH, detailed))
         frame_width = settle("frame_width", settings.frame_width, _frame_width(stats, widest))
-    if not cell_height and not network.frame_width:
+    if not (cell_height or network.frame_width or network.head):
         size = settle("size", settings.size, _size(samples, symbols))
     stats.check_labels_fit(frame_width, can_change=not network.frame_width)
 
     batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices))
     _check_shares(batch_size, samples, devices.replicas)
     gain = 1 if settings.batch_size else batch_size / _USUAL_BATCH  # from the hardware
-    mixed = settings.mixed_precision
-    if devices.gpu:
+    mixed = settings.mixed_precision and not network.head
+    if devices.gpu and not network.head:
         cores = f"the GPU has {'' if devices.fast_in_half else 'no '}tensor cores"
-        mixed = settle("mixed_precision", mixed, (devices.fast_in_half, cores))
+        mixed = settle("mixed_precision", settings.mixed_precision, (devices.fast_in_half, cores))
 
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
-    steps = settle("steps", settings.steps, _steps(samples, work, batch_size, from_base))
+    steps = settle("steps", settings.steps, _steps(samples, work, batch_size, pretrained))
     seen, val_count = steps * batch_size, manifest.counts["val"]
     last_fit = settle("last_fit", settings.last_fit, _last_fit(val_count, settings))
     few = samples < FEW_IMAGES
-    rate = _learning_rate(steps, gain, _BASE_RATES[not few] if from_base else USUAL_RATE)
+    usual = _BASE_RATES[not few] if from_base else _HEAD_RATE if network.head else USUAL_RATE
+    rate = _learning_rate(steps, gain, usual)
     if unfamiliar:
         reason = "the base cannot read such images, and has much to learn"
         rate = _learning_rate(steps, gain, _UNFAMILIAR_RATE)[0], reason
     patience = _patience(steps, bool(settings.steps), last_fit)
     augment = _augment(seen / samples, manifest.composed, from_base)
     # Rendered lines only distract from a style unlike theirs, but they do teach another script.
-    rehearses = from_base and few and (not unfamiliar or math.isinf(network.base_loss))
+    most_rendered = min(_HEAD_RENDERED, seen // 20) if network.head else _MOST_RENDERED
+    rehearses = pretrained and (few or model_labelled is not None)
+    rehearses &= not unfamiliar or math.isinf(network.base_loss)
     return Plan(
         frame_width=frame_width,
         size=size,
@@ -141,8 +152,9 @@ def make_plan(
         reasons=reasons,
         last_fit=last_fit,
         base_cell_height=cell_height,
-        rendered=min(_MOST_RENDERED, seen // 3) if rehearses else 0,
+        rendered=min(most_rendered, seen // 3) if rehearses else 0,
         freezes=from_base and not unfamiliar and manifest.channels == 1,
+        head=network.head,
         camera=from_base and not unfamiliar and not manifest.composed,
     )
 
@@ -181,11 +193,11 @@ def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
 
 
 def _steps(
-    samples: int, work_per_image: float, batch_size: int, from_base: bool
+    samples: int, work_per_image: float, batch_size: int, pretrained: bool
 ) -> tuple[int, str]:
     images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
     steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
-    if from_base:
+    if pretrained:
         steps = max(_LEAST_BASE_STEPS, round(steps * _BASE_STEPS))
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 

@@ -1,5 +1,6 @@
 """The records that training reads: as stored, or turned upright and among rendered ones."""
 
+import heapq
 import random
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,19 +13,31 @@ from glyphline.records.shards import ShardWriter, read_records
 LOOKED_AT = 256  # the first records, from which choices are made
 
 _REAL_FOR_EACH_RENDERED = 2
+_OWN_SHARE = 0.15  # beside model-labelled images
 
 
 @dataclass(frozen=True)
 class RecordSet:
     shards: Sequence[Path]
     count: int
-    _folder: TemporaryDirectory[str] | None = None  # holds rewritten shards while this lives
+    _folders: Sequence[TemporaryDirectory[str]] = ()  # hold rewritten shards while this lives
+
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> "RecordSet":
+        """Written to a temporary folder, so that memory does not grow with their number."""
+        folder = TemporaryDirectory(prefix="glyphline-")
+        with ShardWriter(Path(folder.name)) as writer:
+            for record in records:
+                writer.write("train", record)
+        shards = [Path(folder.name, shard.name) for shard in writer.shards()]
+        return cls(shards, writer.counts["train"], [folder])
 
     def __iter__(self) -> Iterator[Record]:
         return read_records(self.shards)
 
     def __add__(self, other: "RecordSet") -> "RecordSet":
-        return RecordSet([*self.shards, *other.shards], self.count + other.count)
+        shards, folders = [*self.shards, *other.shards], [*self._folders, *other._folders]
+        return RecordSet(shards, self.count + other.count, folders)
 
     def prepared(
         self, upside_down: Collection[str], rendered: Sequence[Record] = (), seed: int = 0
@@ -41,9 +54,24 @@ class RecordSet:
         if rendered:
             repeats = max(1, round(_REAL_FOR_EACH_RENDERED * len(rendered) / self.count))
             random.Random(seed).shuffle(records := [*list(records) * repeats, *rendered])
-        folder = TemporaryDirectory(prefix="glyphline-")
-        with ShardWriter(Path(folder.name)) as writer:
-            for record in records:
-                writer.write("train", record)
-        shards = [Path(folder.name, shard.name) for shard in writer.shards()]
-        return RecordSet(shards, writer.counts["train"], folder)
+        return RecordSet.of(records)
+
+    def among(self, model_labelled: "RecordSet", rendered: Sequence[Record]) -> "RecordSet":
+        """Evenly mixed. The user's own labels are repeated, or a model's would drown them."""
+        real = self.count + model_labelled.count
+        repeats = max(1, round(_REAL_FOR_EACH_RENDERED * len(rendered) / real))
+        own_repeats = repeats * max(1, round(_OWN_SHARE * model_labelled.count / self.count))
+
+        def spread(
+            part: Iterable[Record], count: int, times: int
+        ) -> Iterator[tuple[float, Record]]:
+            records = (record for _ in range(times) for record in part)
+            return ((at / (count * times), record) for at, record in enumerate(records))
+
+        mixed = heapq.merge(
+            spread(self, self.count, own_repeats),
+            spread(model_labelled, model_labelled.count, repeats),
+            spread(rendered, len(rendered), 1),
+            key=lambda placed: placed[0],
+        )
+        return RecordSet.of(record for _, record in mixed)

@@ -4,13 +4,16 @@ import io
 import logging
 import math
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PIL import Image
 
+from glyphline.core.candidates import Candidate
 from glyphline.core.spreadsheets import write_csv
+from glyphline.core.starts import start_name
 from glyphline.model.trained import HISTORY_COLUMNS
 from glyphline.pipeline.train import pictures
 from glyphline.pipeline.train.diagnostics import outcome
@@ -19,13 +22,17 @@ from glyphline.pipeline.train.train_state import TrainState
 from glyphline.records.manifest import Manifest
 from glyphline.tracking.outbox import Outbox
 
+T = TypeVar("T")
+
 log = logging.getLogger(__name__)
 
-_FOLDER = "training"
+_FOLDER, _TEACHER = "training", "teacher"
 _SECONDS_BETWEEN_PICTURES = 20
 
 
 class RunLogger:
+    """A teacher shares its student's run, with `teacher` before each name."""
+
     def __init__(self, setup: Setup, outbox: Outbox) -> None:
         self._setup, self._outbox = setup, outbox
         self._examples = pictures.first_examples(setup.validation)
@@ -36,13 +43,17 @@ class RunLogger:
         manifest, hardware, chosen = setup.manifest, setup.hardware, asdict(setup.plan)
         reasons = {f"train.{name}": reason for name, reason in chosen.pop("reasons").items()}
         used = setup.settings.model_dump(exclude={"checkpoint_seconds"}) | chosen
-        used |= {"both_ways_up": setup.both_ways_up}
-        used |= {"start_from": setup.settings.start_from or setup.start.kind}
-        images = f"{manifest.counts['train']:,}"
-        log.info("Training %s weights on %s images, on %s.", f"{weights:,}", images, hardware)
+        named = setup.settings.start_from
+        used |= {"both_ways_up": setup.look.both_ways_up}
+        used |= {"start_from": start_name(named) if named else setup.start.kind}
+        images, taught = f"{manifest.counts['train']:,} images", setup.lesson
+        if taught and taught.labels:
+            images += f" and {len(taught.labels):,} model-labelled ones"
+        role = "the teacher's " if setup.teaches else "the student's " if taught else ""
+        log.info("Training %s%s weights on %s, on %s.", role, f"{weights:,}", images, hardware)
         for name, reason in setup.plan.reasons.items():
             log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
-        tags = {f"chosen.{key}": reason for key, reason in (manifest.choices | reasons).items()}
+        tags = {}
         if (start := setup.start).symbols:
             known = len(set(manifest.alphabet) & set(start.symbols))
             name = "the built-in base" if start.kind == "builtin" else used["start_from"]
@@ -52,20 +63,31 @@ class RunLogger:
             )
             tags |= {"started_from_sha256": str(start.sha256)}
             tags |= {"started_from_run": start.run_id} if start.run_id else {}
+        if start.pretrained:
+            outbox.set_tags({f"pretrained_{key}": value for key, value in start.pretrained})
+        if setup.teaches:
+            outbox.set_tags(self._named(tags))
+            outbox.log_params({_TEACHER: used})
+            return
+
+        tags |= {f"chosen.{key}": reason for key, reason in (manifest.choices | reasons).items()}
         tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.rank.workers)}
         outbox.set_tags(tags | ({"gpu": ", ".join(hardware.names)} if hardware.names else {}))
         params = manifest.params | {"train": used}
         data = manifest.model_dump(include={"alphabet", "counts", "height", "channels"})
+        if taught:
+            data |= {"unlabelled": taught.offered, "model_labelled": len(taught.labels)}
         outbox.log_params(params | {"data": data, "model": {"weights": weights}})
         self._describe(params, manifest.choices | reasons)
-        picture = pictures.draw_augmentations(self._examples, setup.plan.augment, setup.plan.camera)
+        camera = setup.plan.camera or setup.plan.head
+        picture = pictures.draw_augmentations(self._examples, setup.plan.augment, camera)
         self._log_picture(pictures.AUGMENTATIONS_FILE, picture)
         outbox.log_file(Manifest.FILE, (records / Manifest.FILE).read_bytes())
 
     def log_news(self, state: TrainState, _: object = None) -> None:
         """All that it has yet to log, which after resuming is everything."""
-        for point in state.metrics[self._metrics_logged :]:
-            self._outbox.log_metrics(*point)
+        for metrics, step, time_ms in state.metrics[self._metrics_logged :]:
+            self._outbox.log_metrics(self._named(metrics), step, time_ms)
         self._metrics_logged = len(state.metrics)
         validated = state.validations and state.validations[-1][0] == state.steps
         due = time.monotonic() - self._last_picture >= _SECONDS_BETWEEN_PICTURES
@@ -75,10 +97,15 @@ class RunLogger:
     def conclude(self, state: TrainState) -> None:
         self.log_news(state)
         self._log_readings(state)
-        self._outbox.set_tags({"outcome": outcome(state)})
+        self._outbox.set_tags(self._named({"outcome": str(outcome(state))}))
         step, accuracy = state.kept.step, state.kept.validation.score.accuracy
         best = {"best_val_accuracy": accuracy, "best_step": step}
-        self._outbox.log_metrics(best | {"steps_done": state.steps, "restarts": state.restarts})
+        done = {"steps_done": state.steps, "restarts": state.restarts}
+        self._outbox.log_metrics(self._named(best | done))
+
+    def _named(self, values: Mapping[str, T]) -> dict[str, T]:
+        prefix = f"{_TEACHER}_" if self._setup.teaches else ""
+        return {prefix + key: value for key, value in values.items()}
 
     def _log_readings(self, state: TrainState) -> None:
         self._last_picture = time.monotonic()
@@ -103,7 +130,14 @@ class RunLogger:
 
     def _log_picture(self, name: str, picture: Image.Image) -> None:
         picture.save(file := io.BytesIO(), "PNG")
-        self._outbox.log_file(name, file.getvalue(), _FOLDER)
+        self._outbox.log_file(name, file.getvalue(), _TEACHER if self._setup.teaches else _FOLDER)
+
+
+def log_comparison(outbox: Outbox, compared: Sequence[Candidate], labels: Path) -> None:
+    if compared:
+        outbox.describe("Compared", "".join(f"<br>{candidate}" for candidate in compared))
+    if labels.exists():
+        outbox.log_file(labels.name, labels.read_bytes(), _FOLDER)
 
 
 def write_history(path: Path, state: TrainState) -> None:

@@ -25,6 +25,7 @@ class TrainSettings(Settings):
     learning_rate: float | None = Field(None, gt=0)
     patience: int | None = Field(None, ge=0)
     start_from: Path | None = None
+    distill: bool = False
     both_ways_up: bool | None = None
     last_fit: bool | None = None
     batch_size: int | None = Field(None, ge=2, le=4096)  # over all replicas
@@ -59,10 +60,23 @@ class TrainSettings(Settings):
         }
         return next((name for name, wished in wishes.items() if wished), None)
 
+    @property
+    def of_teacher(self) -> Self:
+        """A distilled network's shape and rate are not its teacher's."""
+        own = dict.fromkeys(("size", "frame_width", "learning_rate") if self.distill else ())
+        return self.model_copy(update=own)
+
+    @property
+    def of_student(self) -> Self:
+        return self.model_copy(update={"start_from": None} if self.distill else {})
+
     @model_validator(mode="after")
     def _one_network(self) -> Self:
-        if self.size and start_kind(self.start_from) in ("builtin", "earlier"):
+        kind = start_kind(self.start_from)
+        if self.size and kind not in (None, "scratch") and not self.distill:
             raise ValueError("start_from brings its own network, so leave size unset")
+        if kind == "recogniser" and not self.ctc_merge_repeated:
+            raise ValueError("PP-OCR merges repeated frames, so leave ctc_merge_repeated unset")
         if self.last_fit and self.patience:
             raise ValueError("there is no early stop before a last_fit, so leave patience unset")
         return self

@@ -1,37 +1,52 @@
-"""From a records folder to a Keras model, as one MLflow run: load, plan, build, loop, save."""
+"""From a records folder to a Keras model, as one MLflow run: load, plan, build, loop, save.
+
+With unlabelled images, or to distil, that is done twice: for a teacher, and then for its student.
+"""
 
 import logging
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from glyphline.core import interrupts
+from glyphline.core.candidates import Candidate
 from glyphline.core.model_info import ModelInfo
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import progress
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.stored import file_sha256
 from glyphline.model.quiet_keras import keras
-from glyphline.model.trained import HISTORY_FILE, NETWORK_FILE, TrainedModel, own_files
-from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall
+from glyphline.model.trained import LABELS_FILE, TrainedModel, own_files
+from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall, teaching
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
+from glyphline.pipeline.train.cross_validation import cross_validated
 from glyphline.pipeline.train.diagnostics import NotLearntError, check_finite, check_learnt, fails
 from glyphline.pipeline.train.hard_samples import SampleLosses
+from glyphline.pipeline.train.lesson import Lesson
 from glyphline.pipeline.train.resuming import Callback
-from glyphline.pipeline.train.run_logger import RunLogger, write_history
+from glyphline.pipeline.train.run_logger import RunLogger, log_comparison
+from glyphline.pipeline.train.saving import model_info, save_model
 from glyphline.pipeline.train.schedule import Schedule
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import Setup, load_and_plan
+from glyphline.pipeline.train.setup import Setup, load_and_plan, new_trainer
 from glyphline.pipeline.train.train_state import Attempt, Best, TrainState
 from glyphline.pipeline.train.trainer import Trainer
 from glyphline.records.summary import SHEET_FILE
+from glyphline.tracking.outbox import Outbox
 from glyphline.tracking.revision import current_revision
-from glyphline.tracking.run import Run, now_ms
+from glyphline.tracking.run import now_ms
 from glyphline.tracking.runs import start_run
 
 log = logging.getLogger(__name__)
 
 _RESTART_SEEDS = 1_000_003  # apart, so that a restart is not the next seed's run
 _STEPS_PER_LOSS = 25  # the loss that is shown and logged is a mean over this many steps
+
+
+class _Fitted(NamedTuple):
+    setup: Setup
+    state: TrainState
+    network: keras.Model
+    compared: list[Candidate]
 
 
 def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | None:
@@ -43,38 +58,78 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
         return None
 
     output = atomic_directory(out, own_files, inputs := [records, settings.start_from])
-    setup, revision = load_and_plan(records, settings), current_revision()
+    setup, revision = load_and_plan(records, settings.of_teacher), current_revision()
+    commit = revision.commit if revision else None
     with setup.hardware.short_errors(), ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
-        checkpoints = Checkpoints(out, resuming.origin(setup))
+        checkpoints = Checkpoints(out, resuming.origin(setup, settings))
         last = resuming.agreed(setup, checkpoints.newest())
-        state, trainer = build(setup, last)
 
         run_id = last.run_id if last else None
         with start_run(settings.experiment, setup.manifest, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
-            logger = RunLogger(setup, outbox)
-            logger.announce(records, trainer.ema_model.count_params())
-            try:
-                with resuming.saving(checkpoints, settings.checkpoint_seconds) as save_if_due:
-                    network = loop(setup, state, trainer, logger.log_news, save_if_due)
-            except NotLearntError:
-                checkpoints.remove()
-                raise
-            logger.conclude(state)
-            commit = revision.commit if revision else None
+            if not (lesson := resuming.lesson_in(last)):
+                fitted = _fit(records, setup, last, checkpoints, outbox)
+                if fitted.setup.teaches:
+                    lesson = _lesson(records, fitted, model_info(fitted.setup, outbox.run, commit))
+                    resuming.save_lesson(checkpoints, lesson)
+                    last = None
+            if lesson:
+                setup = load_and_plan(records, settings.of_student, lesson)
+                fitted = _fit(records, setup, last, checkpoints, outbox)
+            setup, state, network, compared = fitted
+            info = model_info(setup, outbox.run, commit)
+            if lesson:
+                with teaching.exported(setup, network, info) as file:
+                    student = teaching.measured("Student", file, records, setup.manifest, True)
+                compared = lesson.compared + student
+
             # A model that has learnt nothing is kept, but never in place of another.
             finishing = writing
             if fails(state, setup) and (out / TrainedModel.FILE).exists():
                 out, finishing = Path(f"{out}-unlearnt"), ExitStack()
                 writing.push(finishing)
                 folder = finishing.enter_context(atomic_directory(out, own_files, inputs))
-            network.save(folder / NETWORK_FILE)
-            trained = _describe(folder, setup, state, outbox.run, commit)
+            trained = save_model(folder, network, info, setup, state, compared)
+            log_comparison(outbox, compared, folder / LABELS_FILE)
             finishing.close()  # the model is in place before the run counts as finished
             checkpoints.remove()
             check_learnt(state, setup, records / SHEET_FILE, out)
     return trained
+
+
+def _fit(
+    records: Path, setup: Setup, last: Checkpoint | None, checkpoints: Checkpoints, outbox: Outbox
+) -> _Fitted:
+    setup, compared = cross_validated(setup)
+    state, trainer = build(setup, last)
+    logger = RunLogger(setup, outbox)
+    logger.announce(records, trainer.ema_model.count_params())
+    try:
+        with resuming.saving(checkpoints, setup) as save_if_due:
+            network = loop(setup, state, trainer, logger.log_news, save_if_due)
+    except NotLearntError:
+        checkpoints.remove()
+        raise
+    logger.conclude(state)
+    return _Fitted(setup, state, network, compared)
+
+
+def _lesson(records: Path, teacher: _Fitted, info: ModelInfo) -> Lesson:
+    setup = teacher.setup
+    with teaching.exported(setup, teacher.network, info) as file:
+        labels, offered = teaching.sure_labels(file, records, setup.manifest)
+        measured = teaching.measured("Teacher", file, records, setup.manifest)
+    return Lesson(
+        labels=labels,
+        offered=offered,
+        alphabet=info.alphabet,
+        both_ways_up=info.both_ways_up,
+        upside_down=sorted(setup.look.upside_down),
+        steps=teacher.state.steps,
+        pretrained=info.pretrained,
+        compared=[each.model_copy(update={"kept": False}) for each in teacher.compared] + measured,
+    )
 
 
 def build(setup: Setup, last: Checkpoint | None = None) -> tuple[TrainState, Trainer]:
@@ -83,21 +138,16 @@ def build(setup: Setup, last: Checkpoint | None = None) -> tuple[TrainState, Tra
         state, variables = restored
         (trainer := build_trainer(setup, state)).restore(variables)
         return state, trainer
-    # The base already knows where characters are.
-    flat_start = 0 if setup.plan.base_cell_height else setup.settings.flat_start
+    # A pretrained model already knows where characters are.
+    flat_start = 0 if setup.plan.base_cell_height or setup.tuning else setup.settings.flat_start
     schedule = Schedule.of(setup.plan.steps, setup.plan.learning_rate, flat_start)
     state = TrainState(attempt=_new_attempt(setup, schedule))
     return state, build_trainer(setup, state)
 
 
 def build_trainer(setup: Setup, state: TrainState) -> Trainer:
-    """With a new network, whose random weights follow from the seed and the restarts so far."""
-    plan, hardware, alphabet = setup.plan, setup.hardware, setup.alphabet
-    keras.utils.set_random_seed((setup.settings.seed + state.restarts * _RESTART_SEEDS) % 2**31)
-    with tf.device(hardware.devices[0]):
-        network = setup.start.network()
-        decay, losses = setup.settings.weight_decay, state.attempt.sample_losses
-        return Trainer(network, alphabet, plan, hardware, setup.loss_options, decay, losses)
+    seed = setup.settings.seed + state.restarts * _RESTART_SEEDS
+    return new_trainer(setup, seed, state.attempt.sample_losses)
 
 
 def build_batches(setup: Setup, steps_done: int = 0, last_fit: bool = False) -> tf.data.Dataset:
@@ -106,6 +156,9 @@ def build_batches(setup: Setup, steps_done: int = 0, last_fit: bool = False) -> 
     tf.random.set_seed(seed)  # tf.data mixes this into its own seeds
     done = steps_done * len(hardware.devices)
     share = input_pipeline.WorkerShare(hardware.rank, hardware.replicas, done)
+    if tuning := setup.tuning:
+        cached = tuning.last_fit if last_fit else tuning.training
+        return tuning.features.training_batches(cached, plan.batch_size, seed, share)
     records = setup.last_fit if last_fit else setup.training
     data = records.shards, setup.manifest, setup.widths, plan.batch_size
     return input_pipeline.training_batches(
@@ -127,6 +180,7 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
     """
     plan, settings = setup.plan, setup.settings
     batches, in_last_fit = None, False
+    validation = setup.tuning.validation if setup.tuning else setup.validation
 
     with progress("training", state.planned_steps, done_before=state.steps) as update:
         while state.steps < state.planned_steps:
@@ -154,7 +208,7 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
             # Validate, keep the best weights, and stop early once they no longer gain.
             due = schedule.validates(step, plan.validations) or step == last_held_out
             if validating := stalled or (due and not in_last_fit):
-                result = trainer.validate(setup.validation)
+                result = trainer.validate(validation)
                 check_finite("The loss", [result.loss], state.steps)
                 metrics |= result.metrics()
                 state.validations.append((state.steps, result))
@@ -196,31 +250,3 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
         trainer.ema_model.set_weights(state.best_weights)
     check_finite("A weight", trainer.ema_model.get_weights(), state.steps)
     return trainer.ema_model
-
-
-def _describe(
-    folder: Path, setup: Setup, state: TrainState, run: Run, commit: str | None
-) -> TrainedModel:
-    write_history(folder / HISTORY_FILE, state)
-    trained = TrainedModel(
-        info=ModelInfo(
-            **setup.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
-            frame_width=setup.plan.frame_width,
-            merge_repeated=setup.alphabet.merge_repeated,
-            both_ways_up=setup.both_ways_up,
-            trims_padding=setup.trims_padding,
-            second_look=True,
-            last_fit=setup.plan.last_fit,
-            run_id=run.id,
-            experiment=run.experiment,
-            git_commit=commit,
-        ),
-        network_sha256=file_sha256(folder / NETWORK_FILE),
-        best_step=state.kept.step,
-        val_accuracy=state.kept.validation.score.accuracy,
-        base_cell_height=setup.plan.base_cell_height,
-        val_count=state.kept.validation.score.count,
-        hard_samples=state.kept.hard_samples,
-    )
-    trained.save(folder)
-    return trained

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.scores import Pair
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
 from glyphline.model.padding import logits_without_padding
@@ -27,6 +28,7 @@ Arrays = list[NDArray[np.generic]]
 _Rows = list[tuple[str, str, float]]  # each image's label, reading and loss
 
 _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE = 2.0**12, 500
+_HEAD_DECAY = 10  # times the usual, which keeps a head near the masked model
 
 
 class Trainer:
@@ -51,6 +53,9 @@ class Trainer:
         self._options, self._sample_losses = options, sample_losses
         self.ema_model = with_standard_layers(network)  # always float32
         self._network, self.optimizer = network, Muon(weight_decay=weight_decay)
+        if plan.head:  # on a few hundred images' features, Muon overfits sooner
+            decay = _HEAD_DECAY * weight_decay
+            self.optimizer = keras.optimizers.AdamW(weight_decay=decay, global_clipnorm=5.0)
         if plan.mixed_precision:
             self._network = in_mixed_precision(network)
             # It keeps small gradients from vanishing, and leaves out a step that overflows.
@@ -62,7 +67,7 @@ class Trainer:
         self._statistics = [moving for each in learning for moving in each.non_trainable_variables]
         self._variables = self._network.weights + self.ema_model.weights + self.optimizer.variables
         # Open shapes: the size of a batch varies, and must not cost a new graph each time.
-        batch = TensorBatch.spec(*network.input.shape[1::2])
+        batch = TensorBatch.spec(*network.input.shape[1::2], network.input.dtype)
         inputs = [[batch] * len(hardware.devices), tf.TensorSpec([len(Rates._fields)])]
         self._step = tf.function(self._learn, input_signature=inputs, autograph=False)
         self._infer = tf.function(self._logits_and_losses, input_signature=[batch], autograph=False)
@@ -83,6 +88,9 @@ class Trainer:
         rows = [row for batch in own for row in batch]
         loss = float(np.mean([loss for *_, loss in rows], dtype=np.float32))
         return Validation.of(loss, [(label, reading) for label, reading, _ in rows])
+
+    def readings(self, batches: tf.data.Dataset) -> list[Pair]:
+        return [(label, reading) for batch in batches for label, reading, _ in self._read(batch)]
 
     def values(self) -> Arrays:
         return [np.asarray(variable.numpy()) for variable in self._variables]
@@ -141,7 +149,6 @@ class Trainer:
             return logits, flat_start.losses(batch.labels, logits, frames, self._options)
 
     def _read(self, batch: TensorBatch) -> _Rows:
-
         logits, losses = self._infer(batch)
         frames = frame_count(batch.widths.numpy(), self._plan.frame_width)
         rows = zip(

@@ -19,9 +19,15 @@ class WarmStart:
         if not (folder / TrainedModel.FILE).is_file():
             raise GlyphlineError(
                 f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name "
-                "one, such as a copy of models/keras, or `builtin`, or `scratch`."
+                "one, such as a copy of models/keras, or a PP-OCR recogniser, `builtin` or "
+                "`scratch`."
             )
         self.trained = TrainedModel.load(folder)
+        if self.trained.frozen_sha256:
+            raise GlyphlineError(
+                f"{folder} is a tuned PP-OCR, which cannot be tuned again. Name the recogniser "
+                "itself in train.start_from, with the old labels and the new."
+            )
         self._file = self.trained.checked_network(folder)
         self._manifest = manifest
         info = self.trained.info

@@ -84,6 +84,7 @@ def fitted(*trainers, patience=0, callbacks=(), resumed=None, **settings):
         manifest=SimpleNamespace(counts={"train": 800}),
         alphabet=SimpleNamespace(class_count=15),
         validation=None,
+        tuning=None,
     )
     with (
         patch.object(train, "build_trainer", lambda _, state: trainers[state.restarts]),

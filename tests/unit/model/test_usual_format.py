@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.pipeline.export.usual_format import usual_format
+from glyphline.model.usual_format import usual_format
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.search import Search
 

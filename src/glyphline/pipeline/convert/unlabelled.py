@@ -1,0 +1,76 @@
+"""`convert.unlabelled`: images without labels, as records of their own for `train` to label."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import Pixels, to_image
+from glyphline.core.progress import tracked
+from glyphline.core.samples import Record, SkipReason
+from glyphline.pipeline.convert.decoding import decode_all
+from glyphline.pipeline.convert.duplicates import Duplicates
+from glyphline.pipeline.convert.skipped import Skipped
+from glyphline.records.manifest import Unlabelled
+from glyphline.records.shards import ShardWriter
+from glyphline.sources.detect import as_folder
+from glyphline.sources.entry import Entry, OpenFiles
+from glyphline.sources.image_folder import split_images
+from glyphline.sources.source import Sample, key_of
+
+log = logging.getLogger(__name__)
+
+_LABELLED, _HELD_OUT = "the same image has a label", "it is a copy of a validation or test image"
+_THUMBNAIL = 48, 12
+_ALIKE = 0.997  # the correlation of thumbnails that only resizing or JPEG has set apart
+_MOST_COMPARED = 20_000  # held-out images
+
+
+def find_unlabelled(path: Path, opened: OpenFiles) -> list[Sample]:
+    if not (root := as_folder(Entry.of(path), opened)):
+        raise GlyphlineError(f"convert.unlabelled={path} is not a folder or zip of images.")
+    if not (names := split_images(root, root.names())[0]):
+        raise GlyphlineError(f"convert.unlabelled={path} holds no images.")
+    return [Sample(key_of(name), "", root / name) for name in names]
+
+
+def write_unlabelled(
+    samples: list[Sample],
+    records: Path,
+    size: tuple[int, int],
+    labelled: Duplicates,
+    held_out: Iterable[Record],
+) -> Unlabelled:
+    """Into a subfolder of `records`. `size` is their height and channels."""
+    (folder := records / Unlabelled.FOLDER).mkdir()
+    looks = [_thumbnail(record.pixels) for record in islice(held_out, _MOST_COMPARED)]
+    thumbnails, skipped = np.reshape(looks, (-1, _THUMBNAIL[0] * _THUMBNAIL[1])), Skipped()
+    decoded = decode_all(samples, len(samples), *size, trim=False)
+    with closing(decoded), ShardWriter(folder) as writer:
+        for sample, image in tracked(decoded, "reading unlabelled", len(samples)):
+            if isinstance(image, SkipReason):
+                skipped.add(sample, image)
+            elif twin := labelled.key_of(image.digest):
+                skipped.add(sample, SkipReason(_LABELLED, twin))
+            elif (thumbnails @ _thumbnail(image.pixels)).max(initial=0) >= _ALIKE:
+                skipped.add(sample, SkipReason(_HELD_OUT))
+            else:
+                writer.write("train", Record(sample.key, "", image.pixels))
+    skipped.save(folder)
+    if not (count := writer.counts["train"]):
+        log.warning("Every image in convert.unlabelled has a label already, or cannot be read.")
+    return Unlabelled(count=count, skipped=dict(skipped.causes), shards=writer.shards())
+
+
+def _thumbnail(pixels: Pixels) -> NDArray[np.float32]:
+    """Of zero mean and unit length, so that the product of two is their correlation."""
+    small = to_image(pixels).convert("F").resize(_THUMBNAIL, Image.Resampling.BILINEAR)
+    values = np.array(small, np.float32).ravel()
+    values -= values.mean()
+    return values / (np.linalg.norm(values) + np.float32(1e-6))

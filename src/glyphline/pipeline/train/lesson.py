@@ -1,0 +1,49 @@
+"""What a teacher hands on to its student: the unlabelled images that it is sure of."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from glyphline.core.candidates import Candidate
+from glyphline.core.model_info import Pretrained
+from glyphline.core.samples import Record
+from glyphline.core.spreadsheets import write_csv
+from glyphline.pipeline.train.rehearsal import NO_KEY
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+
+_COLUMNS = "key", "text", "confidence", "label_source"
+
+
+class ModelLabel(NamedTuple):
+    text: str
+    confidence: float
+    upside_down: bool
+
+
+class Lesson(BaseModel):
+    """Checkpoints hold it, so that a student that resumes needs no teacher."""
+
+    labels: dict[str, ModelLabel]  # by the key of an unlabelled record
+    offered: int  # unlabelled images that the teacher read
+    alphabet: str
+    both_ways_up: bool
+    upside_down: list[str]  # keys of the labelled images
+    steps: int  # that the teacher trained for
+    pretrained: Pretrained | None
+    compared: list[Candidate]
+
+    def records(self, folder: Path, manifest: Manifest) -> Iterator[Record]:
+        """Upright. They get no key, which could be a labelled record's too."""
+        shards = manifest.unlabelled.checked_shards(folder) if manifest.unlabelled else []
+        for record in read_records(shards):
+            if label := self.labels.get(record.key):
+                pixels = record.pixels[::-1, ::-1] if label.upside_down else record.pixels
+                yield replace(record, key=NO_KEY, text=label.text, pixels=pixels)
+
+    def write_labels(self, path: Path) -> None:
+        rows = ((key, *label[:2], "model-labelled") for key, label in self.labels.items())
+        write_csv(path, _COLUMNS, rows, numbers=True, encoding="utf-8-sig")

@@ -1,0 +1,64 @@
+"""Writing what a training has made into the model's folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from glyphline.core.candidates import Candidate
+from glyphline.core.model_info import ModelInfo
+from glyphline.core.stored import file_sha256
+from glyphline.model import trained
+from glyphline.model.quiet_keras import keras
+from glyphline.pipeline.train.run_logger import write_history
+from glyphline.pipeline.train.setup import Setup
+from glyphline.pipeline.train.train_state import TrainState
+from glyphline.tracking.run import Run
+
+
+def model_info(setup: Setup, run: Run, commit: str | None) -> ModelInfo:
+    lesson = setup.lesson
+    return ModelInfo(
+        **setup.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
+        frame_width=setup.plan.frame_width,
+        merge_repeated=setup.alphabet.merge_repeated,
+        both_ways_up=setup.look.both_ways_up,
+        trims_padding=setup.trims_padding,
+        second_look=True,
+        last_fit=setup.plan.last_fit,
+        start=setup.start.kind,
+        pretrained=lesson.pretrained if lesson else setup.start.pretrained,
+        model_labelled=len(lesson.labels) if lesson else 0,
+        run_id=run.id,
+        experiment=run.experiment,
+        git_commit=commit,
+    )
+
+
+def save_model(
+    folder: Path,
+    network: keras.Model,
+    info: ModelInfo,
+    setup: Setup,
+    state: TrainState,
+    compared: Sequence[Candidate],
+) -> trained.TrainedModel:
+    network.save(folder / trained.NETWORK_FILE)
+    write_history(folder / trained.HISTORY_FILE, state)
+    if setup.tuning:
+        onnx.save(setup.tuning.features.frozen.graph, folder / trained.FROZEN_FILE)
+    if setup.lesson and setup.lesson.offered:
+        setup.lesson.write_labels(folder / trained.LABELS_FILE)
+    model = trained.TrainedModel(
+        info=info,
+        network_sha256=file_sha256(folder / trained.NETWORK_FILE),
+        frozen_sha256=file_sha256(folder / trained.FROZEN_FILE) if setup.tuning else None,
+        best_step=state.kept.step,
+        val_accuracy=state.kept.validation.score.accuracy,
+        base_cell_height=setup.plan.base_cell_height,
+        val_count=state.kept.validation.score.count,
+        hard_samples=state.kept.hard_samples,
+        compared=list(compared),
+    )
+    model.save(folder)
+    return model

@@ -1,0 +1,194 @@
+"""Tuning PP-OCR, learning from unlabelled images, and distilling."""
+
+import html
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import ImageOps
+from support import (
+    commit_all,
+    curves,
+    labels_in,
+    only_run,
+    read_csv,
+    read_json,
+    refused,
+    render,
+    repro,
+    succeeds,
+    weights_of,
+    write,
+)
+
+import glyphline
+from glyphline.pipeline.train import features, train
+from glyphline.pipeline.train.cross_validation import beats
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.setup import load_and_plan
+
+pytestmark = pytest.mark.usefixtures("empty_store")
+
+NEW = str.maketrans("7", "\ue000")  # to a symbol that no dictionary has
+
+
+def texts(count, seed):
+    rng = random.Random(seed)
+    return ["".join(rng.choices("23577", k=rng.randint(3, 4))) for _ in range(count)]
+
+
+def labelled(count=40, relabel=None, change=lambda image, _: image):
+    rows = ["image,text"]
+    for number, text in enumerate(texts(count, 0)):
+        change(render(text, number), number).save(write(f"set/{number}.png", b""))
+        rows.append(f"{number}.png,{text.translate(relabel or {})}")
+    write("set/labels.csv", "\n".join(rows))
+
+
+def unlabelled(count=30):
+    truth = {f"u{number}.png": f"{text}2" for number, text in enumerate(texts(count, 1))}
+    for number, (name, text) in enumerate(truth.items()):
+        render(text, 900 + number).save(write(f"more/{name}", b""))
+    ImageOps.expand(render(""), 20, 235).save("more/blank.png")
+    return truth
+
+
+def finished():
+    succeeds("export keras --records records --out model.onnx")
+    succeeds("evaluate model.onnx --records records --out report")
+    return glyphline.Reader("model.onnx"), html.unescape(Path("report/report.html").read_text())
+
+
+def compared():
+    return {each["name"]: each for each in read_json("keras/model.json")["compared"]}
+
+
+def stopped_at(settings, monkeypatch, step, in_student):
+    real = train.RunLogger.log_news
+
+    def stop(logger, state, *rest):
+        if state.steps == step and bool(logger._setup.lesson) == in_student:
+            raise KeyboardInterrupt
+        real(logger, state, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(train.RunLogger, "log_news", stop)
+        with pytest.raises(KeyboardInterrupt):
+            train.train(Path("records"), Path("keras"), settings)
+
+
+@pytest.mark.slow
+def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppocr, monkeypatch):
+    labelled(relabel=NEW)
+    start = ppocr("v6_rec")
+    succeeds("convert set --out records -S train.start_from={}", start)
+    settings = TrainSettings(start_from=start, steps=70, checkpoint_seconds=0)
+    stopped_at(settings, monkeypatch, 30, in_student=False)
+    line = "train records --out {} -S train.start_from={} -S train.steps=70"
+    assert "Resuming from step 29" in succeeds(line, "keras", start).stderr
+    assert curves(".")["val_accuracy"][-1][1] == 1
+    tags = only_run().data.tags
+    assert tags["pretrained_origin"] == start.name
+    assert "Apache-2.0" in tags["pretrained_licence"]
+    assert len(tags["pretrained_sha256"]) == 64
+
+    reader, page = finished()
+    assert reader.read(render("5727", 999)).text == "5727".translate(NEW)
+    scores = compared()
+    assert scores["PP-OCR tuned"]["kept"]
+    assert scores["PP-OCR as it comes"]["score"]["accuracy"] < 0.5
+    assert all(name in page for name in scores)
+    assert len(scores) == 3
+
+    succeeds(line, "unbroken", start)
+    assert weights_of("unbroken") == weights_of("keras")
+    assert "cannot be tuned again" in refused("train records --out next -S train.start_from=keras")
+    write("keras/frozen.onnx", "damaged")
+    assert "frozen.onnx is missing or damaged" in refused("export keras --records records")
+
+
+@pytest.mark.slow
+def test_the_masked_model_stays_where_tuning_cannot_beat_it_and_reads_both_ways_up(ppocr):
+    labelled(24, change=lambda image, number: image.rotate(180 * (number % 3 == 0)))
+    unlabelled(3)
+    start = f"-S train.start_from={ppocr('v4_rec')}"
+    succeeds(f"convert set --out records -S convert.unlabelled=more {start}")
+    said = succeeds(f"train records --out keras -S train.steps=20 {start}").stderr
+    assert "Keeping the masked model" in said
+    assert [name for name, each in compared().items() if each["kept"]] == [
+        "PP-OCR masked to the alphabet"
+    ]
+    reader, _ = finished()
+    assert [reader.read(render("3757").rotate(turn)).text for turn in (0, 180)] == ["3757"] * 2
+
+
+@pytest.mark.slow
+def test_ppocr_teaches_a_small_network_through_dvc_which_notices_another_recogniser(ppocr):
+    labelled(24)
+    truth = unlabelled()
+    shutil.copy(ppocr("v6_rec"), "rec.onnx")
+    options = "-S convert.unlabelled=more -S train.start_from=rec.onnx -S train.distill=true"
+    succeeds(f"init --source set {options} -S train.steps=30")
+    commit_all(".")
+    assert repro(".")[0] == ["stamp", "convert", "train", "export", "evaluate", "register"]
+
+    rows = read_csv("models/keras/model-labelled.csv")
+    assert len(rows) > 25
+    assert all(truth[r["key"]] == r["text"] and r["label_source"] == "model-labelled" for r in rows)
+    assert only_run().data.params["data.model_labelled"] == str(len(rows))
+    assert only_run().data.tags["pretrained_origin"] == "rec.onnx"
+    assert not truth.keys() & labels_in("data/records").keys()
+    assert Path("models/model.onnx").stat().st_size < 4e6
+    assert glyphline.Reader("models/model.onnx").read(render("5327", 999)).text == "5327"
+    teacher, student = read_json("models/keras/model.json")["compared"][-2:]
+    assert (teacher["name"], student["name"]) == ("Teacher", "Student")
+    assert teacher["megabytes"] > 3 * student["megabytes"]
+    assert f"{teacher['milliseconds']:.1f} ms" in Path("report/report.html").read_text()
+
+    write("rec.onnx", "another")
+    with pytest.raises(AssertionError, match=r"(?s)Running stage 'train'.*not an ONNX file"):
+        repro(".")
+
+
+@pytest.mark.slow
+def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch):
+    labelled(24)
+    truth = unlabelled()
+    succeeds("convert set --out records -S convert.unlabelled=more")
+    stopped_at(TrainSettings(steps=12, checkpoint_seconds=0), monkeypatch, 5, in_student=True)
+    said = succeeds("train records --out keras -S train.steps=12").stderr
+    assert "Resuming from step" in said
+    assert "the teacher's" not in said
+    assert {"teacher_val_accuracy", "val_accuracy"} <= only_run().data.metrics.keys()
+    taught = {row["key"]: row["text"] for row in read_csv("keras/model-labelled.csv")}
+    assert len(taught) > 20
+    assert taught.items() <= truth.items()
+    assert f"{len(taught)} more training images" in finished()[1]
+
+    succeeds("train records --out unbroken -S train.steps=12")
+    assert weights_of("unbroken") == weights_of("keras")
+
+
+def test_the_cache_of_features_stops_at_its_limit(ppocr, monkeypatch):
+    labelled(24)
+    succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
+    monkeypatch.setattr(features, "MOST_BYTES", 50_000)
+    settings = TrainSettings(start_from=start, steps=1, both_ways_up=False)
+    cached = load_and_plan(Path("records"), settings).tuning.train
+    assert 50_000 < sum(record.pixels.size for record in cached) < 70_000
+
+
+def test_records_of_another_height_are_refused(ppocr):
+    labelled(12)
+    succeeds("convert set --out records")
+    assert "PP-OCR reads images 48 high" in refused(
+        "train records -S train.start_from={}", ppocr("v6_rec")
+    )
+
+
+@pytest.mark.parametrize(("gained", "lost", "wins"), [(1, 0, False), (2, 0, True), (6, 4, False)])
+def test_a_head_must_gain_more_than_chance_would(gained, lost, wins):
+    right, wrong = [("a", "a")], [("a", "b")]
+    ours, theirs = right * gained + wrong * lost, wrong * gained + right * lost
+    assert beats(ours + right * 50, theirs + right * 50) == wins

@@ -1,0 +1,175 @@
+"""Finding a PP-OCR recogniser, and cutting its graph."""
+
+import hashlib
+import http.server
+import json
+import os
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from ruamel.yaml import YAML
+from support import free_port, load_pixels, render, run, write
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.starts import start_kind, start_name
+from glyphline.ctc.alphabet import Alphabet
+from glyphline.model.exporting import Frozen
+from glyphline.model.recogniser import Recogniser
+from glyphline.model.recogniser_files import find_recogniser
+
+V6, V4 = "v6_rec", "v4_rec"
+
+
+def loaded(path):
+    return Recogniser(find_recogniser(Path(path)))
+
+
+def masked(recogniser, text, symbols, channels=3, frame_width=8):
+    alphabet, pixels = Alphabet(symbols), load_pixels(render(text), 48, channels)
+    features = Frozen(recogniser.frozen(alphabet, channels, frame_width)).features(pixels)[0]
+    assert len(features) == -(-pixels.shape[1] // frame_width)
+    scores = features[:, -alphabet.class_count :]
+    assert np.exp(scores).sum(1) == pytest.approx(1, abs=1e-3)
+    return alphabet.decode(scores)
+
+
+@pytest.fixture
+def bare(ppocr):
+    """As PaddleOCR publishes it, with no dictionary inside. Returns that."""
+    model = onnx.load(ppocr(V6))
+    symbols = model.metadata_props.pop().value.split("\n")
+    onnx.save(model, write("rec/inference.onnx", b""))
+    return symbols
+
+
+@pytest.mark.parametrize("generation", [V6, V4])
+def test_masking_folds_case_drops_marks_and_leaves_room_for_new_symbols(ppocr, generation):
+    recogniser = loaded(ppocr(generation))
+    assert recogniser.read(load_pixels(render("AB-47"), 48, 3)) == "AB-47"
+    assert masked(recogniser, "AB-47", "ab47\ue000") == "ab47"
+    assert masked(recogniser, "AB-47", "AB-47", channels=1) == "AB-47"
+    assert recogniser.known(Alphabet("a\ue0007")) == "a7"
+
+
+@pytest.mark.parametrize("frame_width", [2, 4])
+def test_narrower_frames_come_from_stretching(ppocr, frame_width):
+    assert masked(loaded(ppocr(V6)), "2935", "2359", frame_width=frame_width) == "2935"
+
+
+def test_the_dictionary_may_lie_beside_it_and_is_missed_if_not(bare):
+    with pytest.raises(GlyphlineError, match="18,710 classes, and its dictionary is missing"):
+        loaded("rec")
+    write("rec/dict.txt", "a\nb\n")
+    with pytest.raises(GlyphlineError, match="its dictionary has 2 symbols"):
+        loaded("rec")
+    write("rec/dict.txt", "\r\n".join(bare), "utf-8-sig")
+    assert loaded("rec").dictionary == ["", *bare, " "]
+    Path("rec/dict.txt").unlink()
+    YAML(typ="safe").dump({"PostProcess": {"character_dict": bare}}, Path("rec/inference.yml"))
+    assert loaded("rec/inference.onnx").dictionary == ["", *bare, " "]
+
+
+@pytest.mark.parametrize(("part", "cause"), [("v6_det", "text detector"), ("cls", "a classifier")])
+def test_the_other_models_of_paddleocr_are_named_as_what_they_are(ppocr, part, cause):
+    with pytest.raises(GlyphlineError, match=cause):
+        loaded(ppocr(part))
+
+
+def test_other_files_are_refused(model):
+    graph = "g (float[1, 2, 3] x) => (float[1, 2, 3] y) { y = Softmax (x) }"
+    onnx.save(onnx.helper.make_model(onnx.parser.parse_graph(graph)), "other.onnx")
+    write("two/a.onnx", "text")
+    write("two/b.onnx", b"")
+    causes = {
+        "other.onnx": "does not end in pooling",
+        "two/a.onnx": "is not an ONNX file",
+        "two/b.onnx": "is not an ONNX file",
+        "two": "holds 2: a.onnx, b.onnx",
+        "gone.onnx": "does not exist",
+        "hf://only-an-owner": "should be like hf://OWNER/NAME",
+        model: "was exported by glyphline",
+    }
+    for name, cause in causes.items():
+        assert start_kind(Path(name)) == "recogniser"
+        with pytest.raises(GlyphlineError, match=cause):
+            loaded(name)
+
+
+def test_a_name_on_the_hub_survives_being_a_path():
+    assert start_name(Path("hf://Owner/name@v1")) == "hf://Owner/name@v1"
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """Serves the folder `rec` as the one repository `owner/rec`."""
+
+    COMMIT = "c0ffee" + "0" * 34
+
+    def do_HEAD(self):
+        files, name = sorted(Path("rec").iterdir()), self.path.rpartition("/")[2]
+        if "/owner/rec" not in self.path:
+            self.send_error(404)
+            return b""
+        if "/tree/" in self.path:
+            listing = [
+                {"type": "file", "path": f.name, "size": f.stat().st_size, "oid": f.name}
+                for f in files
+            ]
+            body = json.dumps(listing).encode()
+        elif self.path.startswith("/api/"):
+            siblings = [{"rfilename": file.name} for file in files]
+            body = json.dumps(
+                {"id": "owner/rec", "sha": self.COMMIT, "siblings": siblings}
+            ).encode()
+        else:
+            body = Path("rec", name).read_bytes()
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", self.COMMIT)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+
+FETCH = """
+import sys, pathlib
+from glyphline.core.errors import GlyphlineError
+from glyphline.model.recogniser_files import find_recogniser
+for name in sys.argv[1:]:
+    try:
+        files = find_recogniser(pathlib.Path(name))
+        print(files.origin, files.licence, *sorted(f.name for f in files.network.parent.iterdir()))
+    except GlyphlineError as error:
+        print(error)
+"""
+
+
+@pytest.mark.slow
+def test_the_hubs_client_fetches_it_once_and_then_needs_no_network(ppocr, monkeypatch):
+    shutil.copy(ppocr(V6), write("rec/inference.onnx", b""))
+    write("rec/README.md", "---\nlicense: apache-2.0\n---\n")
+    write("rec/weights.bin", "not wanted")
+    for name in [name for name in os.environ if name.startswith("HF_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{(port := free_port())}")
+    monkeypatch.setenv("HF_HOME", str(Path("hub").resolve()))
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+
+    def fetched():
+        names = "hf://owner/rec", "hf://owner/other"
+        return run(sys.executable, "-c", FETCH, *names).stdout.splitlines()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", port), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        online = fetched()
+        server.shutdown()
+    for found, missing in online, fetched():
+        assert found == f"hf://owner/rec@{Hub.COMMIT} apache-2.0 README.md inference.onnx"
+        assert missing.startswith("Cannot download hf://owner/other: ")
