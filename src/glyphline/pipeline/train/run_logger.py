@@ -53,7 +53,7 @@ class RunLogger:
         log.info("Training %s%s weights on %s, on %s.", role, f"{weights:,}", images, hardware)
         for name, reason in setup.plan.reasons.items():
             log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
-        tags = {}
+        tags: dict[str, str] = {}
         if (start := setup.start).symbols:
             known = len(set(manifest.alphabet) & set(start.symbols))
             name = "the built-in base" if start.kind == "builtin" else used["start_from"]

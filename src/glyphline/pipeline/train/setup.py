@@ -122,7 +122,8 @@ def load_and_plan(records: Path, settings: TrainSettings, lesson: Lesson | None 
     if look.both_ways_up and both_ways is None:
         reasons["both_ways_up"] = f"{len(look.upside_down):,} images are upside down"
 
-    network, taught_count = network._replace(base_loss=look.loss), lesson and len(lesson.labels)
+    network = network._replace(base_loss=look.loss)
+    taught_count = len(lesson.labels) if lesson else None
     plan = make_plan(settings, manifest, stats, network, hardware.info, reasons, taught_count)
 
     # What it learns from.

@@ -44,8 +44,9 @@ def exported(setup: Setup, network: keras.Model, info: ModelInfo) -> Iterator[Pa
     usual, labelled = None, setup.labelled
     if setup.start.kind != "scratch" and labelled.count < FEW_IMAGES:
         usual = usual_format(record.text for record in labelled)
+    frozen = setup.tuning.features.frozen if setup.tuning else None
     with tf.device("/CPU:0"):
-        model = Exportable(network, setup.tuning and setup.tuning.features.frozen).to_onnx()
+        model = Exportable(network, frozen).to_onnx()
     facts = ExportedInfo(**info.model_dump(), usual_format=usual)
     onnx.helper.set_model_props(model, {METADATA_KEY: facts.model_dump_json()})
     with TemporaryDirectory(prefix="glyphline-") as folder:

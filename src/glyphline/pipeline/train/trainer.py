@@ -67,7 +67,8 @@ class Trainer:
         self._statistics = [moving for each in learning for moving in each.non_trainable_variables]
         self._variables = self._network.weights + self.ema_model.weights + self.optimizer.variables
         # Open shapes: the size of a batch varies, and must not cost a new graph each time.
-        batch = TensorBatch.spec(*network.input.shape[1::2], network.input.dtype)
+        _, height, _, channels = network.input.shape
+        batch = TensorBatch.spec(height, channels, network.input.dtype)
         inputs = [[batch] * len(hardware.devices), tf.TensorSpec([len(Rates._fields)])]
         self._step = tf.function(self._learn, input_signature=inputs, autograph=False)
         self._infer = tf.function(self._logits_and_losses, input_signature=[batch], autograph=False)

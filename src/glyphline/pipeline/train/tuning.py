@@ -57,7 +57,8 @@ class MaskedProbe:
         for pixels in record.pixels, record.pixels[::-1, ::-1].copy():
             scores = self._frozen.features(pixels)[0, :, -alphabet.class_count :]
             losses.append(min(_NO_FIT, -alphabet.topology.log_probability(labels, scores)))
-        return Impression(*losses[:2], len(known), len(record.text) - len(known), 0, 0)
+        upright, turned = losses
+        return Impression(upright, turned, len(known), len(record.text) - len(known), 0, 0)
 
 
 class Tuning:
