@@ -187,8 +187,8 @@ def test_records_of_another_height_are_refused(ppocr):
     )
 
 
-@pytest.mark.parametrize(("gained", "lost", "wins"), [(1, 0, False), (2, 0, True), (6, 4, False)])
-def test_a_head_must_gain_more_than_chance_would(gained, lost, wins):
+@pytest.mark.parametrize(("gained", "lost", "wins"), [(1, 0, False), (2, 0, True), (6, 5, False)])
+def test_a_head_must_gain_more_than_one_image(gained, lost, wins):
     right, wrong = [("a", "a")], [("a", "b")]
     ours, theirs = right * gained + wrong * lost, wrong * gained + right * lost
     assert beats(ours + right * 50, theirs + right * 50) == wins

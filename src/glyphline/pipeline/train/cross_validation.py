@@ -66,7 +66,7 @@ def cross_validated(setup: Setup) -> tuple[Setup, list[Candidate]]:
         log.info("%s.", candidate)
     if gains:
         return setup, candidates
-    log.info("Keeping the masked model: tuning does not beat it by more than chance.")
+    log.info("Keeping the masked model: tuning does not beat it.")
     why = "tuning does not beat the masked model"
     reasons = plan.reasons | dict.fromkeys(("steps", "learning_rate", "last_fit"), why)
     plan = replace(plan, steps=1, learning_rate=0.0, last_fit=False, reasons=reasons)
@@ -74,11 +74,9 @@ def cross_validated(setup: Setup) -> tuple[Setup, list[Candidate]]:
 
 
 def beats(ours: list[Pair], theirs: list[Pair]) -> bool:
-    """By more than the standard error of the difference, on the same images."""
-    changes = [(a == b) - (c == d) for (a, b), (c, d) in zip(ours, theirs, strict=True)]
-    if not any(label == reading for label, reading in theirs):  # so there is nothing to lose
-        return True
-    return sum(changes) > math.sqrt(sum(map(abs, changes)))
+    """By two images or more. No wider margin is asked, as a fold learns less than the real head."""
+    right, to_beat = (sum(label == read for label, read in pairs) for pairs in (ours, theirs))
+    return right > to_beat + 1 or not to_beat
 
 
 def _folds(tuning: Tuning) -> Iterator[tuple[RecordSet, RecordSet]]:

@@ -1,5 +1,6 @@
 """Starting from a PP-OCR recogniser: its layers stay frozen, and a small head learns above them."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +42,13 @@ def pretrained(recogniser: Recogniser) -> Pretrained:
     return Pretrained(origin=files.origin, sha256=files.sha256, licence=files.licence)
 
 
+class _Impression(Impression):
+    @property
+    def plainly_upside_down(self) -> bool:
+        """PP-OCR half reads such text as it is, so the margin is narrow, but it is surer."""
+        return self.likely_upside_down and math.exp(-self.turned_loss) > 0.5
+
+
 class MaskedProbe:
     """Like `Probe`, by the recogniser's own scores for the alphabet."""
 
@@ -58,7 +66,7 @@ class MaskedProbe:
             scores = self._frozen.features(pixels)[0, :, -alphabet.class_count :]
             losses.append(min(_NO_FIT, -alphabet.topology.log_probability(labels, scores)))
         upright, turned = losses
-        return Impression(upright, turned, len(known), len(record.text) - len(known), 0, 0)
+        return _Impression(upright, turned, len(known), len(record.text) - len(known), 0, 0)
 
 
 class Tuning:
