@@ -1,6 +1,7 @@
 """From the model's own probabilities to the chance of being right."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,7 @@ from glyphline.core.images import Pixels
 
 _SUREST = 1 - 1e-6  # beyond this, float32 has no more to say
 _LEAST = 1e-30
+_FAINTEST, _BLANK_SHARE = 0.01, 0.2  # a share of the images, and one of their contrast
 _MOST_PAIRS = 4096  # of neighbouring pixels, for the noise test
 _NOISE_SIGMAS, _MOST_NOISE_CORRELATION = 4, 0.15
 
@@ -49,6 +51,11 @@ def from_log_odds(values: NDArray[np.float64]) -> NDArray[np.float64]:
 def contrast(pixels: Pixels) -> float:
     """The standard deviation of the channel that varies most."""
     return max(float(pixels[..., channel].std()) for channel in range(pixels.shape[2]))
+
+
+def least_contrast(of_text: Sequence[float]) -> float:
+    """Up to which an image is blank, given the contrasts of images that hold text."""
+    return _BLANK_SHARE * float(np.quantile(of_text, _FAINTEST))
 
 
 def is_noise(pixels: Pixels) -> bool:

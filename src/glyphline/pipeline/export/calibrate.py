@@ -19,7 +19,6 @@ _PRIOR_PRECISION = 1 / np.array([0.3, 1.0]) ** 2
 _LEAST_SLOPE = 0.1
 
 _RARE = 0.01  # of the validation images
-_BLANK_SHARE = 0.2  # of the contrast of the faintest validation images
 
 
 def calibrate(
@@ -49,7 +48,7 @@ def calibrate(
         text=fit_curve(texts),
         character=fit_curve(characters),
         images=0 if learnt else len(contrasts),
-        least_contrast=_BLANK_SHARE * float(np.quantile(contrasts, _RARE)),
+        least_contrast=confidence.least_contrast(contrasts),
         refuses_noise=noisy <= _RARE * len(contrasts),
     )
 

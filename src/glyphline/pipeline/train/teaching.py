@@ -23,7 +23,9 @@ from glyphline.model.exporting import Exportable
 from glyphline.model.quiet_keras import keras
 from glyphline.model.usual_format import usual_format
 from glyphline.pipeline.train.lesson import ModelLabel
+from glyphline.pipeline.train.record_set import LOOKED_AT
 from glyphline.pipeline.train.setup import Setup
+from glyphline.reading.confidence import contrast, least_contrast
 from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.views import read_views
@@ -55,15 +57,18 @@ def exported(setup: Setup, network: keras.Model, info: ModelInfo) -> Iterator[Pa
 
 
 def sure_labels(
-    teacher: Path, records: Path, manifest: Manifest
+    teacher: Path, records: Path, setup: Setup
 ) -> tuple[dict[str, ModelLabel], int]:
     """By key, with the number of images that were read."""
-    if not (unlabelled := manifest.unlabelled) or not unlabelled.count:
+    if not (unlabelled := setup.manifest.unlabelled) or not unlabelled.count:
         return {}, 0
     model = OnnxModel(teacher)
     search, count = model.own_search(), min(unlabelled.count, MOST_LABELLED)
+    blank = least_contrast([contrast(r.pixels) for r in islice(setup.labelled, LOOKED_AT)])
 
     def labelled(record: Record) -> tuple[str, ModelLabel | None]:
+        if contrast(record.pixels) <= blank:  # in which a network may be sure of some text
+            return record.key, None
         views, found = read_views(record.pixels, model, search, once=True)
         text = model.alphabet.text(found[0].labels) if found else ""
         if not text.strip() or (confidence := math.exp(found[0].log_probability)) < _SURE:

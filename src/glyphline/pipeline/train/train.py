@@ -118,7 +118,7 @@ def _fit(
 def _lesson(records: Path, teacher: _Fitted, info: ModelInfo) -> Lesson:
     setup = teacher.setup
     with teaching.exported(setup, teacher.network, info) as file:
-        labels, offered = teaching.sure_labels(file, records, setup.manifest)
+        labels, offered = teaching.sure_labels(file, records, setup)
         measured = teaching.measured("Teacher", file, records, setup.manifest)
     return Lesson(
         labels=labels,
