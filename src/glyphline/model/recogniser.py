@@ -28,7 +28,8 @@ _POOLING = "AveragePool", "MaxPool"
 _LEAST_PROBABILITY = 6e-6  # where a symbol starts that the dictionary lacks
 _PROBED_FRAMES = 5
 
-# Pixels as the recogniser takes them: BGR from -1 to 1, widened to whole frames.
+# Pixels as the recogniser takes them: BGR from -1 to 1, widened to whole frames. Each image is
+# first brought to one brightness and contrast, as frozen layers cannot learn to see faint text.
 _BEFORE = """
 before (uint8[batch, {height}, width, {channels}] {image}) => (float[batch, 3, {height}, wide] x) {{
     colours = Constant <value_ints = {colours}> ()
@@ -36,18 +37,27 @@ before (uint8[batch, {height}, width, {channels}] {image}) => (float[batch, 3, {
     zero = Constant <value_ints = [0]> ()
     unpadded = Constant <value_ints = [0, 0, 0, 0, 0, 0, 0]> ()
     scales = Constant <value_floats = [1.0, 1.0, 1.0, {stretch}]> ()
-    half = Constant <value_float = 127.5> ()
-    one = Constant <value_float = 1.0> ()
+    gain = Constant <value_float = 0.43> ()
+    faintest = Constant <value_float = 2.0> ()
+    black = Constant <value_float = -1.0> ()
+    white = Constant <value_float = 1.0> ()
     floats = Cast <to = 1> ({image})
     planes = Transpose <perm = [0, 3, 1, 2]> (floats)
     bgr = Gather <axis = 1> (planes, colours)
-    scaled = Div (bgr, half)
-    centred = Sub (scaled, one)
-    columns = Shape <start = 3> (centred)
+    mean = ReduceMean <axes = [2, 3]> (bgr)
+    centred = Sub (bgr, mean)
+    squares = Mul (centred, centred)
+    variance = ReduceMean <axes = [1, 2, 3]> (squares)
+    deviation = Sqrt (variance)
+    spread = Add (deviation, faintest)
+    factor = Div (gain, spread)
+    scaled = Mul (centred, factor)
+    clipped = Clip (scaled, black, white)
+    columns = Shape <start = 3> (clipped)
     negated = Sub (zero, columns)
     lacking = Mod (negated, frame)
     pads = Concat <axis = 0> (unpadded, lacking)
-    whole = Pad <mode = "edge"> (centred, pads)
+    whole = Pad <mode = "edge"> (clipped, pads)
     x = Resize <mode = "linear"> (whole, , scales)
 }}"""
 

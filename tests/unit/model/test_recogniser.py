@@ -61,6 +61,13 @@ def test_narrower_frames_come_from_stretching(ppocr, frame_width):
     assert masked(loaded(ppocr(V6)), "2935", "2359", frame_width=frame_width) == "2935"
 
 
+def test_a_dark_and_faint_image_has_nearly_the_features_of_a_clear_one(ppocr):
+    frozen = Frozen(loaded(ppocr(V6)).frozen(Alphabet("2359"), 3, 8))
+    clear = load_pixels(render("2935"), 48, 3)
+    ours, faint = frozen.features(clear), frozen.features(clear // 3 + 10)
+    assert np.corrcoef(ours.ravel(), faint.ravel())[0, 1] > 0.995
+
+
 def test_the_dictionary_may_lie_beside_it_and_is_missed_if_not(bare):
     with pytest.raises(GlyphlineError, match="18,710 classes, and its dictionary is missing"):
         loaded("rec")
