@@ -56,9 +56,7 @@ def exported(setup: Setup, network: keras.Model, info: ModelInfo) -> Iterator[Pa
         yield file
 
 
-def sure_labels(
-    teacher: Path, records: Path, setup: Setup
-) -> tuple[dict[str, ModelLabel], int]:
+def sure_labels(teacher: Path, records: Path, setup: Setup) -> tuple[dict[str, ModelLabel], int]:
     """By key, with the number of images that were read."""
     if not (unlabelled := setup.manifest.unlabelled) or not unlabelled.count:
         return {}, 0

@@ -1,5 +1,6 @@
 import pytest
 
+from glyphline.core.model_info import ModelInfo, Pretrained
 from glyphline.core.scores import score
 from glyphline.pipeline.evaluate.confusions import Confusion, by_length, confusions
 from glyphline.pipeline.evaluate.findings import findings
@@ -37,6 +38,27 @@ def test_the_advice_follows_the_errors(wrong, trained_reading, expected):
     suspects = [Suspect("key", "abc", trained_reading, 0.1, "train")]
     found = findings(evaluation, pairs, confusions(pairs), suspects, own_records=True)
     assert [heading for heading, _ in found] == expected
+
+
+TAUGHT = {"start": "builtin", "pretrained": Pretrained(origin="rec", sha256="", licence="")}
+
+
+@pytest.mark.parametrize(
+    ("right", "origin", "expected"),
+    [
+        (70, {"start": "builtin"}, "Set train.start_from=hf://"),
+        (95, {"start": "builtin"}, None),
+        (70, TAUGHT, "Name some in convert.unlabelled"),
+        (70, TAUGHT | {"model_labelled": 500}, None),
+        (70, {}, None),
+    ],
+)
+def test_a_poor_result_from_the_base_gets_a_next_step(right, origin, expected):
+    pairs = [("abc", "abc")] * right + [("abc", "abd")] * (100 - right)
+    evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
+    info = ModelInfo.model_construct(**origin)
+    step = dict(findings(evaluation, pairs, [], [], True, info)).get("Next step")
+    assert expected in step if expected else step is None
 
 
 @pytest.mark.parametrize(
