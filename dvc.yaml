@@ -37,6 +37,7 @@ stages:
       - src/glyphline/sources
       - src/glyphline/model
       - src/glyphline/records
+      - src/glyphline/ctc
       - src/glyphline/core
     params: [convert, train.start_from]
     outs:

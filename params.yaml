@@ -22,7 +22,7 @@ prepare:
 
 convert:
   source: data/raw # a folder or zip of labelled images, a label file, IDX files or a database
-  format: auto # or names, folders, sidecars, labels, cntk, idx, caffe, onehot
+  format: auto # or names, folders, sidecars, labels, cntk, idx, caffe, onehot, lmdb, parquet
   name_pattern: null # a regex whose first group is the text in a file's name
   labels: null # which label files in the source to read, as a name or a glob
   images: null # the folder or zip that a label file's paths start from
@@ -30,6 +30,7 @@ convert:
   columns: # of a label file, by name or by position from 0; null finds them
     image: null
     text: null
+  boxes: auto # four numbers are: corners, or a corner and sizes; ignore reads whole images
   encoding: null # of text files that are not Unicode, such as cp1252
   classes: null # for class numbers: a list of names, a file of them, or their count
   transpose: null # for IDX files; null does so for EMNIST
@@ -39,12 +40,18 @@ convert:
   alphabet: null # found in the labels; in quotes, and in class order if labels are classes
   label_case: keep # or lower, or upper
   drop_spaces: false
+  filler: null # what pads labels to one length; null finds it, and keep leaves it
+  check_labels: true # against a few of the images
   val_fraction: 0.1 # unless the source has that split
   test_fraction: 0.1
   group: null # a column, or a regex on the key: samples that share it share a split
   max_skipped: 0.05 # the share of unusable samples past which convert fails
   height: null # chosen from the images
   color: null # true keeps RGB; null does so if grey would hide much
+  right_to_left: null # null tells from the labels
+  two_rows: null # true lays two rows side by side; null tells from the images
+  turn_tall: null # true turns tall images by 90 degrees; null tells from the images
+  bit_depth: null # that 16-bit images really use; null tells from the images
   compose: # builds captchas from single glyphs; skipped for a source of whole strings
     enabled: true
     train_count: 30000

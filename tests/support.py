@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -157,6 +158,28 @@ def render(text, seed=0):
     for index, symbol in enumerate(text):
         ImageDraw.Draw(image).text((6 + 20 * index + rng.integers(3), 0), symbol, 20, font)
     return Image.fromarray(np.asarray(image) + rng.integers(0, 12, (32, image.width), np.uint8))
+
+
+def codes(count, symbols="ABCDEFHKMNPRTUVXY2345679", length=5, seed=0):
+    rng = random.Random(seed)
+    return ["".join(rng.choices(symbols, k=length)) for _ in range(count)]
+
+
+def drawn(path, text):
+    render(text).save(write(path, b""))
+    return path
+
+
+def stacked(*images):
+    """One above the other, from the left."""
+    whole = Image.new("L", (max(i.width for i in images), sum(i.height for i in images)), 240)
+    for at, image in enumerate(images):
+        whole.paste(image, (0, sum(above.height for above in images[:at])))
+    return whole
+
+
+def texts_in(folder):
+    return sorted(labels_in(folder).values())
 
 
 def image_folder(folder, names):

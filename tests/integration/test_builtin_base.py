@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import support
 from PIL import ImageOps
 from support import (
     built_once,
@@ -34,8 +35,7 @@ LETTERS = string.ascii_uppercase.replace("K", "")
 
 
 def codes(count, symbols, seed=0):
-    rng = random.Random(seed)
-    return ["".join(rng.choices(symbols, k=4)) for _ in range(count)]
+    return support.codes(count, symbols, 4, seed)
 
 
 def share_read(reader, texts, change=lambda image: image):

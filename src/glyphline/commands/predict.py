@@ -38,8 +38,15 @@ def predict(
     multi_view: Annotated[
         bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
     ] = False,
+    box: Annotated[
+        str | None,
+        typer.Option(
+            metavar="L,T,R,B", help="Read only this part, in pixels; or give its corners."
+        ),
+    ] = None,
 ) -> None:
     """Read images. Prints the path, text and confidence of each."""
+    from glyphline.core.boxes import Box
     from glyphline.core.progress import tracked
     from glyphline.reading import printing
     from glyphline.reading.inputs import count_inputs, inputs, read_words
@@ -57,6 +64,7 @@ def predict(
         multi_view=multi_view,
         min_confidence=min_confidence,
     )
+    corners = None if box is None else Box.of(box.replace(",", " ").split()).points
     total = count_inputs(images)
     printer = printing.json_printer if as_json else printing.text_printer
     show = (printing.csv_printer if as_csv else printer)(top is not None)
@@ -67,7 +75,7 @@ def predict(
         try:
             if isinstance(image, GlyphlineError):
                 raise image
-            show(name, reader.read(image))
+            show(name, reader.read(image, corners))
         except GlyphlineError as error:
             cause = getattr(error, "reason", str(error).rstrip("."))
             log.warning("%s: %s.", printing.visible(name), cause)

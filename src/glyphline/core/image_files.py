@@ -3,11 +3,16 @@
 import logging
 import os
 import re
+import stat
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+from glyphline.core.errors import GlyphlineError
+
 log = logging.getLogger(__name__)
 
+MAX_DEPTH = 64  # of folders within folders
+NOT_A_FILE = "it is a pipe or a device, not a file"
 DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
@@ -31,6 +36,20 @@ def is_visible(name: str) -> bool:
     if name[:1] == "." and name[1:2].isdecimal():  # `.5.png` is a reading
         return has_image_suffix(name)
     return not name.startswith((".", "~$")) and name not in (*DESKTOP_LITTER, "__MACOSX")
+
+
+def is_special(path: str | Path) -> bool:
+    """Opening such a file may wait for ever."""
+    try:
+        mode = os.stat(path).st_mode  # noqa: PTH116  # it runs for each image
+    except (OSError, ValueError):
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def check_depth(top: object, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise GlyphlineError(f"{top} has folders nested past the limit of {MAX_DEPTH}. Flatten it.")
 
 
 def warn_of_unread(files: Collection[object]) -> None:
@@ -59,6 +78,7 @@ def visible_names(
             continue
         visited.add(real_parent)
         parts = Path(parent).relative_to(folder).parts
+        check_depth(folder, len(parts))
         folders[:] = [] if len(parts) == depth else sorted(filter(is_visible, folders))
         prefix = "".join(f"{part}/" for part in parts)
         yield from (prefix + name for name in sorted(filter(is_visible, files)))

@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.pixel_formats import plain
 
 Pixels: TypeAlias = NDArray[np.uint8]
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
@@ -41,21 +42,21 @@ def errors_naming(source: ImageLike) -> Iterator[None]:
         raise
 
 
-def decode(source: ImageLike) -> Image.Image:
+def decode(source: ImageLike, bit_depth: int | None = None) -> Image.Image:
     """An upright, opaque, 8-bit grey or RGB image. Files are recognised by their content."""
     if isinstance(source, np.ndarray):
-        return _plain(_from_array(source))
+        return _plain(_from_array(source), bit_depth)
     if not isinstance(source, str | os.PathLike | bytes | Image.Image):
         raise TypeError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")
     try:
         if isinstance(source, Image.Image):
-            return _plain(source)
+            return _plain(source, bit_depth)
         # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that EXIF turns.
         with (
             io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
             Image.open(file, formats=FORMATS) as image,
         ):
-            return _plain(image)
+            return _plain(image, bit_depth)
     except UnidentifiedImageError as error:
         raise BadImageError("not a PNG, JPEG, GIF, BMP, WebP, TIFF or PNM image") from error
     except Image.DecompressionBombError as error:
@@ -120,37 +121,9 @@ def _too_many_pixels() -> BadImageError:
     return BadImageError(f"larger than {MAX_PIXELS:,} pixels")
 
 
-def _plain(image: Image.Image) -> Image.Image:
+def _plain(image: Image.Image, bit_depth: int | None) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise _too_many_pixels()
     if not image.width or not image.height:
         raise BadImageError("the image has no pixels")
-    image.load()
-    if image.info or image.format not in (None, "PNG"):  # or there is nowhere for EXIF to be
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I") or image.mode == "F":
-        return _to_8_bits(image)
-    if image.has_transparency_data:
-        return _flatten(image.convert("RGBA"))
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-    # Cameras also store 10 or 12 bits in 16, which the full scale would turn black.
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    brightest = values.max()
-    white = next((top for top in (1, 255, 1023, 4095) if brightest <= top), 65535)
-    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-
-
-def _flatten(rgba: Image.Image) -> Image.Image:
-    """Lay the image on white, as a viewer would, or on black if white would hide the text."""
-    if rgba.getchannel("A").getextrema() in ((255, 255), (0, 0)):  # an unused channel is all 0
-        return rgba.convert("RGB")
-    on_white, on_black = (
-        Image.alpha_composite(Image.new("RGBA", rgba.size, colour), rgba).convert("RGB")
-        for colour in ("white", "black")
-    )
-    hidden = np.asarray(on_white.convert("L")).std() < np.asarray(on_black.convert("L")).std() / 5
-    return on_black if hidden else on_white
+    return plain(image, bit_depth)

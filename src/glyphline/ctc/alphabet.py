@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from glyphline.core.direction import reordered, reordering
 from glyphline.ctc.topology import CtcTopology, Labels, Scores
 
 BLANK = 0  # class 0, as cuDNN wants it; symbol i of the alphabet is class i + 1
@@ -22,6 +23,7 @@ def doubled_pairs(text: str) -> int:
 class Alphabet:
     symbols: str
     merge_repeated: bool = True  # whether a class in neighbouring frames is one character
+    right_to_left: bool = False  # whether labels run through the frames from the right
 
     @property
     def class_count(self) -> int:
@@ -36,13 +38,22 @@ class Alphabet:
         return CtcTopology(BLANK, self.merge_repeated)
 
     def encode(self, text: str) -> Labels:
-        return tuple(self.classes[symbol] for symbol in text)
+        along = reordered(text)[::-1] if self.right_to_left else text
+        return tuple(self.classes[symbol] for symbol in along)
 
     def spells(self, text: str) -> bool:
         return self.classes.keys() >= set(text)
 
     def text(self, labels: Labels) -> str:
-        return "".join(self.symbols[label - 1] for label in labels)
+        along = "".join(self.symbols[label - 1] for label in labels)
+        return reordered(along[::-1]) if self.right_to_left else along
+
+    def places(self, labels: Labels) -> list[int]:
+        """For each character of their text, its place among `labels`."""
+        if not self.right_to_left:
+            return list(range(len(labels)))
+        shown = "".join(self.symbols[label - 1] for label in reversed(labels))
+        return [len(labels) - 1 - place for place in reordering(shown)]
 
     def decode(self, scores: Scores) -> str:
         """Greedy reading of `scores` [frames, classes]."""

@@ -4,7 +4,7 @@ import math
 
 from glyphline.core.images import USUAL_HEIGHT
 from glyphline.model.quiet_keras import keras
-from glyphline.model.shapes import BASE_FRAME_WIDTH, SHAPES, Size
+from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_POOLS, SHAPES, Size
 from glyphline.model.training_forms import FusedBatchNorm
 
 layers = keras.layers
@@ -48,7 +48,7 @@ def build_base_network(
     """
     images = keras.Input((height, None, channels), dtype="uint8", name="image")
     x = _resized(_standardised(images), cell)
-    for filters, pool in (16, (2, 2)), (48, (2, 2)), (64, None), (96, (2, 1)), (128, None):
+    for filters, pool in zip((16, 48, 64, 96, 128), BASE_POOLS, strict=True):
         x = _convolved(x, filters, (3, 3))
         x = _activated(layers.MaxPool2D(pool, padding="same")(x) if pool else x)
     x = _activated(_convolved(x, 160, (3, 1), "valid"))

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 Size = Literal["small", "medium", "large"]
 FRAME_WIDTHS = (8, 4, 2, 1)  # pixels
 BASE_HEIGHT, BASE_FRAME_WIDTH = 32, 4  # at which the built-in base was trained
+BASE_POOLS = (2, 2), (2, 2), None, (2, 1), None  # after each of its first convolutions
 RECOGNISER_FRAME_WIDTH = 8  # of PP-OCR
 
 

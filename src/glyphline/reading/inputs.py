@@ -69,7 +69,8 @@ def _at(path: Path, warn: bool = True) -> Iterator[Input]:
     others, example = 0, None
     for name in image_files.visible_names(path, on_error=locked.append):
         if image_files.has_image_suffix(name):
-            yield Input(str(path / name), path / name)
+            special = image_files.is_special(file := path / name)
+            yield Input(str(file), GlyphlineError(image_files.NOT_A_FILE) if special else file)
         else:
             others, example = others + 1, example or path / name
     for error in locked:

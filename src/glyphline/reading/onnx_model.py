@@ -42,6 +42,9 @@ class ExportedInfo(ModelInfo):
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
     compared: list[Candidate] = Field(default_factory=list)  # likewise
 
+    def as_alphabet(self) -> Alphabet:
+        return Alphabet(self.alphabet, self.merge_repeated, self.layout.right_to_left)
+
 
 def session_of(graph: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
@@ -68,7 +71,7 @@ class OnnxModel:
         if METADATA_KEY not in metadata:
             raise GlyphlineError(f"{name} is not a glyphline model. {advice}")
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
-        self.alphabet = Alphabet(self.info.alphabet, self.info.merge_repeated)
+        self.alphabet = self.info.as_alphabet()
 
     def own_search(self, beam_width: int | None = None, top: int = 1) -> Search:
         """With the formats that the file holds."""

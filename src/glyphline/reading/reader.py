@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from glyphline.core.boxes import Box, BoxLike
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import (
     ImageLike,
@@ -58,11 +59,16 @@ class Reader:
             self._search = Search(self._alphabet.topology, allowed, beam_width, top)
         self._multi_view, self._min_confidence = multi_view, min_confidence
 
-    def read(self, image: ImageLike) -> Reading:
-        """Read a path, the bytes of an image file, a PIL image or a uint8 array."""
-        height, channels = self._info.height, self._info.channels
+    def read(self, image: ImageLike, box: BoxLike | None = None) -> Reading:
+        """Read a path, the bytes of an image file, a PIL image or a uint8 array.
+
+        A `box` says where the text is, in pixels: left, top, right and bottom, or its corners.
+        """
+        height, channels, layout = self._info.height, self._info.channels, self._info.layout
         with errors_naming(image):
-            original = to_pixels(in_mode(decode(image), channels))
+            whole = decode(image, layout.bit_depth)
+            crop = whole if box is None else Box.of(box).cut_from(whole)
+            original = to_pixels(layout.as_line(in_mode(crop, channels)))
             rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
             pixels = preprocess(to_image(original[rows, columns]), height, channels)
         views, found = read_views(pixels, self._model, self._search, self._multi_view)
@@ -112,4 +118,5 @@ class Reader:
         if self._info.calibration:
             chances = np.maximum(self._info.calibration.character(chances), confidence)
         text = self._alphabet.text(best.labels)
-        return tuple(map(Character, text, chances.tolist(), positions.tolist()))
+        order = self._alphabet.places(best.labels)
+        return tuple(map(Character, text, chances[order].tolist(), positions[order].tolist()))

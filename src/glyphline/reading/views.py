@@ -22,7 +22,15 @@ _SECOND_LOOK = (0, 0.85), (0, 1.18), (0.06, 1), (0.12, 1), (0.17, 0.85), (0.2, 1
 class View(NamedTuple):
     log_probs: Scores
     left: float  # where its first frame starts, as a share of the whole image's width
-    pitch: float  # from one frame to the next, likewise; below 0 in an image that was turned
+    pitch: float  # from one frame to the next, likewise; below 0 if they run leftwards
+
+    @classmethod
+    def of(cls, pixels: Pixels, model: OnnxModel, left: float, pitch: float) -> "View":
+        """With its frames in the direction of reading, so that formats apply as they are typed."""
+        log_probs = model.log_probs(pixels)
+        if model.alphabet.right_to_left:
+            return cls(log_probs[::-1], left + len(log_probs) * pitch, -pitch)
+        return cls(log_probs, left, pitch)
 
     def within(self, left: float, right: float) -> "View":
         """For an image that is this part of a wider one."""
@@ -77,14 +85,14 @@ def _second_look(pixels: Pixels, model: OnnxModel) -> Iterator[View]:
         seen = image.resize(
             size, Image.Resampling.BILINEAR, (0, cut * height, width, (1 - cut) * height)
         )
-        yield View(model.log_probs(to_pixels(seen)), 0, model.info.frame_width / size[0])
+        yield View.of(to_pixels(seen), model, 0, model.info.frame_width / size[0])
 
 
 def views_of(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:
     """The whole image first. The crops are at its corners and centre; none is mirrored."""
     height, width, channels = pixels.shape
     frame_width = model.info.frame_width
-    views = [View(model.log_probs(pixels), 0, frame_width / width)]
+    views = [View.of(pixels, model, 0, frame_width / width)]
     margin = max(1, round(height * _MARGIN))
     if not crops or min(height, width) <= 2 * margin:
         return views
@@ -93,6 +101,6 @@ def views_of(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:
     for top, left in (0, 0), (0, margin), (margin, 0), (margin, margin), (middle, middle):
         box = left, top, left + width - margin, top + height - margin
         crop = np.asarray(image.resize(size, Image.Resampling.BILINEAR, box))
-        log_probs = model.log_probs(crop.reshape(height, -1, channels))
-        views.append(View(log_probs, left / width, frame_width / zoom / width))
+        crop = crop.reshape(height, -1, channels)
+        views.append(View.of(crop, model, left / width, frame_width / zoom / width))
     return views

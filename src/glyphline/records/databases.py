@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -52,6 +53,12 @@ def read_leveldb(copy: Path, name: object) -> Iterator[Pair]:
 
 
 def read_lmdb(data_file: Path, name: object) -> Iterator[Pair]:
+    with lmdb_transaction(data_file, name) as transaction:
+        yield from transaction.cursor()
+
+
+@contextmanager
+def lmdb_transaction(data_file: Path, name: object) -> Iterator[Any]:
     lmdb = _driver("lmdb")
     try:
         # Without the lock file, nothing beside the data is written to.
@@ -61,7 +68,7 @@ def read_lmdb(data_file: Path, name: object) -> Iterator[Pair]:
             if data_file.stat().st_size < size:
                 raise _damaged(name, "lmdb")
             with database.begin() as transaction:
-                yield from transaction.cursor()
+                yield transaction
     except lmdb.Error as error:
         raise _damaged(name, "lmdb") from error
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.layout import PLAIN, Layout
 from glyphline.core.samples import Split
 from glyphline.core.stored import Inventory, has_sha256
 from glyphline.records.summary import Summary
@@ -42,7 +43,7 @@ class Manifest(Inventory):
     FILE = "dataset.json"
     WRITER = "convert"
 
-    format_version: int = 1
+    format_version: int = 2
     alphabet: str
     counts: dict[Split, int]
     skipped: int
@@ -55,6 +56,7 @@ class Manifest(Inventory):
     choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
     summary: Summary | None = None  # for people and for MLflow: no stage needs it
     unlabelled: Unlabelled | None = None
+    layout: Layout = PLAIN  # what was done to the images, which a model must then do too
 
     @property
     def source_name(self) -> str | None:

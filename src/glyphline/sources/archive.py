@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import check_depth
 from glyphline.core.text import UNICODE, encoding_of
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class Archive:
         self.members = dict(zip(_names(infos, encoding), infos, strict=True))
         if hidden := len(infos) - len(self.members):
             log.warning("%d member(s) of %s are replaced by later ones of one name.", hidden, name)
+        check_depth(name, max((member.count("/") for member in self.members), default=0) - 1)
         self.folders = {""}
         for member in self.members:
             while (member := posixpath.dirname(member)) not in self.folders:

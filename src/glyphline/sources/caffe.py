@@ -47,7 +47,7 @@ def read_databases(
                 yield classes.label(Sample(shown, number, image, split))
 
     names = " and ".join(sorted({NAMES[kind] for kind in kinds.values()}))
-    return Source(f"Caffe records in {names}", samples, files)
+    return Source(f"Caffe records in {names}", samples, files, ("classes",))
 
 
 def _opener(
@@ -56,8 +56,7 @@ def _opener(
     if kind == "leveldb":
         return partial(read_leveldb, opened.copy(own_files), place)
     if kind == "lmdb":
-        path = opened.copy([file]) / file.name if file.archive else file.disk_path
-        return partial(read_lmdb, path, place)
+        return partial(read_lmdb, opened.on_disk(file).disk_path, place)
 
     def pairs() -> Iterator[Pair]:
         with file.open() as stream:

@@ -15,6 +15,8 @@ from glyphline.sources.source import Sample
 log = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"\d{1,15}([.,]\d+)?([eE]\+?\d{1,2})?")
+_ROW = re.compile(r"\[?[0-9]{1,9}(?:(?:, ?| +)[0-9]{1,9})*\]?")
+_BLANK = "blank"  # CTC's, which pads a row
 _CODE_POINTS = re.compile(r"([0-9]{1,9})\s+([0-9]{2,7})(\s+[0-9]+)*")
 
 
@@ -26,18 +28,21 @@ class Classes:
     count: int | None = None
 
     def label(self, sample: Sample) -> Sample:
-        """`sample`, whose text is a class number, with that class's text."""
+        """`sample`, whose text is a class number or a row of them, with their text."""
         if isinstance(sample.image, SkipReason):
             return sample
-        if (number := class_number(sample.text)) is None:
+        if (numbers := class_numbers(sample.text)) is None:
             return sample.skipped("the class is not a number", repr(sample.text[:40]))
-        if self.names is not None and number in self.names:
-            return sample._replace(text=self.names[number])
-        if self.names is None and (self.count is None or number < self.count):
-            return sample if sample.text.isdecimal() else sample._replace(text=str(number))
-        span = list(self.names or (0, (self.count or 1) - 1))
-        detail = f"{number}, where the classes are {min(span)} to {max(span)}"
-        return sample.skipped("the class is out of range", detail)
+        known = self.names or range(self.count or 10**18)
+        if (stray := next((number for number in numbers if number not in known), None)) is not None:
+            span = (min(self.names), max(self.names)) if self.names else (0, len(known) - 1)
+            detail = f"{stray}, where the classes are {span[0]} to {span[1]}"
+            return sample.skipped("the class is out of range", detail)
+        if not self.names:
+            text = sample.text if sample.text.isdecimal() else "".join(map(str, numbers))
+            return sample._replace(text=text)
+        names = [self.names[number] for number in numbers]
+        return sample._replace(text="".join(n for n in names if len(names) == 1 or n != _BLANK))
 
     def warn_if_unnamed(self, labels: Iterable[str]) -> None:
         if self.names is None and any((class_number(label) or 0) > 9 for label in labels):
@@ -45,6 +50,12 @@ class Classes:
                 "Classes above 9 are read as numbers. If they stand for characters, give those "
                 "in class order in convert.alphabet."
             )
+
+
+def class_numbers(text: str) -> list[int] | None:
+    if (number := class_number(text)) is not None:
+        return [number]
+    return list(map(int, re.findall("[0-9]+", text))) if _ROW.fullmatch(text) else None
 
 
 def class_number(text: str) -> int | None:
@@ -74,7 +85,10 @@ def classes_of(symbols: str | None) -> Classes:
 
 def read_classes(file: Entry, encoding: str | None) -> Classes:
     """One name on each line, or EMNIST's `class code-point [code-point]`."""
-    lines = [line.strip() for line in file.text(encoding).split("\n") if line.strip()]
+    typed = file.text(encoding).rstrip().split("\n")
+    lines = [line.strip() for line in typed if line.strip()]
+    if sum(line.isspace() for line in typed) == 1 and sum(map(len, lines)) < 2 * len(lines):
+        lines = [line.strip() or " " for line in typed if line]  # among characters, the space
     if not lines:
         raise GlyphlineError(f"{file} names no classes. Put one name on each line.")
     mappings = [match for line in lines if (match := _CODE_POINTS.fullmatch(line))]

@@ -8,7 +8,8 @@ from itertools import islice
 from glyphline.core.image_files import has_image_suffix
 from glyphline.core.samples import SkipReason, Split
 from glyphline.sources.classes import Classes, class_number
-from glyphline.sources.delimited import CUTTERS, is_total
+from glyphline.sources.cutting import CUTTERS
+from glyphline.sources.delimited import is_total
 from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.source import Line, Sample
 from glyphline.sources.table import ROWS_PROBED, Row
@@ -44,7 +45,7 @@ def map_samples(
     widths = [len(row.cells) for row in rows if fits(row.cells)]
     width = 3 if widths.count(3) > len(widths) / 2 else 2
     first = next((at for at, row in enumerate(rows) if _names_an_image(row.cells)), 0)
-    for number, cells, _ in rows[first:]:  # CNTK has no header, but a spreadsheet's is harmless
+    for number, cells, *_ in rows[first:]:  # CNTK has no header, but a spreadsheet's is harmless
         assert number is not None
         line, key = Line(name, number), str(number - 1)
         if is_total(cells):

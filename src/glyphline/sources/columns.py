@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
@@ -11,6 +12,7 @@ from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
 log = logging.getLogger(__name__)
 
+_MOST_OTHERS = 8
 _REGEX = re.compile(r"[\\^$*+?(\[{|]")
 _IMAGE_WORDS = {"image", "img", "file", "filename", "filepath", "path", "picture", "photo"}
 _TEXT_WORDS = {
@@ -80,6 +82,8 @@ def find_columns(
     if group_column and (group_column in table.names or not _REGEX.search(group_column)):
         group = _found(table, group_column)
     if text_column:
+        if (last := rest_of_line(text_column)) is not None:
+            text_column = str(last)
         text = _position(table, text_column, f"convert.columns.text is not in {file}")
         if text == image:
             raise GlyphlineError(f"convert.columns.text names the column of images in {file}.")
@@ -88,6 +92,23 @@ def find_columns(
     candidates = _text_candidates(table.names, values, image, others)
     _refuse_doubt(table, values, candidates, "text", file)
     return Columns(image, candidates[0], split, group) if candidates else None
+
+
+def rest_of_line(column: str | None) -> int | None:
+    """`1-` is column 1 and all that follows it."""
+    return int(match[1]) if (match := re.fullmatch(r"([0-9]{1,4})-", column or "")) else None
+
+
+def other_columns(table: Table, columns: Columns) -> dict[int, str]:
+    """Those that could have been the text, each with the setting that takes it."""
+    head, taken = table.rows[:ROWS_PROBED], (columns.image, columns.text, columns.split)
+    others = (
+        (at, f"convert.columns.text={name or at}")
+        for at, name in enumerate(table.names)
+        if at not in taken and any(row.cell(at) for row in head)
+        if not (_NEVER_TEXT_WORDS - {"id"}).intersection(_words(name))
+    )
+    return dict(islice(others, _MOST_OTHERS))
 
 
 def column_name(table: Table, column: int) -> str:
@@ -99,9 +120,12 @@ def _refuse_doubt(
 ) -> None:
     if len({tuple(values[at]) for at in candidates}) > 1:
         options = " or ".join(_shown(table, at) for at in candidates[:6])
+        uncut = ""
+        if role == "text" and not any(table.names) and table.syntax.endswith("separated"):
+            uncut = f", or set that to {candidates[0]}- if the rest of each line is one text"
         raise GlyphlineError(
             f"The {role} in {file} could be in column {options}. Choose with "
-            f"convert.columns.{role}."
+            f"convert.columns.{role}{uncut}."
         )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from glyphline.core.errors import GlyphlineError
@@ -19,19 +20,25 @@ from glyphline.sources.idx_file import is_idx_name
 from glyphline.sources.image_folder import read_image_folder, read_one_label_file, split_images
 from glyphline.sources.image_index import ImageIndex
 from glyphline.sources.label_file import LabelFileReader
+from glyphline.sources.label_files import BINARY_SUFFIXES
 from glyphline.sources.onehot import read_onehot
 from glyphline.sources.origin import PreparedData
+from glyphline.sources.parquet import holds_images, read_parquet
 from glyphline.sources.settings import SourceSettings
 from glyphline.sources.source import Source
+from glyphline.sources.tars import TAR_SUFFIXES
+from glyphline.sources.text_lmdb import is_text_lmdb, read_text_lmdbs
+from glyphline.sources.workbooks import WORKBOOK_SUFFIXES
 
 log = logging.getLogger(__name__)
 
-_EXPECTED = "a folder or zip of labelled images, a label file, IDX files, or a Caffe database"
+_EXPECTED = "a folder or archive of labelled images, a label file, IDX files or a database"
 _ONEHOT_NAME = re.compile(r"\.tfrecords?(-\d+-of-\d+)?$", re.IGNORECASE)
 _UNREAD_KINDS = {
-    (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"): "is a spreadsheet. Save it as CSV",
-    (".tar", ".tgz", ".tar.gz", ".tar.xz", ".7z", ".rar"): "is not a zip. Unpack it first",
+    (".xls", ".ods", ".numbers"): "is a spreadsheet. Save it as .xlsx or CSV",
+    (".7z", ".rar"): "is not a zip or tar archive. Unpack it first",
 }
+_OF_SOME_FORMATS = "name_pattern", "images", "columns", "boxes", "classes", "transpose"
 
 
 def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Source:
@@ -45,6 +52,12 @@ def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Sour
     root = as_folder(entry, opened)
     source = _open_folder(root, settings, opened) if root else _open_file(entry, settings, opened)
     log.info("Reading %s as %s.", path, source.description)
+    for name in _OF_SOME_FORMATS:
+        given = getattr(settings, name) != SourceSettings.model_fields[name].default
+        if given and name not in source.uses:
+            log.warning("convert.%s is ignored: it does nothing for this kind of source.", name)
+    if settings.labels and not (root and source.files):
+        log.warning("convert.labels is ignored: it chooses among the label files of a folder.")
     return source
 
 
@@ -52,7 +65,9 @@ def as_folder(file: Entry, opened: OpenFiles) -> Entry | None:
     """Itself, or the folder that was zipped, so that an archive reads as it would once unpacked."""
     if file.is_dir():
         return file
-    if not file.is_file() or (file.suffix != ".zip" and file.start(4) != b"PK\3\4"):
+    if not file.is_file() or file.suffix in WORKBOOK_SUFFIXES:
+        return None
+    if not file.name.lower().endswith((".zip", *TAR_SUFFIXES)) and file.start(4) != b"PK\3\4":
         return None
     folder = opened.unzipped(file)
     while len(tops := {name.partition("/")[0] for name in folder.names()}) == 1:
@@ -71,15 +86,17 @@ def _open_file(file: Entry, settings: SourceSettings, opened: OpenFiles) -> Sour
     if settings.format == "onehot" or (settings.format == "auto" and is_tfrecord(start)):
         return read_onehot(root, [file.name], _alphabet(root, settings.alphabet))
     kind = database_kind(file) or ("minidb" if is_minidb(start) else None)
-    if settings.format == "caffe" or (settings.format == "auto" and kind):
+    if settings.format == "caffe" or (settings.format in ("auto", "lmdb") and kind):
         return _databases(root, {file: kind or "minidb"}, settings, opened)
+    if settings.format in ("auto", "parquet") and _is_parquet_of_images(file, opened):
+        return read_parquet(root, [file.name], settings, opened)
     if starts_like_an_image(start):
         raise GlyphlineError(f"{file} is one image. Name the folder that holds them all.")
     if settings.format not in ("auto", "labels", "cntk"):
         raise _not_as_chosen(file, settings.format)
     if not start:
         raise GlyphlineError(f"{file} is empty. Name {_EXPECTED}.")
-    if _is_binary(start):
+    if _is_binary(start) and file.suffix not in BINARY_SUFFIXES:
         raise GlyphlineError(f"{file} is not a source that convert reads. Name {_EXPECTED}.")
     return read_one_label_file(file, _label_reader(root, None, settings, opened))
 
@@ -93,13 +110,20 @@ def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> So
     idx = [root / name for name in chosen if is_idx_name(name)]
     kinds = {root / name: kind for name in chosen if (kind := database_kind(root / name))}
     onehot = [name for name in chosen if _ONEHOT_NAME.search(name)]
+    # Beside image files, a Parquet file may be a copy of them, or about something else.
+    wants_parquet = settings.format == "parquet" or (
+        settings.format == "auto" and (settings.labels or len(others) == len(names))
+    )
+    parquet = [n for n in chosen if wants_parquet and _is_parquet_of_images(root / n, opened)]
     if idx and settings.format in ("auto", "idx"):
         source = _idx([root / name for name in others], idx, settings)
-    elif kinds and settings.format in ("auto", "caffe"):
+    elif kinds and settings.format in ("auto", "caffe", "lmdb"):
         source = _databases(root, kinds, settings, opened)
     elif onehot and settings.format in ("auto", "onehot"):
         source = read_onehot(root, onehot, _alphabet(root, settings.alphabet))
-    elif settings.format in ("idx", "caffe", "onehot"):
+    elif parquet:
+        source = read_parquet(root, parquet, settings, opened)
+    elif settings.format in ("idx", "caffe", "onehot", "lmdb", "parquet"):
         raise _not_as_chosen(root, settings.format)
     else:
         images, rest = split_images(root, names)
@@ -149,6 +173,7 @@ def _label_reader(
         image_column=settings.columns.image,
         text_column=settings.columns.text,
         group_column=settings.group,
+        boxes=settings.boxes,
         encoding=settings.encoding,
         classes=chosen_classes(settings.classes, settings.encoding),
         alphabet=settings.alphabet,
@@ -157,12 +182,22 @@ def _label_reader(
 
 def _idx(beside: list[Entry], wanted: list[Entry], settings: SourceSettings) -> Source:
     classes = chosen_classes(settings.classes, encoding := settings.encoding)
-    return read_idx_pairs(beside, wanted, classes, settings.alphabet, settings.transpose, encoding)
+    found = read_idx_pairs(beside, wanted, classes, settings.alphabet, settings.transpose, encoding)
+    return replace(found, uses=("classes", "transpose"))
+
+
+def _is_parquet_of_images(file: Entry, opened: OpenFiles) -> bool:
+    return file.suffix == ".parquet" and holds_images(file, opened)
 
 
 def _databases(
     root: Entry, kinds: dict[Entry, Kind], settings: SourceSettings, opened: OpenFiles
 ) -> Source:
+    if settings.format != "caffe":
+        if all(kind == "lmdb" and is_text_lmdb(file, opened) for file, kind in kinds.items()):
+            return read_text_lmdbs(root, list(kinds), opened)
+        if settings.format == "lmdb":
+            raise _not_as_chosen(root, settings.format)
     classes = chosen_classes(settings.classes, settings.encoding)
     classes = classes or classes_of(_alphabet(root, settings.alphabet))
     return read_databases(root, kinds, classes, opened)

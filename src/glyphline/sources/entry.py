@@ -1,4 +1,4 @@
-"""Files and folders, whether they lie on disk or in a zip archive."""
+"""Files and folders, whether they lie on disk or in an archive."""
 
 import os
 import posixpath
@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from glyphline.core.image_files import is_visible, visible_names
-from glyphline.core.text import decode_text
+from glyphline.core.image_files import NOT_A_FILE, is_special, is_visible, visible_names
+from glyphline.core.text import decode_text, encoding_of
 from glyphline.sources.archive import Archive, UnreadableFileError, member_name
+from glyphline.sources.tars import TAR_SUFFIXES, repack
 
-MAX_TEXT_BYTES = 2**30
+MAX_TEXT_BYTES, MAX_IMAGE_BYTES = 2**30, 2**26
+
+_HEAD_BYTES, _LARGE_BYTES = 2**18, 2**21
+_MOST_BLANK_LINES, _MOST_BLANK_BYTES = 2**21, 2**25  # a spreadsheet has up to 2**20 rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +93,8 @@ class Entry:
         return f"/{self.path}" if self.archive else os.path.abspath(self.path).replace(os.sep, "/")
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
+        if not self.archive and is_special(self.path):
+            raise UnreadableFileError(self, NOT_A_FILE)
         return self.archive.open(self.path) if self.archive else self.disk_path.open("rb")
 
     def start(self, count: int = 16) -> bytes:
@@ -101,7 +107,29 @@ class Entry:
         return self.start(size)
 
     def text(self, encoding: str | None) -> str:
+        if _LARGE_BYTES < self.size <= MAX_TEXT_BYTES:
+            self._refuse_blanks()
         return decode_text(self.read(MAX_TEXT_BYTES), self, encoding)
+
+    def head(self, encoding: str | None) -> str | None:
+        """The first lines of a large text file, to judge it by. None for any other."""
+        if self.size <= _LARGE_BYTES:
+            return None
+        start = self.start(_HEAD_BYTES)
+        text = start.decode(encoding or encoding_of(start[: start.rfind(b"\n") & ~3]), "replace")
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+        return (lines.rpartition("\n")[0] or lines) if lines.strip() else None
+
+    def _refuse_blanks(self) -> None:
+        lines = blank = 0
+        with self.open() as file:
+            while chunk := file.read(_HEAD_BYTES):
+                if len(chunk.translate(None, b" \t\r\n,;|\0")) < len(chunk) / 50:
+                    lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+                    blank += len(chunk)
+                if lines > _MOST_BLANK_LINES or blank > _MOST_BLANK_BYTES:
+                    limit = "2 million blank lines, or 32 MiB of them"
+                    raise UnreadableFileError(self, f"it is past the limit of {limit}")
 
 
 class OpenFiles(ExitStack):
@@ -111,16 +139,24 @@ class OpenFiles(ExitStack):
         super().__init__()
         self._encoding = encoding
         self._archives: dict[Entry, Entry] = {}
+        self._copies: dict[Entry, Entry] = {}
 
     def unzipped(self, file: Entry) -> Entry:
         """The top folder of an archive, which is opened only once."""
         if file not in self._archives:
-            # A zip is read by jumping about, which a compressed member is too slow for.
-            path = self.copy([file]) / file.name if file.archive else file.disk_path
-            stream = self.enter_context(path.open("rb"))
+            stream = self.enter_context(self.on_disk(file).open())
+            if file.name.lower().endswith(TAR_SUFFIXES):
+                tar, stream = stream, self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                repack(tar, file.size, str(file), stream)
             archive = Archive(stream, str(file), str(file.disk_path), self._encoding)
             self._archives[file] = Entry("", archive)
         return self._archives[file]
+
+    def on_disk(self, file: Entry) -> Entry:
+        """For what is read by jumping about, which a compressed member is too slow for."""
+        if file.archive and file not in self._copies:
+            self._copies[file] = Entry.of(self.copy([file]) / file.name)
+        return self._copies.get(file, file)
 
     def copy(self, files: list[Entry]) -> Path:
         """A scratch folder with a copy of each file."""

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from rapidfuzz.distance import Levenshtein
@@ -11,11 +12,13 @@ from glyphline.core.image_files import has_image_suffix, starts_like_an_image, w
 from glyphline.sources import label_files
 from glyphline.sources.entry import Entry
 from glyphline.sources.image_set import ImageSet
+from glyphline.sources.index_labels import spelt_out
 from glyphline.sources.label_file import LabelFile, LabelFileReader
 from glyphline.sources.names import Names
 from glyphline.sources.sidecars import find_sidecars, read_sidecars
 from glyphline.sources.source import Source, key_of, shuffled_place
 from glyphline.sources.split_names import split_of_file
+from glyphline.sources.tars import TAR_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +37,7 @@ def read_one_label_file(file: Entry, reader: LabelFileReader) -> Source:
         beside = filter(label_files.may_hold_labels, file.parent.names(depth=0))
         if other := next((n for n in beside if split_of_file(n) not in (None, split)), None):
             log.warning("%s lies beside it. Name their folder to keep both as splits.", other)
-    return label_files.joined([labels])
+    return _spelt_out(label_files.joined([labels]), file.parent, file.parent.names(depth=0), reader)
 
 
 def split_images(root: Entry, names: list[str]) -> tuple[list[str], set[str]]:
@@ -59,14 +62,20 @@ def read_image_folder(
         kind = "names"
     if kind in ("auto", "labels", "cntk"):
         files = label_files.find_label_files(root, chosen or texts, reader, bool(chosen))
+        if not (files or chosen):  # beside a text file, these are what it was saved from
+            binary = sorted(n for n in others if n.lower().endswith(label_files.BINARY_SUFFIXES))
+            files = label_files.find_label_files(root, binary, reader, False)
+        files = files if chosen else label_files.without_side_files(files)
         insisted = bool(chosen) or kind != "auto"
         if files and (insisted or _label_enough(files, ImageSet(root, images), len(sidecars))):
-            return _from_label_files(root, files, images, others)
+            return _from_label_files(root, files, images, others, reader)
         if insisted:
             raise GlyphlineError(f"{root / chosen[0] if chosen else root} {_NOT_LABELS}")
     if not images:
         hint = f" Its {texts[0]} {_NOT_LABELS}" if texts else f" It has {min(others)}."
-        if zips := sorted(name for name in others if name.lower().endswith(".zip")):
+        if zips := sorted(
+            name for name in others if name.lower().endswith((".zip", *TAR_SUFFIXES))
+        ):
             hint = f" To read {zips[0]}, name it as the source."
         raise GlyphlineError(f"{root} holds no images, IDX files or databases.{hint}")
 
@@ -82,10 +91,11 @@ def read_image_folder(
     elif name_pattern:
         source = by_name.read_matched(name_pattern)
     else:
+        doubt = None
         if kind == "auto":
             by_name = by_name.without_unlabelled_splits()
-            _check_names(root, by_name, others)
-        source = by_name.read_guessed()
+            doubt = _doubt_of_names(root, by_name, others)
+        source = by_name.read_guessed(doubt)
     warn_of_unread([root / name for name in others])
     return source
 
@@ -119,28 +129,41 @@ def _is_in_the_path(text: str, key: str) -> bool:
 
 
 def _from_label_files(
-    root: Entry, files: list[LabelFile], images: list[str], others: set[str]
+    root: Entry,
+    files: list[LabelFile],
+    images: list[str],
+    others: set[str],
+    reader: LabelFileReader,
 ) -> Source:
-    source = label_files.joined(files)
+    source = _spelt_out(label_files.joined(files), root, others, reader)
     if unlisted := set(images) - label_files.listed_images(source.samples(), root):
         count, first = f"{len(unlisted):,}", root / min(unlisted)
         log.warning("%s image(s) have no usable row in a label file, such as %s.", count, first)
-    warn_of_unread([root / name for name in others - {file.name for file in files}])
+    warn_of_unread({root / name for name in others}.difference(source.files))
     return source
 
 
-def _check_names(root: Entry, by_name: Names, others: set[str]) -> None:
+def _spelt_out(
+    source: Source, root: Entry, names: Iterable[str], reader: LabelFileReader
+) -> Source:
+    if reader.classes:
+        return source
+    beside = (file for name in sorted(names) if (file := root / name) not in source.files)
+    return spelt_out(source, beside, reader.encoding)
+
+
+def _doubt_of_names(root: Entry, by_name: Names, others: set[str]) -> str | None:
     unread = {name for name in others if name.lower().endswith(_UNREAD_LABELS)}
     suspects = sorted(unread.union(filter(label_files.may_hold_labels, others)))
     if not (reason := by_name.refusal(wary=bool(suspects))):
-        return
+        return None
     if not suspects:
         problem = f"{root} has no label file"
-    elif label_files.may_hold_labels(suspects[0]):
+    elif suspects[0].lower().endswith((*label_files.TEXT_SUFFIXES, *label_files.BINARY_SUFFIXES)):
         problem = f"{root / suspects[0]} {_NOT_LABELS[:-1]}"
     else:
         problem = f"{root / suspects[0]} cannot be read: if it holds the labels, save it as CSV"
-    raise GlyphlineError(
+    return (
         f"{problem}. {reason}. If they do hold the text, set convert.name_pattern, as in '(.+)' "
         "or '_(.+)'; if their folders do, set convert.format=folders."
     )

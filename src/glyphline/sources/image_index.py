@@ -1,6 +1,7 @@
 """The folder in which a source's images are searched for when their paths do not hold."""
 
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from functools import cached_property
@@ -13,6 +14,7 @@ from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.split_names import split_of_folder
 
 _SEARCH_DEPTH = 4
+_UPLOADED = re.compile(r"[0-9a-f]{8}-.")  # Label Studio puts that before a name
 
 
 class ImageIndex:
@@ -23,6 +25,7 @@ class ImageIndex:
         self.opened = opened
         self.chosen = chosen is not None  # and so the only place to look
         self.root, self._images = root, images
+        self._endings: dict[int, dict[str, list[str]]] = {}
         if chosen:
             places = [Entry.of(chosen), root / chosen.as_posix()]
             ordered = reversed(places) if root.archive else places
@@ -32,11 +35,11 @@ class ImageIndex:
                 )
             self.root, self._images = place if place.is_dir() else opened.unzipped(place), None
 
-    def named(self, folder: str, name: str) -> list[str]:
-        """The images that `name` may mean; those in a `folder` of that name, if there are any."""
-        unpadded = _unpadded(name)  # a spreadsheet turns the identifier 007 into 7
-        keys = f"{folder}/{name}", name, f"{folder}/{unpadded}", unpadded
-        return next((self._by_name[key] for key in keys if key in self._by_name), [])
+    def ending_in(self, folders: tuple[str, ...], name: str) -> list[str]:
+        """The images whose paths end so. `name` is one of `spellings`."""
+        if len(folders) not in self._endings:
+            self._endings[len(folders)] = self._by_ending(len(folders))
+        return self._endings[len(folders)].get("/".join((*folders, name)), [])
 
     @cached_property
     def splits(self) -> set[Split | None]:
@@ -48,22 +51,27 @@ class ImageIndex:
             return self._images
         return [name for name in self.root.names(_SEARCH_DEPTH) if has_image_suffix(name)]
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
+    def _by_ending(self, depth: int) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self.paths:
             *folders, name = folded(path).split("/")
             stem = posixpath.splitext(name)[0]
-            for short in {name, stem, _unpadded(stem)}:
-                found[short].append(path)
-                if folders:
-                    found[f"{folders[-1]}/{short}"].append(path)
+            for short in {name, stem, _unpadded(stem)} if len(folders) >= depth else ():
+                found["/".join((*folders[len(folders) - depth :], short))].append(path)
         return dict(found)
 
 
 def folded(path: str) -> str:
     """As Windows and macOS compare names."""
     return unicodedata.normalize("NFC", path).lower()
+
+
+def spellings(name: str) -> list[str]:
+    """What an image that is listed as `name` may be called, the likeliest first."""
+    names = [name, _unpadded(name)]  # a spreadsheet turns the identifier 007 into 7
+    if _UPLOADED.match(name):
+        names += [name[9:], name[9:].replace("_", " ")]
+    return list(dict.fromkeys(names))
 
 
 def _unpadded(name: str) -> str:

@@ -1,16 +1,21 @@
 """JSON and JSON Lines, in the shapes that label files take, as tables of text."""
 
+import ast
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.samples import SkipReason
+from glyphline.sources.box_columns import BOX_NAME
 from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 
 _MAX_DEPTH = 4
+_MAX_PYTHON_LINE = 10_000
+_START = re.compile(r"""\s*(\{\s*(["}]|'[^'\n]*':)|\[\s*[]["{])""")
 # A string, to keep; or what an editor's hand adds: a comment line, or a comma before a bracket.
 _ASIDE = re.compile(r'("(?:[^"\\\n]|\\.)*+")|^[ \t]*(?://|#|```).*|,(?=\s*[]}])', re.MULTILINE)
 
@@ -30,7 +35,7 @@ _DECODER = json.JSONDecoder(
 
 
 def looks_like_json(text: str) -> bool:
-    return re.match(r'\s*(\{\s*["}]|\[\s*[]["{])', _ASIDE.sub(r"\1", text[:4096])) is not None
+    return _START.match(_ASIDE.sub(r"\1", text[:4096])) is not None
 
 
 def parse_json(text: str, name: object, is_image: IsImage) -> Table:
@@ -51,8 +56,11 @@ def parse_json(text: str, name: object, is_image: IsImage) -> Table:
 
 def _line_value(line: str) -> Any:
     try:
-        value = _DECODER.decode(line.strip().removesuffix(","))
-    except (json.JSONDecodeError, RecursionError):
+        if (line := line.strip().removesuffix(",")).startswith("{'"):  # from `print(row)`
+            with warnings.catch_warnings(action="ignore"):
+                line = json.dumps(ast.literal_eval(line[:_MAX_PYTHON_LINE]))
+        value = _DECODER.decode(line)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
     return value if isinstance(value, list) else None
 
@@ -130,5 +138,9 @@ def _cells(row: list[Any], prefix: str = "") -> Iterator[tuple[str, str]]:
         elif not isinstance(value, list):
             text = json.dumps(value) if isinstance(value, bool) else value or ""
             yield f"{prefix}{name}", text
+        elif BOX_NAME.fullmatch(str(name)):
+            yield f"{prefix}{name}", str(value)  # of which only the numbers count
         elif all(isinstance(part, str) and (len(part) == 1 or len(value) == 1) for part in value):
             yield f"{prefix}{name}", "".join(value)  # ["ab12"], or ["a", "b", "1", "2"]
+        elif all(isinstance(part, str) and part.isdecimal() for part in value):
+            yield f"{prefix}{name}", " ".join(value)  # classes

@@ -1,25 +1,36 @@
 """One label file, in any syntax, as samples."""
 
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
+from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
+from glyphline.core.images import decode
 from glyphline.core.samples import SkipReason, Split
-from glyphline.sources.classes import Classes, class_number, classes_of
+from glyphline.sources import label_studio
+from glyphline.sources.box_columns import BoxForm, without_box_columns
+from glyphline.sources.classes import Classes, class_numbers, classes_of
 from glyphline.sources.cntk import is_map, map_samples
-from glyphline.sources.columns import Columns, column_name, find_columns
-from glyphline.sources.delimited import parse_delimited
-from glyphline.sources.entry import Entry
+from glyphline.sources.columns import Columns, column_name, find_columns, other_columns
+from glyphline.sources.delimited import parse_delimited, with_header
+from glyphline.sources.entry import MAX_IMAGE_BYTES, Entry
 from glyphline.sources.image_index import ImageIndex
+from glyphline.sources.json_layouts import parse_json_layout
 from glyphline.sources.json_tables import looks_like_json, parse_json
+from glyphline.sources.line_layouts import parse_line_layout
+from glyphline.sources.parquet import parquet_table
 from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.source import Line, Sample, key_of, shuffled_place
 from glyphline.sources.split_names import split_of_file, split_of_folder, split_of_word
-from glyphline.sources.table import IsImage, Table
+from glyphline.sources.table import IsImage, Row, Table
+from glyphline.sources.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
 _MAX_PATH = 1024
+_STRINGS_PROBED = 2000
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class LabelFile:
     name: str  # within the source
     description: str
     samples: list[Sample]
-    numbered: bool = False  # its keys may be line numbers, which other files use too
+    is_map: bool = False  # CNTK's, whose keys may be line numbers, which other files use too
 
 
 @dataclass(frozen=True)
@@ -38,53 +49,119 @@ class LabelFileReader:
     image_column: str | None
     text_column: str | None
     group_column: str | None  # or a regex, which is none of this reader's business
+    boxes: BoxForm
     encoding: str | None
     classes: Classes | None
     alphabet: str | None
 
     def read(self, file: Entry, name: str) -> LabelFile | None:
         """None if `file` does not list images with their labels."""
-        text, split = file.text(self.encoding), split_of_file(name)
-        resolver, lines = PathResolver(file, self.index, split), text.split("\n")
-        named = [column for column in (self.image_column, self.text_column) if column]
+        if file.suffix == ".parquet":
+            table = parquet_table(file)
+            return self._of_table(file, name, lambda _: table)
+        if file.suffix not in WORKBOOK_SUFFIXES:
+            return self._of_text(file, name, file.text(self.encoding))
+        sheets = []
+        for title, rows in read_sheets(file).items():
+            parse = partial(with_header, "a workbook", rows, wanted=self._named)
+            if rows and (sheet := self._of_table(file, name, parse, split_of_word(title))):
+                sheets.append(sheet)
+        samples = [sample for sheet in sheets for sample in sheet.samples]
+        return LabelFile(file, name, sheets[0].description, samples) if sheets else None
+
+    def may_list_images(self, file: Entry, name: str) -> bool:
+        """False for a large file whose start names none of the source's."""
+        if file.suffix in (".parquet", *WORKBOOK_SUFFIXES):
+            return True
+        if (head := file.head(self.encoding)) is None:
+            return True
+        if looks_like_json(head):
+            strings = set(re.findall(r'"([^"\n]{1,1024})"', head)[:_STRINGS_PROBED])
+            resolver = PathResolver(file, self.index, None)
+            paths = (string.replace("\\\\", "/").replace("\\/", "/") for string in strings)
+            return "image_id" in strings or any(isinstance(resolver.find(p), Entry) for p in paths)
+        found = self._of_text(file, name, head)
+        return bool(found and any(not isinstance(s.image, SkipReason) for s in found.samples))
+
+    @property
+    def _named(self) -> list[str]:
+        return [column for column in (self.image_column, self.text_column) if column]
+
+    def _of_text(self, file: Entry, name: str, text: str) -> LabelFile | None:
+        lines, named = text.split("\n"), self._named
         if self.is_cntk or (self.is_cntk is None and not named and is_map(file.name, lines)):
-            classes = self.classes or classes_of(self.alphabet)
+            classes, split = self.classes or classes_of(self.alphabet), split_of_file(name)
+            resolver = PathResolver(file, self.index, split)
             samples = list(map_samples(lines, name, resolver, classes, split))
             classes.warn_if_unnamed(sample.text for sample in samples)
-            return LabelFile(file, name, "a CNTK map", samples, numbered=True)
+            return LabelFile(file, name, "a CNTK map", samples, is_map=True)
+
+        table = None if named else parse_line_layout(lines)
+        if table or (table := parse_json_layout(text, file)):
+            return self._of_table(file, name, lambda _: table, in_a_layout=True)
+        if looks_like_json(text) or (file.suffix in (".json", ".jsonl") and text.strip()):
+            return self._of_table(file, name, partial(parse_json, text, file))
+        parse = partial(parse_delimited, lines, wanted=named, text_column=self.text_column)
+        return self._of_table(file, name, parse)
+
+    def _of_table(
+        self,
+        file: Entry,
+        name: str,
+        parse: Callable[[IsImage], Table | None],
+        split: Split | None = None,
+        in_a_layout: bool = False,
+    ) -> LabelFile | None:
+        split = split or split_of_file(name)
+        resolver = PathResolver(file, self.index, split)
 
         @cache
         def is_found(cell: str) -> bool:
             return 0 < len(cell) < _MAX_PATH and isinstance(resolver.find(cell), Entry)
 
-        def parse(is_image: IsImage) -> Table | None:
-            if looks_like_json(text) or (file.suffix in (".json", ".jsonl") and text.strip()):
-                return parse_json(text, file, is_image)
-            return parse_delimited(lines, is_image, named)
+        def size_of(is_image: IsImage, row: Row) -> tuple[int, int] | None:
+            with suppress(GlyphlineError, OSError):
+                if isinstance(image := resolver.find(next(filter(is_image, row.cells), "")), Entry):
+                    return decode(image.read(MAX_IMAGE_BYTES)).size
+            return None
 
         # An extension is a sure sign, and a cheap one. Failing that, a cell may be an image's stem.
         for is_image in has_image_suffix, is_found:
             if not (table := parse(is_image)):
                 continue
+            table = label_studio.with_boxes(table)
+            if not self.text_column or any(table.names) or self.boxes in ("corners", "sizes"):
+                table = without_box_columns(table, partial(size_of, is_image), self.boxes, file)
             columns = find_columns(
                 table, file, self.image_column, self.text_column, self.group_column, is_image
             )
             if columns and any(is_image(row.cell(columns.image)) for row in table.rows):
-                samples = list(_samples(table, columns, name, resolver, split))
+                samples = list(_samples(table, columns, name, resolver, split, self.boxes))
                 if numbered := self.classes or _implied_classes(samples, self.alphabet):
                     samples = list(map(numbered.label, samples))
+                # A photograph's crops stay together, so that it is decoded once.
                 samples.sort(key=lambda sample: shuffled_place(sample.key))
-                description = (
-                    f"{table.syntax}, with images in column {column_name(table, columns.image)} "
-                    f"and text in column {column_name(table, columns.text)}"
-                )
+                description = table.syntax
+                if not in_a_layout:
+                    description += (
+                        f", with images in column {column_name(table, columns.image)} "
+                        f"and text in column {column_name(table, columns.text)}"
+                    )
+                if any(sample.box for sample in samples):
+                    description += ", cut out by their boxes"
                 return LabelFile(file, name, description, samples)
         return None
 
 
 def _samples(
-    table: Table, columns: Columns, name: str, resolver: PathResolver, file_split: Split | None
+    table: Table,
+    columns: Columns,
+    name: str,
+    resolver: PathResolver,
+    file_split: Split | None,
+    boxes: BoxForm,
 ) -> Iterator[Sample]:
+    others = other_columns(table, columns)
     for number, row in enumerate(table.rows, start=1):
         listed = row.cell(columns.image)[:_MAX_PATH]
         image = resolver.find(listed) if listed else SkipReason("the row names no image")
@@ -92,15 +169,24 @@ def _samples(
         word = "" if columns.split is None else row.cell(columns.split)
         if word and not split_of_word(word):
             image = SkipReason("the split is not train, val or test", repr(word[:40]))
-        split = split_of_word(word) or file_split or split_of_folder(posixpath.dirname(key))
-        group = "" if columns.group is None else row.cell(columns.group)
-        text, line = row.cell(columns.text), Line(name, row.line)
-        yield Sample(key, text, row.reason or image, split, line, bool(word), group)
+        box = None if boxes == "ignore" else row.box
+        yield Sample(
+            key,
+            row.cell(columns.text),
+            row.reason or image,
+            split_of_word(word) or file_split or split_of_folder(posixpath.dirname(key)),
+            Line(name, row.line),
+            marked=bool(word),
+            group="" if columns.group is None else row.cell(columns.group),
+            box=box,
+            photograph=key if box else "",
+            others=tuple((setting, row.cell(at)) for at, setting in others.items()),
+        )
 
 
 def _implied_classes(samples: list[Sample], alphabet: str | None) -> Classes | None:
     """Numbers can only be classes when the alphabet has no digits to write them with."""
     if not alphabet or any(symbol.isdecimal() for symbol in alphabet):
         return None
-    numbers = sum(class_number(sample.text) is not None for sample in samples)
+    numbers = sum(class_numbers(sample.text) is not None for sample in samples)
     return classes_of(alphabet) if numbers > len(samples) / 2 else None

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
@@ -14,6 +15,8 @@ from glyphline.sources.label_file import LabelFile, LabelFileReader
 from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.source import Sample, Source, key_of, with_unique_keys
 from glyphline.sources.split_names import split_of_file
+from glyphline.sources.table import ROWS_PROBED
+from glyphline.sources.workbooks import WORKBOOK_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +24,8 @@ TEXT_SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson"),
     *(".lst", ".list", ".map", ".labels"),
 )
+BINARY_SUFFIXES = (*WORKBOOK_SUFFIXES, ".parquet")
+_CROP = re.compile(r"(.+)_crop_\d+\.\w+")  # as PPOCRLabel names one
 _PROSE = re.compile(r"(^|/)(read_?me|licen[cs]e|notes?|changelog|requirements)\b[^/]*$", re.I)
 _SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)  # Kaggle's, of dummy labels
 LABEL_WORD = re.compile(r"label|annot|truth|gt|train|val|test|meta", re.IGNORECASE)
@@ -44,6 +49,25 @@ def find_label_files(
     return list(_read(root, names, reader, chosen))
 
 
+def without_side_files(files: list[LabelFile]) -> list[LabelFile]:
+    """Less a tool's state, and the boxes of photographs whose crops are listed too."""
+
+    def is_state(file: LabelFile) -> bool:
+        one_text = len({sample.text for sample in file.samples}) == 1 and file.samples[0].text
+        many = len(file.samples) > 2 and not split_of_file(file.name)
+        return bool(one_text) and (many or file.file.name == "fileState.txt")
+
+    files = [file for file in files if not is_state(file)] or files
+    crops = [file for file in files if not any(sample.box for sample in file.samples)]
+    if len(crops) == len(files) or not any(s.text for file in crops for s in file.samples):
+        return files
+
+    def of_its_photograph(sample: Sample) -> Sample:
+        return sample._replace(photograph=crop[1]) if (crop := _CROP.match(sample.key)) else sample
+
+    return [replace(file, samples=list(map(of_its_photograph, file.samples))) for file in crops]
+
+
 def joined(files: list[LabelFile]) -> Source:
     blank = [file for file in files if not any(sample.text for sample in file.samples)]
     if len(blank) < len(files):  # such as a competition's test.csv
@@ -53,14 +77,15 @@ def joined(files: list[LabelFile]) -> Source:
     _refuse_rivals(files)
 
     def keyed(file: LabelFile) -> list[Sample]:
-        if len(files) == 1 or not file.numbered:
+        if len(files) == 1 or not file.is_map:
             return file.samples
         return [sample._replace(key=f"{key_of(file.name)}:{sample.key}") for sample in file.samples]
 
     samples = list(with_unique_keys([sample for file in files for sample in keyed(file)]))
     forms = " or ".join(dict.fromkeys(file.description for file in files))
     description = f"labels in {listed([file.name for file in files])} ({forms})"
-    return Source(key_of(description), lambda: samples, [file.file for file in files])
+    uses = ["images", "classes"] + ["columns", "boxes"] * any(not file.is_map for file in files)
+    return Source(key_of(description), lambda: samples, [file.file for file in files], uses)
 
 
 def listed_images(samples: Iterable[Sample], root: Entry) -> set[str]:
@@ -75,9 +100,13 @@ def read_split_lists(
     splits: dict[str, Split] = {}
     used = []
     for name in names:
-        if not (split := split_of_file(name.rpartition("/")[2])):
+        if not (split := split_of_file(name.rpartition("/")[2])) or not (root / name).is_file():
             continue
         resolver = PathResolver(root / name, index, split)
+        if (head := (root / name).head(encoding)) is not None:
+            first = head.split("\n")[:ROWS_PROBED]
+            if not any(isinstance(resolver.find(line), Entry) for line in first):
+                continue
         lines = [line for line in (root / name).text(encoding).split("\n") if line.strip()]
         images = [image for line in lines if isinstance(image := resolver.find(line), Entry)]
         if len(images) >= max(1, len(lines) / 2):
@@ -92,9 +121,12 @@ def _read(
     root: Entry, names: Iterable[str], reader: LabelFileReader, chosen: bool
 ) -> Iterator[LabelFile]:
     for name in names:
-        file = root / name
+        if not (file := root / name).is_file():
+            continue
         try:
-            if found := reader.read(file, name):
+            if (chosen or reader.may_list_images(file, name)) and (
+                found := reader.read(file, name)
+            ):
                 yield found
         except GlyphlineError:
             # A broken file that mentions no image, and is not named like labels, is none of ours.

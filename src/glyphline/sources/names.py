@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 # What file managers add to the name of a second copy: `ab12 (1)`, `ab12 - Copy`, `ab12 copy 2`.
 _COPY_MARK = re.compile(r"^Copy of |(?: ?\(\d+\)| - [CK]opi?[eay]| copy(?: \d+)?)+$")
 _FEW = 4  # so many images may share a label by chance
+_NUMBER_FIRST, _NUMBER_LAST = re.compile(r"(0|[1-9][0-9]*)_(.+)"), re.compile(r".+_[0-9]+")
 _DASH_COUNTER = re.compile(r"(.+)-\d+")
 
 
@@ -27,12 +28,15 @@ class Names:
     def __init__(self, images: ImageSet) -> None:
         self._images = images
 
-    def read_guessed(self) -> Source:
+    def read_guessed(self, refusal: str | None) -> Source:
+        source = self._source("images named by their text", self._guessed)
+        if refusal:
+            return replace(source, doubt=refusal, by_name=True)
         if reason := doubt(Counter(self._guessed)):
             log.warning("%s. If that is not the images' text, set convert.name_pattern.", reason)
         elif self._may_be_in_class_folders():
             log.warning("If the folders' names are the text, set convert.format=folders.")
-        return self._source("images named by their text", self._guessed)
+        return replace(source, by_name=True)
 
     def read_matched(self, pattern: str) -> Source:
         """The text is the first group of the regex `pattern`."""
@@ -42,7 +46,7 @@ class Names:
                 f"convert.name_pattern fits no name. It is searched in names without their "
                 f"extension, such as {self._images.stems[0]!r}."
             )
-        return self._source("images named by their text", texts)
+        return replace(self._source("images named by their text", texts), uses=["name_pattern"])
 
     def read_folders(self) -> Source:
         texts = list(map(_folder_name, self._images.names))
@@ -95,7 +99,7 @@ class Names:
         # `ab12-0` ends in a counter and the serial `AB-123` does not: most counters are the first.
         if sum(stem[1:].endswith(("-0", "-1")) for stem in stems) > len(stems) / 2:
             return [match[1] if (match := _DASH_COUNTER.fullmatch(s)) else s for s in stems]
-        return [stem.rpartition("_")[0] or stem for stem in stems]
+        return _after_a_number(stems) or [stem.rpartition("_")[0] or stem for stem in stems]
 
     def _source(self, description: str, texts: list[str]) -> Source:
         images, nameless = self._images, SkipReason("no label was found in the name")
@@ -105,6 +109,23 @@ class Names:
                 yield sample if sample.text else sample._replace(image=nameless)
 
         return Source(description, samples)
+
+
+def _after_a_number(stems: list[str]) -> list[str] | None:
+    """The texts, if the names are MJSynth's `7_word_5120` or trdg's `7_word`."""
+    parts = [match for stem in stems if (match := _NUMBER_FIRST.fullmatch(stem))]
+    if len(parts) <= max(_FEW, 0.9 * len(stems)):
+        return None
+    # In `0042_1`, the first number is the text: a file's own number starts low and is not padded.
+    numbers, rests = [match[1] for match in parts], [match[2] for match in parts]
+    span = counting(numbers, at_least=_FEW)
+    if not span or span.start > 1 or counting(rests, _FEW) or len(set(rests)) <= _FEW:
+        return None
+    ends_in_one = all(_NUMBER_LAST.fullmatch(rest) for rest in rests)
+    if not ends_in_one and len(set(numbers)) < 0.9 * len(numbers):  # as the classes of digits do
+        return None
+    texts = (stem.partition("_")[2] if _NUMBER_FIRST.fullmatch(stem) else "" for stem in stems)
+    return [text.rpartition("_")[0] if ends_in_one else text for text in texts]
 
 
 def _folder_name(name: str) -> str:

@@ -3,16 +3,20 @@
 import posixpath
 import re
 from collections import defaultdict
+from functools import lru_cache
 from urllib.parse import unquote
 
 from glyphline.core.samples import SkipReason, Split
 from glyphline.sources.archive import UnreadableFileError
 from glyphline.sources.entry import Entry
-from glyphline.sources.image_index import ImageIndex, folded
+from glyphline.sources.image_index import ImageIndex, folded, spellings
 from glyphline.sources.source import MISSING, key_of
 from glyphline.sources.split_names import split_of_folder
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+_URL = re.compile(
+    r"file://|(?:https?://[^/]+)?/data/local-files/\?d="
+)  # Label Studio's is the second
 _ZIP_MEMBER = re.compile(r"([^@]+)@/(.+)")
 
 
@@ -21,6 +25,7 @@ class PathResolver:
         self._index = index
         self._split = split
         self._home = label_file.parent
+        self._best = lru_cache(maxsize=4096)(self._ranked)  # or namesakes cost their number squared
         self._near = [index.root]
         self._far: list[Entry] = []  # outside the source, where a namesake may well lie
         if not index.chosen:
@@ -42,7 +47,7 @@ class PathResolver:
         if not self._belongs_near(path) and (found := self._as_written(path, far)):
             return found
         stem = posixpath.splitext(folded(posixpath.basename(path)))[0]
-        hint = "".join(f", but there is {other}" for other in self._index.named("", stem)[:1])
+        hint = "".join(f", but there is {other}" for other in self._index.ending_in((), stem)[:1])
         return SkipReason(MISSING, listed + hint)
 
     def key(self, image: Entry | SkipReason, listed: str) -> str:
@@ -67,31 +72,42 @@ class PathResolver:
     def _search(self, path: str) -> Entry | SkipReason | None:
         """Allow for a moved folder, another case, and a lacking extension; never for a guess."""
         parts = [part for part in folded(path).split("/") if part not in ("", ".", "..")]
-        *folders, name = parts or [""]
-        folder = folders[-1] if folders else ""
-        split = split_of_folder(folder) or self._split
-        ranked = defaultdict(list)
-        for candidate in self._index.named(folder, name):
-            its_folder = posixpath.dirname(candidate)
-            its_folders = folded(its_folder).split("/") if its_folder else []
-            shared = len(posixpath.commonprefix([folders[::-1], its_folders[::-1]]))
-            # One path must be the end of the other, but an absolute one is another machine's.
-            agrees = shared == min(len(folders), len(its_folders)) or _ABSOLUTE.match(path)
-            its_split = split_of_folder(its_folder)
-            # `train/1.png` and `test/1.png` are different pictures; `val` often lies in `train`.
-            clashes = split and its_split and (split == "test") != (its_split == "test")
-            if agrees and not (clashes and split in self._index.splits):
-                image = self._index.root / candidate
-                beside = image.relative_to(self._home) is not None
-                ranked[shared, beside, its_split == split].append(image)
-        if not ranked or (folder and not max(ranked)[0] and self._belongs_near(path)):
+        *folders, typed = parts or [""]
+        ending = self._index.ending_in
+        if not (name := next((name for name in spellings(typed) if ending((), name)), None)):
             return None
-        first, *others = ranked[max(ranked)]
+        shared = 0  # folders, at the end of some image's path
+        while shared < len(folders) and ending(tuple(folders[-shared - 1 :]), name):
+            shared += 1
+        split = split_of_folder(folders[-1] if folders else "") or self._split
+        for depth in range(shared, 0, -1) if shared else [0]:
+            # One path must be the end of the other, but an absolute one is another machine's.
+            may_go_on = depth == len(folders) or _ABSOLUTE.match(path) is not None
+            if best := self._best(tuple(folders[len(folders) - depth :]), name, may_go_on, split):
+                break
+        if not best or (folders and not shared and self._belongs_near(path)):
+            return None
+        first, *others = best
         if others:
             return SkipReason(
                 "several images fit, so set convert.images", f"{first} and {others[0]}"
             )
         return first
+
+    def _ranked(
+        self, folders: tuple[str, ...], name: str, may_go_on: bool, split: Split | None
+    ) -> list[Entry]:
+        """The best of the images whose paths end so, and its equal if it has one."""
+        ranked = defaultdict(list)
+        for candidate in self._index.ending_in(folders, name):
+            its_split = split_of_folder(posixpath.dirname(candidate))
+            # `train/1.png` and `test/1.png` are different pictures; `val` often lies in `train`.
+            clashes = split and its_split and (split == "test") != (its_split == "test")
+            agrees = may_go_on or candidate.count("/") == len(folders)
+            if agrees and not (clashes and split in self._index.splits):
+                image = self._index.root / candidate
+                ranked[image.relative_to(self._home) is not None, its_split == split].append(image)
+        return ranked[max(ranked)][:2] if ranked else []
 
     def _belongs_near(self, path: str) -> bool:
         """Whether the source has a place for the image, and the image is simply not in it."""
@@ -102,4 +118,6 @@ class PathResolver:
 
 def _slashed(listed: str) -> str:
     path = listed.strip().strip('"').replace("\\", "/")
-    return unquote(path[7:]) if path.startswith("file://") else path.removeprefix("./")
+    if url := _URL.match(path):
+        return unquote(path[url.end() :])
+    return path.removeprefix("./")

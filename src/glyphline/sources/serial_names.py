@@ -35,7 +35,7 @@ def doubt(texts: Counter[str]) -> str | None:
     return None
 
 
-def counting(names: Collection[str], at_least: int) -> range | None:
+def counting(names: Collection[str], at_least: int, share_seen: float = 1) -> range | None:
     """The numbers that `names` count through after one prefix, with few gaps, if they do."""
     prefixes: Counter[str] = Counter()
     numbers: set[int] = set()
@@ -46,7 +46,7 @@ def counting(names: Collection[str], at_least: int) -> range | None:
     if len(numbers) < at_least or max(prefixes.values()) < len(names) * 0.9:
         return None
     span = range(min(numbers), max(numbers) + 1)
-    return span if len(numbers) > len(span) * 0.6 else None
+    return span if len(numbers) > len(span) * 0.6 * share_seen else None
 
 
 def _as_serial_numbers(what: str, span: range) -> str:

@@ -8,8 +8,21 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from glyphline.core.settings import Settings
+from glyphline.sources.box_columns import BoxForm
 
-Format = Literal["auto", "names", "folders", "sidecars", "labels", "cntk", "idx", "caffe", "onehot"]
+Format = Literal[
+    "auto",
+    "names",
+    "folders",
+    "sidecars",
+    "labels",
+    "cntk",
+    "idx",
+    "caffe",
+    "onehot",
+    "lmdb",
+    "parquet",
+]
 
 
 class ColumnSettings(Settings):
@@ -28,6 +41,7 @@ class SourceSettings(Settings):
     images: Path | None = None
     unlabelled: Path | None = None
     columns: ColumnSettings = ColumnSettings()
+    boxes: BoxForm = "auto"
     group: str | None = Field(None, min_length=1)
     encoding: str | None = None
     classes: int | tuple[str, ...] | Path | None = None

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from glyphline.core.boxes import Box
 from glyphline.core.images import ImageLike
 from glyphline.core.samples import SkipReason, Split
 from glyphline.sources.entry import Entry
 
 MISSING = "the image is missing"
+DISOWNED = "the source marks it as illegible or badly cut"
+DATE_MARK = "#DATE!"  # the text of a workbook's cell that holds a date
 
 
 class Line(NamedTuple):
@@ -30,6 +33,9 @@ class Sample(NamedTuple):
     line: Line | None = None
     marked: bool = False  # its own row gives the split, and not just its file or folder
     group: str = ""  # names the object that it shows, if convert.group is set
+    box: Box | None = None  # where in the image the text is
+    photograph: str = ""  # that it is cut from, with others
+    others: tuple[tuple[str, str], ...] = ()  # what else could be its text, by the setting for it
 
     def skipped(self, cause: str, detail: str = "") -> Self:
         return self._replace(image=SkipReason(cause, detail))
@@ -40,6 +46,9 @@ class Source:
     description: str  # finishes the sentence "Reading PATH as ..."
     samples: Callable[[], Iterable[Sample]]  # called for each pass, so that a source can stream
     files: Sequence[Entry] = ()  # what is read besides the samples' own image files
+    uses: Sequence[str] = ()  # of the settings that only some formats have
+    doubt: str | None = None  # why it is refused, unless its images bear its labels out
+    by_name: bool = False  # whether its labels are guessed from file names
 
 
 def shuffled_place(key: str) -> bytes:

@@ -1,9 +1,11 @@
 """A label file's cells, whichever syntax they came in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from glyphline.core.boxes import Box
+from glyphline.core.errors import GlyphlineError
 from glyphline.core.samples import SkipReason
 
 IsImage: TypeAlias = Callable[[str], bool]  # whether a cell names an image
@@ -15,9 +17,17 @@ class Row(NamedTuple):
     line: int | None
     cells: list[str]
     reason: SkipReason | None = None
+    box: Box | None = None
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+    def boxed(self, numbers: object, relative: bool = False, ordered: bool = False) -> "Row":
+        try:
+            return self._replace(box=Box(Box.of(numbers).points, relative, ordered))
+        except GlyphlineError:
+            reason = SkipReason("the box is no rectangle or polygon", str(numbers)[:60])
+            return self._replace(reason=self.reason or reason)
 
 
 @dataclass(frozen=True)
@@ -25,3 +35,11 @@ class Table:
     syntax: str  # for the user: "comma-separated", "JSON Lines"
     names: list[str]  # one for each column, and empty where the file gives none
     rows: list[Row]
+
+    @classmethod
+    def of_pairs(cls, syntax: str, rows: Iterable[Row]) -> "Table":
+        return cls(syntax, ["image", "text"], list(rows))
+
+
+def corners(left: float, top: float, width: float, height: float) -> list[float]:
+    return [left, top, left + width, top + height]

@@ -1,4 +1,5 @@
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,8 @@ def turned_with_exif(kind):
     return saved(CLEAN.transpose(Image.Transpose.ROTATE_90), kind, exif=exif, **best)
 
 
+# Orientation 6, and a resolution that is text.
+ODD_EXIF = b"Exif\0\0II*\0" + struct.pack("<IHHHIIHHI4sI", 8, 2, 274, 3, 1, 6, 282, 2, 4, b"dpi", 0)
 SAME_PICTURE = {
     "bmp": saved(CLEAN, "BMP"),
     "gif": saved(CLEAN, "GIF"),
@@ -39,6 +42,13 @@ SAME_PICTURE = {
     "1-bit": saved(CLEAN.convert("1"), "PNG"),
     "16-bit": saved(Image.fromarray(np.asarray(CLEAN, np.uint16) * 256 + 255), "PNG"),
     "12 bits in 16": saved(Image.fromarray(np.asarray(CLEAN, np.uint16) * 16), "PNG"),
+    "16-bit, white is zero": saved(
+        Image.fromarray(65535 - np.asarray(CLEAN, np.uint16) * 257), "TIFF", tiffinfo={262: 0}
+    ),
+    "exif that is not": saved(CLEAN, "PNG", exif=b"Exif\0\0garbage"),
+    "exif with an entry of the wrong type": saved(
+        CLEAN.transpose(Image.Transpose.ROTATE_90), "JPEG", quality=100, exif=ODD_EXIF
+    ),
     "float": saved(Image.fromarray(np.asarray(CLEAN, np.float32) / 255), "TIFF"),
     "opaque alpha": saved(CLEAN.convert("RGBA"), "PNG"),
     "unused alpha": saved(Image.merge("LA", (CLEAN, Image.new("L", CLEAN.size))), "PNG"),

@@ -193,8 +193,8 @@ def test_a_competitions_blank_and_dummy_labels_are_not_used():
     assert labels_in("out") == {"img/1.png": "a"}
 
 
-def test_boxes_in_json_are_not_a_label():
-    file = write("set/Label.txt", 'img/1.png\t[{"transcription": "a", "points": [[0, 0]]}]')
+def test_json_of_an_unknown_form_is_not_a_label():
+    file = write("set/Label.txt", 'img/1.png\t[{"reading": "a", "at": [0, 0]}]')
     assert "the label is a JSON document" in refused("convert {}", file)
 
 
@@ -234,7 +234,7 @@ def test_bad_rows_are_listed_with_their_lines():
     assert sorted(converted(content, options=LENIENT).values()) == sorted(LABELS.values())
     rows = read_csv("out/skipped.csv")
     assert {row["file"] for row in rows} == {"labels.csv"}
-    expected = ("is empty", "missing: img/9.png", "no image", "more cells", "256", "control", "#NA")
+    expected = ("is empty", "missing: img/9.png", "no image", "more cells", "256", "lines", "#NA")
     assert [int(row["line"]) for row in rows] == [7, 8, 9, 10, 11, 12, 14]
     assert all(part in row["reason"] for part, row in zip(expected, rows, strict=True))
 
@@ -242,6 +242,51 @@ def test_bad_rows_are_listed_with_their_lines():
 def test_a_stray_quote_is_text_and_swallows_no_rows():
     content = 'img/1.png\t"5\nimg/2.png\tab\nimg/4.png\t7"\n'
     assert converted(content) == {"img/1.png": '"5', "img/2.png": "ab", "img/4.png": '7"'}
+
+
+@pytest.mark.parametrize(
+    ("form", "texts"),
+    [
+        ("{p}\t{t}", ['"On"', '5"', "a,b", "plain"]),
+        ("{p}\t{t}", ['"On"', "a", "b", "c"]),
+        ("{p} {t}", ['"On"', 'a "b" c', "a,b", "plain"]),
+        ("{p}|{t}", ['"On"', "a", "b", "c"]),
+        ("{p},{t}", ["1,5", "yes, no", "a", '"On"\N{DOUBLE PRIME}']),
+        ("{p},{t}", ['"On"', '5"', "a", "b"]),
+        ("{p};{t}", ["a;b", "c", "d", "e"]),
+    ],
+)
+def test_quotes_and_separators_are_text_in_a_file_that_no_csv_writer_wrote(form, texts):
+    wanted = dict(zip(LABELS, texts, strict=True))
+    assert converted("\n".join(form.format(p=p, t=t) for p, t in wanted.items())) == wanted
+
+
+def test_the_remedy_for_labels_that_all_hold_a_comma_keeps_them_whole():
+    file = write("set/labels.csv", lines("{p},x{n}, y{n}"))
+    assert "set that to 1-" in refused("convert {}", file)
+    succeeds("convert set --out out -S convert.columns.text=1-")
+    assert labels_in("out") == {path: f"x{n}, y{n}" for n, path in enumerate(LABELS)}
+
+
+def test_a_quoted_cell_of_several_lines_is_one_cell_whatever_it_holds():
+    note = 'blurred, see img/2.png\n# and ""img/4.png""\n' + "\n" * 80
+    assert converted("image,text,notes\n" + lines('{p},{t},"' + note + '"')) == LABELS
+    rows = lines('{p},"AB\n{n}"')
+    assert "convert.drop_spaces" in refused("convert {}", write("set/labels.csv", rows))
+    joined = converted(rows, options="-S convert.drop_spaces=true")
+    assert sorted(joined.values()) == ["AB0", "AB1", "AB2", "AB3"]
+
+
+@pytest.mark.parametrize(
+    "setting", ["images=set", "columns.text=1", "classes=9", "transpose=true", "boxes=sizes"]
+)
+def test_a_setting_that_the_format_does_not_use_is_not_dropped_in_silence(setting):
+    image_folder("named", ["ab.png", "cd.png"])
+    name = setting.partition("=")[0].partition(".")[0]
+    assert f"convert.{name} is ignored" in succeeds(f"convert named -S convert.{setting}").stderr
+    write("set/labels.csv", CSV)
+    line = "convert set/labels.csv -S convert.columns.text=1 -S 'convert.name_pattern=(.+)'"
+    assert succeeds(line).stderr.count("is ignored") == 1
 
 
 def test_bad_json_names_its_line():

@@ -13,9 +13,8 @@ from glyphline.commands.project import repository
 from glyphline.commands.project.fingerprints import absolute, files_outside
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.settings import Settings
-from glyphline.pipeline.convert.convert import select
+from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.settings import ConvertSettings
-from glyphline.pipeline.convert.skipped import Skipped
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
 
@@ -73,10 +72,9 @@ def _checked_inputs(folder: Path, path: Path, settings: ConvertSettings) -> list
             f"The source {path} holds this folder, and DVC cannot watch its own outputs. Name a "
             "subfolder or a label file, or run init in a folder beside the source."
         )
-    skipped = Skipped()
     with OpenFiles(settings.encoding) as opened:
-        source = open_source(path, settings, opened)
-        total = select(source, settings, skipped).total
+        source, selection, skipped, _ = labelled(open_source(path, settings, opened), settings)
+        total = selection.total
         if skipped.too_many(total, settings.max_skipped):
             raise skipped.failure(total, settings.max_skipped)
         files = files_outside(path, source, settings.named_files().values())

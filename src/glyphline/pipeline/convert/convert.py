@@ -3,29 +3,28 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import clean_text
+from glyphline.core.layout import PLAIN, Layout
 from glyphline.core.model_info import ModelInfo
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
 from glyphline.core.samples import SPLITS, Record, SkipReason, Split
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
 from glyphline.pipeline.convert.contact_sheet import ContactSheet
-from glyphline.pipeline.convert.corrections import Corrections, check_place
+from glyphline.pipeline.convert.decode_task import Form
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
-from glyphline.pipeline.convert.groups import grouping
-from glyphline.pipeline.convert.label_checks import with_clean_label
+from glyphline.pipeline.convert.glances import Glanced
 from glyphline.pipeline.convert.label_stats import LabelStats
+from glyphline.pipeline.convert.labels import labelled
+from glyphline.pipeline.convert.layouts import choose_layout
 from glyphline.pipeline.convert.ownership import own_files
-from glyphline.pipeline.convert.selection import Selection, wanted_keys
+from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
-from glyphline.pipeline.convert.sizing import Sizing, sizing_for
-from glyphline.pipeline.convert.skipped import COPY, NO_LABEL, Skipped
+from glyphline.pipeline.convert.sizing import Sizing, earlier_model, sizing_for
+from glyphline.pipeline.convert.skipped import COPY, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
 from glyphline.records.manifest import Manifest, data_hash
@@ -62,33 +61,6 @@ def convert(
         return _write_records(found, unlabelled, output, settings, start_from, to_score)
 
 
-def select(source: Source, settings: ConvertSettings, skipped: Skipped) -> Selection:
-    """Go through the labels, without opening an image."""
-    clean = partial(clean_text, label_case=settings.label_case, drop_spaces=settings.drop_spaces)
-    keys, corrections = wanted_keys(settings.keys, settings.encoding), None
-    if path := settings.corrections:
-        check_place(path.expanduser(), settings.source)
-        corrections = Corrections(path, settings.encoding, clean, settings.compose.enabled)
-        corrections.match(source)
-
-    grouped = grouping(source, settings.group)
-
-    def relabel(sample: Sample) -> Sample:
-        corrected = corrections.applied_to(sample) if corrections else sample
-        return grouped(with_clean_label(corrected, clean, settings.alphabet))
-
-    selection = Selection(source, keys, settings.limit, relabel, skipped)
-    if not selection.total:
-        raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
-    if not selection.first:
-        raise skipped.failure(selection.total, settings.max_skipped)
-    if blank := skipped.causes[NO_LABEL]:
-        log.warning("%s sample(s) have no label yet, and are left out.", f"{blank:,}")
-    examples = (f"{sample.key} reads {sample.text!r}" for sample in selection.first)
-    log.info("For example: %s.", ", ".join(examples))
-    return selection
-
-
 def _write_records(
     source: Source,
     unlabelled: list[Sample],
@@ -97,15 +69,16 @@ def _write_records(
     start_from: Path | None,
     to_score: ModelInfo | None,
 ) -> Manifest:
-    skipped, stats, sheet = Skipped(), LabelStats(), ContactSheet()
-    selection = select(source, settings, skipped)
+    stats, sheet = LabelStats(), ContactSheet()
+    source, selection, skipped, glanced = labelled(source, settings)
     if not to_score:
         announce_splits(selection, settings)
     whole, composing = selection.whole_string, settings.compose.enabled
     if composing and whole:
         log.info("The source holds whole strings, such as %r: skipping composing.", whole)
         composing = False
-    sizing = sizing_for(selection.spread, settings, start_from, composing)
+    layout = to_score.layout if to_score else _layout(glanced, settings, start_from, composing)
+    sizing = sizing_for(selection.spread, settings, start_from, composing, layout)
     height, channels = sizing.height, 3 if sizing.color else 1
     for key, reason in sizing.reasons.items():
         value = getattr(sizing, key.removeprefix("convert."))
@@ -113,8 +86,8 @@ def _write_records(
 
     with output as folder, finding_duplicates() as copies:
         trim = bool(to_score and to_score.trims_padding)
-        size = glyph_height(height) if composing else height, channels, trim
-        loaded = _loaded(selection, size, settings, skipped, stats, copies)
+        form = Form(glyph_height(height) if composing else height, channels, layout, trim)
+        loaded = _loaded(selection, form, settings, skipped, stats, copies)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
@@ -129,9 +102,11 @@ def _write_records(
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
             without_labels = write_unlabelled(
-                unlabelled, folder, (height, channels), copies, held_out
+                unlabelled, folder, Form(height, channels, layout), copies, held_out
             )
         manifest = Manifest(
+            format_version=1 if layout == PLAIN else 2,  # which earlier releases still open
+            layout=layout,
             alphabet=alphabet,
             counts=writer.counts,
             skipped=skipped.causes.total(),
@@ -150,6 +125,7 @@ def _write_records(
         manifest.save(folder)
     if leaks := skipped.causes[COPY]:
         log.warning("%d image(s) are copies of one in another split, and are left out.", leaks)
+    stats.marks.warn(glanced)
     if flattering:
         log.warning("%s", flattering)
     for split in () if to_score else SPLITS:
@@ -158,18 +134,30 @@ def _write_records(
     return manifest
 
 
+def _layout(
+    glanced: Glanced, settings: ConvertSettings, start_from: Path | None, composing: bool
+) -> Layout:
+    earlier = earlier_model(start_from)
+    layout, notes = choose_layout(glanced, settings, earlier.layout if earlier else PLAIN)
+    if composing:
+        return Layout(bit_depth=layout.bit_depth)
+    for note in notes:
+        log.warning("%s", note)
+    return layout
+
+
 def _loaded(
     selection: Selection,
-    size: tuple[int, int, bool],
+    form: Form,
     settings: ConvertSettings,
     skipped: Skipped,
     stats: LabelStats,
     copies: Duplicates,
 ) -> Generator[tuple[Split, Record], None, None]:
-    """Each usable sample as a record of `size`, which is its height, channels and trimming."""
+    """Each usable sample as a record."""
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
     since_too_many = 0
-    with closing(decode_all(selection.kept_first(), count, *size)) as decoded:
+    with closing(decode_all(selection.kept_first(), count, form)) as decoded:
         images = tracked(decoded, "reading", count)
         for sample, image, split, twin in placed(images, selection, settings):
             since_too_many += skipped.too_many(*limit)

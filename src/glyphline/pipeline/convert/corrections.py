@@ -12,9 +12,9 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.samples import SkipReason
 from glyphline.core.spreadsheets import is_rewritten, unescape_number
 from glyphline.records.summary import WITHDRAWN
-from glyphline.sources.delimited import CUTTERS
+from glyphline.sources.cutting import CUTTERS
 from glyphline.sources.entry import Entry
-from glyphline.sources.source import Sample, Source
+from glyphline.sources.source import Line, Sample, Source
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Corrections:
         for key, row in _rows(Entry.of(path), encoding):
             for own_key, own_row in _by_glyph(key, row) if composing else [(key, row)]:
                 self._rows[_plain(own_key)].append(own_row)
-        self._texts: dict[str, str] = {}
+        self._changes: dict[str, _Row] = {}
 
     def match(self, source: Source) -> None:
         """Find the rows that differ from the source. Most of a copy of `suspects.csv` will not."""
@@ -54,9 +54,9 @@ class Corrections:
                     "only in spaces or accents' encoding. Rename one, or delete their rows."
                 )
             absent.discard(key)
-            if (text := self._new_text(sample)) is not None:
-                self._texts[sample.key] = text
-                changes.append(f"{sample.key} from {sample.text!r} to {text!r}")
+            if row := self._change(sample):
+                self._changes[sample.key] = row
+                changes.append(f"{sample.key} from {sample.text!r} to {row.text!r}")
         if absent and len(absent) == len(self._rows):
             raise GlyphlineError(
                 f"No key of {self._path} is in the source. It has keys like {min(absent)!r}, and "
@@ -71,11 +71,12 @@ class Corrections:
             log.warning("%s changes no label. Edit its `text` column.", self._path)
 
     def applied_to(self, sample: Sample) -> Sample:
-        if (text := self._texts.get(sample.key)) is None:
+        if not (row := self._changes.get(sample.key)):
             return sample
-        return sample._replace(text=text) if text else sample.skipped(WITHDRAWN)
+        sample = sample._replace(line=Line(self._path.name, row.line))  # a fault is now that row's
+        return sample._replace(text=row.text) if row.text else sample.skipped(WITHDRAWN)
 
-    def _new_text(self, sample: Sample) -> str | None:
+    def _change(self, sample: Sample) -> _Row | None:
         if isinstance(sample.image, SkipReason) or not (rows := self._rows.get(_plain(sample.key))):
             return None
         old = self._clean(sample.text)
@@ -93,7 +94,7 @@ class Corrections:
                     f"{self._path}, line {row.line}: {text} looks like a spreadsheet's version of "
                     f"{lost}. Write the label that you mean with ' before it, as in '{lost}."
                 )
-        return next(iter(new), None)
+        return next((row._replace(text=text) for text, row in new.items()), None)
 
 
 def _plain(key: str) -> str:

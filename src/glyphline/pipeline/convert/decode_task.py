@@ -6,19 +6,31 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 from PIL import Image
 
+from glyphline.core.boxes import Box
 from glyphline.core.images import BadImageError, ImageLike, decode, resized, to_image, to_pixels
+from glyphline.core.layout import Layout
 from glyphline.core.margins import unpadded
 
 # The resized pixels; a digest of the grey ones at their own size; that height and width. Plain
 # values cross to another process several times faster than arrays do. A string names a fault.
 Packed: TypeAlias = tuple[bytes, bytes, int, int] | str
+Crop: TypeAlias = tuple[ImageLike, Box | None]
 
 _PIXELS_AT_ONCE = 2**18
+
+
+class Form(NamedTuple):
+    """What a record's image is made to be."""
+
+    height: int
+    channels: int
+    layout: Layout
+    trim: bool = False  # whether its padding is cut off
 
 
 def start_worker(parent: int) -> None:
@@ -28,11 +40,28 @@ def start_worker(parent: int) -> None:
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
-def decode_task(sources: list[ImageLike], height: int, channels: int, trim: bool) -> list[Packed]:
+def decode_task(crops: list[Crop], form: Form) -> list[Packed]:
     # Each step for several images in turn: on small ones, keeping its code in the processor's
     # cache is worth more than keeping the pixels there.
-    images = (image for group in _decoded(sources) for image in group)
-    return [_packed(image, height, channels, trim) for image in images]
+    images = (
+        image for group in _in_groups(decoded(crops, form.layout.bit_depth)) for image in group
+    )
+    return [_packed(image, form) for image in images]
+
+
+def decoded(crops: Iterable[Crop], bit_depth: int | None) -> Iterator[Image.Image | str]:
+    """Neighbouring crops of one photograph share its decoding."""
+    last: tuple[ImageLike, Image.Image] | None = None
+    for source, box in crops:
+        try:
+            if not box:
+                yield decode(source, bit_depth)
+                continue
+            if not (last and isinstance(source, str | bytes) and source == last[0]):
+                last = source, decode(source, bit_depth)
+            yield box.cut_from(last[1])
+        except BadImageError as error:
+            yield error.reason
 
 
 def _end_with(parent: int) -> None:
@@ -42,26 +71,24 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _decoded(sources: list[ImageLike]) -> Iterator[list[Image.Image | str]]:
+def _in_groups(images: Iterable[Image.Image | str]) -> Iterator[list[Image.Image | str]]:
     group: list[Image.Image | str] = []
     pixels = 0
-    for source in sources:
-        try:
-            group.append(image := decode(source))
-            pixels += image.width * image.height
-        except BadImageError as error:
-            group.append(error.reason)
+    for image in images:
+        group.append(image)
+        pixels += 0 if isinstance(image, str) else image.width * image.height
         if pixels > _PIXELS_AT_ONCE:
             yield group
             group, pixels = [], 0
     yield group
 
 
-def _packed(image: Image.Image | str, height: int, channels: int, trim: bool) -> Packed:
+def _packed(image: Image.Image | str, form: Form) -> Packed:
     if isinstance(image, str):
         return image
+    height, channels, layout, trim = form
     grey = image if image.mode == "L" else image.convert("L")
-    seen = grey if channels == 1 else image
+    seen = layout.as_line(grey if channels == 1 else image)
     if trim:
         seen = to_image((pixels := to_pixels(seen))[unpadded(pixels)])
     try:

@@ -10,16 +10,24 @@ from typing import NamedTuple, TypeAlias
 import joblib
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
+from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import NOT_A_FILE, is_special
 from glyphline.core.images import ImageLike, Pixels
 from glyphline.core.samples import SkipReason
-from glyphline.pipeline.convert.decode_task import Packed, decode_task, start_worker
+from glyphline.pipeline.convert.decode_task import (
+    Crop,
+    Form,
+    Packed,
+    decode_task,
+    decoded,
+    start_worker,
+)
 from glyphline.sources.archive import UnreadableFileError
-from glyphline.sources.entry import Entry
+from glyphline.sources.entry import MAX_IMAGE_BYTES, Entry
 from glyphline.sources.source import Sample
 
-MAX_MEMBER_IMAGE_BYTES = 2**26
 MIN_PARALLEL = 1500  # fewer images are done before workers could start
 
 _MAX_WORKERS = 8  # one process writes, and cannot keep up with more
@@ -35,10 +43,8 @@ class DecodedImage(NamedTuple):
 _Results: TypeAlias = Generator[tuple[Sample, DecodedImage | SkipReason], None, None]
 
 
-def decode_all(
-    samples: Iterable[Sample], count: int, height: int, channels: int, trim: bool
-) -> _Results:
-    """In order, with only a few tasks in memory at a time. `trim` cuts padding off."""
+def decode_all(samples: Iterable[Sample], count: int, form: Form) -> _Results:
+    """In order, with only a few tasks in memory at a time."""
 
     def unpacked(batch: list[Sample], results: list[Packed]) -> _Results:
         remaining = iter(results)
@@ -48,20 +54,20 @@ def decode_all(
             elif isinstance(result := next(remaining), str):
                 yield sample, SkipReason(result)
             else:
-                pixels = np.frombuffer(result[0], np.uint8).reshape(height, -1, channels)
+                pixels = np.frombuffer(result[0], np.uint8).reshape(form.height, -1, form.channels)
                 yield sample, DecodedImage(pixels, result[1], result[2:])
 
     workers = min(joblib.cpu_count(), _MAX_WORKERS)
     # A daemon, such as a pool's worker, may not start processes.
     if workers == 1 or multiprocessing.current_process().daemon or count < MIN_PARALLEL:
         for batch, images in _tasks(samples):
-            yield from unpacked(batch, decode_task(images, height, channels, trim))
+            yield from unpacked(batch, decode_task(images, form))
         return
     pool = ProcessPoolExecutor(workers, initializer=start_worker, initargs=(os.getpid(),))
     running: deque[tuple[list[Sample], Callable[[], list[Packed]]]] = deque()
     try:
         for batch, images in _tasks(samples):
-            running.append((batch, pool.submit(decode_task, images, height, channels, trim).result))
+            running.append((batch, pool.submit(decode_task, images, form).result))
             if len(running) > 3 * workers:
                 oldest, results = running.popleft()
                 yield from unpacked(oldest, results())
@@ -75,27 +81,48 @@ def decode_all(
         pool.shutdown(kill_workers=True)
 
 
-def decodable(sample: Sample) -> ImageLike | SkipReason:
-    """The sample's image in a form that another process can decode."""
-    if not isinstance(file := sample.image, Entry):
-        return file
+def decoded_images(
+    samples: Iterable[Sample], bit_depth: int | None
+) -> Iterator[tuple[Sample, Image.Image]]:
+    """In this process, at their own size. One that is bad is reported when its turn comes."""
+    for batch, crops in _tasks(samples):
+        usable = (sample for sample in batch if not isinstance(sample.image, SkipReason))
+        for sample, image in zip(usable, decoded(crops, bit_depth), strict=True):
+            if not isinstance(image, str):
+                yield sample, image
+
+
+def _decodable(image: Entry | ImageLike | SkipReason) -> ImageLike | SkipReason:
+    """In a form that another process can decode."""
+    if not isinstance(image, Entry):
+        return image
+    if not image.archive:
+        return SkipReason(NOT_A_FILE) if is_special(image.path) else image.path
     try:
-        return file.read(MAX_MEMBER_IMAGE_BYTES) if file.archive else file.path
+        return image.read(MAX_IMAGE_BYTES)
     except UnreadableFileError as error:
         return SkipReason(error.reason)
 
 
-def _tasks(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], list[ImageLike]]]:
+def _tasks(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], list[Crop]]]:
     """Some samples, and the images of those that are not to be skipped."""
     batch: list[Sample] = []
-    images: list[ImageLike] = []
+    images: list[Crop] = []
     size = 0
     for sample in samples:
-        if isinstance(image := decodable(sample), SkipReason):
+        if (
+            sample.box
+            and images
+            and isinstance(sample.image, Entry)
+            and sample.image == batch[-1].image
+        ):
+            batch.append(sample)
+            images.append((images[-1][0], sample.box))  # one object, which is sent once
+        elif isinstance(image := _decodable(sample.image), SkipReason):
             batch.append(sample._replace(image=image))
         else:
             batch.append(sample)
-            images.append(image)
+            images.append((image, sample.box))
             size += image.size if isinstance(image, np.ndarray) else image.__sizeof__()
         if len(batch) == _TASK_IMAGES or size > _TASK_BYTES:
             yield batch, images

@@ -11,7 +11,9 @@ _BY_LABEL = "text"
 
 def grouping(source: Source, group: str | None) -> Callable[[Sample], Sample]:
     """What gives a sample its group. A label file's reader has done so if it has that column."""
-    if not group or any(sample.group for sample in source.samples()):
+    if not group:
+        return lambda s: s._replace(group=s.photograph) if s.photograph and not s.group else s
+    if any(sample.group for sample in source.samples()):
         return lambda sample: sample
     if group == _BY_LABEL:
         return lambda sample: sample._replace(group=sample.text)

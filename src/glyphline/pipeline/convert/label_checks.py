@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from glyphline.core.samples import SkipReason
 from glyphline.pipeline.convert.skipped import NO_LABEL
-from glyphline.sources.source import Sample
+from glyphline.sources.source import DATE_MARK, Sample
 
 MAX_LENGTH = 256
 
@@ -30,6 +30,10 @@ def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
         return SkipReason(NO_LABEL)
     if len(text) > MAX_LENGTH:
         return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
+    if text.upper() == DATE_MARK:
+        return SkipReason("the spreadsheet took the label for a date, so type it again as text")
+    if "\n" in text:
+        return SkipReason("the label has several lines, which convert.drop_spaces=true would join")
     if _NOT_TEXT.search(text):
         return SkipReason("the label holds a control character, or bytes that are not text")
     if _JSON.match(text):

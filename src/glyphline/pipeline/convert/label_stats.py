@@ -1,19 +1,19 @@
 """Counting a source's labels and sizes as they go by, and advice from the counts."""
 
-import re
 from collections import Counter
 
+from glyphline.pipeline.convert.damage import SpreadsheetMarks
 from glyphline.pipeline.convert.duplicates import Copies
 from glyphline.pipeline.convert.straddling import Straddling
 from glyphline.records.summary import Summary, listed
 
 _RARE_COUNT, _RARE_SHARE = 5, 0.1  # under this many, or this share of the median count
-_SPREADSHEET_NUMBER = re.compile(r"\d[.,]\d+E[+-]\d+")
 
 
 class LabelStats:
     def __init__(self) -> None:
         self.straddling = Straddling()
+        self.marks = SpreadsheetMarks()
         self._symbols: Counter[str] = Counter()
         self._trained: set[str] = set()
         self._lengths: Counter[int] = Counter()
@@ -23,6 +23,7 @@ class LabelStats:
 
     def add(self, text: str, shape: tuple[int, int], in_training: bool) -> None:
         self._symbols.update(text)
+        self.marks.add(text)
         if in_training:
             self._trained.update(text)
             self.straddling.add(text)
@@ -31,11 +32,6 @@ class LabelStats:
         self._widths.add(shape[1])
         if " " in text:
             self._kinds["spaced out" if all(len(s) == 1 for s in text.split()) else "spaced"] += 1
-        elif text.isdecimal():
-            self._kinds["leading zero"] += len(text) > 1 and text[0] == "0"
-        elif text[0].isdecimal():
-            self._kinds["point zero"] += text.endswith(".0") and text[:-2].isdecimal()
-            self._kinds["exponent"] += _SPREADSHEET_NUMBER.fullmatch(text) is not None
 
     def summary(self, source: str, alphabet: str, found: Copies, causes: Counter[str]) -> Summary:
         median = sorted(self._symbols.values())[len(self._symbols) // 2]
@@ -54,7 +50,7 @@ class LabelStats:
             conflicts=found.conflicts,
             conflict_example=found.example,
             skipped=dict(causes.most_common()),
-            advice=[*self._on_spaces(), *self._on_case(), *self._on_numbers(), *self._on_unseen()],
+            advice=[*self._on_spaces(), *self._on_case(), *self._on_unseen()],
         )
 
     def _on_spaces(self) -> list[str]:
@@ -77,24 +73,6 @@ class LabelStats:
             f"The labels mix {upper:,} capital and {lower:,} small letters. If case does not "
             f"matter, set convert.label_case={'upper' if upper > lower else 'lower'}."
         ]
-
-    def _on_numbers(self) -> list[str]:
-        """The marks that a spreadsheet leaves when it takes labels for numbers."""
-        total, longest = self._lengths.total(), max(self._lengths)
-        cure = "Restore the label file, and open its label column as text."
-        if count := self._kinds["exponent"]:
-            return [f"{count:,} label(s) look like 1.23E+05, a spreadsheet's rounding. {cure}"]
-        if self._kinds["point zero"] == total:
-            return [f"Every label ends in .0. If the images do not, it came with saving. {cure}"]
-        # Of digit strings of one length, about a tenth begin with 0.
-        short = 1 - self._lengths[longest] / total
-        digits = all(symbol.isdecimal() for symbol in self._symbols)
-        if digits and longest > 2 and 0.03 < short < 0.25 and not self._kinds["leading zero"]:
-            return [
-                f"No label starts with 0, and {short:.0%} are shorter than {longest} digits. If "
-                f"their images start with 0, a spreadsheet has dropped it. {cure}"
-            ]
-        return []
 
     def _on_unseen(self) -> list[str]:
         if not self._trained or not (unseen := sorted(self._symbols.keys() - self._trained)):

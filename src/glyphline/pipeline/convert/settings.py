@@ -16,11 +16,17 @@ class ConvertSettings(SourceSettings):
     limit: int | None = Field(None, ge=1)
     label_case: Literal["keep", "lower", "upper"] = "keep"
     drop_spaces: bool = False
+    filler: str | None = None
+    check_labels: bool = True
     val_fraction: float = Field(0.1, ge=0, lt=1)
     test_fraction: float = Field(0.1, ge=0, lt=1)
     max_skipped: float = Field(0.05, ge=0, le=1)
     height: int | None = Field(None, ge=4, le=256)
     color: bool | None = None
+    right_to_left: bool | None = None
+    two_rows: bool | None = None
+    turn_tall: bool | None = None
+    bit_depth: int | None = Field(None, ge=8, le=16)
     compose: ComposeSettings = ComposeSettings()
 
     @model_validator(mode="after")
@@ -28,6 +34,11 @@ class ConvertSettings(SourceSettings):
         if self.val_fraction + self.test_fraction >= 1:
             raise ValueError("val_fraction and test_fraction must add up to less than 1")
         return self
+
+    @property
+    def says_where_the_text_is(self) -> bool:
+        by_path = self.format in ("names", "folders") or self.name_pattern
+        return bool(by_path or self.columns.text or self.classes)
 
     def named_files(self) -> dict[str, Path]:
         """The settings that name a file or folder."""

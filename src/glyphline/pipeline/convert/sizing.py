@@ -3,19 +3,19 @@
 import statistics
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from glyphline.core.images import USUAL_HEIGHT, BadImageError, decode
-from glyphline.core.samples import SkipReason
+from glyphline.core.images import USUAL_HEIGHT
+from glyphline.core.layout import PLAIN, Layout
+from glyphline.core.model_info import ModelInfo
 from glyphline.core.starts import RECOGNISER_HEIGHT, start_kind
 from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
 from glyphline.model.trained import TrainedModel
-from glyphline.pipeline.convert.decoding import decodable
+from glyphline.pipeline.convert.decoding import decoded_images
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.source import Sample
 
@@ -43,19 +43,28 @@ class _Look(NamedTuple):
 
 
 def sizing_for(
-    samples: Sequence[Sample], settings: ConvertSettings, start_from: Path | None, composing: bool
+    samples: Sequence[Sample],
+    settings: ConvertSettings,
+    start_from: Path | None,
+    composing: bool,
+    layout: Layout,
 ) -> Sizing:
     """What an earlier model takes or the images need, where the user has not said otherwise."""
     height, color = settings.height, False if composing else settings.color
-    # A start that is still missing when `train` runs is for that to refuse.
-    if start_from and ((folder := start_from.expanduser()) / TrainedModel.FILE).is_file():
-        info = TrainedModel.load(folder).info
+    if info := earlier_model(start_from):
         return _as_the_model_takes(info.height, info.channels == 3, height, color)
     if start_kind(start_from) == "recogniser":
         return _as_the_model_takes(RECOGNISER_HEIGHT, True, height, color)
     if composing:
         return Sizing(height or USUAL_HEIGHT, False, {})
-    return choose_sizing(samples, height, color, start_kind(start_from) == "builtin")
+    return choose_sizing(samples, height, color, start_kind(start_from) == "builtin", layout)
+
+
+def earlier_model(start_from: Path | None) -> ModelInfo | None:
+    """A start that is still missing when `train` runs is for that to refuse."""
+    if start_from and ((folder := start_from.expanduser()) / TrainedModel.FILE).is_file():
+        return TrainedModel.load(folder).info
+    return None
 
 
 def _as_the_model_takes(
@@ -67,10 +76,14 @@ def _as_the_model_takes(
 
 
 def choose_sizing(
-    samples: Sequence[Sample], height: int | None, color: bool | None, for_base: bool = False
+    samples: Sequence[Sample],
+    height: int | None,
+    color: bool | None,
+    for_base: bool = False,
+    layout: Layout = PLAIN,
 ) -> Sizing:
     reasons = {}
-    looks = _looks(samples) if height is None or color is None else []
+    looks = _looks(samples, layout) if height is None or color is None else []
     if height is None:
         height, reasons["convert.height"] = _height(looks, for_base)
     if color is None:
@@ -82,14 +95,12 @@ def choose_sizing(
     return Sizing(height, color, reasons)
 
 
-def _looks(samples: Sequence[Sample]) -> list[_Look]:
+def _looks(samples: Sequence[Sample], layout: Layout) -> list[_Look]:
     looks = []
-    for sample in samples:
-        with suppress(BadImageError):  # reported when its turn comes
-            if not isinstance(source := decodable(sample), SkipReason):
-                image = decode(source)
-                aspect, rows = image.width / image.height, text_rows(image)
-                looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
+    for sample, whole in decoded_images(samples, layout.bit_depth):
+        image = layout.as_line(whole)
+        aspect, rows = image.width / image.height, text_rows(image)
+        looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
     return looks
 
 

@@ -7,13 +7,13 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.samples import SkipReason
 from glyphline.core.spreadsheets import write_csv
 from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
-from glyphline.sources.source import MISSING, Line, Sample
+from glyphline.sources.source import DISOWNED, MISSING, Line, Sample
 
 COPY = "the same image is in another split"
 NO_LABEL = "the label is empty"
 
 # Nothing is lost unasked, so they do not count towards the limit.
-_HARMLESS = (COPY, WITHDRAWN, NO_LABEL)
+_HARMLESS = (COPY, WITHDRAWN, NO_LABEL, DISOWNED)
 
 
 class Skipped:
@@ -27,7 +27,7 @@ class Skipped:
 
     def too_many(self, total: int, max_fraction: float) -> bool:
         unusable = len(self._rows) - sum(self.causes[cause] for cause in _HARMLESS)
-        labelled = total - self.causes[NO_LABEL]
+        labelled = total - self.causes[NO_LABEL] - self.causes[DISOWNED]
         return unusable + self.causes[WITHDRAWN] == labelled or unusable / labelled > max_fraction
 
     def failure(self, total: int, max_fraction: float) -> GlyphlineError:

@@ -14,6 +14,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import Pixels, to_image
 from glyphline.core.progress import tracked
 from glyphline.core.samples import Record, SkipReason
+from glyphline.pipeline.convert.decode_task import Form
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates
 from glyphline.pipeline.convert.skipped import Skipped
@@ -43,15 +44,15 @@ def find_unlabelled(path: Path, opened: OpenFiles) -> list[Sample]:
 def write_unlabelled(
     samples: list[Sample],
     records: Path,
-    size: tuple[int, int],
+    form: Form,
     labelled: Duplicates,
     held_out: Iterable[Record],
 ) -> Unlabelled:
-    """Into a subfolder of `records`. `size` is their height and channels."""
+    """Into a subfolder of `records`."""
     (folder := records / Unlabelled.FOLDER).mkdir()
     looks = [_thumbnail(record.pixels) for record in islice(held_out, _MOST_COMPARED)]
     thumbnails, skipped = np.reshape(looks, (-1, _THUMBNAIL[0] * _THUMBNAIL[1])), Skipped()
-    decoded = decode_all(samples, len(samples), *size, trim=False)
+    decoded = decode_all(samples, len(samples), form)
     with closing(decoded), ShardWriter(folder) as writer:
         for sample, image in tracked(decoded, "reading unlabelled", len(samples)):
             if isinstance(image, SkipReason):

@@ -15,7 +15,6 @@ from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.samples import Record
 from glyphline.core.starts import FEW_IMAGES
-from glyphline.ctc.alphabet import Alphabet
 from glyphline.model.exporting import Exportable, Frozen
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
@@ -53,6 +52,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         (trained.base_cell_height or frozen)
         and manifest.counts["train"] < FEW_IMAGES
         and own_records
+        and not info.layout.right_to_left
     ):
         learnt_from = [
             *manifest.checked_shards(records, "train"),
@@ -100,7 +100,7 @@ def _sha256(model: onnx.ModelProto, props: dict[str, str]) -> str:
 
 
 def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
-    alphabet = Alphabet(info.alphabet)
+    alphabet = info.as_alphabet()
     allowed = allowed_texts(alphabet, pattern=info.pattern)
     assert allowed
     misfits = [t for t in labels if not alphabet.spells(t) or alphabet.encode(t) not in allowed]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from glyphline.core.candidates import Candidate
+from glyphline.core.direction import reordered
 from glyphline.core.model_info import Pretrained
 from glyphline.core.samples import Record
 from glyphline.core.spreadsheets import write_csv
@@ -42,7 +43,8 @@ class Lesson(BaseModel):
         for record in read_records(shards):
             if label := self.labels.get(record.key):
                 pixels = record.pixels[::-1, ::-1] if label.upside_down else record.pixels
-                yield replace(record, key=NO_KEY, text=label.text, pixels=pixels)
+                text = reordered(label.text) if manifest.layout.right_to_left else label.text
+                yield replace(record, key=NO_KEY, text=text, pixels=pixels)
 
     def write_labels(self, path: Path) -> None:
         rows = ((key, *label[:2], "model-labelled") for key, label in self.labels.items())

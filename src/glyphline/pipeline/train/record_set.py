@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from glyphline.core.direction import reordered
 from glyphline.core.samples import Record
 from glyphline.records.shards import ShardWriter, read_records
 
@@ -38,6 +39,10 @@ class RecordSet:
     def __add__(self, other: "RecordSet") -> "RecordSet":
         shards, folders = [*self.shards, *other.shards], [*self._folders, *other._folders]
         return RecordSet(shards, self.count + other.count, folders)
+
+    def as_shown(self) -> "RecordSet":
+        """With right-to-left labels in the order of the frames."""
+        return RecordSet.of(replace(record, text=reordered(record.text)) for record in self)
 
     def prepared(
         self, upside_down: Collection[str], rendered: Sequence[Record] = (), seed: int = 0

@@ -44,7 +44,11 @@ _MOST_MEASURED = 500  # test images
 def exported(setup: Setup, network: keras.Model, info: ModelInfo) -> Iterator[Path]:
     """A passing ONNX file, which reads as the one from `export` would."""
     usual, labelled = None, setup.labelled
-    if setup.start.kind != "scratch" and labelled.count < FEW_IMAGES:
+    if (
+        setup.start.kind != "scratch"
+        and labelled.count < FEW_IMAGES
+        and not info.layout.right_to_left
+    ):
         usual = usual_format(record.text for record in labelled)
     frozen = setup.tuning.features.frozen if setup.tuning else None
     with tf.device("/CPU:0"):
@@ -71,7 +75,8 @@ def sure_labels(teacher: Path, records: Path, setup: Setup) -> tuple[dict[str, M
         text = model.alphabet.text(found[0].labels) if found else ""
         if not text.strip() or (confidence := math.exp(found[0].log_probability)) < _SURE:
             return record.key, None
-        return record.key, ModelLabel(text.strip(), round(confidence, 3), views[0].pitch < 0)
+        upside_down = (views[0].pitch < 0) != model.alphabet.right_to_left
+        return record.key, ModelLabel(text.strip(), round(confidence, 3), upside_down)
 
     images = islice(read_records(unlabelled.checked_shards(records)), count)
     readings = tracked(on_all_cores(labelled, images), "labelling", count)

@@ -151,7 +151,7 @@ def test_serial_names_are_refused_unless_the_user_insists(names, reason):
 
 
 @pytest.mark.parametrize(
-    ("file", "advice"), [("labels.xlsx", "save it as CSV"), ("labels.txt", "lists no images")]
+    ("file", "advice"), [("labels.ods", "save it as CSV"), ("labels.txt", "lists no images")]
 )
 def test_beside_a_label_file_that_cannot_be_read_even_a_few_serial_names_are_refused(file, advice):
     image_folder("images", ["101.png", "102.png", "103.png"])
@@ -314,8 +314,11 @@ def test_a_source_with_nothing_to_read_is_refused():
     assert "labels.csv is empty" in refused("convert images/labels.csv")
     assert "lists no images" in refused("convert {}", write("x.csv", "image,text"))
     assert "not a source" in refused("convert {}", write("x.bin", bytes(range(200))))
-    assert "Save it as CSV" in refused("convert {}", write("x.xlsx", b"PK\3\4"))
-    assert "Unpack it first" in refused("convert {}", write("x.tar.gz", b""))
+    assert "Save it as .xlsx" in refused("convert {}", write("x.ods", b"PK\3\4"))
+    assert "damaged or locked" in refused("convert {}", write("x.xlsx", b"PK\3\4"))
+    assert "not a Parquet file" in refused("convert {}", write("x.parquet", b"PAR1"))
+    assert "not a tar archive" in refused("convert {}", write("x.tar.gz", b""))
+    assert "Unpack it first" in refused("convert {}", write("x.7z", b""))
     assert "is one image" in refused("convert {}", image_folder("one", ["a.png"]) / "a.png")
     assert "convert.format=idx" in refused("convert one -S convert.format=idx")
     assert not Path("out").exists()

@@ -57,18 +57,6 @@ def test_an_option_is_suggested_until_it_is_taken(texts, option, result):
     assert set(labels_in("out").values()) == result
 
 
-@pytest.mark.parametrize(
-    ("texts", "advice"),
-    [
-        (["1234"] * 9 + ["123"], "a spreadsheet has dropped it"),
-        (["1234", "1.23E+11"], "a spreadsheet's rounding"),
-        (["12.0", "7.0"], "Every label ends in .0"),
-    ],
-)
-def test_a_spreadsheets_damage_is_pointed_out(texts, advice):
-    assert advice in summary_of(texts)
-
-
 def test_a_character_that_training_never_sees_is_pointed_out():
     image_folder("set", ["train/ab.png", "val/ax.png", "test/ay.png"])
     assert "No training label has 'x', 'y'" in succeeds("convert set").stdout

@@ -1,0 +1,87 @@
+"""Other tools' JSON documents. To add one, add to `JSON_LAYOUTS`."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.samples import SkipReason
+from glyphline.sources import label_studio
+from glyphline.sources.source import DISOWNED
+from glyphline.sources.table import Row, Table, corners
+
+_COCO_TEXTS = "text", "utf8_string", "transcription", "value", "label", "caption"
+
+
+class JsonLayout(NamedTuple):
+    name: str
+    keys: tuple[str, ...]  # that its text holds
+    table: Callable[[Any], Table | None]  # None if the document is of another kind after all
+
+
+def _mmocr(document: Any) -> Table | None:
+    def rows() -> Iterator[Row]:
+        for image in document["data_list"]:
+            for found in image["instances"]:
+                reason = SkipReason(DISOWNED) if found.get("ignore") else None
+                row = Row(None, [image["img_path"], found.get("text") or ""], reason)
+                yield row.boxed(box) if (box := found.get("polygon") or found.get("bbox")) else row
+
+    return Table.of_pairs("MMOCR", rows()) if "data_list" in document else None
+
+
+def _coco(document: Any) -> Table | None:
+    """COCO-Text and TextOCR keep the same parts by their ids, as `imgs` and `anns`."""
+
+    def part(*names: str) -> list[Any]:
+        found: Any = next((document[name] for name in names if name in document), [])
+        return list(found.values() if isinstance(found, dict) else found)
+
+    if not (images := part("images", "imgs")):
+        return None
+    files = {image["id"]: image["file_name"] for image in images}
+
+    def row_of(found: Any) -> Row:
+        fields = (found.get("attributes") or {}) | found  # CVAT keeps the text among the first
+        text = next((fields[name] for name in _COCO_TEXTS if name in fields), None) or ""
+        disowned = text == "###" or found.get("legibility") == "illegible"
+        cells = [files.get(found["image_id"], ""), text]
+        row = Row(None, cells, SkipReason(DISOWNED) if disowned else None)
+        outlines = found.get("segmentation")  # or a mask, which is an object
+        if isinstance(outlines, list) and len(outlines) == 1:
+            return row.boxed(outlines[0])
+        if outline := found.get("points"):
+            return row.boxed(outline)
+        return row.boxed(corners(*map(float, found["bbox"]))) if found.get("bbox") else row
+
+    return Table.of_pairs("COCO", map(row_of, part("annotations", "anns")))
+
+
+JSON_LAYOUTS = (
+    JsonLayout("MMOCR", ("data_list", "img_path", "instances"), _mmocr),
+    JsonLayout("COCO", ("image_id", "file_name"), _coco),
+    JsonLayout("Label Studio", ("result", "from_name", "data"), label_studio.of_tasks),
+    JsonLayout("Label Studio", ("annotation_id", "original_width"), label_studio.of_flat_tasks),
+)
+
+
+def parse_json_layout(text: str, name: object) -> Table | None:
+    for layout in JSON_LAYOUTS:
+        if not all(f'"{key}"' in text for key in layout.keys):
+            continue
+        try:
+            document = json.loads(text, parse_int=str, parse_float=str)  # 1.50 stays as typed
+        except (ValueError, RecursionError):
+            return None
+        try:
+            table = layout.table(document)
+            if table and not all(isinstance(c, str) for row in table.rows for c in row.cells):
+                raise TypeError
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            lack = f": an entry lacks {error}" if isinstance(error, KeyError) else ""
+            raise GlyphlineError(
+                f"{name} is like {layout.name}'s JSON, but not of its form{lack}. Export it again."
+            ) from error
+        if table:
+            return table
+    return None
