@@ -26,6 +26,7 @@ started = time.perf_counter()
 convert(sys.argv[1], sys.argv[2], height=32)
 print(time.perf_counter() - started)
 """
+_UNCHECKED = _GLYPHLINE.replace("height=32", "height=32, check_labels=False")
 _PLAIN_LOOP = """
 import pathlib, sys, time
 import tensorflow as tf
@@ -88,17 +89,23 @@ def main(
             f"glyphline, {count:,} images": (_GLYPHLINE, small),
             f"glyphline, {10 * count:,} images": (_GLYPHLINE, large),
             f"plain loop, {10 * count:,} images": (_PLAIN_LOOP, large),
+            f"glyphline, {10 * count:,} images, no check of labels": (_UNCHECKED, large),
         }
         runs: dict[str, list[Run]] = {name: [] for name in contenders}
         for name in tracked(list(contenders) * repeats, "measuring", len(contenders) * repeats):
             runs[name].append(measure(*contenders[name]))
 
     medians = [Run(*map(statistics.median, zip(*one, strict=True))) for one in runs.values()]
-    few, many, plain = medians
+    few, many, plain, unchecked = medians
     print("| | Seconds | Without imports | Peak MB |\n|---|---|---|---|")
     for name, run in zip(runs, medians, strict=True):
         print(f"| {name} | {run[0]:.1f} | {run[1]:.1f} | {run[2]:.0f} |")
-    for name, above, below in ("10 times the images", many, few), ("plain loop", plain, many):
+    pairs = {
+        "10 times the images": (many, few),
+        "plain loop": (plain, many),
+        "the check": (many, unchecked),
+    }
+    for name, (above, below) in pairs.items():
         ratios = " | ".join(f"{a / b:.2f}" for a, b in zip(above, below, strict=True))
         print(f"| ratio: {name} | {ratios} |")
 

@@ -60,8 +60,13 @@ class Box(NamedTuple):
             return image.crop((left, top, right, bottom))
         sides = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
         size = max(1, round(sides[::2].max())), max(1, round(sides[1::2].max()))
-        transform, resampling = Image.Transform.PERSPECTIVE, Image.Resampling.BILINEAR
-        return image.transform(size, transform, _perspective(size, corners), resampling)
+        try:
+            numbers = perspective(np.array(Box.of([0, 0, *size]).points), corners)
+        except np.linalg.LinAlgError as error:
+            raise BadImageError("the box has three corners in one line") from error
+        return image.transform(
+            size, Image.Transform.PERSPECTIVE, numbers, Image.Resampling.BILINEAR
+        )
 
     def _pixels(self, size: tuple[int, int]) -> _Points:
         return np.array(self.points, np.float64) * (size if self.relative else 1)
@@ -84,12 +89,9 @@ def _least_rectangle(points: _Points) -> _Points:
     return np.asarray([[left, top], [right, top], [right, bottom], [left, bottom]] @ turn.T)
 
 
-def _perspective(size: tuple[int, int], corners: _Points) -> list[float]:
-    """Pillow's eight coefficients, which lead from a rectangle of `size` to `corners`."""
-    width, height = size
-    equations = []
-    for (u, v), (x, y) in zip(
-        [(0, 0), (width, 0), (width, height), (0, height)], corners, strict=True
-    ):
-        equations += [[u, v, 1, 0, 0, 0, -u * x, -v * x], [0, 0, 0, u, v, 1, -u * y, -v * y]]
-    return list(np.linalg.lstsq(np.array(equations), corners.ravel())[0])
+def perspective(made: _Points, given: _Points) -> list[float]:
+    """Pillow's eight coefficients, which take four points of a new image to those of the old."""
+    rows = []
+    for (x, y), (u, v) in zip(made.tolist(), given.tolist(), strict=True):
+        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+    return list(np.linalg.solve(rows, given.ravel()))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
+from glyphline.core.direction import reordered
 from glyphline.core.fonts import drawable, runs
 from glyphline.core.images import Pixels, to_image
 
@@ -28,9 +29,9 @@ class Cell(NamedTuple):
     frame: str = _FRAME
 
 
-def shown(label: str) -> str:
-    """With a sign for each space."""
-    return label.replace(" ", "\u2423")
+def shown(label: str, in_reading_order: bool = True) -> str:
+    """From left to right, with a sign for each space."""
+    return (reordered(label) if in_reading_order else label).replace(" ", "\u2423")
 
 
 def draw_grid(cells: Sequence[Cell], title: str = "", columns: int | None = None) -> Image.Image:

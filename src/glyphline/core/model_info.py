@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.layout import PLAIN, Layout
+from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.stored import VersionedJson
 
 
@@ -34,7 +34,7 @@ class ModelInfo(VersionedJson):
     channels: int
     frame_width: int
     merge_repeated: bool = True  # format 1 has only such models
-    layout: Layout = PLAIN
+    preprocessing: Preprocessing = PLAIN
     both_ways_up: bool = False  # whether each image is also read turned, and the surer way kept
     trims_padding: bool = False  # whether an image's padding is cut off before it is read
     second_look: bool = False  # whether an unsure reading is made again from several views

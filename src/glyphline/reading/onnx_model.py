@@ -43,7 +43,7 @@ class ExportedInfo(ModelInfo):
     compared: list[Candidate] = Field(default_factory=list)  # likewise
 
     def as_alphabet(self) -> Alphabet:
-        return Alphabet(self.alphabet, self.merge_repeated, self.layout.right_to_left)
+        return Alphabet(self.alphabet, self.merge_repeated, self.preprocessing.right_to_left)
 
 
 def session_of(graph: bytes) -> onnxruntime.InferenceSession:

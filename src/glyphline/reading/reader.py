@@ -64,11 +64,15 @@ class Reader:
 
         A `box` says where the text is, in pixels: left, top, right and bottom, or its corners.
         """
-        height, channels, layout = self._info.height, self._info.channels, self._info.layout
+        height, channels, preprocessing = (
+            self._info.height,
+            self._info.channels,
+            self._info.preprocessing,
+        )
         with errors_naming(image):
-            whole = decode(image, layout.bit_depth)
+            whole = decode(image, preprocessing.bit_depth)
             crop = whole if box is None else Box.of(box).cut_from(whole)
-            original = to_pixels(layout.as_line(in_mode(crop, channels)))
+            original = to_pixels(preprocessing.as_line(in_mode(crop, channels)))
             rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
             pixels = preprocess(to_image(original[rows, columns]), height, channels)
         views, found = read_views(pixels, self._model, self._search, self._multi_view)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.layout import PLAIN, Layout
+from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.samples import Split
 from glyphline.core.stored import Inventory, has_sha256
 from glyphline.records.summary import Summary
@@ -56,7 +56,7 @@ class Manifest(Inventory):
     choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
     summary: Summary | None = None  # for people and for MLflow: no stage needs it
     unlabelled: Unlabelled | None = None
-    layout: Layout = PLAIN  # what was done to the images, which a model must then do too
+    preprocessing: Preprocessing = PLAIN  # what its model must do to new images too
 
     @property
     def source_name(self) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
+from glyphline.core.boxes import perspective
 from glyphline.core.images import Pixels, to_image, to_pixels
 from glyphline.render.glyphs import CAP
 from glyphline.render.layout import Layout
@@ -69,7 +70,7 @@ def _view(
     finer = math.ceil(view_width / size[0] / 1.8), math.ceil(view_height / height / 1.8)
     warped = size[0] * finer[0], height * finer[1]
     seen *= warped[0] / view_width, warped[1] / view_height
-    coefficients = _perspective(seen, corners)
+    coefficients = perspective(seen, corners)
     ink = layout.ink.transform(
         warped, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BILINEAR
     ).reduce(finer)
@@ -79,14 +80,6 @@ def _view(
         ImageDraw.Draw(mask).rectangle(layout.panel, 255)
         panel = _shares(mask.transform(warped, Image.Transform.PERSPECTIVE, coefficients), finer)
     return _shares(ink), panel, float(height * min(high, CAP) / view_height)
-
-
-def _perspective(seen: NDArray[np.float64], flat: NDArray[np.float64]) -> list[float]:
-    """Pillow's eight coefficients, which take the four points `seen` to `flat`."""
-    rows = []
-    for (x, y), (u, v) in zip(seen.tolist(), flat.tolist(), strict=True):
-        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
-    return list(np.linalg.solve(rows, flat.ravel()))
 
 
 def _coloured(

@@ -13,7 +13,7 @@ from glyphline.render.typefaces import Typefaces
 
 Style: TypeAlias = Literal["printed", "plate", "segments", "dots", "drum", "jumbled"]
 STYLES: tuple[Style, ...] = get_args(Style)
-Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
+Bounds: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 
 _BORDER = 2 * CAP  # of the canvas, around the line
 _BASELINE = _BORDER + CAP
@@ -22,8 +22,8 @@ _CLUTTER = string.ascii_letters + string.ascii_uppercase + string.digits
 
 class Layout(NamedTuple):
     ink: Image.Image
-    text_box: Box
-    panel: Box | None  # the plate, display or label that the text is on
+    text_box: Bounds
+    panel: Bounds | None  # the plate, display or label that the text is on
     style: Style
 
 
@@ -164,7 +164,7 @@ def _add_drums(
 
 
 def _add_neighbours(
-    canvas: Image.Image, box: Box, fonts: Typefaces, rng: random.Random, small: bool
+    canvas: Image.Image, box: Bounds, fonts: Typefaces, rng: random.Random, small: bool
 ) -> None:
     """Parts of the lines above and below, and small print such as a unit."""
     left, top, right, bottom = box
@@ -185,7 +185,7 @@ def _add_neighbours(
             x += glyph.advance
 
 
-def _add_scratches(canvas: Image.Image, box: Box, rng: random.Random) -> None:
+def _add_scratches(canvas: Image.Image, box: Bounds, rng: random.Random) -> None:
     left, top, right, bottom = box
     pen = ImageDraw.Draw(canvas)
     for _ in range(rng.randint(1, 5)):
@@ -196,7 +196,7 @@ def _add_scratches(canvas: Image.Image, box: Box, rng: random.Random) -> None:
         pen.line(ends, rng.choice([0, 120, 255, 255]), rng.choice([1, 1, 2]))
 
 
-def _add_frame(canvas: Image.Image, box: Box, style: Style, rng: random.Random) -> Box:
+def _add_frame(canvas: Image.Image, box: Bounds, style: Style, rng: random.Random) -> Bounds:
     before, after = (CAP * rng.uniform(0.1, 1.2 if style == "segments" else 0.5) for _ in range(2))
     above, below = (CAP * rng.uniform(0.1, 0.35) for _ in range(2))
     frame = box[0] - before, box[1] - above, box[2] + after, box[3] + below

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
-from glyphline.core.layout import PLAIN, Layout
 from glyphline.core.model_info import ModelInfo
 from glyphline.core.outputs import atomic_directory
+from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.progress import tracked
 from glyphline.core.samples import SPLITS, Record, SkipReason, Split
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
@@ -19,8 +19,8 @@ from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
 from glyphline.pipeline.convert.glances import Glanced
 from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.labels import labelled
-from glyphline.pipeline.convert.layouts import choose_layout
 from glyphline.pipeline.convert.ownership import own_files
+from glyphline.pipeline.convert.preprocessing import choose_preprocessing
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import Sizing, earlier_model, sizing_for
@@ -77,8 +77,12 @@ def _write_records(
     if composing and whole:
         log.info("The source holds whole strings, such as %r: skipping composing.", whole)
         composing = False
-    layout = to_score.layout if to_score else _layout(glanced, settings, start_from, composing)
-    sizing = sizing_for(selection.spread, settings, start_from, composing, layout)
+    preprocessing = (
+        to_score.preprocessing
+        if to_score
+        else _preprocessing(glanced, settings, start_from, composing)
+    )
+    sizing = sizing_for(selection.spread, settings, start_from, composing, preprocessing)
     height, channels = sizing.height, 3 if sizing.color else 1
     for key, reason in sizing.reasons.items():
         value = getattr(sizing, key.removeprefix("convert."))
@@ -86,7 +90,7 @@ def _write_records(
 
     with output as folder, finding_duplicates() as copies:
         trim = bool(to_score and to_score.trims_padding)
-        form = Form(glyph_height(height) if composing else height, channels, layout, trim)
+        form = Form(glyph_height(height) if composing else height, channels, preprocessing, trim)
         loaded = _loaded(selection, form, settings, skipped, stats, copies)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
@@ -102,11 +106,11 @@ def _write_records(
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
             without_labels = write_unlabelled(
-                unlabelled, folder, Form(height, channels, layout), copies, held_out
+                unlabelled, folder, Form(height, channels, preprocessing), copies, held_out
             )
         manifest = Manifest(
-            format_version=1 if layout == PLAIN else 2,  # which earlier releases still open
-            layout=layout,
+            format_version=1 if preprocessing == PLAIN else 2,  # which earlier releases still open
+            preprocessing=preprocessing,
             alphabet=alphabet,
             counts=writer.counts,
             skipped=skipped.causes.total(),
@@ -134,16 +138,18 @@ def _write_records(
     return manifest
 
 
-def _layout(
+def _preprocessing(
     glanced: Glanced, settings: ConvertSettings, start_from: Path | None, composing: bool
-) -> Layout:
+) -> Preprocessing:
     earlier = earlier_model(start_from)
-    layout, notes = choose_layout(glanced, settings, earlier.layout if earlier else PLAIN)
+    preprocessing, notes = choose_preprocessing(
+        glanced, settings, earlier.preprocessing if earlier else PLAIN
+    )
     if composing:
-        return Layout(bit_depth=layout.bit_depth)
+        return Preprocessing(bit_depth=preprocessing.bit_depth)
     for note in notes:
         log.warning("%s", note)
-    return layout
+    return preprocessing
 
 
 def _loaded(

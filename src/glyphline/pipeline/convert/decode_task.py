@@ -13,8 +13,8 @@ from PIL import Image
 
 from glyphline.core.boxes import Box
 from glyphline.core.images import BadImageError, ImageLike, decode, resized, to_image, to_pixels
-from glyphline.core.layout import Layout
 from glyphline.core.margins import unpadded
+from glyphline.core.preprocessing import Preprocessing
 
 # The resized pixels; a digest of the grey ones at their own size; that height and width. Plain
 # values cross to another process several times faster than arrays do. A string names a fault.
@@ -29,7 +29,7 @@ class Form(NamedTuple):
 
     height: int
     channels: int
-    layout: Layout
+    preprocessing: Preprocessing
     trim: bool = False  # whether its padding is cut off
 
 
@@ -43,10 +43,8 @@ def start_worker(parent: int) -> None:
 def decode_task(crops: list[Crop], form: Form) -> list[Packed]:
     # Each step for several images in turn: on small ones, keeping its code in the processor's
     # cache is worth more than keeping the pixels there.
-    images = (
-        image for group in _in_groups(decoded(crops, form.layout.bit_depth)) for image in group
-    )
-    return [_packed(image, form) for image in images]
+    groups = _in_groups(decoded(crops, form.preprocessing.bit_depth))
+    return [_packed(image, form) for group in groups for image in group]
 
 
 def decoded(crops: Iterable[Crop], bit_depth: int | None) -> Iterator[Image.Image | str]:
@@ -86,9 +84,9 @@ def _in_groups(images: Iterable[Image.Image | str]) -> Iterator[list[Image.Image
 def _packed(image: Image.Image | str, form: Form) -> Packed:
     if isinstance(image, str):
         return image
-    height, channels, layout, trim = form
+    height, channels, preprocessing, trim = form
     grey = image if image.mode == "L" else image.convert("L")
-    seen = layout.as_line(grey if channels == 1 else image)
+    seen = preprocessing.as_line(grey if channels == 1 else image)
     if trim:
         seen = to_image((pixels := to_pixels(seen))[unpadded(pixels)])
     try:

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from PIL import Image
 from rapidfuzz.distance import Levenshtein
 
-from glyphline.core.layout import has_two_rows, is_tall, side_by_side
 from glyphline.core.pixel_formats import BIT_DEPTH
+from glyphline.core.preprocessing import has_two_rows, is_tall, side_by_side
 from glyphline.model.base_reader import BaseReader
 from glyphline.model.builtin import Base
 from glyphline.pipeline.convert.decoding import decoded_images

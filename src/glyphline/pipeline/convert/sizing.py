@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from glyphline.core.images import USUAL_HEIGHT
-from glyphline.core.layout import PLAIN, Layout
 from glyphline.core.model_info import ModelInfo
+from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.starts import RECOGNISER_HEIGHT, start_kind
 from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
 from glyphline.model.trained import TrainedModel
@@ -47,7 +47,7 @@ def sizing_for(
     settings: ConvertSettings,
     start_from: Path | None,
     composing: bool,
-    layout: Layout,
+    preprocessing: Preprocessing,
 ) -> Sizing:
     """What an earlier model takes or the images need, where the user has not said otherwise."""
     height, color = settings.height, False if composing else settings.color
@@ -57,7 +57,7 @@ def sizing_for(
         return _as_the_model_takes(RECOGNISER_HEIGHT, True, height, color)
     if composing:
         return Sizing(height or USUAL_HEIGHT, False, {})
-    return choose_sizing(samples, height, color, start_kind(start_from) == "builtin", layout)
+    return choose_sizing(samples, height, color, start_kind(start_from) == "builtin", preprocessing)
 
 
 def earlier_model(start_from: Path | None) -> ModelInfo | None:
@@ -80,10 +80,10 @@ def choose_sizing(
     height: int | None,
     color: bool | None,
     for_base: bool = False,
-    layout: Layout = PLAIN,
+    preprocessing: Preprocessing = PLAIN,
 ) -> Sizing:
     reasons = {}
-    looks = _looks(samples, layout) if height is None or color is None else []
+    looks = _looks(samples, preprocessing) if height is None or color is None else []
     if height is None:
         height, reasons["convert.height"] = _height(looks, for_base)
     if color is None:
@@ -95,10 +95,10 @@ def choose_sizing(
     return Sizing(height, color, reasons)
 
 
-def _looks(samples: Sequence[Sample], layout: Layout) -> list[_Look]:
+def _looks(samples: Sequence[Sample], preprocessing: Preprocessing) -> list[_Look]:
     looks = []
-    for sample, whole in decoded_images(samples, layout.bit_depth):
-        image = layout.as_line(whole)
+    for sample, whole in decoded_images(samples, preprocessing.bit_depth):
+        image = preprocessing.as_line(whole)
         aspect, rows = image.width / image.height, text_rows(image)
         looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
     return looks

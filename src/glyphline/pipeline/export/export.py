@@ -52,7 +52,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         (trained.base_cell_height or frozen)
         and manifest.counts["train"] < FEW_IMAGES
         and own_records
-        and not info.layout.right_to_left
+        and not info.preprocessing.right_to_left
     ):
         learnt_from = [
             *manifest.checked_shards(records, "train"),

@@ -13,6 +13,7 @@ from typing import Any
 import joblib
 from pydantic import Field, field_validator
 
+from glyphline.core.direction import reordered
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import progress
 from glyphline.core.settings import Settings
@@ -68,7 +69,9 @@ def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[i
     for number in numbers:
         rng = random.Random(f"{settings.seed}/{number}")  # for each image, whichever core draws it
         text, name = next(_showable(renderer, texts, rng)), f"images/{number:06}.png"
-        renderer.draw(text, rng, settings.height, 3).save(folder / name, compress_level=1)
+        renderer.draw(reordered(text), rng, settings.height, 3).save(
+            folder / name, compress_level=1
+        )
         rows.append(json.dumps({"image": name, "text": text}, ensure_ascii=False) + "\n")
     return numbers.stop, rows
 

@@ -43,7 +43,7 @@ class Lesson(BaseModel):
         for record in read_records(shards):
             if label := self.labels.get(record.key):
                 pixels = record.pixels[::-1, ::-1] if label.upside_down else record.pixels
-                text = reordered(label.text) if manifest.layout.right_to_left else label.text
+                text = reordered(label.text) if manifest.preprocessing.right_to_left else label.text
                 yield replace(record, key=NO_KEY, text=text, pixels=pixels)
 
     def write_labels(self, path: Path) -> None:

@@ -60,11 +60,13 @@ def draw_readings(
     cells = [Cell(None, [Caption("label"), *steps])]
     for at in sorted(range(len(examples)), key=lambda at: -variety[at])[:_SHOWN]:
         captions = [
-            Caption(shown(reading), RIGHT)
+            Caption(shown(reading, False), RIGHT)
             if reading == label
-            else Caption(f"{shown(reading)}✗", WRONG)
+            else Caption(f"{shown(reading, False)}✗", WRONG)
             for label, reading in (result.first[at] for _, result in rows)
         ]
-        cells.append(Cell(examples[at].pixels, [Caption(shown(examples[at].text)), *captions]))
+        cells.append(
+            Cell(examples[at].pixels, [Caption(shown(examples[at].text, False)), *captions])
+        )
     title = "Validation images whose readings changed most, by step (with the accuracy on all)"
     return draw_grid(cells, title, columns=len(cells))

@@ -22,7 +22,7 @@ def model_info(setup: Setup, run: Run, commit: str | None) -> ModelInfo:
         **setup.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
         frame_width=setup.plan.frame_width,
         merge_repeated=setup.alphabet.merge_repeated,
-        layout=setup.manifest.layout,
+        preprocessing=setup.manifest.preprocessing,
         both_ways_up=setup.look.both_ways_up,
         trims_padding=setup.trims_padding,
         second_look=True,

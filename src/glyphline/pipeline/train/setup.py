@@ -83,7 +83,7 @@ def load_and_plan(records: Path, settings: TrainSettings, lesson: Lesson | None 
         RecordSet(manifest.checked_shards(records, split), manifest.counts[split])
         for split in ("train", "val")
     )
-    if manifest.layout.right_to_left:
+    if manifest.preprocessing.right_to_left:
         train, val = train.as_shown(), val.as_shown()
     hardware = Hardware(settings.device)
     collapse, merge = settings.preprocess_collapse_repeated, settings.ctc_merge_repeated
@@ -115,7 +115,9 @@ def load_and_plan(records: Path, settings: TrainSettings, lesson: Lesson | None 
         both_ways = True
     if recogniser and not lesson:
         look = look_at(train + val, MaskedProbe(recogniser, alphabet, manifest.channels), both_ways)
-    elif network.base_cell_height or ((both_ways or manifest.layout.turns_tall) and not lesson):
+    elif network.base_cell_height or (
+        (both_ways or manifest.preprocessing.turns_tall) and not lesson
+    ):
         look = look_at(train + val, Probe(base), False if lesson else both_ways)
     if lesson:
         look = look._replace(

@@ -47,7 +47,7 @@ def exported(setup: Setup, network: keras.Model, info: ModelInfo) -> Iterator[Pa
     if (
         setup.start.kind != "scratch"
         and labelled.count < FEW_IMAGES
-        and not info.layout.right_to_left
+        and not info.preprocessing.right_to_left
     ):
         usual = usual_format(record.text for record in labelled)
     frozen = setup.tuning.features.frozen if setup.tuning else None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from glyphline.core.direction import is_right_to_left
-from glyphline.core.layout import Layout
+from glyphline.core.preprocessing import Preprocessing
 from glyphline.pipeline.convert.glances import ALIKE, Glanced, Way
 from glyphline.pipeline.convert.settings import ConvertSettings
 
@@ -18,9 +18,9 @@ _READ = 12  # images
 _FINAL_LETTERS = "[\u05da\u05dd\u05df\u05e3\u05e5\u0629\ufe94]"  # which only end a word
 
 
-def choose_layout(
-    glanced: Glanced, settings: ConvertSettings, earlier: Layout
-) -> tuple[Layout, list[str]]:
+def choose_preprocessing(
+    glanced: Glanced, settings: ConvertSettings, earlier: Preprocessing
+) -> tuple[Preprocessing, list[str]]:
     """With what to tell the user. What an `earlier` model does stays, unless it is set."""
     notes = []
 
@@ -40,13 +40,13 @@ def choose_layout(
     if chosen("two_rows", bool(earlier.two_rows_below), rows):
         below = earlier.two_rows_below or _dividing_aspect(stacked or glanced, glanced)
     depths = [glance.bit_depth for _, glance in glanced if glance.bit_depth]
-    layout = Layout(
+    preprocessing = Preprocessing(
         chosen("right_to_left", earlier.right_to_left, _direction([s.text for s, _ in glanced])),
         chosen("turn_tall", earlier.turns_tall, turned),
         below,
         settings.bit_depth or earlier.bit_depth or max(depths, default=None),
     )
-    return layout, notes
+    return preprocessing, notes
 
 
 def _some(found: Glanced, glanced: Glanced, finding: str, share: float) -> str | None:

@@ -16,7 +16,7 @@ _GAP = 0.4  # of the edges of the weaker row, that the gap between two has at mo
 
 
 @dataclass(frozen=True)
-class Layout:
+class Preprocessing:
     """`convert` finds it, and records and models carry it."""
 
     right_to_left: bool = False
@@ -35,7 +35,7 @@ class Layout:
         return image
 
 
-PLAIN = Layout()
+PLAIN = Preprocessing()
 
 
 def is_tall(image: Image.Image) -> bool:

@@ -7,7 +7,7 @@ from support import codes, plain_records, read_json, render, stacked, succeeds, 
 
 import glyphline
 from glyphline.core.direction import reordered
-from glyphline.core.layout import Layout
+from glyphline.core.preprocessing import Preprocessing
 
 TEXTS = codes(16, length=6)
 HEBREW = str.maketrans("ABCD", "\u05d0\u05d1\u05d2\u05dd")
@@ -18,43 +18,43 @@ def two_rows(text):
     return stacked(render(text[:3]), render(text[3:]))
 
 
-def layout_of(images, labels=TEXTS, **params):
+def chosen_for(images, labels=TEXTS, **params):
     glyphline.convert(list(zip(images, labels, strict=True)), "out", **params)
-    return read_json("out/dataset.json")["layout"]
+    return read_json("out/dataset.json")["preprocessing"]
 
 
 def test_ordinary_lines_are_left_alone_and_their_records_stay_at_version_1():
-    assert Layout(**layout_of(map(render, TEXTS))) == Layout()
+    assert Preprocessing(**chosen_for(map(render, TEXTS))) == Preprocessing()
     assert read_json("out/dataset.json")["format_version"] == 1
     squeezed = [render(text).resize((48, 64)) for text in TEXTS]
-    assert not layout_of(squeezed)["two_rows_below"]
+    assert not chosen_for(squeezed)["two_rows_below"]
 
 
 @pytest.mark.parametrize("labels", [TEXTS, ["\u4eac" * 6] * 16], ids=["legible", "not"])
 def test_two_rows_are_laid_side_by_side_and_single_rows_among_them_are_not(labels, caplog):
     images = [two_rows(text) if n % 3 else render(text) for n, text in enumerate(TEXTS)]
-    assert 72 / 64 < layout_of(images, labels)["two_rows_below"] < 132 / 32
+    assert 72 / 64 < chosen_for(images, labels)["two_rows_below"] < 132 / 32
     assert "convert.two_rows=false" in caplog.text
     assert all(3.5 < p.shape[1] / len(p) < 4.5 for _, p in plain_records("out").values())
     assert read_json("out/dataset.json")["format_version"] == 2
-    assert not layout_of(images, labels, two_rows=False)["two_rows_below"]
+    assert not chosen_for(images, labels, two_rows=False)["two_rows_below"]
 
 
 def test_tall_crops_are_turned(caplog):
     images = [render(t).rotate(0 if n % 4 else -90, expand=True) for n, t in enumerate(TEXTS)]
-    assert layout_of(images)["turns_tall"]
+    assert chosen_for(images)["turns_tall"]
     assert "4 of 16 images" in caplog.text
     assert all(np.array_equal(p[..., 0], render(t)) for t, p in plain_records("out").values())
-    assert not layout_of([render(t[0]).crop((6, 0, 26, 32)) for t in TEXTS], [t[0] for t in TEXTS])[
-        "turns_tall"
-    ]
+    assert not chosen_for(
+        [render(t[0]).crop((6, 0, 26, 32)) for t in TEXTS], [t[0] for t in TEXTS]
+    )["turns_tall"]
 
 
 @pytest.mark.parametrize("size", [(10, 90), (40, 60), (70, 64), (129, 64), (1, 1), (300, 32)])
 def test_laying_an_image_out_twice_changes_nothing(size):
-    layout = Layout(turns_tall=True, two_rows_below=2.5)
-    once = layout.as_line(two_rows(TEXTS[0]).resize(size))
-    assert layout.as_line(once) is once
+    preprocessing = Preprocessing(turns_tall=True, two_rows_below=2.5)
+    once = preprocessing.as_line(two_rows(TEXTS[0]).resize(size))
+    assert preprocessing.as_line(once) is once
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_laying_an_image_out_twice_changes_nothing(size):
 @pytest.mark.parametrize("script", [HEBREW, ARABIC], ids=["hebrew", "arabic"])
 def test_only_labels_in_reading_order_are_right_to_left(label, expected, script):
     labels = [label.translate(script)] * 16
-    assert layout_of(map(render, TEXTS), labels)["right_to_left"] == expected
+    assert chosen_for(map(render, TEXTS), labels)["right_to_left"] == expected
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Right-to-left text, two rows and turned crops, from images to the reader."""
 
-
 import numpy as np
 import pytest
 from matplotlib import font_manager
