@@ -121,7 +121,8 @@ def _refuse_doubt(
     if len({tuple(values[at]) for at in candidates}) > 1:
         options = " or ".join(_shown(table, at) for at in candidates[:6])
         uncut = ""
-        if role == "text" and not any(table.names) and table.syntax.endswith("separated"):
+        to_the_end = candidates == list(range(candidates[0], len(values))) and role == "text"
+        if to_the_end and not any(table.names) and table.syntax.endswith("separated"):
             uncut = f", or set that to {candidates[0]}- if the rest of each line is one text"
         raise GlyphlineError(
             f"The {role} in {file} could be in column {options}. Choose with "

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
@@ -26,11 +27,11 @@ from glyphline.sources.parquet import parquet_table
 from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.source import Line, Sample, key_of, shuffled_place
 from glyphline.sources.split_names import split_of_file, split_of_folder, split_of_word
-from glyphline.sources.table import IsImage, Row, Table
+from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 from glyphline.sources.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
 _MAX_PATH = 1024
-_STRINGS_PROBED = 2000
+_CELLS_PROBED = 2000
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,24 @@ class LabelFileReader:
 
     def may_list_images(self, file: Entry, name: str) -> bool:
         """False for a large file whose start names none of the source's."""
-        if file.suffix in (".parquet", *WORKBOOK_SUFFIXES):
+        resolver = PathResolver(file, self.index, None)
+
+        def any_found(cells: Iterable[str]) -> bool:
+            some = islice(dict.fromkeys(filter(None, cells)), _CELLS_PROBED)
+            return any(isinstance(resolver.find(cell[:_MAX_PATH]), Entry) for cell in some)
+
+        if file.suffix == ".parquet":
+            return any_found(c for row in parquet_table(file, ROWS_PROBED).rows for c in row.cells)
+        if file.suffix in WORKBOOK_SUFFIXES or (head := file.head(self.encoding)) is None:
             return True
-        if (head := file.head(self.encoding)) is None:
-            return True
-        if looks_like_json(head):
-            strings = set(re.findall(r'"([^"\n]{1,1024})"', head)[:_STRINGS_PROBED])
-            resolver = PathResolver(file, self.index, None)
-            paths = (string.replace("\\\\", "/").replace("\\/", "/") for string in strings)
-            return "image_id" in strings or any(isinstance(resolver.find(p), Entry) for p in paths)
-        found = self._of_text(file, name, head)
-        return bool(found and any(not isinstance(s.image, SkipReason) for s in found.samples))
+        if not looks_like_json(head):
+            with suppress(GlyphlineError):  # its columns are unclear
+                found = self._of_text(file, name, head)
+                return bool(
+                    found and any(not isinstance(s.image, SkipReason) for s in found.samples)
+                )
+        cells = re.split(r'["\t\n,;|]', head.replace("\\\\", "/").replace("\\/", "/"))
+        return "image_id" in cells or any_found(cells)
 
     @property
     def _named(self) -> list[str]:

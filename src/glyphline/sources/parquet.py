@@ -26,9 +26,9 @@ def holds_images(file: Entry, opened: OpenFiles) -> bool:
         return any(_image(value) for row in rows for value in row)
 
 
-def parquet_table(file: Entry) -> Table:
+def parquet_table(file: Entry, most: int | None = None) -> Table:
     with _opened(file, file) as parquet:
-        return _table(parquet, None)
+        return _table(parquet, most)
 
 
 def read_parquet(
