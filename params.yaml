@@ -24,13 +24,14 @@ convert:
   source: data/raw # a folder or zip of labelled images, a label file, IDX files or a database
   format: auto # or names, folders, sidecars, labels, cntk, idx, caffe, onehot, lmdb, parquet
   name_pattern: null # a regex whose first group is the text in a file's name
+  label_pattern: null # likewise, in each label
   labels: null # which label files in the source to read, as a name or a glob
   images: null # the folder or zip that a label file's paths start from
   unlabelled: null # a folder or zip of images without labels, which train labels and learns from
   columns: # of a label file, by name or by position from 0; null finds them
     image: null
     text: null
-  boxes: auto # four numbers are: corners, or a corner and sizes; ignore reads whole images
+  boxes: auto # four numbers are: corners, sizes or centres; ignore reads whole images
   encoding: null # of text files that are not Unicode, such as cp1252
   classes: null # for class numbers: a list of names, a file of them, or their count
   transpose: null # for IDX files; null does so for EMNIST
@@ -40,7 +41,6 @@ convert:
   alphabet: null # found in the labels; in quotes, and in class order if labels are classes
   label_case: keep # or lower, or upper
   drop_spaces: false
-  filler: null # what pads labels to one length; null finds it, and keep leaves it
   check_labels: true # against a few of the images
   val_fraction: 0.1 # unless the source has that split
   test_fraction: 0.1

@@ -1,5 +1,6 @@
 """Labels in one form, however they were typed."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -11,8 +12,15 @@ _UNSEEN = {
 }
 
 
+def picked(pattern: str, label: str) -> str:
+    """The first group of the regex, or the whole label if that does not fit."""
+    return (match[1] or "") if (match := re.search(pattern, label)) else label
+
+
 def clean_text(label: str, label_case: str, drop_spaces: bool) -> str:
     text = _FOLDS[label_case](label)
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_UNSEEN))  # macOS splits accents off
+    if "\n" in text:  # as a plate's two rows are typed
+        text = " ".join(filter(None, map(str.strip, text.split("\n"))))
     return "".join(text.split()) if drop_spaces else text.strip()

@@ -53,7 +53,7 @@ def _to_8_bits(image: Image.Image, least_depth: int | None) -> Image.Image:
     # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
     # Cameras also store 10 or 12 bits in 16, which the full scale would turn black.
     values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False)
-    brightest = values.max()
+    brightest = np.quantile(values, 0.999, method="higher")  # and no hot pixel
     depth = max(least_depth or 1, next((d for d in _DEPTHS if brightest < 2**d - 0.5), 16))
     values *= 255 / (2**depth - 1)
     grey = values.round(out=values).clip(0, 255, out=values).astype(np.uint8)

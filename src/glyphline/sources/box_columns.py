@@ -12,7 +12,7 @@ from glyphline.sources.table import ROWS_PROBED, Row, Table, corners
 
 log = logging.getLogger(__name__)
 
-BoxForm = Literal["auto", "corners", "sizes", "ignore"]
+BoxForm = Literal["auto", "corners", "sizes", "centres", "ignore"]
 
 BOX_NAME = re.compile(r"(?:bounding.?|b)?box|points|polygon|quad|coord(?:inate)?s", re.IGNORECASE)
 
@@ -24,6 +24,11 @@ _NAMED: dict[str, BoxForm] = {
     "x1 y1 x2 y2": "corners",
     "left top right bottom": "corners",
     "xtl ytl xbr ybr": "corners",
+    "startx starty endx endy": "corners",
+    "xcenter ycenter width height": "centres",
+    "xcenter ycenter w h": "centres",
+    "centerx centery width height": "centres",
+    "cx cy w h": "centres",
     "x y w h": "sizes",
     "x y width height": "sizes",
     "left top width height": "sizes",
@@ -40,33 +45,41 @@ def without_box_columns(
 
     Beside crops, such columns often say where each once came from.
     """
-    for columns, named_form in _candidates(table):
+    for columns, named_form in _candidates(table, form):
         numbers = [_numbers(row, columns) for row in table.rows]
-        relative = all(number <= 1 for found in numbers for number in found)
+        relative = all(number <= 1 + _SLACK for found in numbers for number in found)
         probed = _probed(table, numbers, size_of) if form != "ignore" else []
         forms = [form] if form != "auto" else [named_form] if named_form else ["corners", "sizes"]
         fitting = [each for each in forms if _fit(probed, each, relative)]
-        if form in ("corners", "sizes"):
+        if form not in ("auto", "ignore"):
             fitting = [form]
         elif not fitting and not any(table.names) and len(table.names) != len(columns) + 1:
             continue
+        if probed and not fitting and any(table.names) and not _are_notes(probed):
+            log.warning(
+                "The boxes in %s do not fit its images, and are ignored. If they should, set "
+                "convert.boxes.",
+                file,
+            )
         if len(fitting) > 1 and len(probed[0][0]) == 4:
             log.warning(
                 "The boxes in %s are read as left, top, right and bottom. If they end in width "
-                "and height, set convert.boxes=sizes.",
+                "and height, set convert.boxes=sizes or centres.",
                 file,
             )
         rows = []
         for row, found in zip(table.rows, numbers, strict=True):
             filled = any(map(row.cell, columns))
             row = row._replace(cells=["" if at in columns else c for at, c in enumerate(row.cells)])
-            rows.append(row.boxed(_as(fitting[0], found), relative) if fitting and filled else row)
+            rows.append(
+                row.boxed(_ordered(_as(fitting[0], found)), relative) if fitting and filled else row
+            )
         names = ["" if at in columns else name for at, name in enumerate(table.names)]
         return replace(table, names=names, rows=rows)
     return table
 
 
-def _candidates(table: Table) -> Iterator[tuple[list[int], BoxForm | None]]:
+def _candidates(table: Table, chosen: BoxForm) -> Iterator[tuple[list[int], BoxForm | None]]:
     """Columns, with their form if their names tell it."""
     plain = [re.sub(r"^b?box|[\W_]", "", name.lower().rpartition(".")[2]) for name in table.names]
     for names, form in _NAMED.items():
@@ -76,7 +89,7 @@ def _candidates(table: Table) -> Iterator[tuple[list[int], BoxForm | None]]:
     for at, name in enumerate(table.names):
         if BOX_NAME.fullmatch(name) and any(len(_numbers(row, [at])) >= 4 for row in head):
             yield [at], None
-    if head and not any(table.names):
+    if head and (not any(table.names) or chosen not in ("auto", "ignore")):
         columns = range(len(table.names))
         numeric = {at for at in columns if all(_NUMBER.fullmatch(row.cell(at)) for row in head)}
         for count in 8, 4:
@@ -90,7 +103,30 @@ def _numbers(row: Row, columns: list[int]) -> list[float]:
 
 
 def _as(form: str, numbers: list[float]) -> list[float]:
-    return corners(*numbers) if form == "sizes" and len(numbers) == 4 else numbers
+    if form == "corners" or len(numbers) != 4:
+        return numbers
+    x, y, width, height = numbers
+    shift = 0.5 * (form == "centres")
+    return corners(x - shift * width, y - shift * height, width, height)
+
+
+def _ordered(numbers: list[float]) -> list[float]:
+    """For a rectangle that was dragged from another corner."""
+    if len(numbers) != 4:
+        return numbers
+    (left, right), (top, bottom) = sorted(numbers[::2]), sorted(numbers[1::2])
+    return [left, top, right, bottom]
+
+
+def _are_notes(probed: list[tuple[list[float], tuple[int, int]]]) -> bool:
+    """Whether the images are crops, of the shape that their boxes have."""
+
+    def has_shape(numbers: list[float], aspect: float) -> bool:
+        boxes = (Row(None, []).boxed(_as(form, numbers)).box for form in ("corners", "sizes"))
+        sides = (np.ptp(box.points, axis=0) for box in boxes if box)
+        return any(0.8 * aspect * high < wide < 1.25 * aspect * high for wide, high in sides)
+
+    return 2 * sum(has_shape(numbers, w / h) for numbers, (w, h) in probed) > len(probed)
 
 
 def _probed(
@@ -108,4 +144,4 @@ def _fit(probed: list[tuple[list[float], tuple[int, int]]], form: str, relative:
             points = np.array(box.points) / (1 if relative else size)
             inside += points.min() >= -_SLACK and points.max() <= 1 + _SLACK
             whole += (np.abs(np.ptp(points, axis=0) - 1) <= _SLACK).all()
-    return inside > 0.75 * len(probed) and whole < len(probed)
+    return inside > 0.6 * len(probed) and whole < len(probed)

@@ -39,22 +39,24 @@ def parse_delimited(
     table = with_header(syntax, list(CUTTERS[syntax](lines)), is_image, wanted)
     if syntax in SEPARATORS:
         last = rest_of_line(text_column)
-        if last is None and _has_unquoted_text(table, lines, is_image):
-            last = 1
+        if last is None:
+            last = _unquoted_column(table, is_image)
         if last is not None:
             return _with_last_column(table, last, lines)
     return table
 
 
-def _has_unquoted_text(table: Table, lines: list[str], is_image: IsImage) -> bool:
-    """As in EasyOCR's files, where all that follows the first comma is the text."""
-    separator, rows = SEPARATORS[table.syntax], table.rows
-    short = sum(len(row.cells) == 2 for row in rows)
-    pairs = len(table.names) == 2 if any(table.names) else short > len(rows) / 10
-    if not pairs or short == len(rows) or separator == "\t" or not is_image(rows[0].cells[0]):
-        return False
+def _unquoted_column(table: Table, is_image: IsImage) -> int | None:
+    """The one from which the rest of a line is one text, as in EasyOCR's and ICDAR's files."""
+    separator, rows, width = SEPARATORS[table.syntax], table.rows, len(table.names)
+    if not rows or separator == "\t" or not is_image(rows[0].cells[0]):
+        return None
     # A file that has quoted such a text knows how to, and its longer rows are mistakes.
-    return not any(separator in cell or "\n" in cell for row in rows for cell in row.cells)
+    if any(separator in cell or "\n" in cell for row in rows for cell in row.cells):
+        return None
+    if any(table.names):
+        return 1 if width == 2 else None
+    return 1 if sum(len(row.cells) == 2 for row in rows) > len(rows) / 10 else width - 1
 
 
 def _with_last_column(table: Table, last: int, lines: list[str]) -> Table:

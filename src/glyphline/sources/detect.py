@@ -38,6 +38,7 @@ _UNREAD_KINDS = {
     (".xls", ".ods", ".numbers"): "is a spreadsheet. Save it as .xlsx or CSV",
     (".7z", ".rar"): "is not a zip or tar archive. Unpack it first",
 }
+_FEW_IMAGES = 10  # as a data set's card may show
 _OF_SOME_FORMATS = "name_pattern", "images", "columns", "boxes", "classes", "transpose"
 
 
@@ -54,7 +55,7 @@ def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Sour
     log.info("Reading %s as %s.", path, source.description)
     for name in _OF_SOME_FORMATS:
         given = getattr(settings, name) != SourceSettings.model_fields[name].default
-        if given and name not in source.uses:
+        if given and name not in source.uses and getattr(settings, name) != "ignore":
             log.warning("convert.%s is ignored: it does nothing for this kind of source.", name)
     if settings.labels and not (root and source.files):
         log.warning("convert.labels is ignored: it chooses among the label files of a folder.")
@@ -110,9 +111,9 @@ def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> So
     idx = [root / name for name in chosen if is_idx_name(name)]
     kinds = {root / name: kind for name in chosen if (kind := database_kind(root / name))}
     onehot = [name for name in chosen if _ONEHOT_NAME.search(name)]
-    # Beside image files, a Parquet file may be a copy of them, or about something else.
+    # Beside many image files, a Parquet file may be a copy of them, or about something else.
     wants_parquet = settings.format == "parquet" or (
-        settings.format == "auto" and (settings.labels or len(others) == len(names))
+        settings.format == "auto" and (settings.labels or len(names) - len(others) < _FEW_IMAGES)
     )
     parquet = [n for n in chosen if wants_parquet and _is_parquet_of_images(root / n, opened)]
     if idx and settings.format in ("auto", "idx"):

@@ -15,7 +15,7 @@ from glyphline.sources.image_set import ImageSet
 from glyphline.sources.index_labels import spelt_out
 from glyphline.sources.label_file import LabelFile, LabelFileReader
 from glyphline.sources.names import Names
-from glyphline.sources.sidecars import find_sidecars, read_sidecars
+from glyphline.sources.sidecars import find_sidecars, hold_detections, read_sidecars
 from glyphline.sources.source import Source, key_of, shuffled_place
 from glyphline.sources.split_names import split_of_file
 from glyphline.sources.tars import TAR_SUFFIXES
@@ -23,6 +23,7 @@ from glyphline.sources.tars import TAR_SUFFIXES
 log = logging.getLogger(__name__)
 
 _UNREAD_LABELS = (".xlsx", ".xls", ".ods", ".xml", ".parquet", ".mat", ".npy", ".pkl", ".yaml")
+_MASK = "_mask.png"  # which trdg writes beside an image
 _ALIKE_BY_CHANCE, _SEVERAL = 0.2, 5
 _NOT_LABELS = (
     "lists no images with their text. If it should, check that its paths lead to the images, or "
@@ -43,6 +44,9 @@ def read_one_label_file(file: Entry, reader: LabelFileReader) -> Source:
 def split_images(root: Entry, names: list[str]) -> tuple[list[str], set[str]]:
     """The images among `names`, in the order in which to convert them, and the other files."""
     images = [name for name in names if _is_image(root, name)]
+    if any(name.endswith(_MASK) for name in images):
+        masks = {name.rpartition(".")[0] + _MASK for name in images}
+        images = [name for name in images if name not in masks]
     return sorted(images, key=lambda name: shuffled_place(key_of(name))), set(names) - set(images)
 
 
@@ -58,6 +62,8 @@ def read_image_folder(
     """`chosen` are the files that convert.labels matches, and `kind` is convert.format."""
     sidecars = find_sidecars(images, others)
     texts = sorted(filter(label_files.may_hold_labels, others - set(sidecars.values())))
+    if kind == "auto" and hold_detections(root, sidecars):
+        sidecars = {}
     if kind == "auto" and name_pattern and not chosen:
         kind = "names"
     if kind in ("auto", "labels", "cntk"):

@@ -39,22 +39,28 @@ def _coco(document: Any) -> Table | None:
 
     if not (images := part("images", "imgs")):
         return None
-    files = {image["id"]: image["file_name"] for image in images}
+    by_id, found = {image["id"]: image for image in images}, part("annotations", "anns")
+    fields = [(each.get("attributes") or {}) | each for each in found]  # CVAT uses the first
+    attributes = {name: None for each in found for name in each.get("attributes") or {}}
+    usual = [name for name in _COCO_TEXTS if any(name in each for each in fields)]
+    names = usual[:1] or [n for n in attributes if any(isinstance(f.get(n), str) for f in fields)]
 
-    def row_of(found: Any) -> Row:
-        fields = (found.get("attributes") or {}) | found  # CVAT keeps the text among the first
-        text = next((fields[name] for name in _COCO_TEXTS if name in fields), None) or ""
-        disowned = text == "###" or found.get("legibility") == "illegible"
-        cells = [files.get(found["image_id"], ""), text]
-        row = Row(None, cells, SkipReason(DISOWNED) if disowned else None)
-        outlines = found.get("segmentation")  # or a mask, which is an object
-        if isinstance(outlines, list) and len(outlines) == 1:
-            return row.boxed(outlines[0])
-        if outline := found.get("points"):
-            return row.boxed(outline)
-        return row.boxed(corners(*map(float, found["bbox"]))) if found.get("bbox") else row
+    def row_of(own: Any) -> Row:
+        image = by_id.get(own["image_id"], {})
+        reason = SkipReason(DISOWNED) if own.get("legibility") == "illegible" else None
+        row = Row(None, [image.get("file_name", ""), *(own.get(n) or "" for n in names)], reason)
+        outlines = own.get("segmentation")  # or a mask, which is an object
+        outline = outlines[0] if isinstance(outlines, list) and len(outlines) == 1 else None
+        if not (outline := outline or own.get("points")) and not own.get("bbox"):
+            return row
+        numbers = list(map(float, outline)) if outline else corners(*map(float, own["bbox"]))
+        size = [float(image.get(side) or 0) for side in ("width", "height")]
+        if not all(size):
+            return row.boxed(numbers)
+        # As shares, which still hold if the files have been resized since.
+        return row.boxed([value / size[at % 2] for at, value in enumerate(numbers)], relative=True)
 
-    return Table.of_pairs("COCO", map(row_of, part("annotations", "anns")))
+    return Table("COCO", ["image", *(["text"] if usual else names)], list(map(row_of, fields)))
 
 
 JSON_LAYOUTS = (

@@ -138,7 +138,7 @@ class LabelFileReader:
             if not (table := parse(is_image)):
                 continue
             table = label_studio.with_boxes(table)
-            if not self.text_column or any(table.names) or self.boxes in ("corners", "sizes"):
+            if not self.text_column or any(table.names) or self.boxes not in ("auto", "ignore"):
                 table = without_box_columns(table, partial(size_of, is_image), self.boxes, file)
             columns = find_columns(
                 table, file, self.image_column, self.text_column, self.group_column, is_image

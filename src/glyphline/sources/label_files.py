@@ -84,7 +84,8 @@ def joined(files: list[LabelFile]) -> Source:
     samples = list(with_unique_keys([sample for file in files for sample in keyed(file)]))
     forms = " or ".join(dict.fromkeys(file.description for file in files))
     description = f"labels in {listed([file.name for file in files])} ({forms})"
-    uses = ["images", "classes"] + ["columns", "boxes"] * any(not file.is_map for file in files)
+    uses = ["images", "classes"] + ["columns"] * any(not file.is_map for file in files)
+    uses += ["boxes"] * any(sample.box for sample in samples)
     return Source(key_of(description), lambda: samples, [file.file for file in files], uses)
 
 

@@ -11,7 +11,7 @@ from glyphline.sources.source import DISOWNED
 from glyphline.sources.table import ROWS_PROBED, Row, Table
 
 _IAM_ID = r"[a-z]\d\d-\d{3}[a-z]?-\d\d"
-_ILLEGIBLE = ("###", "*", "\u5f85\u8bc6\u522b", "TEMPORARY")  # the last two: PPOCRLabel's new box
+_ILLEGIBLE = ("*", "\u5f85\u8bc6\u522b", "TEMPORARY")  # the last two: PPOCRLabel's new box
 
 
 class LineLayout(NamedTuple):

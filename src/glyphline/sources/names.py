@@ -30,13 +30,12 @@ class Names:
 
     def read_guessed(self, refusal: str | None) -> Source:
         source = self._source("images named by their text", self._guessed)
-        if refusal:
-            return replace(source, doubt=refusal, by_name=True)
+        warning = None
         if reason := doubt(Counter(self._guessed)):
-            log.warning("%s. If that is not the images' text, set convert.name_pattern.", reason)
+            warning = f"{reason}. If that is not the images' text, set convert.name_pattern."
         elif self._may_be_in_class_folders():
-            log.warning("If the folders' names are the text, set convert.format=folders.")
-        return replace(source, by_name=True)
+            warning = "If the folders' names are the text, set convert.format=folders."
+        return replace(source, doubt=refusal, warning=warning, by_name=True)
 
     def read_matched(self, pattern: str) -> Source:
         """The text is the first group of the regex `pattern`."""

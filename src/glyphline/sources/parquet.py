@@ -17,7 +17,7 @@ from glyphline.sources.split_names import split_of_file, split_of_word
 from glyphline.sources.table import ROWS_PROBED, Row, Table
 
 _BATCH = 64
-_INSIDE = "\0"  # stands in a table for an image's bytes
+_INSIDE = "<image>"  # stands in a table for an image's bytes
 
 
 def holds_images(file: Entry, opened: OpenFiles) -> bool:

@@ -37,6 +37,7 @@ class ColumnSettings(Settings):
 class SourceSettings(Settings):
     format: Format = "auto"
     name_pattern: str | None = None
+    label_pattern: str | None = None
     labels: str | None = None
     images: Path | None = None
     unlabelled: Path | None = None
@@ -48,7 +49,7 @@ class SourceSettings(Settings):
     transpose: bool | None = None
     alphabet: str | None = Field(None, min_length=1)
 
-    @field_validator("name_pattern")
+    @field_validator("name_pattern", "label_pattern")
     @classmethod
     def _has_a_group(cls, pattern: str | None) -> str | None:
         try:

@@ -3,16 +3,24 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 
 from glyphline.core.samples import SkipReason
 from glyphline.core.text import UNICODE, encoding_of, warn_of_guess
 from glyphline.sources.archive import UnreadableFileError
+from glyphline.sources.entry import Entry
 from glyphline.sources.image_set import ImageSet
-from glyphline.sources.source import Sample, Source
+from glyphline.sources.source import Sample, Source, with_unique_keys
+from glyphline.sources.table import Row
+
+_Label = str | SkipReason | list[Row]  # the last has a text for each box
 
 _MAX_BYTES = 2**16
 _OCROPUS_STEP = re.compile(r"\.(bin|nrm)$")  # `a.bin.png` goes with `a.gt.txt`
 _TWIN_FOLDER = re.compile(r"(^|/)(?:image|img|label|text|txt|gt|annotation)s?/")
+_FOLDER = re.compile(r"^(.*/|)")
+_QUAD = re.compile(r"((?:-?\d+, ?){8})(.*)")  # ICDAR's and SROIE's lines
 _BOX = re.compile(r"\d+( [01]?\.\d+){4}")
 
 
@@ -23,7 +31,12 @@ def find_sidecars(images: Iterable[str], others: Iterable[str]) -> dict[str, str
     found = {}
     for image in images if texts else ():
         stem = _OCROPUS_STEP.sub("", posixpath.splitext(image)[0])
-        names = f"{stem}.gt.txt", f"{stem}.txt", f"{image}.txt"
+        names = (
+            f"{stem}.gt.txt",
+            f"{stem}.txt",
+            f"{image}.txt",
+            _FOLDER.sub(r"\1gt_", stem, 1) + ".txt",
+        )
         exact = (name for name in names if name in texts)
         near = (loosely[key] for key in map(_loose, names) if key in loosely)
         if sidecar := next(exact, None) or next(near, None):
@@ -32,7 +45,7 @@ def find_sidecars(images: Iterable[str], others: Iterable[str]) -> dict[str, str
 
 
 def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | None) -> Source:
-    labels: dict[str, str | SkipReason] = {}
+    labels: dict[str, _Label] = {}
     not_unicode: dict[str, bytes] = {}
     for image, sidecar in sidecars.items():
         try:
@@ -58,9 +71,26 @@ def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | No
         for name in images.names:
             label = labels.get(name, SkipReason("there is no text file beside it"))
             sample = images.sample(name, label if isinstance(label, str) else "")
-            yield sample._replace(image=label) if isinstance(label, SkipReason) else sample
+            if isinstance(label, list):
+                photograph = sample._replace(photograph=sample.key)
+                yield from with_unique_keys(_boxed(photograph, row) for row in label)
+            else:
+                yield sample._replace(image=label) if isinstance(label, SkipReason) else sample
 
     return Source("images with a text file beside each", samples)
+
+
+def hold_detections(root: Entry, sidecars: dict[str, str]) -> bool:
+    """Whether the first few are YOLO's, which have boxes and no text."""
+    starts = []
+    for name in islice(sidecars.values(), 3):
+        with suppress(OSError, UnreadableFileError):
+            starts.append((root / name).start(256).decode(errors="replace"))
+    return bool(starts) and all(map(_BOX.match, starts))
+
+
+def _boxed(sample: Sample, row: Row) -> Sample:
+    return sample._replace(text=row.cell(0), image=row.reason or sample.image, box=row.box)
 
 
 def _loose(name: str) -> str:
@@ -68,8 +98,10 @@ def _loose(name: str) -> str:
     return _TWIN_FOLDER.sub(r"\1*/", name.lower())
 
 
-def _label(text: str) -> str | SkipReason:
+def _label(text: str) -> _Label:
     lines = text.strip().splitlines() or [""]
     if _BOX.fullmatch(lines[0].strip()):
         return SkipReason("its text file holds boxes for object detection, not text")
+    if all(quads := [_QUAD.fullmatch(line.strip()) for line in lines if line.strip()]) and quads:
+        return [Row(None, [quad[2]]).boxed(quad[1].split(",")[:8]) for quad in quads if quad]
     return lines[0] if len(lines) == 1 else SkipReason("its text file holds several lines")

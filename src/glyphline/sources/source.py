@@ -48,6 +48,7 @@ class Source:
     files: Sequence[Entry] = ()  # what is read besides the samples' own image files
     uses: Sequence[str] = ()  # of the settings that only some formats have
     doubt: str | None = None  # why it is refused, unless its images bear its labels out
+    warning: str | None = None  # given likewise
     by_name: bool = False  # whether its labels are guessed from file names
 
 

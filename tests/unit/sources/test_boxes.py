@@ -57,8 +57,11 @@ def table(header, box):
 
 
 def coco(shape):
-    images = [{"id": name[:-4], "file_name": name} for name in by_photograph(lambda *_: 0)]
-    found = [{"image_id": n[:-4], "attributes": {"text": t}} | shape(x, y) for n, t, x, y in SPOTS]
+    images = [
+        {"id": name[:-4], "file_name": name, "width": 800, "height": 400}
+        for name in by_photograph(lambda *_: 0)
+    ]
+    found = [{"image_id": n[:-4], "attributes": {"plate": t}} | shape(x, y) for n, t, x, y in SPOTS]
     return json.dumps({"images": images, "annotations": found, "categories": []})
 
 
@@ -112,13 +115,18 @@ FORMS = {
         "file,left,top,right,bottom,text", lambda *at: np.divide(corners(*at), SIZE * 2)
     ),
     "one cell": lambda: table("file,bbox,text", lambda *at: [f'"{sizes(*at)}"']),
+    "centres": lambda: table(
+        "file,cx,cy,w,h,text", lambda x, y: sizes(x + WIDTH / 2, y + HEIGHT / 2)
+    ),
     "no header": lambda: table("", lambda *at: np.ravel(quad(*at))),
     "json lines": lambda: "\n".join(
         json.dumps({"image": n, "points": quad(x, y)[::-1], "text": t}) for n, t, x, y in SPOTS
     ),
-    "coco": lambda: coco(lambda *at: {"bbox": sizes(*at), "segmentation": []}),
+    "coco": lambda: coco(lambda *at: {"bbox": [2 * n for n in sizes(*at)], "segmentation": []}),
     "coco polygons": lambda: coco(
-        lambda x, y: {"segmentation": [[x + 9, y, *np.ravel(np.roll(quad(x, y), -1, 0)).tolist()]]}
+        lambda x, y: {
+            "segmentation": [(2 * np.ravel([[x + 9, y], *np.roll(quad(x, y), -1, 0)])).tolist()]
+        }
     ),
     "label studio": lambda: label_studio(percent),
     "label studio polygons": lambda: label_studio(
@@ -170,6 +178,27 @@ def test_a_quadrilateral_is_straightened_whichever_way_its_corners_run(start, st
     points = [(20, 60), (170, 20), (180, 70), (25, 90)]
     crop = np.asarray(Box.of(np.roll(points, start, 0)[::step]).cut_from(ramps))
     np.testing.assert_allclose(crop[[0, 0, -1, -1], [0, -1, -1, 0], :2], points, atol=2)
+
+
+@pytest.mark.usefixtures("_photographs")
+def test_boxes_may_lie_in_a_text_file_beside_each_photograph():
+    lines = by_photograph(lambda text, *at: ",".join(map(str, [*np.ravel(quad(*at)), text])))
+    for name, own in lines.items():
+        write(f"set/gt_{name[:-4]}.txt", "\n".join([*own, "0,0,9,0,9,9,0,9,###"]), "utf-8-sig")
+    succeeds("convert set --out out")
+    assert sum(np.array_equal(p[..., 0], render(t)) for t, p in plain_records("out").values()) == 24
+
+
+@pytest.mark.usefixtures("_photographs")
+def test_boxes_that_are_missed_or_misread_are_pointed_out_and_the_setting_mends_them():
+    for header, warning in ("a,b,c,d", "whole photographs"), ("x,y,w,h", "convert.boxes"):
+        write(
+            "set/labels.csv",
+            table(f"file,{header},text", lambda x, y: sizes(x + WIDTH / 2, y + 16)),
+        )
+        assert warning in succeeds("convert set --out out").stderr
+        succeeds("convert set --out out -S convert.boxes=centres")
+        assert all(np.array_equal(p[..., 0], render(t)) for t, p in plain_records("out").values())
 
 
 def test_beside_crops_a_box_only_says_where_each_came_from():

@@ -196,6 +196,13 @@ def test_a_competitions_blank_and_dummy_labels_are_not_used():
 def test_json_of_an_unknown_form_is_not_a_label():
     file = write("set/Label.txt", 'img/1.png\t[{"reading": "a", "at": [0, 0]}]')
     assert "the label is a JSON document" in refused("convert {}", file)
+    succeeds("convert {} --out out -S {}", file, 'convert.label_pattern=reading": "(.*?)"')
+    assert labels_in("out") == {"img/1.png": "a"}
+
+
+def test_the_last_column_of_a_file_without_quotes_keeps_its_commas():
+    rows = "img/1.png,Latin,1,250\nimg/2.png,Thai,b\nimg/4.png,Latin,c"
+    assert converted(rows, options="-S convert.columns.text=2")["img/1.png"] == "1,250"
 
 
 def test_text_files_may_lie_in_a_twin_folder():
@@ -230,11 +237,11 @@ def test_a_namesake_never_stands_in_for_a_missing_image():
 
 def test_bad_rows_are_listed_with_their_lines():
     bad = ["img/1.png,", "img/9.png,a", ",b", "img/2.png,1,5", "img/4.png," + "x" * 257]
-    content = "\n".join([CSV, *bad, 'img/1.png,"a\nb"', "img/2.png,#NAME?"])
+    content = "\n".join([CSV, *bad, 'img/1.png,"a\n\ab"', "img/2.png,#NAME?"])
     assert sorted(converted(content, options=LENIENT).values()) == sorted(LABELS.values())
     rows = read_csv("out/skipped.csv")
     assert {row["file"] for row in rows} == {"labels.csv"}
-    expected = ("is empty", "missing: img/9.png", "no image", "more cells", "256", "lines", "#NA")
+    expected = ("is empty", "missing: img/9.png", "no image", "more cells", "256", "control", "#NA")
     assert [int(row["line"]) for row in rows] == [7, 8, 9, 10, 11, 12, 14]
     assert all(part in row["reason"] for part, row in zip(expected, rows, strict=True))
 
@@ -272,9 +279,7 @@ def test_a_quoted_cell_of_several_lines_is_one_cell_whatever_it_holds():
     note = 'blurred, see img/2.png\n# and ""img/4.png""\n' + "\n" * 80
     assert converted("image,text,notes\n" + lines('{p},{t},"' + note + '"')) == LABELS
     rows = lines('{p},"AB\n{n}"')
-    assert "convert.drop_spaces" in refused("convert {}", write("set/labels.csv", rows))
-    joined = converted(rows, options="-S convert.drop_spaces=true")
-    assert sorted(joined.values()) == ["AB0", "AB1", "AB2", "AB3"]
+    assert sorted(converted(rows).values()) == ["AB 0", "AB 1", "AB 2", "AB 3"]
 
 
 @pytest.mark.parametrize(

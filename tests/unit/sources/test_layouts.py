@@ -191,6 +191,12 @@ def workbook(folder):
     return texts
 
 
+def trdg_with_masks_and_yolo_boxes(folder):
+    for name, _ in crops(folder, "{t}_{n}.jpg"):
+        drawn(f"{folder}/{name[:-4]}_mask.png", "")
+        write(f"{folder}/{name[:-4]}.txt", "0 0.5 0.5 0.9 0.8")
+
+
 def named(form):
     def write_names(folder):
         crops(folder, form)
@@ -204,6 +210,7 @@ def named(form):
         *(mjsynth, iam_words, iam_lines, icdar, paddle_lists, ppocrlabel, mmocr, text_lmdb),
         *(label_studio_json, label_studio_csv, index_labels, index_labels_from_one, python_dicts),
         *(parquet_of_images, parquet_of_classes, parquet_of_paths, workbook),
+        trdg_with_masks_and_yolo_boxes,
         *map(named, ["{n}_{t}_{far}.jpg", "{n}_{t}.jpg", "{t}_{n}.jpg"]),
     ],
 )

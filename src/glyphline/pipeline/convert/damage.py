@@ -4,43 +4,42 @@ import logging
 import re
 from collections import Counter
 
-from glyphline.pipeline.convert.glances import Glanced, folded
+from glyphline.core.labels import picked
+from glyphline.pipeline.convert.glances import ENOUGH, Glanced, folded
+from glyphline.pipeline.convert.other_readings import pattern_setting
 
 log = logging.getLogger(__name__)
 
 _FILLERS = "_#*$@~^"
-_ENOUGH = 8
 _PARTLY = 0.3  # the similarity of a short label to its reading with the zeros
 _EXPONENT = re.compile(r"\d[.,]\d+E[+-]\d+")
 _AS_TEXT = "Restore the label file, and open its label column as text."
 
 
-def find_filler(glanced: Glanced) -> str:
-    """The symbol that brings the labels to one length, if their images do not show it."""
+def find_filler(glanced: Glanced) -> str | None:
+    """A convert.label_pattern that cuts off what brings the labels to one length, if none shows."""
     labels = [sample.text for sample, _ in glanced]
-    if len(labels) < _ENOUGH or len(set(map(len, labels))) > 1 or len(labels[0]) < 3:
-        return ""
-    ends = Counter(end for label in labels for end in {label[0], label[-1]})
-    for symbol, count in ends.most_common():
-        bare = [label.strip(symbol) for label in labels]
-        if count < 2 or len(set(map(len, bare))) == 1:
+    if len(labels) < ENOUGH or len(set(map(len, labels))) > 1 or len(labels[0]) < 3:
+        return None
+    for end, form in (-1, "^(.+?){}*$"), (0, "^{}*(.+)"):
+        symbol, count = Counter(label[end] for label in labels).most_common(1)[0]
+        symbol = next((label[end] for label in labels if label[end] in _FILLERS), symbol)
+        pattern = form.format(re.escape(symbol))
+        padded = [(s.text, picked(pattern, s.text), g) for s, g in glanced if s.text[end] == symbol]
+        if len(padded) < 2 or len({len(picked(pattern, label)) for label in labels}) == 1:
             continue
-        padded = [(s.text, g) for s, g in glanced if s.text != s.text.strip(symbol)]
-        if symbol not in _FILLERS and count < len(labels) / 4:
+        readings = [(bare, glance.best(bare)[1]) for _, bare, glance in padded]
+        if _mostly([read[end:][:1] == symbol for _, read in readings]):
             continue
-        readings = [(text, glance.best(text.strip(symbol))[1]) for text, glance in padded]
-        unseen = sum(
-            folded(read) == folded(text.strip(symbol)) and symbol not in read[:1] + read[-1:]
-            for text, read in readings
-        )
-        seen = sum(symbol in read[:1] + read[-1:] for _, read in readings)
         found = f"The labels are padded to one length with {symbol!r}, as in {padded[0][0]!r}"
-        if symbol in _FILLERS and seen < len(padded) / 3 and not any(symbol in b for b in bare):
-            log.warning("%s. It is cut off: if the images show it, set convert.filler=keep.", found)
-            return symbol
-        if unseen > 0.6 * len(padded):
-            log.warning("%s. To cut it off, set convert.filler='%s'.", found, symbol)
-    return ""
+        if symbol in _FILLERS:
+            keeping = pattern_setting("label_pattern", "(.+)")
+            log.warning("%s. It is cut off: if the images show it, set %s.", found, keeping)
+            return pattern
+        if count >= len(labels) / 4 and _mostly([folded(a) == folded(b) for a, b in readings]):
+            cutting = pattern_setting("label_pattern", pattern)
+            log.warning("%s. To cut it off, set %s.", found, cutting)
+    return None
 
 
 class SpreadsheetMarks:
@@ -57,7 +56,7 @@ class SpreadsheetMarks:
             self._digit_lengths[len(text)] += 1
             self._kinds["leading zero"] += len(text) > 1 and text[0] == "0"
         elif "?" in text:
-            self._kinds["question"] += re.search(r"\?[\w?]|^\?|\d\?", text) is not None
+            self._kinds["question"] += 1
         elif text[0].isdecimal():
             self._kinds["point zero"] += text.endswith(".0") and text[:-2].isdecimal()
             self._kinds["exponent"] += _EXPONENT.fullmatch(text) is not None
@@ -91,6 +90,8 @@ class SpreadsheetMarks:
             return f"If {longer[0].key} shows a 0 before its label {longer[0].text}, as it seems to"
         # Of digit strings of one length, about a tenth begin with 0.
         longest = max(self._digit_lengths)
+        if _mostly([read == folded(s.text) for s, read in legible if len(s.text) < longest]):
+            return None
         short = 1 - self._digit_lengths[longest] / self._total
         if self._digit_lengths.total() == self._total and longest > 2 and 0.03 < short < 0.25:
             return (

@@ -19,7 +19,10 @@ from glyphline.sources.source import Sample
 Way = Literal["as it is", "turned", "two rows"]
 
 ALIKE = 0.6  # the similarity from which a reading bears a label out
+RELATED = 0.4  # the mean similarity from which labels have to do with their images
+ENOUGH = 8  # images to judge by
 
+_JUDGED = 32
 _LARGEST = 1024, 1024
 _LOOKALIKES = str.maketrans("OIL", "011")
 
@@ -35,6 +38,7 @@ class Glance:
     def __init__(self, image: Image.Image) -> None:
         self.bit_depth: int | None = image.info.get(BIT_DEPTH)
         self.aspect, self.is_tall = image.width / image.height, is_tall(image)
+        self.height = image.height
         self._image = image.convert("L")
         self._image.thumbnail(_LARGEST)
         self._sights: dict[tuple[Way, bool], Sight] = {}
@@ -74,6 +78,10 @@ Glanced = list[tuple[Sample, Glance]]
 
 def glance_at(samples: Sequence[Sample]) -> Glanced:
     return [(sample, Glance(image)) for sample, image in decoded_images(samples, None)]
+
+
+def some_of(glanced: Glanced) -> Glanced:
+    return glanced[:: -(-len(glanced) // _JUDGED) or 1]
 
 
 def is_legible(label: str) -> bool:

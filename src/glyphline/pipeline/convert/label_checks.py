@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from glyphline.core.samples import SkipReason
 from glyphline.pipeline.convert.skipped import NO_LABEL
-from glyphline.sources.source import DATE_MARK, Sample
+from glyphline.sources.source import DATE_MARK, DISOWNED, Sample
 
 MAX_LENGTH = 256
 
@@ -32,12 +32,14 @@ def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
         return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
     if text.upper() == DATE_MARK:
         return SkipReason("the spreadsheet took the label for a date, so type it again as text")
-    if "\n" in text:
-        return SkipReason("the label has several lines, which convert.drop_spaces=true would join")
+    if text == "###":  # ICDAR's mark, which other sets have taken over
+        return SkipReason(DISOWNED)
     if _NOT_TEXT.search(text):
         return SkipReason("the label holds a control character, or bytes that are not text")
     if _JSON.match(text):
-        return SkipReason("the label is a JSON document, not a line of text")
+        return SkipReason(
+            "the label is a JSON document, so pick its text with convert.label_pattern"
+        )
     if _SPREADSHEET_ERROR.fullmatch(text.upper()):
         return SkipReason("the label is a spreadsheet's error value", text)
     if alphabet and (stray := next((symbol for symbol in text if symbol not in alphabet), None)):

@@ -1,18 +1,19 @@
 """A source's final labels: read, corrected, cleaned, and checked against a few of the images."""
 
 import logging
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import clean_text
+from glyphline.core.labels import clean_text, picked
 from glyphline.pipeline.convert.corrections import Corrections, check_place
 from glyphline.pipeline.convert.damage import find_filler
 from glyphline.pipeline.convert.glances import Glanced, glance_at
 from glyphline.pipeline.convert.groups import grouping
 from glyphline.pipeline.convert.label_checks import with_clean_label
-from glyphline.pipeline.convert.plausibility import better_reading, check_labels
+from glyphline.pipeline.convert.other_readings import better_reading
+from glyphline.pipeline.convert.plausibility import check_labels
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.skipped import NO_LABEL, Skipped
@@ -30,14 +31,14 @@ class Labelled(NamedTuple):
 
 def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     explicit = settings.says_where_the_text_is or not settings.source
-    filler = "" if settings.filler in (None, "keep") else str(settings.filler)
-    found = _select(source, settings, filler)
+    found = _select(source, settings, settings.label_pattern)
+    may_choose = settings.check_labels and not explicit
+    if settings.label_pattern is None and (pattern := find_filler(found.glanced)):
+        found = _select(source, settings, pattern)
+    elif may_choose and (better := better_reading(source, found.glanced)):
+        found = _select(better, settings, None)
     if settings.check_labels:
-        if not explicit and (better := better_reading(source, found.glanced)):
-            found = _select(source := better, settings, filler)
-        check_labels(source, found.glanced, found.selection.usable.total(), explicit)
-    if settings.filler is None and (filler := find_filler(found.glanced)):
-        found = _select(source, settings, filler)
+        check_labels(found.source, found.glanced, found.selection.usable.total(), explicit)
     if blank := found.skipped.causes[NO_LABEL]:
         log.warning("%s sample(s) have no label yet, and are left out.", f"{blank:,}")
     examples = (f"{sample.key} reads {sample.text!r}" for sample in found.selection.first)
@@ -45,9 +46,13 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     return found
 
 
-def _select(source: Source, settings: ConvertSettings, filler: str) -> Labelled:
-    tidy = partial(clean_text, label_case=settings.label_case, drop_spaces=settings.drop_spaces)
-    clean: Callable[[str], str] = (lambda text: tidy(text.strip(filler))) if filler else tidy
+def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> Labelled:
+    clean = partial(clean_text, label_case=settings.label_case, drop_spaces=settings.drop_spaces)
+    if pattern:
+        whole = source.samples
+        source = replace(
+            source, samples=lambda: (s._replace(text=picked(pattern, s.text)) for s in whole())
+        )
     keys, corrections = wanted_keys(settings.keys, settings.encoding), None
     if path := settings.corrections:
         check_place(path.expanduser(), settings.source)

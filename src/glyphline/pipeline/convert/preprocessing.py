@@ -32,9 +32,11 @@ def choose_preprocessing(
         return before or finding is not None
 
     stacked = _in_two_rows(glanced)
+    in_rows = {sample.key for sample, _ in stacked}
     rows = _some(stacked, glanced, "hold two rows of text, which are laid side by side", 0.1)
     tall = [(s, g) for s, g in glanced if g.is_tall and len(s.text) >= _LONG]
     tall = [] if _reads_better("as it is", "turned", tall) else tall
+    tall = [(sample, glance) for sample, glance in tall if sample.key not in in_rows]
     turned = _some(tall, glanced, "stand on end. Tall images are turned by 90 degrees", 0)
     below = None
     if chosen("two_rows", bool(earlier.two_rows_below), rows):
@@ -78,6 +80,7 @@ def _in_two_rows(glanced: Glanced) -> Glanced:
     if _reads_better("two rows", "as it is", crowded):
         return crowded
     alike = [g for s, g in glanced if len(s.text) >= _LONG and g.aspect / len(s.text) < _NARROW]
+    crowded = [(sample, glance) for sample, glance in crowded if not glance.is_tall]
     return crowded if len(crowded) > 0.7 * len(alike) else []
 
 

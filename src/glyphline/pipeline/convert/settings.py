@@ -16,7 +16,6 @@ class ConvertSettings(SourceSettings):
     limit: int | None = Field(None, ge=1)
     label_case: Literal["keep", "lower", "upper"] = "keep"
     drop_spaces: bool = False
-    filler: str | None = None
     check_labels: bool = True
     val_fraction: float = Field(0.1, ge=0, lt=1)
     test_fraction: float = Field(0.1, ge=0, lt=1)
@@ -38,7 +37,7 @@ class ConvertSettings(SourceSettings):
     @property
     def says_where_the_text_is(self) -> bool:
         by_path = self.format in ("names", "folders") or self.name_pattern
-        return bool(by_path or self.columns.text or self.classes)
+        return bool(by_path or self.columns.text or self.label_pattern or self.classes)
 
     def named_files(self) -> dict[str, Path]:
         """The settings that name a file or folder."""

@@ -93,18 +93,28 @@ def test_the_part_of_the_path_that_the_images_show_is_taken(form):
 @pytest.mark.parametrize("padding", ["_<8", "#>8"])
 def test_a_filler_that_the_images_do_not_show_is_cut_off(padding):
     listed(padded := [format(text, padding) for text in TEXTS])
-    assert "convert.filler=keep" in succeeds("convert set --out out").stderr
+    remedy = succeeds("convert set --out out").stderr.partition("it, set ")[2].partition(".\n")[0]
     assert texts_in("out") == sorted(TEXTS)
-    succeeds("convert set --out out -S convert.filler=keep")
+    succeeds(f"convert set --out out -S {remedy}")
     assert texts_in("out") == sorted(padded)
+
+
+@pytest.mark.parametrize("form", ["{} 0.93", "64 32 {}", "['{}']", "<s>{}</s>"])
+def test_what_a_label_holds_besides_the_text_is_cut_off(form):
+    listed(map(form.format, TEXTS))
+    setting = succeeds("convert set --out out").stderr.partition("Chose ")[2].partition(": ")[0]
+    assert texts_in("out") == sorted(TEXTS)
+    succeeds(f"convert set --out again -S {setting}")
+    assert texts_in("again") == sorted(TEXTS)
 
 
 def test_a_filler_that_could_be_text_is_only_pointed_out_and_one_that_is_shown_stays():
-    listed(padded := [f"{text:Z<8}" for text in TEXTS])
-    assert "convert.filler='Z'" in succeeds("convert set --out out").stderr
+    texts = [f"Z{text}" for text in TEXTS]
+    listed(padded := [f"{text:Z<9}" for text in texts], texts)
+    remedy = succeeds("convert set --out out").stderr.partition("off, set ")[2].partition(".\n")[0]
     assert texts_in("out") == sorted(padded)
-    succeeds("convert set --out out -S convert.filler=Z")
-    assert texts_in("out") == sorted(TEXTS)
+    succeeds(f"convert set --out out -S {remedy}")
+    assert texts_in("out") == sorted(texts)
     listed(padded := [f"{text:#<8}" for text in TEXTS], shown=padded)
     assert "padded" not in succeeds("convert set --out out").stderr
 
@@ -120,7 +130,7 @@ def test_zeros_that_the_images_show_and_the_labels_lack_are_pointed_out():
 @pytest.mark.parametrize(
     ("texts", "warning"),
     [
-        (["1234"] * 6 + ["123"], "dropped the leading zeros"),
+        (["1234"] * 6 + ["987"], "dropped the leading zeros"),
         (["1234", "1.23E+11"], "a spreadsheet's rounding"),
         (["12.0", "7.0"], "Every label ends in .0"),
         (["?A123", "M?ller"], "CSV UTF-8"),

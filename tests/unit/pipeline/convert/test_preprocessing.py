@@ -85,7 +85,7 @@ def test_numbers_and_latin_words_keep_their_own_direction(script, read, shown):
 def test_a_cameras_dark_and_bright_frames_get_one_scale():
     for name, brightest in ("dark", 240), ("bright", 1000):
         values = np.full((32, 64), 200, np.uint16)
-        values[0, 0] = brightest
+        values[0], values[1, 0] = brightest, 65535  # and a hot pixel
         Image.fromarray(values).save(write(f"set/{name}.png", b""))
     for option, grey in ("", 50), ("-S convert.bit_depth=12", 12):
         succeeds(f"convert set --out out {option}")
