@@ -93,10 +93,14 @@ def accuracy(draw: Callable[[random.Random], Row], count: int) -> float:
         return statistics.fmean(reader.read(image).text == text for image, text in rows[count:])
 
 
-def main(count: Annotated[int, typer.Option(min=50, help="Labelled images.")] = 1000) -> None:
+def main(
+    count: Annotated[int, typer.Option(min=50, help="Labelled images.")] = 1000,
+    only: Annotated[str, typer.Option(help="The start of one row's title.")] = "",
+) -> None:
     print("| Set | Accuracy |\n|---|---|")
     for title, draw in SETS.items():
-        print(f"| {title} | {accuracy(draw, count):.1%} |", flush=True)
+        if title.startswith(only):
+            print(f"| {title} | {accuracy(draw, count):.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class Way(NamedTuple):
 WAYS = {
     "scratch": Way("Scratch", "scratch", seeds=1),
     "base": Way("The base"),
-    "self-taught": Way("The base, with unlabelled images", unlabelled=True),
+    "self-taught": Way("The base, with unlabelled images", unlabelled=True, seeds=1),
     "untouched": Way("PP-OCR as it comes", "ppocr", seeds=1),
     "masked": Way("PP-OCR masked", "ppocr", train=(("steps", 1), ("learning_rate", 0.0)), seeds=1),
     "tuned": Way("PP-OCR tuned", "ppocr"),
@@ -174,7 +174,7 @@ def by_way(benchmark: Benchmark, sets: list[str], ways: list[str]) -> Iterator[l
             *(f"{accuracy:.1%}" for accuracy in accuracies),
             f"{min(seconds):.0f} to {max(seconds):.0f} s",
             f"{max(megabytes):.1f} MB",
-            f"{statistics.fmean(milliseconds):.0f} ms",
+            f"from {min(milliseconds):.0f} ms",
         ]
 
 
