@@ -20,6 +20,12 @@ def info(
         print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples"})))
         return
     fitted = facts.calibration.images if facts.calibration else 0
+    done = facts.preprocessing
+    kinds = {
+        "right to left": done.right_to_left,
+        "in two rows": done.two_rows_below,
+        "on end": done.turns_tall,
+    }
     lines = {
         "Run": facts.run_id,
         "Experiment": facts.experiment,
@@ -27,6 +33,7 @@ def info(
         "Data hash": facts.data_hash,
         "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
+        "Text": ", ".join(filter(kinds.get, kinds)) or "one line, left to right",
         "Way up": "either" if facts.both_ways_up else "upright",
         "Padding": "cut off" if facts.trims_padding else "kept",
         "Pattern": facts.pattern or "none",

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rapidfuzz.distance import Levenshtein
 
 Pair = tuple[str, str]  # a label with its reading
 
@@ -18,6 +17,8 @@ class Score:
 
 
 def score(pairs: Sequence[Pair]) -> Score:
+    from rapidfuzz.distance import Levenshtein  # the base install reads scores, and makes none
+
     count, right = len(pairs), sum(label == reading for label, reading in pairs)
     edits = sum(Levenshtein.distance(label, reading) for label, reading in pairs)
     cer = edits / sum(len(label) for label, _ in pairs)
