@@ -19,12 +19,12 @@ _RECORDS = Path("data/records")
 
 @stage_without_tensorflow
 def evaluate(
+    context: typer.Context,
     model: OnnxFile,
     records: Annotated[Path, typer.Option(help="What convert wrote.")] = _RECORDS,
     out: Annotated[
-        Path | None,
-        typer.Option(help="The folder to write: report, or source-report with --source."),
-    ] = None,
+        Path, typer.Option(help="The folder to write. With --source, it is source-report.")
+    ] = Path("report"),
     params: ParamsFile = None,
     overrides: Overrides = None,
     source: Annotated[
@@ -41,7 +41,8 @@ def evaluate(
     settings = load_settings(EvaluateSettings, "evaluate", params, own)
     if source and records != _RECORDS:
         raise GlyphlineError("Name --source or --records, not both.")
-    out = out or Path("source-report" if source else "report")
+    if source and (origin := context.get_parameter_source("out")) and origin.name == "DEFAULT":
+        out = Path("source-report")
 
     from glyphline.pipeline.convert.for_scoring import records_to_score
     from glyphline.pipeline.convert.settings import ConvertSettings

@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import labels_in, read_csv, read_json, splits_in, succeeds, write_rows
+from support import SCRATCH, labels_in, read_csv, read_json, splits_in, succeeds, write_rows
 
 from glyphline.core.spreadsheets import escape, unescape_number
 
@@ -59,7 +59,7 @@ def test_labels_that_the_model_has_memorised_lead_too(project):
     keys = random.Random(0).sample(sorted(labels_in(project / "records", "train")), 8)
     spoil(project, keys)
     options = "-S train.steps=700 -S train.augment=0 -S train.validations=1"
-    succeeds(f"train records --out keras {options}")
+    succeeds(f"train records --out keras {SCRATCH} {options}")
     succeeds("export keras --records records --out model.onnx")
     succeeds("evaluate model.onnx --records records")
     rows = [row for row in read_csv("report/suspects.csv") if row["split"] == "train"]

@@ -84,7 +84,7 @@ def test_a_stored_network_with_strided_convolutions_starts_unchanged(project):
         (32, "keras", "", "convert.height=16"),
         (16, "keras", "-S train.frame_width=2", "Unset train.frame_width"),
         (16, "keras", "-S train.size=large", "leave size unset"),
-        (16, "model.onnx", "", "not a folder that `glyphline train` wrote"),
+        (16, "model.onnx", "", "a copy of the folder that `glyphline train` wrote"),
         (16, "gone", "", "not a folder that `glyphline train` wrote"),
     ],
 )

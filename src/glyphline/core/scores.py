@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-
 Pair = tuple[str, str]  # a label with its reading
 
 

@@ -188,7 +188,7 @@ def _idx(beside: list[Entry], wanted: list[Entry], settings: SourceSettings) -> 
 
 
 def _is_parquet_of_images(file: Entry, opened: OpenFiles) -> bool:
-    return file.suffix == ".parquet" and holds_images(file, opened)
+    return file.suffix == ".parquet" and file.is_file() and holds_images(file, opened)
 
 
 def _databases(
