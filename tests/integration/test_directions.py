@@ -47,7 +47,7 @@ def test_right_to_left_text_is_read_in_reading_order():
     image = hebrew(text := LETTERS[:3] + "47")
     characters = reader.read(image).characters
     assert "".join(character.text for character in characters) == text
-    assert np.argsort([character.position for character in characters]).tolist() == [4, 3, 2, 0, 1]
+    assert np.argsort([character.position for character in characters]).tolist() == [3, 4, 2, 1, 0]
     for known in {"pattern": f"[{LETTERS}]{{3}}[0-9]+"}, {"words": [text, text[::-1]]}:
         assert glyphline.Reader("model.onnx", **known).read(image).text == text
     succeeds("evaluate model.onnx --records records --out report")

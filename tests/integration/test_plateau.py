@@ -85,7 +85,7 @@ def test_wrong_labels_fail_with_causes_and_leave_the_earlier_model(project, monk
         render(f"{RNG.randrange(1000):03}", number).save(
             f"images/{RNG.randrange(1000):03}_{number}.png"
         )
-    succeeds("convert images --out records -S convert.height=16")
+    succeeds("convert images --out records -S convert.height=16 -S convert.check_labels=false")
     before = snapshot(shutil.copytree(project / "keras", "keras"))
     line = "train records --out keras -S train.steps=300 -S train.batch_size=8 -S train.size=small"
     message = refused(line)

@@ -70,4 +70,4 @@ def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> L
         raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
     if not selection.first:
         raise skipped.failure(selection.total, settings.max_skipped)
-    return Labelled(source, selection, skipped, glance_at(selection.spread))
+    return Labelled(source, selection, skipped, glance_at(selection.drawn))

@@ -1,5 +1,7 @@
 """The samples to convert: those of a source within `keys` and `limit`, with final labels."""
 
+import heapq
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -41,6 +43,7 @@ class Selection:
         self.marked: Counter[Split | None] = Counter()  # of those, the ones whose rows say so
         self.groups: dict[str, Split | None] = {}  # each with the split that some member has
         self.divided_groups: set[str] = set()  # whose members have different splits
+        drawn: list[tuple[int, int, Sample]] = []  # a heap
         stride = 1
         for sample in tracked(self._samples(), "listing", None):
             self.total += 1
@@ -51,6 +54,8 @@ class Selection:
                 self.spread.append(sample)
             if len(self.spread) > _SPREAD:
                 self.spread, stride = self.spread[::2], 2 * stride
+            lot = zlib.crc32(sample.key.encode(errors="replace")), self.total, sample
+            (heapq.heappush if len(drawn) < _SPREAD else heapq.heappushpop)(drawn, lot)
             self.usable[sample.split] += 1
             self.marked[sample.split] += sample.marked
             if sample.group:
@@ -62,6 +67,8 @@ class Selection:
                 self.first.append(sample)
             if len(sample.text) > 1:
                 self.whole_string = self.whole_string or sample.text
+        # As if at random: even spacing would miss one of two kinds of image that take turns.
+        self.drawn = [sample for *_, sample in sorted(drawn)]
 
     @property
     def kept_splits(self) -> list[Split]:
