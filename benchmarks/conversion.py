@@ -26,7 +26,19 @@ started = time.perf_counter()
 convert(sys.argv[1], sys.argv[2], height=32)
 print(time.perf_counter() - started)
 """
-_UNCHECKED = _GLYPHLINE.replace("height=32", "height=32, check_labels=False")
+# The check looks at as many samples of any source, and is too short to see in a whole run's noise.
+_CHECK = """
+import pathlib, sys, time
+from glyphline.pipeline.convert.labels import labelled
+from glyphline.pipeline.convert.settings import ConvertSettings
+from glyphline.sources.detect import open_source
+from glyphline.sources.entry import OpenFiles
+settings = ConvertSettings(source=pathlib.Path(sys.argv[1]))
+source = open_source(settings.source, settings, OpenFiles())
+started = time.perf_counter()
+labelled(source, settings)
+print(time.perf_counter() - started)
+"""
 _PLAIN_LOOP = """
 import pathlib, sys, time
 import tensorflow as tf
@@ -89,21 +101,21 @@ def main(
             f"glyphline, {count:,} images": (_GLYPHLINE, small),
             f"glyphline, {10 * count:,} images": (_GLYPHLINE, large),
             f"plain loop, {10 * count:,} images": (_PLAIN_LOOP, large),
-            f"glyphline, {10 * count:,} images, no check of labels": (_UNCHECKED, large),
+            "the check of labels alone": (_CHECK, small),
         }
         runs: dict[str, list[Run]] = {name: [] for name in contenders}
         for name in tracked(list(contenders) * repeats, "measuring", len(contenders) * repeats):
             runs[name].append(measure(*contenders[name]))
 
     medians = [Run(*map(statistics.median, zip(*one, strict=True))) for one in runs.values()]
-    few, many, plain, unchecked = medians
+    few, many, plain, check = medians
     print("| | Seconds | Without imports | Peak MB |\n|---|---|---|---|")
     for name, run in zip(runs, medians, strict=True):
         print(f"| {name} | {run[0]:.1f} | {run[1]:.1f} | {run[2]:.0f} |")
     pairs = {
         "10 times the images": (many, few),
         "plain loop": (plain, many),
-        "the check": (many, unchecked),
+        "the check": (check, many),
     }
     for name, (above, below) in pairs.items():
         ratios = " | ".join(f"{a / b:.2f}" for a, b in zip(above, below, strict=True))
