@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -33,7 +34,7 @@ _NAMED: dict[str, BoxForm] = {
     "x y width height": "sizes",
     "left top width height": "sizes",
 }
-_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e-?\d+)?")
+_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _IMAGES_PROBED = 6
 _SLACK = 0.05  # of an image's size
 
@@ -99,7 +100,7 @@ def _candidates(table: Table, chosen: BoxForm) -> Iterator[tuple[list[int], BoxF
 
 def _numbers(row: Row, columns: list[int]) -> list[float]:
     cells = (row.cell(at).replace(",", ".") if len(columns) > 1 else row.cell(at) for at in columns)
-    return [float(number) for cell in cells for number in _NUMBER.findall(cell)]
+    return [float(number) for cell in cells for number in _NUMBER.findall(normalize("NFKC", cell))]
 
 
 def _as(form: str, numbers: list[float]) -> list[float]:

@@ -118,6 +118,7 @@ FORMS = {
     "centres": lambda: table(
         "file,cx,cy,w,h,text", lambda x, y: sizes(x + WIDTH / 2, y + HEIGHT / 2)
     ),
+    "exponents": lambda: table("file,x,y,w,h,text", lambda *at: map("{:.3E}".format, sizes(*at))),
     "no header": lambda: table("", lambda *at: np.ravel(quad(*at))),
     "json lines": lambda: "\n".join(
         json.dumps({"image": n, "points": quad(x, y)[::-1], "text": t}) for n, t, x, y in SPOTS
