@@ -37,6 +37,10 @@ def decode_text(data: bytes, name: object, encoding: str | None = None) -> str:
         raise GlyphlineError(f"{name} is not {chosen} text. Save it as UTF-8.") from error
     if not encoding and found not in UNICODE:
         warn_of_guess(name, found, text)
+    return with_plain_lines(text)
+
+
+def with_plain_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"\d{1,15}([.,]\d+)?([eE]\+?\d{1,2})?")
 _ROW = re.compile(r"\[?[0-9]{1,9}(?:(?:, ?| +)[0-9]{1,9})*\]?")
-_BLANK = "blank"  # CTC's, which pads a row
+BLANK_NAME = "blank"  # CTC's, which pads a row
 _CODE_POINTS = re.compile(r"([0-9]{1,9})\s+([0-9]{2,7})(\s+[0-9]+)*")
 
 
@@ -42,7 +42,7 @@ class Classes:
             text = sample.text if sample.text.isdecimal() else "".join(map(str, numbers))
             return sample._replace(text=text)
         names = [self.names[number] for number in numbers]
-        return sample._replace(text="".join(n for n in names if len(names) == 1 or n != _BLANK))
+        return sample._replace(text="".join(n for n in names if len(names) == 1 or n != BLANK_NAME))
 
     def warn_if_unnamed(self, labels: Iterable[str]) -> None:
         if self.names is None and any((class_number(label) or 0) > 9 for label in labels):

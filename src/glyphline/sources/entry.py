@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from glyphline.core.image_files import NOT_A_FILE, is_special, is_visible, visible_names
-from glyphline.core.text import decode_text, encoding_of
+from glyphline.core.text import decode_text, encoding_of, with_plain_lines
 from glyphline.sources.archive import Archive, UnreadableFileError, member_name
 from glyphline.sources.tars import TAR_SUFFIXES, repack
 
@@ -117,7 +117,7 @@ class Entry:
             return None
         start = self.start(_HEAD_BYTES)
         text = start.decode(encoding or encoding_of(start[: start.rfind(b"\n") & ~3]), "replace")
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+        lines = with_plain_lines(text)
         return (lines.rpartition("\n")[0] or lines) if lines.strip() else None
 
     def _refuse_blanks(self) -> None:

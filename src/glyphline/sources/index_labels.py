@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.sources.classes import Classes, class_numbers, read_classes
+from glyphline.sources.classes import BLANK_NAME, Classes, class_numbers, read_classes
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Source
 
@@ -37,7 +37,7 @@ def spelt_out(source: Source, beside: Iterable[Entry], encoding: str | None) -> 
             f"The labels seem to be line numbers in {file}, but from 0 or from 1? Name it in "
             "convert.classes, and if they count from 1, give it a first line `blank`."
         )
-    classes = Classes({0: "blank"} | dict(enumerate(names, first)))
+    classes = Classes({0: BLANK_NAME} | dict(enumerate(names, first)))
     return replace(
         source,
         description=f"{source.description}, as line numbers in {file.name}",

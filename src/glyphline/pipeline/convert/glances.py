@@ -1,6 +1,7 @@
 """A few of a source's images, and what the built-in base reads in them."""
 
 import re
+import statistics
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -82,6 +83,11 @@ def glance_at(samples: Sequence[Sample]) -> Glanced:
 
 def some_of(glanced: Glanced) -> Glanced:
     return glanced[:: -(-len(glanced) // _JUDGED) or 1]
+
+
+def mean_similarity(glanced: Glanced, way: Way | None = None) -> float:
+    """Of the labels to their images' readings; 0 if there are none."""
+    return statistics.fmean([glance.best(sample.text, way)[0] for sample, glance in glanced] or [0])
 
 
 def is_legible(label: str) -> bool:

@@ -13,6 +13,7 @@ from glyphline.pipeline.convert.glances import (
     Glanced,
     folded,
     is_legible,
+    mean_similarity,
     similarity,
     some_of,
 )
@@ -36,7 +37,7 @@ _FORMS = {
 def check_labels(source: Source, glanced: Glanced, count: int, explicit: bool) -> None:
     """Stops at labels that are plainly wrong, unless the user has said where they are."""
     judged = some_of([pair for pair in glanced if is_legible(pair[0].text)])
-    agreement = _agreement(judged)
+    agreement = mean_similarity(judged)
     if source.doubt and not (len(judged) >= ENOUGH and agreement >= ALIKE):
         raise GlyphlineError(source.doubt)
     if source.warning and agreement < ALIKE:
@@ -62,10 +63,6 @@ def check_labels(source: Source, glanced: Glanced, count: int, explicit: bool) -
         )
 
 
-def _agreement(judged: Glanced) -> float:
-    return statistics.fmean([glance.best(sample.text)[0] for sample, glance in judged] or [0])
-
-
 def _warn_of_crops(unread: Glanced) -> None:
     if any(sample.box for sample, _ in unread):
         log.warning(
@@ -81,14 +78,14 @@ def _warn_of_crops(unread: Glanced) -> None:
 
 def _contradiction(judged: Glanced) -> str | None:
     """A base that is out of its depth is unsure, or reads the same in every image."""
-    sure = {}
+    other = {}
     for sample, glance in judged:
         text, probability = max(glance.sights(), key=lambda s: s.probability * bool(folded(s.text)))
         # A label may leave out a unit or a prefix.
         part = len(ours := folded(sample.text)) > 2 and ours in folded(text)
-        if probability >= _SURE and len(folded(text)) > 1 and not part:  # any blot is some letter
-            sure[sample.key] = text if similarity(sample.text, text) < ALIKE else None
-    other = {key: text for key, text in sure.items() if text}
+        sure = probability >= _SURE and len(folded(text)) > 1  # any blot is some letter
+        if sure and not part and similarity(sample.text, text) < ALIKE:
+            other[sample.key] = text
     if len(other) < max(ENOUGH, len(judged) / 2) or len(set(map(folded, other.values()))) < 5:
         return None
     key, text = next(iter(other.items()))

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from glyphline.core.direction import is_right_to_left
 from glyphline.core.preprocessing import Preprocessing
-from glyphline.pipeline.convert.glances import ALIKE, Glanced, Way
+from glyphline.pipeline.convert.glances import ALIKE, Glanced, Way, mean_similarity
 from glyphline.pipeline.convert.settings import ConvertSettings
 
 _LONG = 3  # characters, which no upright image that is taller than wide holds in one line
@@ -85,12 +85,7 @@ def _in_two_rows(glanced: Glanced) -> Glanced:
 
 
 def _reads_better(way: Way, than: Way, glanced: Glanced) -> bool:
-    if not (some := glanced[:_READ]):
-        return False
-    ours, theirs = (
-        statistics.fmean(glance.best(sample.text, each)[0] for sample, glance in some)
-        for each in (way, than)
-    )
+    ours, theirs = (mean_similarity(glanced[:_READ], each) for each in (way, than))
     return ours > max(ALIKE - 0.2, theirs + 0.15)
 
 
