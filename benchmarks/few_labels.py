@@ -6,13 +6,11 @@ the first rows of the pool, with no settings but its start and seed, and its exp
 With --ppocr, it also compares the ways of using that recogniser and the rest of the pool.
 """
 
-import csv
 import json
 import shutil
 import statistics
 import tempfile
 import time
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -20,6 +18,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
+from photos import SETS, Data, Only, Row, Work, print_table, rows_of, train_and_export
 from PIL import Image, ImageOps
 
 import glyphline
@@ -27,12 +26,8 @@ from glyphline.core.images import decode, preprocess
 from glyphline.core.starts import RECOGNISER_HEIGHT
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
-from glyphline.pipeline.export.export import export
-from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import train
 
-SETS = "meters_lcd", "plates_cn", "wire_markers", "words_iiit5k"
 LABELS = "25", "100", "400", "all"
 HEADLINE, SEEDS = "100", 3
 PLAIN = "As they are"
@@ -105,13 +100,9 @@ class Benchmark:
             rest.mkdir(parents=True, exist_ok=True)
             for path, _ in rows[count:]:
                 shutil.copy(path, rest)
-        glyphline.convert(rows[:count], records := out / "records", None, **options)
-        settings = TrainSettings(seed=seed, start_from=start or None, must_learn=False)
-        started = time.perf_counter()
-        train(records, out / "keras", settings.model_copy(update=dict(way.train)))
-        seconds = time.perf_counter() - started
-        export(out / "keras", records, out / "model.onnx", ExportSettings(check_images=8))
-        return seconds
+        glyphline.convert(rows[:count], out / "records", None, **options)
+        settings = TrainSettings(seed=seed, start_from=start or None)
+        return train_and_export(out, settings.model_copy(update=dict(way.train)))
 
     def _test(self, name: str, out: Path, changed: bool) -> dict[str, float]:
         reader = glyphline.Reader(model := out / "model.onnx")
@@ -141,12 +132,8 @@ class Benchmark:
     def _tests(self, name: str) -> list[tuple[Image.Image, str]]:
         return [(decode(path).convert("RGB"), text) for path, text in self._rows(name, "test.csv")]
 
-    def _rows(self, name: str, file: str) -> list[tuple[Path, str]]:
-        if not (folder := self._work / name).exists():
-            with zipfile.ZipFile(self._data / "photos" / f"{name}.zip") as archive:
-                archive.extractall(self._work)
-        with (folder / file).open(encoding="utf-8", newline="") as rows:
-            return [(folder / row["image"], row["text"]) for row in csv.DictReader(rows)]
+    def _rows(self, name: str, file: str) -> list[Row]:
+        return rows_of(self._data, self._work, name, file)
 
 
 def by_labels(benchmark: Benchmark, sets: list[str], labels: list[str]) -> Iterator[list[str]]:
@@ -179,9 +166,9 @@ def by_way(benchmark: Benchmark, sets: list[str], ways: list[str]) -> Iterator[l
 
 
 def main(
-    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, resolve_path=True)],
-    work: Annotated[Path | None, typer.Option(resolve_path=True, help="A folder to keep.")] = None,
-    only: Annotated[list[str] | None, typer.Option(help="A set to measure; repeatable.")] = None,
+    data: Data,
+    work: Work = None,
+    only: Only = None,
     labels: Annotated[list[str] | None, typer.Option(help="A count, or all; repeatable.")] = None,
     ppocr: Annotated[Path | None, typer.Option(resolve_path=True, help="A recogniser.")] = None,
     way: Annotated[
@@ -200,7 +187,7 @@ def main(
                 rows += [*by_labels(benchmark, sets, labels or list(LABELS)), []]
             if way or ppocr:
                 rows += by_way(benchmark, sets, way or list(WAYS))
-    print(*(f"| {' | '.join(row)} |" if row else "" for row in rows), sep="\n")
+    print_table(rows)
 
 
 if __name__ == "__main__":

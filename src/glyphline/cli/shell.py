@@ -37,7 +37,7 @@ Overrides = Annotated[
 _TENSORFLOW = "tensorflow", "keras", "tf2onnx"
 _TRAIN_EXTRA = (
     *("mlflow", "captcha", "joblib", "matplotlib", "mlxtend", "onnx", "rapidfuzz", "ruamel"),
-    *("google_crc32c", "filelock", "scipy"),
+    *("google_crc32c", "scipy"),
 )
 
 
@@ -78,14 +78,18 @@ def stage_without_tensorflow(function: Callable[P, None]) -> Callable[P, None]:
     return _needing(_TRAIN_EXTRA, function)
 
 
+def require_train_extra(subject: str, packages: tuple[str, ...] = _TRAIN_EXTRA) -> None:
+    if missing := next((name for name in packages if not find_spec(name)), None):
+        raise GlyphlineError(
+            f"{subject} needs glyphline[train], and {missing} is not installed. "
+            "In glyphline's folder, run `pip install '.[train]'` or `make setup`."
+        )
+
+
 def _needing(packages: tuple[str, ...], function: Callable[P, None]) -> Callable[P, None]:
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        if missing := next((name for name in packages if not find_spec(name)), None):
-            raise GlyphlineError(
-                f"`{function.__name__}` needs glyphline[train], and {missing} is not installed. "
-                "In glyphline's folder, run `pip install '.[train]'` or `make setup`."
-            )
+        require_train_extra(f"`{function.__name__}`", packages)
         function(*args, **kwargs)
 
     return command(run)

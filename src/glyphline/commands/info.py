@@ -17,7 +17,7 @@ def info(
 
     facts = load_model(model).info
     if as_json:
-        print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples"})))
+        print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples", "profile"})))
         return
     fitted = facts.calibration.images if facts.calibration else 0
     done = facts.preprocessing
@@ -38,6 +38,7 @@ def info(
         "Padding": "cut off" if facts.trims_padding else "kept",
         "Pattern": facts.pattern or "none",
         "Confidence": f"calibrated on {fitted:,} images" if fitted else "raw",
+        "Profile": f"of {facts.profile.images:,} images" if facts.profile else "none",
         "Format": str(facts.format_version),
     }
     for name, value in lines.items():

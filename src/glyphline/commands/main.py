@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from glyphline.cli.shell import build_app, run_app
-from glyphline.commands import dump, info, init, predict, send, stamp, ui
+from glyphline.commands import drift, dump, info, init, label, pick, predict, send, stamp, ui
 from glyphline.stages import convert, evaluate, export, prepare, register, train
 
 _STAGES = prepare, convert, train, export, evaluate, register
-_MODULES = init, *_STAGES, predict, info, ui, dump, send, stamp  # each has a function of its name
+# Each has a function of its name.
+_MODULES = label, init, *_STAGES, predict, pick, drift, info, ui, dump, send, stamp
 app = build_app(*(getattr(module, module.__name__.rpartition(".")[2]) for module in _MODULES))
 
 

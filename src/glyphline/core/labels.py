@@ -4,6 +4,10 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+MAX_LENGTH = 256
+UNREADABLE = "###"  # ICDAR's mark, which other sets have taken over
+NOT_TEXT = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd]")
+
 _FOLDS: dict[str, Callable[[str], str]] = {"keep": str, "lower": str.lower, "upper": str.upper}
 # What copying and pasting leaves in text, and no image shows: marks of no width, and odd spaces.
 _UNSEEN = {

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
@@ -39,30 +40,35 @@ def atomic_directory(
     return _replacing_directory(out, own_files)
 
 
-def atomic_file(out: Path, suffix: str, is_own: IsOwn) -> AbstractContextManager[Path]:
+def atomic_file(
+    out: Path, suffix: str, is_own: IsOwn, option: str = "--out"
+) -> AbstractContextManager[Path]:
     """Gives a path to write to, which takes the place of `out` if the block succeeds."""
-    _check_file(out, suffix, is_own)
-    return _replacing_file(out, suffix, is_own)
+    check = partial(_check_file, out, suffix, is_own, option)
+    check()
+    return _replacing_file(out, check)
 
 
 @contextmanager
-def _replacing_file(out: Path, suffix: str, is_own: IsOwn) -> Iterator[Path]:
+def _replacing_file(out: Path, check: Callable[[], None]) -> Iterator[Path]:
     target = out.resolve()
     with scratch_beside(target) as scratch:
         yield scratch / target.name
-        _check_file(out, suffix, is_own)
+        check()
         (scratch / target.name).replace(target)
 
 
-def _check_file(out: Path, suffix: str, is_own: IsOwn) -> None:
+def _check_file(out: Path, suffix: str, is_own: IsOwn, option: str) -> None:
     if out.is_dir() or out.suffix.lower() != suffix:
-        raise GlyphlineError(f"Cannot write {out}. Give --out a file name that ends in {suffix}.")
+        raise GlyphlineError(
+            f"Cannot write {out}. Give {option} a file name that ends in {suffix}."
+        )
     if out.resolve().suffix.lower() != suffix:  # as with a link into DVC's cache
         raise GlyphlineError(f"{out} is a link to {out.resolve()}. Remove the link first.")
     if out.exists() and out.stat().st_size and not is_own(out):  # `mktemp` leaves an empty one
         raise GlyphlineError(
             f"{out} would be replaced, but this command did not write it, or it has changed "
-            "since. Move it elsewhere, or choose another --out."
+            f"since. Move it elsewhere, or choose another {option}."
         )
 
 

@@ -1,4 +1,4 @@
-"""The built-in base in NumPy, for `convert`, which must not wait for TensorFlow.
+"""The built-in base in NumPy, for `convert` and `label`, which must not wait for TensorFlow.
 
 It follows `build_base_network`, and a test holds the two together.
 """
@@ -32,14 +32,17 @@ class BaseReader:
 
     def read(self, image: Image.Image) -> tuple[str, float]:
         """The greedy text, and its probability."""
+        scores, topology = self.scores(image), self.alphabet.topology
+        labels = topology.labels(scores.argmax(1))
+        return self.alphabet.text(labels), float(np.exp(topology.log_probability(labels, scores)))
+
+    def scores(self, image: Image.Image) -> _Values:
+        """`log_probs`, of any image."""
         width = round(image.width * BASE_HEIGHT / image.height)
         size = min(max(width, _LEAST_WIDTH), _MOST_WIDTH), BASE_HEIGHT
         grey = np.asarray(image.convert("L").resize(size, Image.Resampling.BILINEAR))
         with self._threads.limit(limits=1, user_api="blas"):  # on a busy machine, more only spin
-            scores = self.log_probs(grey)
-        topology = self.alphabet.topology
-        labels = topology.labels(scores.argmax(1))
-        return self.alphabet.text(labels), float(np.exp(topology.log_probability(labels, scores)))
+            return self.log_probs(grey)
 
     def log_probs(self, grey: NDArray[np.uint8]) -> _Values:
         """[frames, classes], of [`BASE_HEIGHT`, width]."""

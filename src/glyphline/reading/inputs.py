@@ -39,7 +39,7 @@ def count_inputs(named: Sequence[str]) -> int | None:
     """None with standard input. A folder without images is refused before any work is done."""
     total = 0
     for path in (Path(name) for name in named if name != STANDARD_INPUT):
-        if not (count := sum(1 for _ in _at(path, warn=False))):
+        if not (count := sum(1 for _ in inputs_at(path, warn=False))):
             raise GlyphlineError(f"{path} holds no images. Name image files, or a folder of them.")
         total += count
     return None if STANDARD_INPUT in named else total
@@ -47,7 +47,7 @@ def count_inputs(named: Sequence[str]) -> int | None:
 
 def inputs(named: Sequence[str]) -> Iterator[Input]:
     for name in named:
-        yield from _piped() if name == STANDARD_INPUT else _at(Path(name))
+        yield from _piped() if name == STANDARD_INPUT else inputs_at(Path(name))
 
 
 def read_words(path: Path) -> list[str]:
@@ -61,7 +61,7 @@ def read_words(path: Path) -> list[str]:
     return [unescape(unquoted(line.strip())) for line in text.split("\n")]
 
 
-def _at(path: Path, warn: bool = True) -> Iterator[Input]:
+def inputs_at(path: Path, warn: bool = True) -> Iterator[Input]:
     if not os.path.isdir(path):  # noqa: PTH112  # `Path` raises for a name too long or locked
         yield Input(str(path), path)
         return
@@ -102,7 +102,7 @@ def _piped() -> Iterator[Input]:
         # Spaces and quotes around a path are the list's, unless a file really has them.
         path = Path(line if os.path.lexists(line) else unquoted(line.strip()))
         empty = True
-        for found in _at(path):
+        for found in inputs_at(path):
             empty = False
             yield found
         if empty:

@@ -8,13 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from glyphline.core.boxes import Box, BoxLike
 from glyphline.core.candidates import Candidate
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import Pixels
+from glyphline.core.images import (
+    ImageLike,
+    Pixels,
+    decode,
+    in_mode,
+    preprocess,
+    to_image,
+    to_pixels,
+)
 from glyphline.core.model_info import ModelInfo
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.reading.confidence import Calibration
 from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.profile import Profile
 from glyphline.reading.search import Search
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
@@ -39,6 +49,7 @@ class ExportedInfo(ModelInfo):
     pattern: str | None = None
     usual_format: UsualFormat | None = None
     calibration: Calibration | None = None
+    profile: Profile | None = None
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
     compared: list[Candidate] = Field(default_factory=list)  # likewise
 
@@ -82,6 +93,16 @@ class OnnxModel:
         if usual and (texts := allowed_texts(alphabet, usual.pattern)):
             search.prefer(texts, usual.odds)
         return search
+
+    def line(self, image: ImageLike, box: BoxLike | None = None) -> Pixels:
+        """The text as one level line in the model's colours, at the image's own size."""
+        whole = decode(image, self.info.preprocessing.bit_depth)
+        crop = whole if box is None else Box.of(box).cut_from(whole)
+        return to_pixels(self.info.preprocessing.as_line(in_mode(crop, self.info.channels)))
+
+    def fitted(self, line: Pixels) -> Pixels:
+        """At the model's height, as in its records."""
+        return preprocess(to_image(line), self.info.height, self.info.channels)
 
     def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
         """[frames, classes] for one image. Images are never padded, so none affects another."""

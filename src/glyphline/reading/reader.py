@@ -6,22 +6,13 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.core.boxes import Box, BoxLike
+from glyphline.core.boxes import BoxLike
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import (
-    ImageLike,
-    decode,
-    errors_naming,
-    in_mode,
-    is_array,
-    preprocess,
-    to_image,
-    to_pixels,
-)
+from glyphline.core.images import ImageLike, errors_naming, is_array
 from glyphline.core.margins import WHOLE, unpadded
 from glyphline.ctc.topology import Decoded
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import load_model
+from glyphline.reading.onnx_model import OnnxModel, load_model
 from glyphline.reading.result import Alternative, Character, Reading
 from glyphline.reading.search import Search
 from glyphline.reading.views import View, read_views
@@ -38,7 +29,7 @@ class Reader:
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | OnnxModel,
         *,
         pattern: str | None = None,
         length: int | None = None,
@@ -50,7 +41,7 @@ class Reader:
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise GlyphlineError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
-        self._model = load_model(os.fspath(model))
+        self._model = model if isinstance(model, OnnxModel) else load_model(os.fspath(model))
         self._alphabet, self._info = self._model.alphabet, self._model.info
         if pattern is None and length is None and words is None:
             self._search = self._model.own_search(beam_width, top)
@@ -64,17 +55,10 @@ class Reader:
 
         A `box` says where the text is, in pixels: left, top, right and bottom, or its corners.
         """
-        height, channels, preprocessing = (
-            self._info.height,
-            self._info.channels,
-            self._info.preprocessing,
-        )
         with errors_naming(image):
-            whole = decode(image, preprocessing.bit_depth)
-            crop = whole if box is None else Box.of(box).cut_from(whole)
-            original = to_pixels(preprocessing.as_line(in_mode(crop, channels)))
+            original = self._model.line(image, box)
             rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
-            pixels = preprocess(to_image(original[rows, columns]), height, channels)
+            pixels = self._model.fitted(original[rows, columns])
         views, found = read_views(pixels, self._model, self._search, self._multi_view)
         if (rows, columns) != WHOLE:
             left, right = columns.start / original.shape[1], columns.stop / original.shape[1]

@@ -8,3 +8,6 @@ PAGE_FILE = "report.html"
 SUSPECTS_FILE = "suspects.csv"
 DIFFERENCES_FILE = "differences.csv"
 COVERAGE_FILE = "accuracy-by-coverage.png"
+
+SUSPECT_COLUMNS = "key", "text", "reading", "score", "split"
+WORTH_A_LOOK = 0.7  # a suspect's score at which its label has less than an even chance

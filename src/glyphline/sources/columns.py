@@ -74,7 +74,7 @@ def find_columns(
             _refuse_doubt(table, values, best, "image", file)
     others = [at for at, column in enumerate(values) if at != image and any(column)]
     split = next((at for at in others if _holds_splits(table.names[at], values[at])), None)
-    for name in table.names if split is None else ():
+    for name in (table.names[at] for at in others) if split is None else ():
         if _words(name) in _UNUSED_SPLITS:
             log.warning("Column %r of %s is unused: a split is train, val or test.", name, file)
     # Punctuation counts for nothing in a column's name, but it makes a regex.

@@ -101,6 +101,19 @@ def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -
         yield run
 
 
+@contextmanager
+def check_run(model: ModelInfo, kind: str) -> Iterator[Run]:
+    """A new run for a check of `model`, in an experiment of its own, as such runs are many."""
+    with open_store() as client:
+        tags = {"trained_in_run": model.run_id}
+        run, status = _create_run(client, f"{model.experiment}-{kind}", kind, tags), "FAILED"
+        try:
+            yield run
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run.id, status)
+
+
 def _end_abandoned(client: mlflow.MlflowClient, experiment: str) -> None:
     """After `kill -9`, only a later process on the same machine can tell that a run is over."""
     query = "attributes.status = 'RUNNING'"

@@ -104,15 +104,15 @@ def _plain(key: str) -> str:
 def check_place(path: Path, source: Path | None) -> None:
     if not path.is_file():
         raise GlyphlineError(f"convert.corrections={path} is not a file.")
+    check_outside(path, source, "Move it elsewhere, and name it there in convert.corrections.")
+
+
+def check_outside(path: Path, source: Path | None, advice: str) -> None:
     if all(path.with_name(name).is_file() for name in _REPORT_FILES):
-        raise GlyphlineError(
-            f"{path} lies in a report folder, which `evaluate` replaces. Move it elsewhere, and "
-            "name it there in convert.corrections."
-        )
+        raise GlyphlineError(f"{path} lies in a report folder, which `evaluate` replaces. {advice}")
     if source and source.is_dir() and path.resolve().is_relative_to(source.resolve()):
         raise GlyphlineError(
-            f"{path} lies in the source, where it can be taken for a label file. Move it "
-            "elsewhere, and name it there in convert.corrections."
+            f"{path} lies in the source, where it can be taken for a label file. {advice}"
         )
 
 
@@ -140,21 +140,28 @@ def _rows(file: Entry, encoding: str | None) -> Iterator[tuple[str, _Row]]:
     raise GlyphlineError(f"{file} has no header with `key` and `text`. Copy suspects.csv.")
 
 
+def check_composed(key: str, text: str, subject: str) -> list[str]:
+    """The keys of a composed captcha's glyphs, if `text` can correct them. Other keys have none."""
+    if not (composed := _COMPOSED.fullmatch(key)):
+        return []
+    glyphs = _BETWEEN_GLYPHS.split(composed[1])
+    if not text:
+        raise GlyphlineError(
+            f"{subject} leaves out {key}, which is composed. Leave out a glyph of it instead, with "
+            f"a key such as {glyphs[0]}."
+        )
+    if len(glyphs) != len(text):
+        raise GlyphlineError(
+            f"{subject} must have one character for each of the {len(glyphs)} glyphs of {key}. In "
+            "a spreadsheet, write it with ' before it, to keep leading zeros."
+        )
+    return glyphs
+
+
 def _by_glyph(key: str, row: _Row) -> list[tuple[str, _Row]]:
     """A composed captcha is not in the source, so its label corrects its glyphs."""
-    if not (composed := _COMPOSED.fullmatch(key)):
+    if not (glyphs := check_composed(key, row.text, f"Line {row.line} of the corrections file")):
         return [(key, row)]
-    glyphs = _BETWEEN_GLYPHS.split(composed[1])
-    if not row.text:
-        raise GlyphlineError(
-            f"Line {row.line} of the corrections file leaves out {key}, which is composed. Leave "
-            f"out a glyph of it instead, with a key such as {glyphs[0]}."
-        )
-    if len(glyphs) != len(row.text):
-        raise GlyphlineError(
-            f"Line {row.line} of the corrections file must have one character for each of the "
-            f"{len(glyphs)} glyphs of {key}. Write it with ' before it, to keep leading zeros."
-        )
     rows = (row._replace(text=symbol, reading="", marked=True) for symbol in row.text)
     return list(zip(glyphs, rows, strict=True))
 

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable
 
+from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE
 from glyphline.core.samples import SkipReason
 from glyphline.pipeline.convert.skipped import NO_LABEL
 from glyphline.sources.source import DATE_MARK, DISOWNED, Sample
 
-MAX_LENGTH = 256
-
-
-_NOT_TEXT = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd]")
 _JSON = re.compile(r'\[?\s*\{\s*"\w+"\s*:')
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|N/A)")
 
@@ -32,9 +29,9 @@ def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
         return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
     if text.upper() == DATE_MARK:
         return SkipReason("the spreadsheet took the label for a date, so type it again as text")
-    if text == "###":  # ICDAR's mark, which other sets have taken over
+    if text == UNREADABLE:
         return SkipReason(DISOWNED)
-    if _NOT_TEXT.search(text):
+    if NOT_TEXT.search(text):
         return SkipReason("the label holds a control character, or bytes that are not text")
     if _JSON.match(text):
         return SkipReason(

@@ -7,13 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
+from glyphline.core import thumbnails
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import Pixels, to_image
 from glyphline.core.progress import tracked
 from glyphline.core.samples import Record, SkipReason
+from glyphline.core.thumbnails import NEAR_COPY, thumbnail
 from glyphline.pipeline.convert.decode_task import Form
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates
@@ -28,8 +27,6 @@ from glyphline.sources.source import Sample, key_of
 log = logging.getLogger(__name__)
 
 _LABELLED, _HELD_OUT = "the same image has a label", "it is a copy of a validation or test image"
-_THUMBNAIL = 48, 12
-_ALIKE = 0.997  # the correlation of thumbnails that only resizing or JPEG has set apart
 _MOST_COMPARED = 20_000  # held-out images
 
 
@@ -50,8 +47,8 @@ def write_unlabelled(
 ) -> Unlabelled:
     """Into a subfolder of `records`."""
     (folder := records / Unlabelled.FOLDER).mkdir()
-    looks = [_thumbnail(record.pixels) for record in islice(held_out, _MOST_COMPARED)]
-    thumbnails, skipped = np.reshape(looks, (-1, _THUMBNAIL[0] * _THUMBNAIL[1])), Skipped()
+    looks = [thumbnail(record.pixels) for record in islice(held_out, _MOST_COMPARED)]
+    held, skipped = np.reshape(looks, (-1, thumbnails.SIZE)), Skipped()
     decoded = decode_all(samples, len(samples), form)
     with closing(decoded), ShardWriter(folder) as writer:
         for sample, image in tracked(decoded, "reading unlabelled", len(samples)):
@@ -59,7 +56,7 @@ def write_unlabelled(
                 skipped.add(sample, image)
             elif twin := labelled.key_of(image.digest):
                 skipped.add(sample, SkipReason(_LABELLED, twin))
-            elif (thumbnails @ _thumbnail(image.pixels)).max(initial=0) >= _ALIKE:
+            elif (held @ thumbnail(image.pixels)).max(initial=0) >= NEAR_COPY:
                 skipped.add(sample, SkipReason(_HELD_OUT))
             else:
                 writer.write("train", Record(sample.key, "", image.pixels))
@@ -67,11 +64,3 @@ def write_unlabelled(
     if not (count := writer.counts["train"]):
         log.warning("Every image in convert.unlabelled has a label already, or cannot be read.")
     return Unlabelled(count=count, skipped=dict(skipped.causes), shards=writer.shards())
-
-
-def _thumbnail(pixels: Pixels) -> NDArray[np.float32]:
-    """Of zero mean and unit length, so that the product of two is their correlation."""
-    small = to_image(pixels).convert("F").resize(_THUMBNAIL, Image.Resampling.BILINEAR)
-    values = np.array(small, np.float32).ravel()
-    values -= values.mean()
-    return values / (np.linalg.norm(values) + np.float32(1e-6))

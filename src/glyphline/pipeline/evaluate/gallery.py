@@ -1,20 +1,19 @@
 """The samples that the page shows, each with its image and its differences marked."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core.images import Pixels, to_image
+from glyphline.core.pages import png_url
 from glyphline.core.samples import Split
 from glyphline.pipeline.evaluate.confusions import Piece, aligned
 from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.reading.reader import Reader
 from glyphline.records.shards import read_records
+from glyphline.report import WORTH_A_LOOK
 
 _MOST_CARDS = 24
-_WORTH_A_LOOK = 0.7  # a score at which the label has less than an even chance
 _WIDE = 7  # heights
 
 
@@ -32,7 +31,7 @@ def galleries(
 ) -> tuple[list[Card], list[Card]]:
     """The worst test errors, and the most suspect labels."""
     errors = [row for row in suspects if row.split == "test" and row.reading != row.text]
-    doubted = [row for row in suspects[:_MOST_CARDS] if row.score >= _WORTH_A_LOOK]
+    doubted = [row for row in suspects[:_MOST_CARDS] if row.score >= WORTH_A_LOOK]
     wanted = {(row.split, row.key): row for row in (*errors[:_MOST_CARDS], *doubted)}
     reader, cards = Reader(model, top=2), {}
     for split in {split for split, _ in wanted}:
@@ -42,19 +41,14 @@ def galleries(
     return [cards[row] for row in errors[:_MOST_CARDS]], [cards[row] for row in doubted]
 
 
-def data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
 def _card(sample: Suspect, pixels: Pixels, reader: Reader) -> Card:
     chances = dict(reader.read(pixels).alternatives)
     other = sample.reading
     if agrees := other == sample.text:
         other = next((text for text in chances if text != sample.text), other)
-    to_image(pixels).save(file := io.BytesIO(), "PNG")
     return Card(
         sample,
-        data_url(file.getvalue(), "png"),
+        png_url(to_image(pixels)),
         pixels.shape[1] > _WIDE * pixels.shape[0],
         list(aligned(sample.text, other)),
         chances.get(other, 0.0),

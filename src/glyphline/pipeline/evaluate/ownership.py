@@ -12,7 +12,6 @@ from glyphline.core.images import png_size
 from glyphline.core.scores import Score
 from glyphline.core.spreadsheets import escape, read_csv
 from glyphline.core.stored import has_sha256
-from glyphline.pipeline.evaluate.suspects import COLUMNS
 from glyphline.records.dataset import Dataset
 from glyphline.records.manifest import Manifest
 from glyphline.report.evaluation import Evaluation
@@ -59,7 +58,7 @@ def _around_the_page(folder: Path, records: Path, labels: dict[str, str]) -> Ite
         with suppress(GlyphlineError):
             if Manifest.load(records).data_hash in page:
                 labels = {record.key: record.text for record in Dataset(records)}
-        rows = read_csv(folder / report.SUSPECTS_FILE, COLUMNS) or []
+        rows = read_csv(folder / report.SUSPECTS_FILE, report.SUSPECT_COLUMNS) or []
         written = {(escape(key, True), escape(text, True)) for key, text in labels.items()}
         unedited = bool(rows) and written <= {(key, text) for key, text, *_ in rows}
     if unedited:

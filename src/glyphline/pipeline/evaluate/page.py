@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from glyphline.core.pages import data_url, templates
 from glyphline.core.samples import Split
 from glyphline.pipeline.evaluate.charts import as_svg, calibration_chart, coverage_chart
 from glyphline.pipeline.evaluate.confusions import Confusion, by_length, confusions
 from glyphline.pipeline.evaluate.findings import findings
-from glyphline.pipeline.evaluate.gallery import data_url, galleries
+from glyphline.pipeline.evaluate.gallery import galleries
 from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.reading.onnx_model import ExportedInfo
 from glyphline.records.manifest import Manifest
@@ -33,14 +31,13 @@ def render_page(
     pairs = [(sample.text, sample.reading) for sample in suspects if sample.split == "test"]
     confused, own_records = confusions(pairs), info.data_hash == manifest.data_hash
     errors, doubted = galleries(suspects, shards, model)
-    options: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
-    templates = Environment(loader=PackageLoader(__package__), undefined=StrictUndefined, **options)
-    templates.filters |= {"percent": _percent, "count": "{:,}".format}
+    pages = templates(__package__)
+    pages.filters |= {"percent": _percent, "count": "{:,}".format}
     charts = {
         name: data_url(as_svg(draw(evaluation.calibration, _CHART_INCHES)), "svg+xml")
         for name, draw in (("calibration", calibration_chart), ("coverage", coverage_chart))
     }
-    return templates.get_template("report.html").render(
+    return pages.get_template("report.html").render(
         info=info,
         manifest=manifest,
         evaluation=evaluation,

@@ -19,6 +19,7 @@ from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.records.summary import withdrawn_keys
+from glyphline.report import SUSPECT_COLUMNS
 
 _IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
 
@@ -30,9 +31,6 @@ class Suspect(NamedTuple):
     score: float  # the label's loss, or if more, how far that lay above the usual in training
     split: Split
     sureness: float = 0.0  # the model's own probability for its reading
-
-
-COLUMNS = Suspect._fields[:-1]
 
 
 def rank_suspects(
@@ -74,4 +72,4 @@ def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> No
     rows += [(key, "", "", 0.0, "left out") for key in withdrawn_keys(records)]
     # Without a byte order mark, Excel garbles everything but ASCII.
     plain = all(str(cell).isascii() for row in rows for cell in row)
-    write_csv(path, COLUMNS, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")
+    write_csv(path, SUSPECT_COLUMNS, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")

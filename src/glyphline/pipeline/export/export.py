@@ -20,6 +20,7 @@ from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
 from glyphline.model.usual_format import usual_format
 from glyphline.pipeline.export.calibrate import calibrate
+from glyphline.pipeline.export.profiling import profile_of
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
@@ -72,7 +73,9 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         if learnt := info.last_fit and own_records:
             log.info("The confidence is not calibrated: the last fit used the validation split.")
         calibration = calibrate(Reader(path), sample, learnt)
-        _save(model, info.model_copy(update={"calibration": calibration}), path)
+        _save(model, info := info.model_copy(update={"calibration": calibration}), path)
+        profile = profile_of(OnnxModel(path), records, manifest)
+        _save(model, info.model_copy(update={"profile": profile}), path)
     return len(images)
 
 

@@ -1,0 +1,51 @@
+"""The sets of photographs, and training on some of their rows, for the benchmarks that use them.
+
+DATA holds `photos/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`.
+"""
+
+import csv
+import time
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from glyphline.pipeline.export.export import export
+from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import train
+
+SETS = "meters_lcd", "plates_cn", "wire_markers", "words_iiit5k"
+
+Data = Annotated[Path, typer.Argument(exists=True, file_okay=False, resolve_path=True)]
+Work = Annotated[Path | None, typer.Option(resolve_path=True, help="A folder to keep.")]
+Only = Annotated[list[str] | None, typer.Option(help="A set to measure; repeatable.")]
+
+
+class Row(NamedTuple):
+    image: Path
+    text: str
+
+
+def rows_of(data: Path, work: Path, name: str, file: str) -> list[Row]:
+    """The set is unpacked into `work`."""
+    if not (folder := work / name).exists():
+        with zipfile.ZipFile(data / "photos" / f"{name}.zip") as archive:
+            archive.extractall(work)
+    with (folder / file).open(encoding="utf-8", newline="") as rows:
+        return [Row(folder / row["image"], row["text"]) for row in csv.DictReader(rows)]
+
+
+def train_and_export(out: Path, settings: TrainSettings) -> float:
+    """From `records` to `model.onnx`, both in `out`. Returns the seconds of training."""
+    started = time.perf_counter()
+    train(out / "records", out / "keras", settings.model_copy(update={"must_learn": False}))
+    seconds = time.perf_counter() - started
+    export(out / "keras", out / "records", out / "model.onnx", ExportSettings(check_images=8))
+    return seconds
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    print(*(f"| {' | '.join(row)} |" if row else "" for row in rows), sep="\n")

@@ -1,0 +1,131 @@
+"""Checking a folder of images against a model's profile."""
+
+import heapq
+import logging
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import BadImageError
+from glyphline.core.progress import tracked
+from glyphline.core.stored import VersionedJson
+from glyphline.core.threads import on_all_cores
+from glyphline.drift.comparison import Finding, compare
+from glyphline.reading.inputs import inputs_at
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.printing import visible
+from glyphline.reading.profile import Measured, measure
+from glyphline.reading.reader import Reader
+from glyphline.sources.source import key_of
+
+log = logging.getLogger(__name__)
+
+LEAST_IMAGES = 30
+
+_LEAST_PROFILED = 20
+_MOST_IMAGES = 2000  # more would show nothing that these do not
+_MOST_UNREADABLE = 0.1
+
+
+class DriftReport(VersionedJson):
+    format_version: int = 1
+    drifted: bool
+    changes: list[str]
+    folder: str
+    images: int
+    measured: int
+    unreadable: int  # of those that were tried
+    profile_images: int
+    run_id: str
+    findings: list[Finding]
+
+    def summary(self) -> str:
+        some = f"{self.measured:,} of " if self.measured < self.images else ""
+        return (
+            f"{'Drift' if self.drifted else 'No drift'}: {some}{self.images:,} images in "
+            f"{visible(self.folder)} are {'unlike' if self.drifted else 'like'} the "
+            f"{self.profile_images:,} in the model's profile."
+        )
+
+
+def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport, dict[str, Path]]:
+    """With the files that were measured, by the names that it gives them."""
+    if not (profile := model.info.profile):
+        raise GlyphlineError(
+            f"{name} has no profile, as an earlier release exported it. Run `glyphline export` "
+            "again, or `dvc repro`."
+        )
+    if profile.images < _LEAST_PROFILED:
+        raise GlyphlineError(
+            f"{name} knows only {profile.images} images, and a profile needs {_LEAST_PROFILED}. "
+            "Label more, and train again."
+        )
+    sample, total = _sample_of(folder)
+    _check_enough(folder, total, "")
+    reader = Reader(model)
+
+    def measured(path: Path) -> Measured | BadImageError:
+        try:
+            pixels = model.fitted(model.line(path))
+            return measure(pixels, reader.read(pixels))  # read as its record would have been
+        except BadImageError as error:
+            return error
+
+    files, images, causes = dict[str, Path](), list[Measured](), Counter[str]()
+    results = tracked(on_all_cores(measured, sample), "measuring", len(sample))
+    for path, result in zip(sample, list(results), strict=True):
+        if isinstance(result, BadImageError):
+            if not causes[result.reason]:
+                log.warning("%s: %s.", visible(str(path)), result.reason)
+            causes[result.reason] += 1
+        else:
+            files[key_of(str(path))] = path
+            images.append(result)
+    _check_enough(folder, len(images), " that can be read")
+    findings = list(compare(profile, images, list(files)))
+    changes = [f.message for f in sorted(findings, key=lambda f: -abs(f.shift)) if f.message]
+    if causes.total() >= _MOST_UNREADABLE * len(sample):
+        changes.insert(0, f"{causes.total() / len(sample):.0%} of the files cannot be read.")
+    report = DriftReport(
+        drifted=bool(changes),
+        changes=changes,
+        folder=key_of(str(folder)),
+        images=total,
+        measured=len(images),
+        unreadable=causes.total(),
+        profile_images=profile.images,
+        run_id=model.info.run_id,
+        findings=findings,
+    )
+    return report, files
+
+
+def _sample_of(folder: Path) -> tuple[list[Path], int]:
+    """As if at random, but the same each time; and how many images there are."""
+    if not folder.is_dir():
+        raise GlyphlineError(f"{folder} is not a folder. Name a folder of new images.")
+    total = 0
+
+    def paths() -> Iterator[Path]:
+        nonlocal total
+        for name, image in inputs_at(folder, warn=False):
+            if isinstance(image, Path):
+                total += 1
+                yield image
+            else:
+                log.warning("%s: %s.", visible(name), image)
+
+    def lot(path: Path) -> int:
+        return zlib.crc32(bytes(path.relative_to(folder)))
+
+    return sorted(heapq.nsmallest(_MOST_IMAGES, paths(), lot)), total
+
+
+def _check_enough(folder: Path, count: int, which: str) -> None:
+    if count < LEAST_IMAGES:
+        raise GlyphlineError(
+            f"{folder} holds {count} image(s){which}, too few to tell. Collect at least "
+            f"{LEAST_IMAGES}, and 200 to find smaller changes."
+        )

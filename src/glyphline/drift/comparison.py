@@ -1,0 +1,134 @@
+"""Setting new images against a profile.
+
+A change counts only if it is large, and also beyond luck for both samples' sizes. Luck is judged
+strictly, as some fifty things are tested on each run of a scheduled job.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from glyphline.drift.measures import MEASURES, Measure
+from glyphline.reading.profile import Distribution, Measured, Profile
+
+CHARACTERS = "characters"
+
+_LEAST_SHIFT, _SIGMAS = 0.25, 3.5
+_LEAST_BEYOND, _LUCK = 0.1, 1e-4
+_LEAST_SYMBOL_SHIFT, _SYMBOL_SIGMAS = 0.25, 4.5
+_SYMBOLS_NAMED = 3
+
+
+class Finding(BaseModel):
+    measure: str
+    drifted: bool
+    # From -1 to 1: the share of pairs in which the new image is higher, less that in which it is
+    # lower. For characters, the largest change in the share of readings that have one.
+    shift: float
+    before: str
+    now: str
+    message: str | None = None
+    examples: list[str] = []
+
+
+def compare(
+    profile: Profile, images: Sequence[Measured], names: Sequence[str]
+) -> Iterator[Finding]:
+    for key, measure in MEASURES.items():
+        if reference := profile.measures.get(key):
+            values = np.array([image.values[key] for image in images])
+            yield _of_measure(key, measure, reference, values, names)
+    yield _of_symbols(profile, images, names)
+
+
+def _of_measure(
+    key: str,
+    measure: Measure,
+    reference: Distribution,
+    values: NDArray[np.float64],
+    names: Sequence[str],
+) -> Finding:
+    before, ours, theirs = np.sort(reference.quantiles), len(values), reference.images
+    shift = float(_standing(values, before, measure.tolerance).mean())
+    # Mann and Whitney's test, with near values as ties: if nothing has changed, both samples
+    # tell how much an image's standing varies.
+    pooled = np.sort(np.concatenate([before, values]))
+    spread = _standing(pooled, pooled, measure.tolerance).std() * math.sqrt(1 / ours + 1 / theirs)
+    usual, now = (measure.shown(float(np.median(sample))) for sample in (before, values))
+    finding = Finding(measure=key, drifted=False, shift=round(shift, 3), before=usual, now=now)
+    for sign, words, end in (-1, measure.lower, before[0]), (1, measure.higher, before[-1]):
+        beyond = int((sign * (values - end) > measure.tolerance).sum())
+        if not words:
+            continue
+        if sign * shift >= max(_LEAST_SHIFT, _SIGMAS * spread):
+            figures = f": {now} against {usual}" if now != usual else ""
+            message = f"The images are {words}{figures}."
+        elif beyond >= _LEAST_BEYOND * ours and _chance_to_lead(beyond, ours, theirs) < _LUCK:
+            message = f"{beyond / ours:.0%} of the images are {words} than any before."
+        else:
+            continue
+        examples = _spread_over(
+            [names[at] for at in np.argsort(-sign * values, kind="stable")], beyond
+        )
+        return finding.model_copy(
+            update={"drifted": True, "message": message, "examples": examples}
+        )
+    return finding
+
+
+def _standing(
+    values: NDArray[np.float64], among: NDArray[np.float64], tolerance: float
+) -> NDArray[np.float64]:
+    """For each value, the share of `among` that lies below it, less the share above."""
+    below = np.searchsorted(among, values - tolerance, "left")
+    above = len(among) - np.searchsorted(among, values + tolerance, "right")
+    return np.asarray((below - above) / len(among))
+
+
+def _chance_to_lead(count: int, ours: int, theirs: int) -> float:
+    """That the first `count` of both samples, in any one order, are all ours."""
+    return math.prod((ours - taken) / (ours + theirs - taken) for taken in range(count))
+
+
+def _of_symbols(profile: Profile, images: Sequence[Measured], names: Sequence[str]) -> Finding:
+    counts = Counter(symbol for image in images for symbol in image.symbols)
+    ours, theirs = len(images), profile.images
+    shares = {
+        symbol: (profile.symbols.get(symbol, 0) / theirs, counts[symbol] / ours)
+        for symbol in sorted({*counts, *profile.symbols})
+    }
+
+    def change(symbol: str) -> float:
+        return shares[symbol][1] - shares[symbol][0]
+
+    def has_drifted(symbol: str) -> bool:
+        pooled = (counts[symbol] + profile.symbols.get(symbol, 0)) / (ours + theirs)
+        spread = math.sqrt(max(0, pooled * (1 - pooled)) * (1 / ours + 1 / theirs))
+        return abs(change(symbol)) >= max(_LEAST_SYMBOL_SHIFT, _SYMBOL_SIGMAS * spread)
+
+    if not (ranked := sorted(shares, key=lambda s: (not has_drifted(s), -abs(change(s))))):
+        return Finding(measure=CHARACTERS, drifted=False, shift=0, before="none", now="none")
+    first, drifted = ranked[0], list(filter(has_drifted, ranked[:_SYMBOLS_NAMED]))
+    before, now = (f"{first!r} in {share:.0%}" for share in shares[first])
+    said = (f"{s!r} is in {shares[s][1]:.0%} of them against {shares[s][0]:.0%}" for s in drifted)
+    pairs = zip(names, images, strict=True)
+    telling = [name for name, image in pairs if (first in image.symbols) == (change(first) > 0)]
+    return Finding(
+        measure=CHARACTERS,
+        drifted=bool(drifted),
+        shift=round(change(first), 3),
+        before=before,
+        now=now,
+        message=f"The readings have other characters: {', '.join(said)}." if drifted else None,
+        examples=_spread_over(telling, len(telling)) if drifted else [],
+    )
+
+
+def _spread_over(names: list[str], telling: int, count: int = 5) -> list[str]:
+    """Some of the first `telling`: the very first alone would be freaks."""
+    first = names[: max(telling, len(names) // 5, count)]
+    return first[:: max(1, len(first) // count)][:count]

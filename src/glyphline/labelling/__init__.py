@@ -1,0 +1,1 @@
+"""Getting labels: the page that takes them, and the choice of images that need them most."""

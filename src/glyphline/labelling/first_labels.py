@@ -1,0 +1,101 @@
+"""Labelling a folder of images."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from PIL import Image
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import NOT_A_FILE, is_special
+from glyphline.core.images import BadImageError, decode
+from glyphline.core.labels import UNREADABLE
+from glyphline.labelling import suggesting
+from glyphline.labelling.folder import ImageFolder
+from glyphline.labelling.hints import Hints
+from glyphline.labelling.job import Answer, Job
+from glyphline.labelling.sheet import Form, Label, Sheet, open_sheet
+from glyphline.labelling.suggesting import Suggestion
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.sources.cutting import CUTTERS, SEPARATORS
+from glyphline.sources.entry import Entry
+from glyphline.sources.source import shuffled_place
+
+log = logging.getLogger(__name__)
+
+
+class FirstLabels(Job):
+    kind = "label"
+
+    def __init__(
+        self,
+        folder: Path,
+        names: Sequence[str],
+        sheet: Sheet,
+        model: OnnxModel | None,
+        pattern: str | None,
+        picked: bool,
+    ) -> None:
+        own = model.info.pattern if model and pattern is None else pattern
+        super().__init__(names, sheet, Hints(own, model.info.alphabet if model else ""))
+        self._folder, self._picked = folder, picked
+        self._bit_depth = model.info.preprocessing.bit_depth if model else None
+        self._suggest = suggesting.from_model(model) if model else suggesting.from_base()
+
+    def image(self, name: str) -> Image.Image:
+        if is_special(path := self._folder / name):
+            raise BadImageError(NOT_A_FILE)
+        return decode(path, self._bit_depth)
+
+    def suggestion(self, name: str, turns: int) -> Suggestion:
+        return self._suggest(self.image(name).rotate(-90 * turns, expand=True), self.hints.symbols)
+
+    def _is_done(self, label: Label) -> bool:
+        return bool(label.text)
+
+    def _to_store(self, answer: Answer, before: Label) -> Label:
+        # A label that is only being changed stays where it is, which may be the test split.
+        split = before.split or ("train" if self._picked and not before.text else "")
+        return Label(answer.text or UNREADABLE, answer.source, split)
+
+
+@contextmanager
+def first_labels(
+    path: Path, out: Path, model: OnnxModel | None, pattern: str | None, order: Path | None
+) -> Iterator[FirstLabels]:
+    folder = ImageFolder(path)
+    # Shuffled, so that the first hundred are a fair sample even of a video's frames.
+    names = _ordered(folder, order) if order else sorted(folder.names, key=shuffled_place)
+    if elsewhere := folder.labels(but=out):
+        before, names = len(names), [n for n in names if folder.absolute(n) not in elsewhere]
+        if not names:
+            raise GlyphlineError(
+                f"Every image has a label in another file in {path}. To change those, give that "
+                "file as --out."
+            )
+        log.info("Leaving out %s image(s) that other files label.", f"{before - len(names):,}")
+    resolver = folder.resolver(out)
+    with open_sheet(out, Form("image", resolver.name_of, resolver.cell_of)) as sheet:
+        yield FirstLabels(path, names, sheet, model, pattern, picked=bool(order))
+
+
+def _ordered(folder: ImageFolder, order: Path) -> list[str]:
+    """The images that a file lists, as `pick` does, also once a spreadsheet has saved it."""
+    lines, resolver = Entry.of(order).text(None).split("\n"), folder.resolver(order)
+    here = folder.resolver(Path("here"))
+    for syntax in SEPARATORS:
+        for header in islice(CUTTERS[syntax](lines), 20):
+            if "image" in (names := [cell.lower() for cell in header.cells]):
+                rows = (
+                    row for row in CUTTERS[syntax](lines) if (row.line or 0) > (header.line or 0)
+                )
+                cells = list(filter(None, (row.cell(names.index("image")) for row in rows)))
+                found = [here.name_of(cell) or resolver.name_of(cell) for cell in cells]
+                if not any(found):
+                    raise GlyphlineError(f"{order} lists no image of {folder.path}.")
+                if lacking := found.count(None):
+                    log.warning("%d row(s) of %s name no image of %s.", lacking, order, folder.path)
+                return list(dict.fromkeys(filter(None, found)))
+    raise GlyphlineError(f"{order} has no `image` column. Name a file that `pick` wrote.")

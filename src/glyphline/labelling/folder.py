@@ -1,0 +1,104 @@
+"""A folder's images, and those of them that have labels already."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix, visible_names
+from glyphline.sources.entry import Entry, OpenFiles
+from glyphline.sources.image_index import ImageIndex
+from glyphline.sources.label_file import LabelFile, LabelFileReader
+from glyphline.sources.label_files import find_label_files, may_hold_labels
+from glyphline.sources.path_resolver import PathResolver
+from glyphline.sources.sidecars import find_sidecars
+
+log = logging.getLogger(__name__)
+
+_UNLISTABLE = re.compile(r"[\0-\x1f\\\ud800-\udfff]")  # in a label file's cell
+
+
+class ImageFolder:
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():
+            problem = "is not a folder" if path.exists() else "does not exist"
+            raise GlyphlineError(f"{path} {problem}. Name a folder of images.")
+        self.path, self._root = path, Entry.of(path)
+        self.names: list[str] = []  # relative to it
+        self._others: set[str] = set()
+        odd: list[str] = []
+        for name in visible_names(path):
+            if not has_image_suffix(name):
+                self._others.add(name)
+            else:
+                (odd if _UNLISTABLE.search(name) else self.names).append(name)
+        if odd:
+            log.warning("A label file cannot name %d image(s), such as %r.", len(odd), odd[0])
+        if not self.names:
+            raise GlyphlineError(f"{path} holds no images. Name a folder of them.")
+        self._index = ImageIndex(self._root, self.names, None, OpenFiles())
+
+    def labels(self, but: Path | None = None) -> dict[str, str]:
+        """By the image's absolute path, from the text files in it that `convert` would read."""
+        sidecars = find_sidecars(self.names, self._others)
+        texts = filter(may_hold_labels, sorted(self._others - set(sidecars.values())))
+        names = [n for n in texts if not (but and (self.path / n).resolve() == but.resolve())]
+        files = find_label_files(self._root, names, _reader(self._index), chosen=False)
+        return {self.absolute(name): "" for name in sidecars} | _texts(files)
+
+    def absolute(self, name: str) -> str:
+        return os.path.abspath(os.path.join(self.path, name))  # noqa: PTH100, PTH118  # `Path` is slow
+
+    def resolver(self, file: Path) -> "NameResolver":
+        return NameResolver(self, PathResolver(Entry.of(file), self._index, None), file)
+
+
+class NameResolver:
+    """Between the images' names and the paths that one file gives for them."""
+
+    def __init__(self, folder: ImageFolder, resolver: PathResolver, file: Path) -> None:
+        self._root, self._resolver, self._names = Entry.of(folder.path), resolver, set(folder.names)
+        try:
+            start = Path(os.path.relpath(folder.path.resolve(), file.parent.resolve()))
+        except ValueError:  # another drive, on Windows
+            start = folder.path.resolve()
+        self._prefix = "" if start == Path() else f"{start.as_posix()}/"
+
+    def name_of(self, cell: str) -> str | None:
+        path = cell.removeprefix("./")
+        if path.startswith(self._prefix) and (name := path[len(self._prefix) :]) in self._names:
+            return name
+        found = self._resolver.find(cell)
+        below = found.relative_to(self._root) if isinstance(found, Entry) else None
+        return below if below in self._names else None
+
+    def cell_of(self, name: str) -> str:
+        path = self._prefix + name
+        return f"./{path}" if path[0].isspace() or path[0] in '#`"' else path  # not a comment
+
+
+def labels_at(path: Path) -> dict[str, str]:
+    """As `ImageFolder.labels`, or of a label file. A folder with none is labelled by its names."""
+    if path.is_dir():
+        folder = ImageFolder(path)
+        return folder.labels() or dict.fromkeys(map(folder.absolute, folder.names), "")
+    file = Entry.of(path)
+    if not (
+        found := _reader(ImageIndex(file.parent, None, None, OpenFiles())).read(file, path.name)
+    ):
+        raise GlyphlineError(f"{path} lists no images with their text. Name a label file.")
+    return _texts([found])
+
+
+def _reader(index: ImageIndex) -> LabelFileReader:
+    return LabelFileReader(index, None, None, None, None, "auto", None, None, None)
+
+
+def _texts(files: list[LabelFile]) -> dict[str, str]:
+    return {
+        os.path.abspath(sample.image.path): sample.text  # noqa: PTH100
+        for file in files
+        for sample in file.samples
+        if sample.text and isinstance(sample.image, Entry)
+    }

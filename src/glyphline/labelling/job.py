@@ -1,0 +1,133 @@
+"""A queue of images to give a text, and the file that the texts go to."""
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, Literal
+
+from PIL import Image
+from pydantic import BaseModel, Field
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text
+from glyphline.labelling.hints import Hints
+from glyphline.labelling.sheet import Label, Sheet
+from glyphline.labelling.suggesting import Suggestion
+
+Item = dict[str, Any]  # an image and its label, as the page gets them
+
+_HISTORY = 200
+
+
+class Answer(BaseModel):
+    name: str
+    text: str = Field(max_length=4 * MAX_LENGTH)
+    source: Literal["typed", "accepted", "unreadable", "kept"]
+    was: str  # the text that the page showed as saved
+
+
+class ChangedElsewhereError(GlyphlineError):
+    def __init__(self, item: Item) -> None:
+        super().__init__(f"Another tab or program has saved “{item['text']}” for {item['name']}.")
+        self.item = item
+
+
+class Job(ABC):
+    """Threads may share it."""
+
+    kind: str
+
+    def __init__(self, names: Sequence[str], sheet: Sheet, hints: Hints) -> None:
+        self.names, self.hints, self._sheet = names, hints, sheet
+        self._places = {name: place for place, name in enumerate(names)}
+        self._lock = threading.RLock()
+        self._counted: object = None  # the sheet's labels, which it replaces when it reads again
+        self._refresh()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    @abstractmethod
+    def image(self, name: str) -> Image.Image: ...
+
+    @abstractmethod
+    def suggestion(self, name: str, turns: int) -> Suggestion: ...
+
+    @abstractmethod
+    def _is_done(self, label: Label) -> bool: ...
+
+    @abstractmethod
+    def _to_store(self, answer: Answer, before: Label) -> Label: ...
+
+    def _texts(self) -> list[str]:
+        """The labels that a new one is compared with."""
+        texts = (label.text for label in self._sheet.labels.values())
+        return [text for text in texts if text and text != UNREADABLE]
+
+    def item(self, name: str) -> Item:
+        label = self._sheet.labels.get(name, Label())
+        return {
+            "name": name,
+            "text": label.text,
+            "source": label.source,
+            "done": name in self._done,
+        }
+
+    def state(self) -> dict[str, Any]:
+        with self._lock:
+            self._refresh()
+            newest = islice(filter(self._done.__contains__, reversed(self._sheet.labels)), _HISTORY)
+            history = [self.item(name) for name in newest][::-1]
+            return {"kind": self.kind, "file": self._sheet.path.name, "history": history} | (
+                self.progress()
+            )
+
+    def progress(self) -> dict[str, int]:
+        return {"done": len(self._done), "total": len(self.names)}
+
+    def waiting(self, after: str, count: int) -> list[Item]:
+        with self._lock:
+            self._refresh()
+            return [self.item(name) for name in islice(self._waiting(after), count)]
+
+    def save(self, answers: Sequence[Answer]) -> list[Item]:
+        """All of them or none. Each comes back with the hints that its text had."""
+        with self._lock:
+            self._refresh()
+            labels, hints = {}, {}
+            for answer in answers:
+                text = _checked(answer)
+                before = self._sheet.labels.get(answer.name, Label())
+                label = self._to_store(answer.model_copy(update={"text": text}), before)
+                if before.text not in (answer.was, label.text):
+                    raise ChangedElsewhereError(self.item(answer.name))
+                labels[answer.name], hints[answer.name] = label, self.hints.about(text)
+            self._sheet.put(labels)
+            self._done.update(labels)
+            self.hints.learn(self._texts())
+            return [self.item(name) | {"hints": hints[name]} for name in labels]
+
+    def _waiting(self, after: str) -> Iterator[str]:
+        rest = islice(self.names, self._places.get(after, -1) + 1, None)
+        return (name for name in rest if name not in self._done)
+
+    def _refresh(self) -> None:
+        self._sheet.refresh()
+        if (labels := self._sheet.labels) is not self._counted:
+            self._done = {name for name in labels if name in self and self._is_done(labels[name])}
+            self.hints.learn(self._texts())
+            self._counted = labels
+
+
+def _checked(answer: Answer) -> str:
+    if answer.source == "unreadable":
+        return ""
+    if not (text := clean_text(re.sub(r"\t", " ", answer.text), "keep", False)):
+        raise GlyphlineError("Type the text, skip the image, or mark it as unreadable.")
+    if len(text) > MAX_LENGTH:
+        raise GlyphlineError(f"A label may have up to {MAX_LENGTH} characters.")
+    if NOT_TEXT.search(text):
+        raise GlyphlineError("The text holds a control character. Type it again.")
+    return text

@@ -1,0 +1,154 @@
+"""Which images to label next: those that the model is unsure of, and that differ from each other.
+
+One pass keeps a shortlist of the least sure, so memory does not grow with the folder. Each pick is
+then the one with the most doubt times its distance from the picks before it.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphline.core import thumbnails
+from glyphline.core.images import BadImageError, Pixels
+from glyphline.core.progress import tracked
+from glyphline.core.threads import on_all_cores
+from glyphline.core.thumbnails import NEAR_COPY, Thumbnail, thumbnail
+from glyphline.reading.confidence import is_noise
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.printing import visible
+from glyphline.reading.reader import Reader
+
+log = logging.getLogger(__name__)
+
+MOST_PICKS = 2000
+
+_SHORTLIST = 4  # candidates for each pick
+_MOST_LABELLED = 20_000  # images that are compared with
+_SAME_SCENE = 0.9  # the correlation from which two images with one text are near copies
+_LEAST_DETAIL = 1.0  # grey levels, for a model that does not know how faint its text may be
+_EMPTY_DOUBT = 1e-9  # what has no reading is more often rubbish than hard text, so it comes last
+_BLANK, _COPY, _UNREAD = "blank", "near copies", "unreadable"
+
+
+class Pick(NamedTuple):
+    image: Path
+    text: str
+    confidence: float
+
+    @property
+    def doubt(self) -> float:
+        return 1 - self.confidence if self.text else _EMPTY_DOUBT
+
+
+class _Looks:
+    """A fixed number of places for thumbnails, each with a text."""
+
+    def __init__(self, size: int) -> None:
+        self.thumbnails = np.zeros((size, thumbnails.SIZE), np.float32)
+        self.texts = np.full(size, None, object)
+
+    def put(self, place: int, look: Thumbnail, text: str) -> None:
+        self.thumbnails[place], self.texts[place] = look, text
+
+    def copy_of(self, look: Thumbnail, text: str) -> int | None:
+        # `@` would start BLAS's threads, which only spin beside the reader's.
+        alike = np.einsum("ij,j->i", self.thumbnails, look)
+        close = np.flatnonzero(alike >= _SAME_SCENE)
+        return next((int(i) for i in close if alike[i] >= NEAR_COPY or self.texts[i] == text), None)
+
+
+def pick(
+    model: OnnxModel,
+    images: Iterable[Path],
+    labelled: Mapping[Path, str],
+    count: int,
+    total: int | None = None,
+) -> list[Pick]:
+    """Up to `count`, the most useful first. None is a near copy of one that is `labelled`."""
+    reader, known = Reader(model), _looks_of(model, labelled)
+    calibration = model.info.calibration
+    least_detail = max(_LEAST_DETAIL, calibration.least_contrast / 2 if calibration else 0)
+
+    def examined(path: Path) -> tuple[Pick, Thumbnail] | str:
+        try:
+            line = model.line(path)
+            pixels = model.fitted(line)
+        except BadImageError as error:
+            log.warning("%s: %s.", visible(str(path)), error.reason)
+            return _UNREAD
+        noise = calibration and calibration.refuses_noise and is_noise(line)
+        if noise or _detail(pixels) < least_detail:
+            return _BLANK
+        reading = reader.read(line)
+        return Pick(path, reading.text, reading.confidence), thumbnail(pixels)
+
+    size = _SHORTLIST * count
+    shortlist, looks, doubts = dict[int, Pick](), _Looks(size), np.full(size, -1.0)
+    left_out: Counter[str] = Counter()
+    for found in tracked(on_all_cores(examined, images), "reading", total):
+        if isinstance(found, str):
+            left_out[found] += 1
+            continue
+        candidate, look = found
+        if candidate.doubt <= doubts[place := int(doubts.argmin())]:
+            continue
+        if known.copy_of(look, candidate.text) is not None:
+            left_out[_COPY] += 1
+            continue
+        if (twin := looks.copy_of(look, candidate.text)) is not None:
+            left_out[_COPY] += 1
+            if candidate.doubt <= doubts[place := twin]:
+                continue
+        shortlist[place], doubts[place] = candidate, candidate.doubt
+        looks.put(place, look, candidate.text)
+    if left_out:
+        log.info("Left out: %s.", ", ".join(f"{n:,} {why}" for why, n in sorted(left_out.items())))
+    return _varied([shortlist[place] for place in sorted(shortlist)], looks, count)
+
+
+def _varied(candidates: list[Pick], looks: _Looks, count: int) -> list[Pick]:
+    """Two images are close if they look alike, and the more so if their readings do."""
+    doubts = np.array([candidate.doubt for candidate in candidates])
+    features = looks.thumbnails[: len(candidates)], _symbols([c.text for c in candidates])
+    nearest, picks = np.ones(len(candidates)), list[Pick]()
+    while len(picks) < count and nearest.max(initial=-1) >= 0:
+        best = int(np.where(nearest < 0, -1, doubts * nearest).argmax())
+        picks.append(candidates[best])
+        alike = np.mean([rows @ rows[best] for rows in features], 0)
+        nearest = np.minimum(nearest, (1 - alike).clip(0, 1))
+        nearest[best] = -1
+    return picks
+
+
+def _symbols(texts: list[str]) -> NDArray[np.float32]:
+    """[texts, symbols]: which each has, in rows of unit length."""
+    columns = {symbol: at for at, symbol in enumerate(sorted(set("".join(texts))))}
+    rows = np.zeros((len(texts), len(columns)), np.float32)
+    for row, text in zip(rows, texts, strict=True):
+        row[[columns[symbol] for symbol in text]] = 1 / np.sqrt(len(set(text)) or 1)
+    return rows
+
+
+def _looks_of(model: OnnxModel, labelled: Mapping[Path, str]) -> _Looks:
+    looks = _Looks(size := min(len(labelled), _MOST_LABELLED))
+    for place, path in enumerate(tracked(islice(labelled, size), "comparing", size)):
+        try:
+            looks.put(place, thumbnail(model.fitted(model.line(path))), labelled[path])
+        except BadImageError:
+            continue  # nothing can be a copy of it
+    return looks
+
+
+def _detail(pixels: Pixels) -> float:
+    """The contrast that is left without grain, uneven light, and stripes from edge to edge."""
+    grey = thumbnails.small_grey(pixels)
+    grey -= grey.mean(1, keepdims=True)
+    columns = np.arange(thumbnails.WIDTH)
+    light = np.polyval(np.polyfit(columns, grey.mean(0), 2), columns)
+    return float((grey - light).std())

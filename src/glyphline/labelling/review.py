@@ -1,0 +1,114 @@
+"""Reviewing a report's suspect labels, into a corrections file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from glyphline import report
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix, is_special
+from glyphline.core.images import BadImageError, Pixels, decode, to_image, to_pixels
+from glyphline.core.samples import SPLITS
+from glyphline.core.spreadsheets import read_csv, unescape, unescape_number
+from glyphline.core.thumbnails import thumbnail
+from glyphline.labelling.hints import Hints
+from glyphline.labelling.job import Answer, Item, Job
+from glyphline.labelling.sheet import Form, Label, Sheet, open_sheet
+from glyphline.labelling.suggesting import Suggestion
+from glyphline.pipeline.convert.corrections import check_composed, check_outside
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.report.evaluation import Evaluation
+
+_MOST = 1000
+_SAME_CROP = 0.9  # the correlation of a file's thumbnail with its record's
+
+
+class Suspect(NamedTuple):
+    label: str
+    reading: str
+    score: float
+    split: str
+    pixels: Pixels
+
+
+class Review(Job):
+    kind = "review"
+
+    def __init__(
+        self, suspects: Mapping[str, Suspect], source: Path, sheet: Sheet, hints: Hints
+    ) -> None:
+        self._suspects, self._source = suspects, source
+        super().__init__(list(suspects), sheet, hints)
+
+    def image(self, name: str) -> Image.Image:
+        """The source's file has more detail, unless the record is only a part of it."""
+        pixels, path = self._suspects[name].pixels, self._source / name
+        if has_image_suffix(name) and not is_special(path):
+            with suppress(BadImageError):
+                original = decode(path)
+                if thumbnail(to_pixels(original)) @ thumbnail(pixels) >= _SAME_CROP:
+                    return original
+        return to_image(pixels)
+
+    def suggestion(self, name: str, turns: int) -> Suggestion:
+        return Suggestion(self._suspects[name].reading)
+
+    def item(self, name: str) -> Item:
+        suspect = self._suspects[name]._asdict()
+        return super().item(name) | {key: suspect[key] for key in suspect if key != "pixels"}
+
+    def _texts(self) -> list[str]:
+        return []
+
+    def _is_done(self, label: Label) -> bool:
+        return bool(label.source)  # a copy of suspects.csv has every row, and none is judged
+
+    def _to_store(self, answer: Answer, before: Label) -> Label:
+        check_composed(answer.name, answer.text, "This correction")
+        return Label(answer.text, answer.source)
+
+
+@contextmanager
+def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterator[Review]:
+    evaluation = Evaluation.load(folder)
+    check_outside(out, source if source != folder else None, "Choose another --out.")
+    if not evaluation.records:
+        raise GlyphlineError(
+            f"{folder} scored a source, and keeps no images. Correct its label file with "
+            "`glyphline label FOLDER`."
+        )
+    manifest = Manifest.load(records := folder / evaluation.records)
+    if manifest.data_hash != evaluation.data_hash:
+        raise GlyphlineError(f"The records have changed since {folder}. Run `dvc repro` first.")
+    if (rows := read_csv(file := folder / report.SUSPECTS_FILE, report.SUSPECT_COLUMNS)) is None:
+        raise GlyphlineError(f"{file} is missing or changed. Run `glyphline evaluate` again.")
+    doubted = (row for row in rows if row[4] in SPLITS and _is_doubted(row))
+    wanted = {_cell(row[0]): row for row in islice(doubted, _MOST)}
+    if not wanted:
+        raise GlyphlineError(f"{folder} doubts no label, so there is nothing to review.")
+    splits = [split for split in SPLITS if manifest.counts[split]]
+    shards = [shard for split in splits for shard in manifest.checked_shards(records, split)]
+    found = {record.key: record for record in read_records(shards) if record.key in wanted}
+    suspects = {
+        key: Suspect(found[key].text, _cell(reading), float(score), split, found[key].pixels)
+        for key, (_, _, reading, score, split) in wanted.items()
+        if key in found
+    }
+    hints = Hints(evaluation.pattern if pattern is None else pattern, manifest.alphabet)
+    with open_sheet(out, Form("key", str, str, numbers=True)) as sheet:
+        yield Review(suspects, source, sheet, hints)
+
+
+def _is_doubted(row: list[str]) -> bool:
+    with suppress(ValueError):
+        return float(row[3]) >= report.WORTH_A_LOOK
+    return False
+
+
+def _cell(stored: str) -> str:
+    return unescape_number(unescape(stored))

@@ -1,0 +1,183 @@
+"""A CSV file in which single rows change, while every other line stays as its owner left it."""
+
+import csv
+import io
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.image_files import has_image_suffix
+from glyphline.core.scratch import scratch_beside
+from glyphline.core.spreadsheets import escape, unescape_number
+from glyphline.core.text import decode_text
+from glyphline.sources.columns import find_columns
+from glyphline.sources.cutting import CUTTERS, SEPARATORS
+from glyphline.sources.delimited import parse_delimited
+from glyphline.sources.entry import MAX_TEXT_BYTES, Entry
+from glyphline.sources.table import Row
+
+TEXT, SOURCE, SPLIT = "text", "label_source", "split"
+
+_HEADER_WITHIN = 20  # rows
+
+
+class Label(NamedTuple):
+    text: str = ""
+    source: str = ""
+    split: str = ""
+
+
+class Form(NamedTuple):
+    """What tells a label file from a corrections file."""
+
+    key: str  # the column that names a sample
+    name_of: Callable[[str], str | None]  # from its cell to the sample's name
+    cell_of: Callable[[str], str]
+    numbers: bool = False  # whether they are marked as text
+
+
+@contextmanager
+def open_sheet(path: Path, form: Form) -> Iterator["Sheet"]:
+    """No other command may write it meanwhile."""
+    if path.is_dir() or path.resolve().suffix.lower() not in (".csv", ".tsv"):
+        raise GlyphlineError(f"Cannot write {path}. Give --out a file name that ends in .csv.")
+    with scratch_beside(path.resolve()) as scratch:
+        yield Sheet(path, form, scratch)
+
+
+class Sheet:
+    def __init__(self, path: Path, form: Form, scratch: Path) -> None:
+        self.path, self._form, self._scratch = path, form, scratch
+        self._seen: tuple[int, ...] | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the file again if someone else has changed it."""
+        if (state := self._state()) != self._seen:
+            self._seen = None  # until it has been understood
+            self._read(Entry.of(self.path).read(MAX_TEXT_BYTES) if state else b"")
+            self._seen = state
+
+    def put(self, labels: Mapping[str, Label]) -> None:
+        """They are on disk when it returns. `refresh` comes first."""
+        if self._seen and not os.access(self.path, os.W_OK):
+            raise GlyphlineError(f"{self.path} is read-only, so nothing was saved.")
+        if several := self._ambiguous.intersection(labels):
+            raise GlyphlineError(
+                f"{self.path} has several rows for {min(several)}. Edit them there."
+            )
+        self._seen = None  # so that a failure leaves nothing in memory that is not on disk
+        for name, label in labels.items():
+            cells = {TEXT: escape(label.text, self._form.numbers), SOURCE: label.source}
+            cells |= {SPLIT: label.split} if label.split else {}
+            if name not in self._places:
+                self._places[name] = [len(self._lines)]
+                self._lines.append("")
+                cells[self._form.key] = escape(self._form.cell_of(name), self._form.numbers)
+            by_position = {self._column(column): cell for column, cell in cells.items()}
+            for place in self._places[name]:
+                self._edit(place, by_position)
+            self.labels[name] = label
+        self._write()
+        self._seen = self._state()
+
+    def _state(self) -> tuple[int, ...]:
+        try:
+            found = self.path.stat()
+        except FileNotFoundError:
+            return ()
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+    def _read(self, content: bytes) -> None:
+        text = decode_text(content, self.path).rstrip("\n\x1a")
+        if not text.strip():
+            text = ("\t" if self.path.suffix.lower() == ".tsv" else ",").join(
+                [self._form.key, TEXT]
+            )
+        lines = text.split("\n")
+        syntax, header, self._columns = self._layout(lines)
+        self._lines: list[str | None] = list(lines)  # None was part of a row that is now one item
+        self._separator, self._line_end = SEPARATORS[syntax], "\r\n" if b"\r" in content else "\n"
+        self._header, self._width = (header.line or 1) - 1, len(header.cells)
+        self.labels: dict[str, Label] = {}
+        self._ambiguous: set[str] = set()
+        places = defaultdict(list)
+        for row in CUTTERS[syntax](lines):
+            if (place := (row.line or 1) - 1) <= self._header:
+                continue
+            if any(row.cells[self._width :]):  # a new column would take them for its own
+                raise GlyphlineError(
+                    f"{self.path}, line {row.line}: the row has more cells than the header. Put "
+                    "a label that holds the separator in double quotes."
+                )
+            key, *cells = (
+                row.cell(self._columns[column]) if column in self._columns else ""
+                for column in (self._form.key, TEXT, SOURCE, SPLIT)
+            )
+            if self._form.numbers:
+                key, cells[0] = unescape_number(key), unescape_number(cells[0])
+            if key and (name := self._form.name_of(key)):
+                places[name].append(place)
+                if self.labels.setdefault(name, Label(*cells)).text != cells[0]:
+                    self._ambiguous.add(name)
+        self._places = dict(places)
+
+    def _layout(self, lines: list[str]) -> tuple[str, Row, dict[str, int]]:
+        """The syntax, the header, and our columns: by name, or as `convert` finds them."""
+        found, wanted = {}, None
+        table = parse_delimited(lines, has_image_suffix, [], None)
+        if table and not self._form.numbers and any(table.names):
+            columns = find_columns(table, self.path, None, None, None, has_image_suffix)
+            if columns:
+                wanted = table.names
+                ours = {self._form.key: columns.image, TEXT: columns.text, SPLIT: columns.split}
+                found = {name: at for name, at in ours.items() if at is not None}
+        for syntax in SEPARATORS:
+            for row in islice(CUTTERS[syntax](lines), _HEADER_WITHIN):
+                named = {cell.lstrip("#").strip().lower(): at for at, cell in enumerate(row.cells)}
+                if row.cells == wanted or {self._form.key, TEXT} <= named.keys():
+                    return syntax, row, named | found
+        raise GlyphlineError(
+            f"{self.path} is not a CSV file with a header such as `{self._form.key},{TEXT}`. Add "
+            "one, or choose another --out."
+        )
+
+    def _column(self, name: str) -> int:
+        if name not in self._columns:
+            self._columns[name], self._width = self._width, self._width + 1
+            self._edit(self._header, {self._columns[name]: name})
+        return self._columns[name]
+
+    def _edit(self, place: int, changes: Mapping[int, str]) -> None:
+        onward = (f"{self._lines[at]}\n" for at in range(place, len(self._lines)))
+        reader = csv.reader(onward, delimiter=self._separator, skipinitialspace=True, strict=True)
+        try:
+            cells, used = next(reader), reader.line_num
+        except csv.Error:  # a stray quote, which `convert` takes for text too
+            cells, used = str(self._lines[place]).split(self._separator), 1
+        cells += [""] * (self._width - len(cells))
+        for at, cell in changes.items():
+            cells[at] = cell
+        csv.writer(row := io.StringIO(), delimiter=self._separator).writerow(cells)
+        self._lines[place : place + used] = [row.getvalue()[:-2], *[None] * (used - 1)]
+
+    def _write(self) -> None:
+        text = "\n".join([line for line in self._lines if line is not None]) + "\n"
+        target = self.path.resolve()
+        # Without a byte order mark, Excel garbles everything but ASCII.
+        encoding = "utf-8" if text.isascii() else "utf-8-sig"
+        with (new := self._scratch / target.name).open(
+            "w", encoding=encoding, newline=self._line_end
+        ) as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, new)
+        new.replace(target)

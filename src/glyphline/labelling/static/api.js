@@ -1,0 +1,20 @@
+import { request } from "./dom.js";
+
+const address = (route, query) => `api/${route}?${new URLSearchParams(query)}`;
+
+export const get = (route, query = {}) => request(address(route, query));
+
+/** Resolves once the answers are on disk. */
+export const save = (answers) =>
+  request("api/labels", {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(answers),
+  });
+
+export function picture(name, turns = 0) {
+  const image = new Image();
+  image.alt = "";
+  image.src = address("image", { name, turns });
+  return image;
+}

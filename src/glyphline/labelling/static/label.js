@@ -1,0 +1,259 @@
+// One image at a time. `trail` holds those that were shown, and `at` is the present one.
+
+import { get, picture, save } from "./api.js";
+import { $, element, marked } from "./dom.js";
+import * as grid from "./grid.js";
+
+const RECENT = 5;
+const input = $("text");
+const state = await get("state");
+const reviewing = state.kind === "review";
+const trail = state.history;
+let at = trail.length; // past the end while no image is shown
+let frontier = ""; // the last name that the queue gave
+let view = "end";
+let turns = 0;
+let offered = null; // the suggestion that is on the screen
+let touched = false; // whether the field holds something that the user typed
+let prepared = new Map(); // name → its picture and suggestion, fetched ahead
+let recent = trail.slice(-RECENT);
+
+// Actions run in order, so what is typed while a label is being saved belongs to the next image.
+let pending = [];
+
+function act(action, typed = "") {
+  if (pending.push({ action, typed }) === 1) work();
+}
+
+async function work() {
+  $("error").hidden = true;
+  try {
+    while (pending.length) {
+      await pending[0].action();
+      pending.shift();
+    }
+  } catch (error) {
+    const [{ typed }, ...later] = pending;
+    const unsaved = [...later.map((each) => each.typed), touched && typed && input.value].filter(Boolean);
+    pending = [];
+    if (typed) [input.value, touched] = [typed, true];
+    const other = error.details?.item;
+    if (other) for (const item of trail) if (item.name === other.name) Object.assign(item, other);
+    $("error").textContent = [
+      error.message,
+      other && view === "one" ? "Save again to replace it, or skip." : "",
+      unsaved.length ? `Not saved either: ${unsaved.join(", ")}` : "",
+    ].join(" ");
+    $("error").hidden = false;
+  }
+}
+
+function prepare(name, turned = 0) {
+  const image = picture(name, turned);
+  const guess = get("suggestion", { name, turns: turned }).catch(() => null);
+  return { image, guess, loaded: image.decode().then(() => true, () => false) };
+}
+
+function setView(name) {
+  view = name;
+  for (const id of ["one", "many", "end"]) $(id).hidden = id !== name;
+  showRecent();
+}
+
+function showProgress({ done, total }) {
+  Object.assign(state, { done, total });
+  $("count").textContent = `${done.toLocaleString("en")} of ${total.toLocaleString("en")} done`;
+  Object.assign($("progress"), { max: total, value: done });
+}
+
+function showRecent() {
+  $("past").hidden = !recent.length || view === "many";
+  $("recent").replaceChildren(...recent.toReversed().map((item) => (item.card ??= recentCard(item))));
+}
+
+function recentCard(item) {
+  const unreadable = item.source === "unreadable";
+  const text = unreadable ? element("small", "", "unreadable") : element("span", "text", item.text);
+  const hints = (item.hints ?? []).map((hint) => element("small", "hint", hint));
+  const card = element("button", hints.length ? "flagged" : "", picture(item.name), text, ...hints);
+  card.title = item.name;
+  card.onclick = () => act(() => goTo(trail.findLastIndex(({ name }) => name === item.name)));
+  return card;
+}
+
+/** Where two texts differ, once what they share at both ends is set aside. */
+function differing(text, other) {
+  const [ours, theirs] = [[...text], [...other]];
+  if (ours.length === theirs.length) return ours.flatMap((symbol, i) => (symbol === theirs[i] ? [] : [i]));
+  const shorter = Math.min(ours.length, theirs.length);
+  let [start, end] = [0, 0];
+  while (start < shorter && ours[start] === theirs[start]) start++;
+  while (start + end < shorter && ours.at(-1 - end) === theirs.at(-1 - end)) end++;
+  return ours.flatMap((_, i) => (i >= start && i < ours.length - end ? [i] : []));
+}
+
+async function show({ image, guess, loaded }) {
+  const item = trail[at];
+  const [visible, suggestion] = await Promise.all([loaded, guess]);
+  offered = suggestion?.text || null;
+  Object.assign(image, { id: "image", alt: "The image to read", hidden: !visible });
+  $("image").replaceWith(image);
+  $("problem").hidden = visible;
+  $("problem").textContent = `This file cannot be shown: ${suggestion?.problem ?? "it did not load"}.`;
+  $("name").textContent = item.name;
+  const saved = item.done ? `saved${item.source && `, ${item.source}`}` : "";
+  $("note").textContent = reviewing ? `${saved} ${item.split} split, loss ${item.score.toFixed(1)}` : saved;
+  if (reviewing) {
+    $("label").replaceChildren(...marked(item.label, differing(item.label, item.reading)));
+    $("reading").replaceChildren(...marked(item.reading, differing(item.reading, item.label)));
+  } else {
+    const sure = offered ? `Suggested, ${Math.floor(100 * suggestion.confidence)}% sure` : "No suggestion";
+    $("guess-title").textContent = sure;
+    $("suggestion").replaceChildren(...marked(offered ?? "", suggestion?.unsure ?? []));
+  }
+  setView("one");
+  input.focus();
+  if (!touched && pending.length < 2) {
+    const known = item.source === "unreadable" ? "" : item.text;
+    input.value = item.done ? known : known || item.label || offered || "";
+    input.select(); // typing replaces it, Enter takes it, and an arrow key starts to edit it
+  }
+  showHints();
+}
+
+async function showHints() {
+  const text = input.value;
+  const hints = await get("hints", { text }).catch(() => []);
+  if (text === input.value) $("hints").textContent = hints.join(". ");
+}
+
+async function goTo(place) {
+  if (place < 0) return;
+  [at, turns, touched] = [place, 0, false];
+  await show(prepare(trail[at].name));
+}
+
+async function forward() {
+  turns = 0;
+  if (at + 1 < trail.length) return show(prepare(trail[++at].name));
+  const found = await get("waiting", { after: frontier });
+  showProgress(found);
+  prepared = new Map(found.items.map(({ name }) => [name, prepared.get(name) ?? prepare(name)]));
+  if (!found.items.length) return showEnd();
+  frontier = found.items[0].name;
+  at = trail.push(found.items[0]) - 1;
+  await show(prepared.get(frontier));
+}
+
+function showEnd() {
+  const left = state.total - state.done;
+  [at, touched] = [trail.length, false];
+  $("end-title").textContent = left ? `${left.toLocaleString("en")} skipped` : "All done";
+  $("end-note").textContent = `Everything is in ${state.file}. Stop the command to see the next step.`;
+  $("again").hidden = !left;
+  setView("end");
+}
+
+async function fromTheStart() {
+  [frontier, at, touched] = ["", trail.length, false];
+  await forward();
+}
+
+function noteSaved(saved) {
+  showProgress(saved);
+  for (const item of saved.items) {
+    const shown = trail.filter(({ name }) => name === item.name);
+    for (const each of shown) Object.assign(each, item);
+    if (!shown.length) trail.push({ ...item });
+    recent = [...recent.filter(({ name }) => name !== item.name), item].slice(-RECENT);
+  }
+}
+
+/** `source` is worked out if it is not given. */
+function answer(text, source) {
+  const typed = touched;
+  // Nobody has seen the next image yet, so only a text that was typed can be meant for it.
+  if (pending.length && !(typed && text)) return;
+  [input.value, touched] = ["", false];
+  act(async () => {
+    if (view !== "one") return;
+    const item = trail[at];
+    if (!item.done || text !== item.text || source === "unreadable") {
+      source ??= text === item.label ? "kept" : !typed && text === offered ? "accepted" : "typed";
+      noteSaved(await save([{ name: item.name, text, source, was: item.text }]));
+    }
+    await forward();
+  }, text);
+}
+
+function leave(action) {
+  touched = false;
+  act(action);
+}
+
+async function confirmGrid() {
+  const answers = grid.answers();
+  try {
+    if (answers.length) noteSaved(await save(answers));
+  } catch (error) {
+    if (error.details?.item) await grid.load(true);
+    throw error;
+  }
+  await grid.load(false);
+}
+
+const actions = {
+  save: () => answer(input.value),
+  keep: () => answer(trail[at].label, "kept"),
+  take: () => trail[at].reading && answer(trail[at].reading, "accepted"),
+  unreadable: () => answer("", "unreadable"),
+  back: () => leave(() => goTo(at - 1)),
+  "end-back": () => actions.back(),
+  skip: () => leave(forward),
+  turn: () => act(() => view === "one" && show(prepare(trail[at].name, (turns = (turns + 1) % 4)))),
+  zoom: () => $("stage").classList.toggle("zoomed"),
+  "open-grid": () => act(() => (setView("many"), grid.load(true))),
+  "close-grid": () => act(fromTheStart),
+  confirm: () => pending.length || grid.isEmpty() || act(confirmGrid),
+  again: () => pending.length || act(fromTheStart),
+};
+
+const keys = {
+  one: {
+    Enter: "save", ArrowUp: "back", ArrowDown: "skip",
+    "Alt+KeyU": "unreadable", "Alt+KeyR": "turn", "Alt+KeyZ": "zoom",
+    ...(reviewing ? { "Shift+Enter": "take" } : { "Shift+Enter": "save", "Alt+KeyG": "open-grid" }),
+  },
+  many: { Enter: "confirm", Escape: "close-grid", "Alt+KeyG": "close-grid" },
+  end: { Enter: "again", ArrowUp: "back" },
+};
+
+document.addEventListener("keydown", (event) => {
+  // An input method uses Enter and the arrows itself. Safari says so only by the key's code.
+  if (event.isComposing || event.keyCode === 229 || event.ctrlKey || event.metaKey) return;
+  if (event.key === "Enter" && event.target.matches("button:not(#grid *)")) return;
+  const name = event.altKey ? `Alt+${event.code}` : `${event.shiftKey ? "Shift+" : ""}${event.key}`;
+  const action = keys[view][name];
+  if (action) {
+    event.preventDefault();
+    if (!event.repeat || name.startsWith("Arrow")) actions[action]();
+  } else if (view === "many" && name.startsWith("Arrow")) {
+    event.preventDefault();
+    grid.move(name);
+  }
+});
+
+for (const [id, action] of Object.entries(actions)) {
+  $(id).onclick = action;
+  $(id).onmousedown = (event) => event.preventDefault(); // the field keeps the keyboard
+}
+input.oninput = () => {
+  touched = true;
+  showHints();
+};
+
+document.body.classList.toggle("review", reviewing);
+$("title").textContent = reviewing ? "Review suspect labels" : "Label";
+$("file").textContent = state.file;
+showProgress(state);
+act(forward);

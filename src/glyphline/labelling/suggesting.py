@@ -1,0 +1,61 @@
+"""A first guess at an image's text."""
+
+from collections.abc import Set
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from PIL import Image
+
+from glyphline.model.base_reader import BaseReader
+from glyphline.model.builtin import Base
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.reader import Reader
+from glyphline.reading.views import View
+
+_SURE_CHARACTER = 0.9
+_AGAINST_NEW_SYMBOLS = 4.0  # in log-probability
+
+
+class Suggestion(NamedTuple):
+    text: str = ""
+    confidence: float = 0.0
+    unsure: tuple[int, ...] = ()  # places in the text
+
+
+class Suggester(Protocol):
+    def __call__(self, image: Image.Image, symbols: Set[str]) -> Suggestion:
+        """`symbols` are those of the labels so far, once there are enough to tell."""
+
+
+def from_model(model: OnnxModel) -> Suggester:
+    reader = Reader(model)
+
+    def suggest(image: Image.Image, symbols: Set[str]) -> Suggestion:
+        reading = reader.read(image)
+        chances = (character.confidence for character in reading.characters)
+        unsure = tuple(at for at, chance in enumerate(chances) if chance < _SURE_CHARACTER)
+        return Suggestion(reading.text, reading.confidence, unsure)
+
+    return suggest
+
+
+def from_base() -> Suggester:
+    base = BaseReader(Base.load())
+    alphabet, topology = base.alphabet, base.alphabet.topology
+
+    def suggest(image: Image.Image, symbols: Set[str]) -> Suggestion:
+        scores = base.scores(image)
+        if symbols:  # among digits, an O is more likely a 0
+            new = [False, *(symbol not in symbols for symbol in alphabet.symbols)]
+            scores = scores - _AGAINST_NEW_SYMBOLS * np.array(new, np.float32)
+            scores -= np.logaddexp.reduce(scores, 1, keepdims=True)
+        if not (labels := topology.labels(scores.argmax(1))):
+            return Suggestion()
+        peaks, _ = View(scores, 0, 0).characters(labels, topology)
+        return Suggestion(
+            alphabet.text(labels),
+            float(np.exp(topology.log_probability(labels, scores))),
+            tuple(np.flatnonzero(peaks < _SURE_CHARACTER).tolist()),
+        )
+
+    return suggest

@@ -1,0 +1,84 @@
+"""What a set of images and their readings are like, in a few numbers that give no image away."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from glyphline.core.images import Pixels
+from glyphline.reading.result import Reading
+
+CONFIDENCE = "confidence"
+
+_QUANTILES, _MOST_SYMBOLS = 101, 200
+_BORDER = 1 / 8  # of the height
+_FAINT = 0.01  # grey levels, so that a blank image has a finite logarithm
+
+
+class Measured(NamedTuple):
+    values: dict[str, float]
+    symbols: frozenset[str]
+
+
+class Distribution(BaseModel, frozen=True, allow_inf_nan=False):
+    images: int = Field(ge=1)
+    quantiles: Annotated[list[float], Field(min_length=1)]  # evenly spaced, from least to most
+
+
+class Profile(BaseModel, frozen=True):
+    images: int = Field(ge=1)
+    measures: dict[str, Distribution]
+    symbols: dict[str, int]  # the commonest, each with the number of readings that have it
+
+    @classmethod
+    def of(cls, images: Sequence[Measured]) -> "Profile":
+        measures = {}
+        for name in dict.fromkeys(name for image in images for name in image.values):
+            values = [image.values[name] for image in images if name in image.values]
+            levels = np.linspace(0, 1, min(len(values), _QUANTILES))
+            quantiles = np.quantile(values, levels, method="nearest").round(3).tolist()
+            measures[name] = Distribution(images=len(values), quantiles=quantiles)
+        symbols = Counter(symbol for image in images for symbol in sorted(image.symbols))
+        commonest = dict(symbols.most_common(_MOST_SYMBOLS))
+        return cls(images=len(images), measures=measures, symbols=commonest)
+
+
+def measure(pixels: Pixels, reading: Reading, learnt: bool = False) -> Measured:
+    """`pixels` are at the model's height. It is too sure of an image that it has `learnt` from.
+
+    Stored profiles hold these numbers: a measure that changes needs a new name.
+    """
+    height, width, channels = pixels.shape
+    grey = pixels.mean(2)
+    centred, contrast = grey - grey.mean(), float(grey.std()) + _FAINT
+    edged = np.pad(grey, [(0, 0), (1, 1)], "edge")
+    slopes, bends = np.diff(edged[:, 1:]), np.diff(edged, 2)
+    strokes, border = np.abs(slopes) + _FAINT, math.ceil(_BORDER * height)
+    bands = {
+        "top": strokes[:border],
+        "bottom": strokes[-border:],
+        "left": strokes[:, : 2 * border],
+        "right": strokes[:, -2 * border :],
+    }
+    values = {
+        "shape": math.log2(width / height),
+        "brightness": float(grey.mean()),
+        "contrast": math.log2(contrast),
+        "polarity": float((centred**3).mean()) / contrast**3,
+        "sharpness": math.log2(_size(bends) / _size(slopes)),
+        **{side: math.log2(band.mean() / strokes.mean()) for side, band in bands.items()},
+        "length": len(reading.text),
+    }
+    if channels == 3:
+        values["colour"] = float(np.ptp(pixels, axis=2).mean())
+    if not learnt:
+        values[CONFIDENCE] = reading.confidence
+    return Measured(values, frozenset(reading.text))
+
+
+def _size(values: NDArray[np.float64]) -> float:
+    return math.sqrt(np.square(values).mean()) + _FAINT

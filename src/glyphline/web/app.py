@@ -1,0 +1,84 @@
+"""A web application that answers only its own pages, and programs."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from glyphline.core.errors import GlyphlineError
+
+_LOOPBACK_NAMES = "127.0.0.1", "localhost", "[::1]"
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-cache"),
+]
+
+
+def new_app(pages: Path, most_bytes: int, any_host: bool = False, **options: Any) -> FastAPI:
+    """Serves `index.html` from `pages`. An error is JSON with `error`."""
+    # FastAPI's own pages of documentation load their scripts from outside.
+    app = FastAPI(version=version("glyphline"), docs_url=None, redoc_url=None, **options)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=most_bytes)
+    app.add_middleware(_SameOrigin)
+    if not any_host:  # or a site could point its own name at this machine
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK_NAMES)
+    for kind in GlyphlineError, OSError, HTTPException, RequestValidationError:
+        app.add_exception_handler(kind, _explained)
+    app.add_route("/", lambda _: FileResponse(pages / "index.html"), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=pages, packages=[(__package__, "static")]))
+    return app
+
+
+def refusal(status: int, message: str, **headers: str) -> JSONResponse:
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return JSONResponse({"error": message.encode(errors="replace").decode()}, status, named)
+
+
+async def _explained(_: Request, error: Exception) -> JSONResponse:
+    match error:
+        case HTTPException():
+            return refusal(error.status_code, error.detail, **(error.headers or {}))
+        case RequestValidationError():
+            first = error.errors()[0]
+            return refusal(422, f"{first['loc'][-1]}: {first['msg']}.")
+        case OSError():
+            return refusal(500, f"{error.filename or 'The disk'}: {error.strerror}.")
+    return refusal(400, str(error))
+
+
+class _SameOrigin:
+    """A browser says which page a request comes from. Another site may only link to ours."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        answer = self._app
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            origin, site = headers.get("origin"), headers.get("sec-fetch-site")
+            foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
+            linked = scope["path"] == "/" and scope["method"] == "GET"
+            # Behind a proxy the host may differ, and only the browser can tell.
+            if site != "same-origin" and (foreign or (site not in (None, "none") and not linked)):
+                answer = refusal(403, "Pages of other sites may not use this server.")
+        await answer(scope, receive, with_headers)
