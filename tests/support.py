@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tarfile
 import time
+import urllib.error
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -328,3 +329,37 @@ def built_once(tmp_path_factory, name, build):
             folder.mkdir()
             done.write_text(json.dumps(build(folder)))
     return folder, json.loads(done.read_text())
+
+
+@contextlib.contextmanager
+def started(line, **options):
+    """One of glyphline's servers as a real process, with the `url` that it printed."""
+    arguments = [BIN / "glyphline", *shlex.split(line), *["--port", "0"] * ("--port" not in line)]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            server.url = re.search(r"http://[\d.]+:\d+", server.stdout.readline())[0]
+            yield server
+        finally:
+            server.kill()
+
+
+def ask(url, body=None, **headers):
+    """The status and the body of an answer, as JSON if it is that. A list or dict is sent so."""
+    if isinstance(body, list | dict):
+        body, headers = json.dumps(body).encode(), {"Content_Type": "application/json"} | headers
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    try:
+        answer = urllib.request.urlopen(urllib.request.Request(url, body, named), timeout=60)
+    except urllib.error.HTTPError as error:
+        answer = error
+    with answer:
+        is_json = answer.headers.get_content_type() == "application/json"
+        return answer.status, json.load(answer) if is_json else answer.read()
+
+
+def photographs(folder, texts, change=lambda image: image, seed=0):
+    """Images whose names say nothing; returns the text of each name."""
+    names = {f"IMG_{number:04}.png": text for number, text in enumerate(texts)}
+    for number, (name, text) in enumerate(names.items()):
+        change(render(text, seed + number)).save(write(Path(folder, name), b""))
+    return names

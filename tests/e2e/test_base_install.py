@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from imports import ROOT
 from packaging.requirements import Requirement
-from support import read_json, write
+from PIL import ImageOps
+from support import codes, photographs, read_json, write
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +47,14 @@ def test_predict_works_with_every_kind_of_format(base, model, images):
     done = base("predict", model, "new/007.png", "--json", "--multi-view", *formats)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout)["text"] == "007"
+
+
+def test_pick_and_drift_work(base, model):
+    photographs("photos", codes(40, "013457", 3), ImageOps.invert)
+    write("photos/labels.csv", "image,text\nIMG_0000.png,1\n")
+    assert len(base("pick", model, "photos", "--count", "5").stdout.splitlines()) == 6
+    done = base("drift", model, "photos", "--json", "--page", "drift.html")
+    assert (done.returncode, json.loads(done.stdout)["drifted"]) == (3, True)
 
 
 def test_info_needs_only_the_file(base, model, project):

@@ -10,10 +10,10 @@ from fastapi.responses import JSONResponse
 from glyphline.core.images import BadImageError
 from glyphline.core.labels import MAX_LENGTH, clean_text
 from glyphline.labelling.job import Answer, ChangedElsewhereError, Item, Job
+from glyphline.labelling.suggesting import SURE
 from glyphline.web.app import new_app
 
 _LARGEST = 2000, 2000
-_SURE = 0.9  # the confidence from which a suggestion goes into the grid
 _GRID, _LOOKED_AT = 24, 100  # images, for one grid
 
 _Turns = Annotated[int, Query(ge=0, le=3, description="Quarter turns, clockwise.")]
@@ -49,7 +49,7 @@ def labelling_app(job: Job) -> FastAPI:
         items, last = [], None
         for item in job.waiting(after, _LOOKED_AT):
             guess, last = suggested(item["name"]), item["name"]
-            if guess["confidence"] >= _SURE and not job.hints.about(guess["text"]):
+            if guess["confidence"] >= SURE and not job.hints.about(guess["text"]):
                 items.append(item | {"suggestion": guess["text"]})
             if len(items) == _GRID:
                 break

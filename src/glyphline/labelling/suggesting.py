@@ -1,6 +1,6 @@
 """A first guess at an image's text."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +12,8 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.views import View
 
-_SURE_CHARACTER = 0.9
+SURE = 0.9
+
 _AGAINST_NEW_SYMBOLS = 4.0  # in log-probability
 
 
@@ -20,6 +21,13 @@ class Suggestion(NamedTuple):
     text: str = ""
     confidence: float = 0.0
     unsure: tuple[int, ...] = ()  # places in the text
+
+    @classmethod
+    def of(cls, text: str, confidence: float, chances: Sequence[float]) -> "Suggestion":
+        """An unsure text has at least its weakest character marked."""
+        weakest = min(chances, default=0) if confidence < SURE else 0
+        unsure = (at for at, chance in enumerate(chances) if chance < SURE or chance == weakest)
+        return cls(text, confidence, tuple(unsure))
 
 
 class Suggester(Protocol):
@@ -32,9 +40,8 @@ def from_model(model: OnnxModel) -> Suggester:
 
     def suggest(image: Image.Image, symbols: Set[str]) -> Suggestion:
         reading = reader.read(image)
-        chances = (character.confidence for character in reading.characters)
-        unsure = tuple(at for at, chance in enumerate(chances) if chance < _SURE_CHARACTER)
-        return Suggestion(reading.text, reading.confidence, unsure)
+        chances = [character.confidence for character in reading.characters]
+        return Suggestion.of(reading.text, reading.confidence, chances)
 
     return suggest
 
@@ -52,10 +59,7 @@ def from_base() -> Suggester:
         if not (labels := topology.labels(scores.argmax(1))):
             return Suggestion()
         peaks, _ = View(scores, 0, 0).characters(labels, topology)
-        return Suggestion(
-            alphabet.text(labels),
-            float(np.exp(topology.log_probability(labels, scores))),
-            tuple(np.flatnonzero(peaks < _SURE_CHARACTER).tolist()),
-        )
+        confidence = float(np.exp(topology.log_probability(labels, scores)))
+        return Suggestion.of(alphabet.text(labels), confidence, peaks.tolist())
 
     return suggest

@@ -54,7 +54,6 @@ def measure(pixels: Pixels, reading: Reading, learnt: bool = False) -> Measured:
     """
     height, width, channels = pixels.shape
     grey = pixels.mean(2)
-    centred, contrast = grey - grey.mean(), float(grey.std()) + _FAINT
     edged = np.pad(grey, [(0, 0), (1, 1)], "edge")
     slopes, bends = np.diff(edged[:, 1:]), np.diff(edged, 2)
     strokes, border = np.abs(slopes) + _FAINT, math.ceil(_BORDER * height)
@@ -67,8 +66,8 @@ def measure(pixels: Pixels, reading: Reading, learnt: bool = False) -> Measured:
     values = {
         "shape": math.log2(width / height),
         "brightness": float(grey.mean()),
-        "contrast": math.log2(contrast),
-        "polarity": float((centred**3).mean()) / contrast**3,
+        "contrast": math.log2(grey.std() + _FAINT),
+        "polarity": _polarity(grey),
         "sharpness": math.log2(_size(bends) / _size(slopes)),
         **{side: math.log2(band.mean() / strokes.mean()) for side, band in bands.items()},
         "length": len(reading.text),
@@ -78,6 +77,14 @@ def measure(pixels: Pixels, reading: Reading, learnt: bool = False) -> Measured:
     if not learnt:
         values[CONFIDENCE] = reading.confidence
     return Measured(values, frozenset(reading.text))
+
+
+def _polarity(grey: NDArray[np.float64]) -> float:
+    """Strokes are the rarer side of their surroundings, so the skew says if they are light."""
+    reach = math.ceil(len(grey) / 6)
+    sums = np.pad(grey, [(0, 0), (reach + 1, reach)], "edge").cumsum(1)
+    detail = grey - (sums[:, 2 * reach + 1 :] - sums[:, : -2 * reach - 1]) / (2 * reach + 1)
+    return float((detail**3).mean()) / _size(detail) ** 3
 
 
 def _size(values: NDArray[np.float64]) -> float:

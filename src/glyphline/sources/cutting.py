@@ -41,7 +41,9 @@ def quotes_are_text(separator: str, lines: list[str]) -> bool:
         wrapped += bool(quoted)
         needed += any(c != c.strip() or set(c) & {separator, '"', ","} for c in quoted)
         bare += any('"' in c and c[0] != '"' and c[0] != "=" for c in cells if not open_before)
-        open_before ^= line.count('"') % 2 == 1 and (open_before or _opens(separator, line))
+        if line.count('"') % 2 == 1 and (open_before or _opens(separator, line)):
+            needed += open_before  # only a CSV writer closes a cell on a later line
+            open_before = not open_before
         if wrapped + bare > _QUOTES_PROBED:
             break
     if wrapped >= max(0.9 * seen, 1) or (wrapped and wrapped >= seen - 1):  # less the header
