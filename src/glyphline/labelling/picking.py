@@ -5,6 +5,8 @@ then the one with the most doubt times its distance from the picks before it.
 """
 
 import logging
+import os
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -32,6 +34,7 @@ _SHORTLIST = 4  # candidates for each pick
 _MOST_LABELLED = 20_000  # images that are compared with
 _SAME_SCENE = 0.9  # the correlation from which two images with one text are near copies
 _LEAST_DETAIL = 1.0  # grey levels, for a model that does not know how faint its text may be
+_MOST_DOUBT = 0.6
 _EMPTY_DOUBT = 1e-9  # what has no reading is more often rubbish than hard text, so it comes last
 _BLANK, _COPY, _UNREAD = "blank", "near copies", "unreadable"
 
@@ -43,7 +46,11 @@ class Pick(NamedTuple):
 
     @property
     def doubt(self) -> float:
-        return 1 - self.confidence if self.text else _EMPTY_DOUBT
+        """The very least sure are mostly illegible, so among the unsure, chance decides."""
+        lot = zlib.crc32(os.fsencode(self.image.name)) / 2**32
+        return (
+            min(1 - self.confidence, _MOST_DOUBT * (1 + lot / 100)) if self.text else _EMPTY_DOUBT
+        )
 
 
 class _Looks:
