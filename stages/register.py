@@ -28,10 +28,10 @@ def register(
     from glyphline.pipeline.register.register import Registration, register
 
     with atomic_file(out, ".json", Registration.own) if out else nullcontext() as receipt:
-        registration = register(model, report, settings, records)
+        registration, outcome = register(model, report, settings, records)
         if receipt:
             registration.write(receipt)
-    print(f"Registered models:/{registration.name}/{registration.version}")
+    print(outcome)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import logging
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -28,12 +29,14 @@ def predict(
     words: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The only possible texts, one a line.")
     ] = None,
-    top: Annotated[int | None, typer.Option(metavar="N", help="Give the N likeliest.")] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", help="Give the N likeliest, up to 10,000.")
+    ] = None,
     min_confidence: Annotated[
         float, typer.Option(metavar="0..1", help="Mark readings below this as doubtful.")
     ] = 0.0,
     beam_width: Annotated[
-        int | None, typer.Option(metavar="N", help="Use a beam search of this width.")
+        int | None, typer.Option(metavar="N", help="Use a beam search of this width, up to 10,000.")
     ] = None,
     multi_view: Annotated[
         bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
@@ -44,15 +47,22 @@ def predict(
             metavar="L,T,R,B", help="Read only this part, in pixels; or give its corners."
         ),
     ] = None,
+    all_rows: Annotated[
+        bool, typer.Option("--all-rows", help="Give an unreadable file a row too, with its error.")
+    ] = False,
+    spreadsheet: Annotated[
+        bool, typer.Option("--spreadsheet", help="Print CSV in which a spreadsheet keeps 007.")
+    ] = False,
 ) -> None:
     """Read images. Prints the path, text and confidence of each."""
     from glyphline.core.boxes import Box
     from glyphline.core.progress import tracked
+    from glyphline.core.threads import on_all_cores
     from glyphline.reading import printing
-    from glyphline.reading.inputs import count_inputs, inputs, read_words
-    from glyphline.reading.reader import Reader
+    from glyphline.reading.inputs import Input, batches, count_inputs, read_words
+    from glyphline.reading.reader import Reader, Reading
 
-    if as_json and as_csv:
+    if as_json and (as_csv or spreadsheet):
         raise GlyphlineError("Give either --json or --csv.")
     reader = Reader(
         model,
@@ -66,21 +76,38 @@ def predict(
     )
     corners = None if box is None else Box.of(box.replace(",", " ").split()).points
     total = count_inputs(images)
-    printer = printing.json_printer if as_json else printing.text_printer
-    show = (printing.csv_printer if as_csv else printer)(top is not None)
+    ranked = top is not None
+    show: printing.Printer
+    if as_csv or spreadsheet:
+        show = table = printing.CsvPrinter(ranked, all_rows, spreadsheet)
+        show_failure = table.failure
+    else:
+        show = (printing.json_printer if as_json else printing.text_printer)(ranked)
+        show_failure = printing.print_json_failure if as_json else printing.print_text_failure
+
+    def read(given: Input) -> tuple[str, Reading | GlyphlineError]:
+        name, image = given
+        try:
+            return name, image if isinstance(image, GlyphlineError) else reader.read(image, corners)
+        except GlyphlineError as error:
+            return name, error
+
+    def results() -> Iterator[tuple[str, Reading | GlyphlineError]]:
+        for batch in batches(images):
+            yield from on_all_cores(read, batch)
+            sys.stdout.flush()  # the program that sends a path may be waiting for its answer
+
     count = unread = 0
     quiet = sys.stdout.isatty() or total == 1  # on a terminal, the results are the progress
-    for name, image in inputs(images) if quiet else tracked(inputs(images), "reading", total):
+    for name, result in results() if quiet else tracked(results(), "reading", total):
         count += 1
-        try:
-            if isinstance(image, GlyphlineError):
-                raise image
-            show(name, reader.read(image, corners))
-        except GlyphlineError as error:
-            cause = getattr(error, "reason", str(error).rstrip("."))
-            log.warning("%s: %s.", printing.visible(name), cause)
-            unread += 1
-        if total is None:  # the program that sends a path may be waiting for its answer
-            sys.stdout.flush()
+        if isinstance(result, Reading):
+            show(name, result)
+            continue
+        cause = getattr(result, "reason", str(result).rstrip("."))
+        log.warning("%s: %s.", printing.visible(name), cause)
+        unread += 1
+        if all_rows:
+            show_failure(name, cause)
     if unread:
         raise GlyphlineError(f"{unread:,} of {count:,} files could not be read.")

@@ -13,6 +13,8 @@ _MOST_MEAN, _MOST_PEAK = 0.5, 16  # grey levels between two lines that are alike
 def unpadded(pixels: Pixels) -> tuple[slice, slice]:
     """The rows and columns within the padding. `WHOLE`, unless all four sides have some."""
     least, inside = max(2, _LEAST * len(pixels)), []
+    if _repeats_of_the_first(pixels[:2]) < 2:  # as in most images
+        return WHOLE
     for lines in pixels, pixels.swapaxes(0, 1):
         start, stop = _repeats_of_the_first(lines), len(lines) - _repeats_of_the_first(lines[::-1])
         if min(start, stop - start, len(lines) - stop) < least:
@@ -25,6 +27,6 @@ def _repeats_of_the_first(lines: Pixels) -> int:
     first = lines[0].astype(np.int16)
     for count in range(1, len(lines)):
         apart = np.abs(lines[count] - first)
-        if apart.mean() > _MOST_MEAN or apart.max() > _MOST_PEAK:
+        if apart.sum() > _MOST_MEAN * apart.size or apart.max() > _MOST_PEAK:
             return count
     return len(lines)

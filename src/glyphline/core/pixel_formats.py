@@ -43,6 +43,8 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` also writes the EXIF data back, and fails on any odd entry."""
     if not image.info and image.format in (None, "PNG"):  # there is nowhere for it to be
         return None
+    if image.format == "JPEG" and not {"exif", "xmp"} & image.info.keys():
+        return None
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # its parser fails in many ways, none of which harms the pixels

@@ -1,15 +1,15 @@
 """Running a model on several images at once."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
 
-_MOST_THREADS, _AT_ONCE = 8, 128
+_MOST_THREADS, _AHEAD = 8, 8  # the second is items for each thread
 
 
 def thread_count() -> int:
@@ -20,7 +20,16 @@ def thread_count() -> int:
 
 def on_all_cores(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """In order, with few in memory. Threads will do, as ONNX Runtime releases Python's lock."""
-    stream = iter(items)
-    with ThreadPoolExecutor(thread_count()) as pool:
-        while chunk := list(islice(stream, _AT_ONCE)):
-            yield from pool.map(work, chunk)
+    if (threads := thread_count()) == 1:
+        yield from map(work, items)
+        return
+    pool, waiting = ThreadPoolExecutor(threads), deque[Future[B]]()
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) >= _AHEAD * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

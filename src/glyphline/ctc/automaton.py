@@ -16,7 +16,7 @@ MOST_EDGES = 1_000_000
 
 class TooLargeError(GlyphlineError):
     def __init__(self) -> None:
-        super().__init__("The format is too large to search. Simplify it, or use fewer words.")
+        super().__init__("The format is too large to search. Simplify it.")
 
 
 class Automaton:
@@ -64,20 +64,8 @@ class Automaton:
 
         return Automaton(0, moves, lambda done: done == length)
 
-    @staticmethod
-    def of_words(words: Iterable[Labels]) -> "Automaton":
-        children: list[dict[int, int]] = [{}]
-        ends = set()
-        for word in words:
-            node = 0
-            for label in word:
-                node = children[node].setdefault(label, len(children))
-                if node == len(children):
-                    children.append({})
-            ends.add(node)
-            if len(children) > MOST_EDGES:
-                raise TooLargeError
-        return Automaton(0, lambda node: sorted(children[node].items()), ends.__contains__)
+    def targets_of(self, edges: Indices) -> Indices:
+        return self.targets[edges]
 
     def __and__(self, other: "Automaton") -> "Automaton":
         def moves(pair: tuple[int, int]) -> Iterator[tuple[int, tuple[int, int]]]:

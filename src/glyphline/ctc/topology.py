@@ -11,6 +11,8 @@ Labels: TypeAlias = tuple[int, ...]
 Scores: TypeAlias = NDArray[np.floating]  # [frames, classes]
 Indices: TypeAlias = NDArray[np.intp]
 
+_LEAST_SUM = -1e5  # of log-probabilities, below which their differences would lose precision
+
 
 class Decoded(NamedTuple):
     labels: Labels
@@ -40,6 +42,10 @@ class CtcTopology:
 
     def log_probability(self, labels: Labels, log_probs: Scores) -> float:
         """Of all the paths that spell `labels`, together."""
+        sums = np.zeros((len(labels) + 1, len(log_probs) + 1))
+        log_probs.take([self.blank, *labels], 1).T.cumsum(1, np.float64, sums[:, 1:])
+        if labels and self.merge_repeated and len(log_probs) and sums[:, -1].min() > _LEAST_SUM:
+            return min(0.0, _label_by_label(labels, sums))
         reach = _Lattice(self, labels).reach(log_probs, np.logaddexp)
         return min(0.0, float(np.logaddexp(*reach[-1, -2:])))
 
@@ -55,6 +61,23 @@ class CtcTopology:
             ways = same + lattice.stay[state], one_back, two_back + lattice.skip[state]
             state -= ways.index(max(ways))
         return lattice.classes[states[::-1]]
+
+
+def _label_by_label(labels: Labels, sums: Scores) -> float:
+    """The forward algorithm with a step for each label, not each frame, which is a third the time.
+
+    `sums` are running sums over the frames, for the blank and then each label. Measured against
+    them, the paths that stay in a state are the running total of those that have entered it.
+    """
+    above_blank = sums[1:, :-1] - sums[0, :-1]
+    blank, entering = np.zeros(sums.shape[1] - 1), np.full(sums.shape[1] - 1, -np.inf)
+    for label, before, above in zip(labels, (None, *labels), above_blank, strict=False):
+        if label == before:  # a doubled label needs a blank between
+            blank = np.concatenate([[-np.inf], blank[:-1]])
+        staying = np.logaddexp.accumulate(blank - above)
+        np.add(staying[:-1], above[1:], entering[1:])
+        blank = np.logaddexp.accumulate(entering)
+    return float(np.logaddexp(staying[-1] + sums[-1, -1], blank[-1] + sums[0, -1]))
 
 
 class _Lattice:

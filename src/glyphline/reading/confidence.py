@@ -1,7 +1,7 @@
 """From the model's own probabilities to the chance of being right."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ _SUREST = 1 - 1e-6  # beyond this, float32 has no more to say
 _LEAST = 1e-30
 _FAINTEST, _BLANK_SHARE = 0.01, 0.2  # a share of the images, and one of their contrast
 _MOST_PAIRS = 4096  # of neighbouring pixels, for the noise test
+_GLANCE, _SMOOTH = 512, 0.5  # pixels, and a correlation that noise never has among so many
 _NOISE_SIGMAS, _MOST_NOISE_CORRELATION = 4, 0.15
 
 
@@ -25,6 +26,12 @@ class Curve(BaseModel, frozen=True, allow_inf_nan=False):
     def __call__(self, probabilities: ArrayLike) -> NDArray[np.float64]:
         return from_log_odds(self.slope * log_odds(probabilities) + self.shift)
 
+    def of_one(self, probability: float) -> float:
+        """The same, without NumPy's cost for each call."""
+        bounded = min(max(probability, _LEAST), _SUREST)
+        line = self.slope * math.log(bounded / (1 - bounded)) + self.shift
+        return math.exp(min(line, 0)) / (1 + math.exp(-abs(line)))
+
 
 class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
     text: Curve
@@ -35,7 +42,7 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
 
     def finds_no_text(self, original: Pixels, fitted: Pixels) -> bool:
         """A network that has only seen text finds some in anything, and may be sure of it."""
-        blank = contrast(fitted) <= self.least_contrast
+        blank = all(spread <= self.least_contrast for spread in _spreads(fitted))
         return blank or (self.refuses_noise and is_noise(original))
 
 
@@ -50,7 +57,15 @@ def from_log_odds(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def contrast(pixels: Pixels) -> float:
     """The standard deviation of the channel that varies most."""
-    return max(float(pixels[..., channel].std()) for channel in range(pixels.shape[2]))
+    return max(_spreads(pixels))
+
+
+def _spreads(pixels: Pixels) -> Iterator[float]:
+    for channel in range(pixels.shape[2]):
+        values = pixels[..., channel].astype(np.float64).ravel()
+        # `dot` may start BLAS's threads.
+        mean, squares = values.sum() / len(values), np.einsum("i,i", values, values) / len(values)
+        yield math.sqrt(max(0, squares - mean * mean))
 
 
 def least_contrast(of_text: Sequence[float]) -> float:
@@ -68,6 +83,8 @@ def is_noise(pixels: Pixels) -> bool:
     own = pixels[:-1:step, :-1:step]
     if not (count := own.shape[0] * own.shape[1]):
         return False
+    if count >= _GLANCE and _is_plainly_smooth(pixels):
+        return False
     by_chance = min(_MOST_NOISE_CORRELATION, _NOISE_SIGMAS / math.sqrt(count))
     centred = _centred(own, count)
     neighbours = pixels[:-1:step, 1::step], pixels[1::step, :-1:step]
@@ -75,6 +92,14 @@ def is_noise(pixels: Pixels) -> bool:
         abs(centred @ other) < by_chance * math.sqrt((centred @ centred) * (other @ other))
         for other in (_centred(shifted, count) for shifted in neighbours)
     )
+
+
+def _is_plainly_smooth(pixels: Pixels) -> bool:
+    """A quick look at some rows of one channel, which settles it for nearly every image of text."""
+    rows = pixels[:: max(1, pixels.shape[0] * pixels.shape[1] // _GLANCE), :, 0]
+    values = rows.astype(np.float32).ravel()[: 4 * _GLANCE]
+    values -= values.sum() / len(values)
+    return bool(values[1:] @ values[:-1] > _SMOOTH * (values @ values))
 
 
 def _centred(pixels: Pixels, count: int) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 import logging
 import operator
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 from glyphline.core.errors import GlyphlineError
@@ -12,8 +12,11 @@ from glyphline.ctc.alphabet import BLANK, Alphabet
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.checks import check_count
 from glyphline.ctc.pattern import pattern_automaton
+from glyphline.ctc.trie import Trie
 
 log = logging.getLogger(__name__)
+
+MOST_WORD_SYMBOLS = 32_000_000
 
 
 def allowed_texts(
@@ -21,7 +24,7 @@ def allowed_texts(
     pattern: str | None = None,
     length: int | None = None,
     words: Iterable[str] | None = None,
-) -> Automaton | None:
+) -> Automaton | Trie | None:
     """Those that fit all of the formats given, or None if there is no format."""
     formats = []
     if pattern:
@@ -29,14 +32,23 @@ def allowed_texts(
     if length is not None:
         check_count("length", length, MAX_WIDTH)
         formats.append(Automaton.of_length(length, range(BLANK + 1, alphabet.class_count)))
+    allowed: Automaton | Trie | None = reduce(operator.and_, formats) if formats else None
     if words is not None:
-        formats.append(Automaton.of_words(map(alphabet.encode, _spellable(words, alphabet))))
-    if not formats:
+        coded = _coded(_spellable(words, alphabet), alphabet)
+        allowed = Trie(w for w in coded if allowed is None or tuple(map(ord, w)) in allowed)
+    if allowed is None:
         return None
-    allowed = reduce(operator.and_, formats)
     if not allowed.allows_text:
         raise GlyphlineError("No text fits all of the formats given. Leave one out.")
     return allowed
+
+
+def _coded(words: list[str], alphabet: Alphabet) -> Iterator[str]:
+    """As `Trie` takes them."""
+    if alphabet.right_to_left:
+        return ("".join(map(chr, alphabet.encode(word))) for word in words)
+    table = {ord(symbol): label for symbol, label in alphabet.classes.items()}
+    return (word.translate(table) for word in words)
 
 
 def _spellable(words: Iterable[str], alphabet: Alphabet) -> list[str]:
@@ -46,7 +58,11 @@ def _spellable(words: Iterable[str], alphabet: Alphabet) -> list[str]:
     plain = [unicodedata.normalize("NFC", word.strip()) for word in given if word.strip()]
     if not plain:
         raise GlyphlineError("The word list is empty.")
-    usable = list(filter(alphabet.spells, plain))
+    if sum(map(len, plain)) > MOST_WORD_SYMBOLS:
+        raise GlyphlineError(
+            f"The word list is past the limit of {MOST_WORD_SYMBOLS:,} characters."
+        )
+    usable = plain if alphabet.spells("".join(plain)) else list(filter(alphabet.spells, plain))
     if len(usable) < len(plain):
         example = next(word for word in plain if not alphabet.spells(word))
         lacking = next(symbol for symbol in example if not alphabet.spells(symbol))

@@ -5,9 +5,9 @@ import os
 import re
 import sys
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, iterdecode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from glyphline.core import image_files
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.spreadsheets import unescape, unquoted
 from glyphline.core.text import decode_text
-from glyphline.ctc.automaton import TooLargeError
 
 STANDARD_INPUT = "-"
 
@@ -45,16 +44,20 @@ def count_inputs(named: Sequence[str]) -> int | None:
     return None if STANDARD_INPUT in named else total
 
 
-def inputs(named: Sequence[str]) -> Iterator[Input]:
-    for name in named:
-        yield from _piped() if name == STANDARD_INPUT else inputs_at(Path(name))
+def batches(named: Sequence[str]) -> Iterator[Iterable[Input]]:
+    """Each is at hand whole. Only between two may a pipe make us wait."""
+    for piped, names in groupby(named, STANDARD_INPUT.__eq__):
+        if piped:
+            yield from (batch for _ in names for batch in _piped())
+        else:
+            yield (found for name in list(names) for found in inputs_at(Path(name)))
 
 
 def read_words(path: Path) -> list[str]:
     """One a line, from a text file or a spreadsheet's single column."""
     with path.open("rb") as file:
         if len(content := file.read(_MOST_WORD_FILE_BYTES + 1)) > _MOST_WORD_FILE_BYTES:
-            raise TooLargeError
+            raise GlyphlineError(f"{path} is too large: a word list may have up to 32 MB.")
     text = decode_text(content, path)
     if "\0" in text:
         raise GlyphlineError(f"{path} is not a text file. Save the words as text, one a line.")
@@ -79,7 +82,7 @@ def inputs_at(path: Path, warn: bool = True) -> Iterator[Input]:
         image_files.warn_of_unread_count(others, example)
 
 
-def _piped() -> Iterator[Input]:
+def _piped() -> Iterator[Iterable[Input]]:
     """One image file, or paths, which are read as they arrive."""
     if sys.stdin is None:
         raise GlyphlineError("Standard input is closed. Pipe an image to it, or a list of paths.")
@@ -96,9 +99,13 @@ def _piped() -> Iterator[Input]:
     if image_files.starts_like_an_image(start) or _PNM_START.match(start):
         if len(content := start + stream.read(_MOST_IMAGE_BYTES)) > _MOST_IMAGE_BYTES:
             raise GlyphlineError(f"The piped image is over {_MOST_IMAGE_BYTES:,} bytes.")
-        yield Input(STANDARD_INPUT, content)
+        yield [Input(STANDARD_INPUT, content)]
         return
-    for line in _lines(start, chunks):
+    yield from map(_listed, _lines(start, chunks))
+
+
+def _listed(lines: list[str]) -> Iterator[Input]:
+    for line in lines:
         # Spaces and quotes around a path are the list's, unless a file really has them.
         path = Path(line if os.path.lexists(line) else unquoted(line.strip()))
         empty = True
@@ -109,7 +116,7 @@ def _piped() -> Iterator[Input]:
             yield Input(str(path), GlyphlineError("holds no images"))
 
 
-def _lines(start: bytes, chunks: Iterator[bytes]) -> Iterator[str]:
+def _lines(start: bytes, chunks: Iterator[bytes]) -> Iterator[list[str]]:
     marked = (name for mark, name in _ENCODINGS.items() if start.startswith(mark))
     encoding = next(marked, sys.getfilesystemencoding())
     errors = "replace" if encoding == "utf-16" else "surrogateescape"
@@ -123,6 +130,6 @@ def _lines(start: bytes, chunks: Iterator[bytes]) -> Iterator[str]:
                 "Standard input is neither a list of paths nor a PNG, JPEG, GIF, BMP, WebP, TIFF "
                 "or PNM image."
             )
-        yield from (line for line in lines if line.strip())
+        yield [line for line in lines if line.strip()]
     if rest.strip():
-        yield rest
+        yield [rest]

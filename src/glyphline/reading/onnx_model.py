@@ -12,6 +12,7 @@ from glyphline.core.boxes import Box, BoxLike
 from glyphline.core.candidates import Candidate
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import (
+    MAX_WIDTH,
     ImageLike,
     Pixels,
     decode,
@@ -22,6 +23,7 @@ from glyphline.core.images import (
 )
 from glyphline.core.model_info import ModelInfo
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.reading import checksum
 from glyphline.reading.confidence import Calibration
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.profile import Profile
@@ -49,6 +51,7 @@ class ExportedInfo(ModelInfo):
     pattern: str | None = None
     usual_format: UsualFormat | None = None
     calibration: Calibration | None = None
+    multi_view: bool = False  # whether every image is read with five crops of it
     profile: Profile | None = None
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
     compared: list[Candidate] = Field(default_factory=list)  # likewise
@@ -74,6 +77,11 @@ class OnnxModel:
                 f"{path} {'is not a file' if path.exists() else 'does not exist'}. {advice}"
             )
         content = path.read_bytes()
+        if checksum.is_intact(content) is False:
+            raise GlyphlineError(
+                f"{name} is damaged: it does not match its checksum. Copy or export it again. If "
+                f"you changed it on purpose, remove `{checksum.KEY}` from its metadata."
+            )
         try:
             self._session = session_of(content)
         except Exception as error:  # ONNX Runtime's errors have no common base
@@ -102,6 +110,8 @@ class OnnxModel:
 
     def fitted(self, line: Pixels) -> Pixels:
         """At the model's height, as in its records."""
+        if len(line) == self.info.height and line.shape[1] <= MAX_WIDTH:
+            return line
         return preprocess(to_image(line), self.info.height, self.info.channels)
 
     def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:

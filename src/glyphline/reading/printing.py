@@ -1,14 +1,14 @@
 """`predict`'s three ways of printing a reading."""
 
 import csv
+import io
 import json
 import re
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from glyphline.core.spreadsheets import escape
-from glyphline.reading.result import Reading
+from glyphline.reading.result import Reading, as_json
 
 Printer = Callable[[str, Reading], None]
 
@@ -28,28 +28,43 @@ def text_printer(ranked: bool) -> Printer:
 
 def json_printer(ranked: bool) -> Printer:
     def show(path: str, reading: Reading) -> None:
-        fields: dict[str, Any] = {"path": path, **vars(reading)}
-        fields["characters"] = [character._asdict() for character in reading.characters]
-        fields["alternatives"] = [alternative._asdict() for alternative in reading.alternatives]
-        if not ranked:
-            del fields["alternatives"]
-        print(json.dumps(fields))
+        print(json.dumps({"path": path} | as_json(reading, alternatives=ranked)))
 
     return show
 
 
-def csv_printer(ranked: bool) -> Printer:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["path", "text", "confidence", "fits", "doubtful", *["rank"] * ranked])
+class CsvPrinter:
+    def __init__(self, ranked: bool, all_rows: bool, for_spreadsheet: bool) -> None:
+        self._ranked, self._all_rows, self._numbers = ranked, all_rows, for_spreadsheet
+        self._writer = csv.writer(sys.stdout, lineterminator="\n")
+        if for_spreadsheet:  # without a byte order mark, Excel garbles everything but ASCII
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+            sys.stdout.write("\ufeff")
+        extra = [*["rank"] * ranked, *["error"] * all_rows]
+        self._writer.writerow(["path", "text", "confidence", "fits", "doubtful", *extra])
 
-    def show(path: str, reading: Reading) -> None:
+    def __call__(self, path: str, reading: Reading) -> None:
         flags = [str(flag).lower() for flag in (reading.fits, reading.doubtful)]
-        for rank, (text, confidence) in enumerate(_rows(reading, ranked), start=1):
-            # With this line end, the writer would not quote a carriage return.
-            cells = (escape(cell.replace("\r", r"\r")) for cell in (path, text))
-            writer.writerow([*cells, f"{confidence:.6f}", *flags, *[rank] * ranked])
+        for rank, (text, confidence) in enumerate(_rows(reading, self._ranked), start=1):
+            cells = [self._cell(path), self._cell(text), f"{confidence:.6f}", *flags]
+            self._writer.writerow([*cells, *[rank] * self._ranked, *[""] * self._all_rows])
 
-    return show
+    def failure(self, path: str, cause: str) -> None:
+        cells = [self._cell(path), "", "", "false", "true", *[""] * self._ranked]
+        self._writer.writerow([*cells, self._cell(cause)])
+
+    def _cell(self, text: str) -> str:
+        # With this line end, the writer would not quote a carriage return.
+        return escape(text.replace("\r", r"\r"), self._numbers)
+
+
+def print_json_failure(path: str, cause: str) -> None:
+    print(json.dumps({"path": path, "error": cause}))
+
+
+def print_text_failure(path: str, cause: str) -> None:
+    print(visible(path), "", "", f"error: {visible(cause)}", sep="\t")
 
 
 def visible(text: str) -> str:

@@ -1,20 +1,24 @@
 """Images in, text out."""
 
+import math
 import os
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from glyphline.core.boxes import BoxLike
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import ImageLike, errors_naming, is_array
+from glyphline.core.images import ImageLike, decode, errors_naming, is_array
 from glyphline.core.margins import WHOLE, unpadded
+from glyphline.core.threads import on_all_cores
+from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.topology import Decoded
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import OnnxModel, load_model
-from glyphline.reading.result import Alternative, Character, Reading
-from glyphline.reading.search import Search
+from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
+from glyphline.reading.result import Alternative, Character, Reading, deferring
+from glyphline.reading.search import Search, check_widths
 from glyphline.reading.views import View, read_views
 
 __all__ = ["Reader", "Reading"]
@@ -41,6 +45,7 @@ class Reader:
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise GlyphlineError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
+        check_widths(beam_width, top)
         self._model = model if isinstance(model, OnnxModel) else load_model(os.fspath(model))
         self._alphabet, self._info = self._model.alphabet, self._model.info
         if pattern is None and length is None and words is None:
@@ -48,7 +53,7 @@ class Reader:
         else:
             allowed = allowed_texts(self._alphabet, pattern, length, words)
             self._search = Search(self._alphabet.topology, allowed, beam_width, top)
-        self._multi_view, self._min_confidence = multi_view, min_confidence
+        self._multi_view, self._min_confidence = multi_view or self._info.multi_view, min_confidence
 
     def read(self, image: ImageLike, box: BoxLike | None = None) -> Reading:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array.
@@ -67,44 +72,61 @@ class Reader:
             return Reading("", 0.0, fits=False, doubtful=True)
 
         calibration = self._info.calibration
-        no_text = calibration and calibration.finds_no_text(original[rows, columns], pixels)
-        confidences = np.zeros(len(found)) if no_text else self._confidences(found)
+        no_text = bool(calibration and calibration.finds_no_text(original[rows, columns], pixels))
+        confidences = [0.0] * len(found) if no_text else self._confidences(found)
         texts = [self._alphabet.text(decoded.labels) for decoded in found]
-        alternatives = tuple(map(Alternative, texts, confidences.tolist()))
+        alternatives = tuple(map(Alternative, texts, confidences))
         text, confidence = alternatives[0]
-        characters = self._characters(found[0], views, confidence)
-        if no_text:
-            characters = tuple(character._replace(confidence=0.0) for character in characters)
-        return Reading(
-            text, confidence, characters, alternatives, doubtful=confidence < self._min_confidence
+        reading = Reading(
+            text, confidence, (), alternatives, True, confidence < self._min_confidence
+        )
+        # Until it is asked, a reading holds only the classes in its text.
+        classes = [BLANK, *sorted(set(found[0].labels))]
+        kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]
+        return deferring(
+            reading, partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
         )
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
+        """On all cores, with the same readings as one at a time."""
         if is_array(images) or isinstance(images, str | bytes | os.PathLike):
             raise TypeError("read_many takes a list of images; for one image, use read")
-        return [self.read(image) for image in images]
+        return list(on_all_cores(self.read, map(self._detached, images)))
 
-    def _confidences(self, found: list[Decoded]) -> NDArray[np.float64]:
-        chances: NDArray[np.float64] = np.exp([decoded.log_probability for decoded in found])
+    def _detached(self, image: ImageLike) -> ImageLike:
+        """Once the next is asked for, a generator may fill an array again, or close a file."""
+        if isinstance(image, Image.Image):
+            return np.asarray(decode(image, self._info.preprocessing.bit_depth))
+        return image.copy() if isinstance(image, np.ndarray) else image
+
+    def _confidences(self, found: list[Decoded]) -> list[float]:
         if not found[0].labels:  # no label is empty, so the image is unlike any that it learnt from
-            return np.zeros(len(found))
+            return [0.0] * len(found)
+        best, *others = (math.exp(decoded.log_probability) for decoded in found)
         if self._info.calibration:
-            chances = self._info.calibration.text(chances)
-        if (rest := chances[1:].sum()) > 1 - chances[0]:  # only one of them can be right
-            chances[1:] *= (1 - chances[0]) / rest
-        return chances
+            best, *others = map(self._info.calibration.text.of_one, (best, *others))
+        if (rest := sum(others)) > 1 - best:  # only one of them can be right
+            others = [chance * (1 - best) / rest for chance in others]
+        return [best, *others]
 
-    def _characters(
-        self, best: Decoded, views: list[View], confidence: float
-    ) -> tuple[Character, ...]:
-        topology, view = self._alphabet.topology, views[0]
-        if len(views) > 1:
-            view = max(views, key=lambda v: topology.log_probability(best.labels, v.log_probs))
-        peaks, positions = view.characters(best.labels, topology)
-        # A character is right whenever the whole text is.
-        chances = np.maximum(peaks, np.exp(best.log_probability))
-        if self._info.calibration:
-            chances = np.maximum(self._info.calibration.character(chances), confidence)
-        text = self._alphabet.text(best.labels)
-        order = self._alphabet.places(best.labels)
-        return tuple(map(Character, text, chances[order].tolist(), positions[order].tolist()))
+
+def _characters(
+    info: ExportedInfo,
+    best: Decoded,
+    classes: list[int],
+    views: list[View],
+    confidence: float,
+    no_text: bool,
+) -> tuple[Character, ...]:
+    """`views` have only `classes`."""
+    alphabet, labels = info.as_alphabet(), tuple(map(classes.index, best.labels))
+    topology, view = alphabet.topology, views[0]
+    if len(views) > 1:
+        view = max(views, key=lambda v: topology.log_probability(labels, v.log_probs))
+    peaks, positions = view.characters(labels, topology)
+    # A character is right whenever the whole text is.
+    chances = np.maximum(peaks, np.exp(best.log_probability))
+    if info.calibration:
+        chances = np.maximum(info.calibration.character(chances), confidence) * (not no_text)
+    text, order = alphabet.text(best.labels), alphabet.places(best.labels)
+    return tuple(map(Character, text, chances[order].tolist(), positions[order].tolist()))

@@ -1,7 +1,8 @@
 """What the reader says of one image."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 
 class Character(NamedTuple):
@@ -15,8 +16,17 @@ class Alternative(NamedTuple):
     confidence: float
 
 
-@dataclass(frozen=True)
-class Reading:
+class _Deferring:
+    __slots__ = "__weakref__", "_find_characters"
+
+    @property
+    def __dict__(self) -> Any:  # type: ignore[override]
+        """Slots have none, and programs call `vars`."""
+        return self.__getstate__()
+
+
+@dataclass(frozen=True, slots=True)
+class Reading(_Deferring):
     """Two are equal if their text and confidence are."""
 
     text: str
@@ -25,3 +35,35 @@ class Reading:
     alternatives: tuple[Alternative, ...] = field(default=(), compare=False, repr=False)
     fits: bool = field(default=True, compare=False)  # False if no text of the format is possible
     doubtful: bool = field(default=False, compare=False)
+
+    if not TYPE_CHECKING:  # or every name would pass for an attribute
+
+        def __getattr__(self, name):
+            """Only reached while a slot is empty."""
+            if name != "characters":
+                raise AttributeError(f"'Reading' object has no attribute {name!r}")
+            object.__setattr__(self, name, self._find_characters())
+            return self.characters
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
+
+
+def deferring(reading: Reading, find_characters: Callable[[], tuple[Character, ...]]) -> Reading:
+    """Its characters are then worked out when they are first asked for."""
+    object.__delattr__(reading, "characters")
+    object.__setattr__(reading, "_find_characters", find_characters)
+    return reading
+
+
+def as_json(reading: Reading, characters: bool = True, alternatives: bool = True) -> dict[str, Any]:
+    found: dict[str, Any] = {"text": reading.text, "confidence": reading.confidence}
+    if characters:
+        found["characters"] = [character._asdict() for character in reading.characters]
+    if alternatives:
+        found["alternatives"] = [alternative._asdict() for alternative in reading.alternatives]
+    return found | {"fits": reading.fits, "doubtful": reading.doubtful}

@@ -8,55 +8,75 @@ import numpy as np
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.beam import MOST_WIDTH, beam_search
 from glyphline.ctc.checks import check_count
+from glyphline.ctc.prefix_search import prefix_search
 from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores, likeliest_first
+from glyphline.ctc.trie import Trie
 
 USUAL_WIDTH = 16
 _UNBEATABLE = math.log(0.5)  # the probabilities of all texts sum to 1
+
+
+def check_widths(beam_width: int | None, top: int) -> None:
+    check_count("top", top, MOST_WIDTH)
+    if beam_width is not None:
+        check_count("The beam width", beam_width, MOST_WIDTH)
+        check_count("top, which the beam width limits,", top, beam_width)
 
 
 class Search:
     """Greedy, unless there is a format, a beam width, or more than one reading to give."""
 
     def __init__(
-        self, topology: CtcTopology, allowed: Automaton | None, beam_width: int | None, top: int
+        self,
+        topology: CtcTopology,
+        allowed: Automaton | Trie | None,
+        beam_width: int | None,
+        top: int,
     ) -> None:
-        check_count("top", top, MOST_WIDTH)
-        if beam_width is not None:
-            check_count("The beam width", beam_width, MOST_WIDTH)
-            check_count("top, which the beam width limits,", top, beam_width)
+        check_widths(beam_width, top)
         self._topology, self._allowed, self._top = topology, allowed, top
         self._greedy = allowed is None and beam_width is None and top == 1
-        self._usual: tuple[Search, Automaton, float] | None = None
+        self._usual: tuple[Automaton | Trie, float] | None = None
         self._width = beam_width or max(USUAL_WIDTH, min(2 * top, MOST_WIDTH))
 
-    def prefer(self, usual: Automaton, odds: float) -> None:
+    def prefer(self, usual: Automaton | Trie, odds: float) -> None:
         """Put a `usual` text first, if the likeliest is under `odds` times as likely."""
-        self._usual = Search(self._topology, usual, None, 1), usual, math.log(odds)
+        self._usual = usual, math.log(odds)
 
-    def best(self, views: Sequence[Scores]) -> list[Decoded]:
-        """Up to `top`, each with its exact probability, as a mean over `views`."""
-        found = self._likeliest(views)
-        if not (self._usual and found and found[0].labels):
-            return found
-        search, usual, bonus = self._usual
-        if found[0].labels in usual or not (fitting := search.best(views)):
-            return found
-        if fitting[0].log_probability + bonus < found[0].log_probability:
-            return found
-        return [*fitting, *(each for each in found if each.labels != fitting[0].labels)][
-            : self._top
-        ]
+    def best(self, views: Sequence[Scores], first: Sequence[Decoded] = ()) -> list[Decoded]:
+        """Up to `top`, each with its exact probability, as a mean over `views`.
+
+        `first` is what this gave for the first view alone, if that is known.
+        """
+        if len(views) == 1:
+            found = self._in_one(views[0])
+        else:
+            # Crops shift the frames, so views can only be combined by their texts.
+            texts = {decoded.labels for decoded in first}
+            for log_probs in views:
+                texts.update(self._candidates(log_probs))
+            found = likeliest_first([self.scored(labels, views) for labels in texts])
+        if self._usual and found and found[0].labels and found[0].labels not in self._usual[0]:
+            usual = self._likeliest_usual(views, found, *self._usual)
+            found = [
+                *usual,
+                *(each for each in found if not usual or each.labels != usual[0].labels),
+            ]
+        return found[: self._top]
 
     def without_format(self) -> "Search":
         return self if self._allowed is None else Search(self._topology, None, None, 1)
 
-    def _likeliest(self, views: Sequence[Scores]) -> list[Decoded]:
-        found = [self._in_one(log_probs) for log_probs in views]
-        if len(views) == 1:
-            return found[0]
-        # Crops shift the frames, so views can only be combined by their texts.
-        texts = {decoded.labels for own in found for decoded in own}
-        return likeliest_first([self.scored(labels, views) for labels in texts])[: self._top]
+    def scored(self, labels: Labels, views: Sequence[Scores]) -> Decoded:
+        each = [self._topology.log_probability(labels, log_probs) for log_probs in views]
+        if len(each) == 1:
+            return Decoded(labels, each[0])
+        return Decoded(labels, float(np.logaddexp.reduce(each)) - math.log(len(each)))
+
+    def _candidates(self, log_probs: Scores) -> list[Labels]:
+        if self._greedy:
+            return [self._topology.labels(log_probs.argmax(1))]
+        return [decoded.labels for decoded in self._in_one(log_probs)]
 
     def _in_one(self, log_probs: Scores) -> list[Decoded]:
         greedy = self._topology.labels(log_probs.argmax(1))
@@ -65,12 +85,22 @@ class Search:
             found.append(self.scored(greedy, [log_probs]))
             if self._greedy or (self._top == 1 and found[0].log_probability > _UNBEATABLE):
                 return found
-        beam = beam_search(log_probs, self._topology, self._width, self._allowed)
+        if isinstance(self._allowed, Trie):
+            beam = prefix_search(log_probs, self._topology, self._allowed, self._width, self._top)
+        else:
+            beam = beam_search(log_probs, self._topology, self._width, self._allowed)
         # Scored again, so that a text's probability does not depend on how it was found.
         others = (labels for labels, _ in beam[: self._top + USUAL_WIDTH] if labels != greedy)
         found += [self.scored(labels, [log_probs]) for labels in others]
         return likeliest_first(found)[: self._top]
 
-    def scored(self, labels: Labels, views: Sequence[Scores]) -> Decoded:
-        each = [self._topology.log_probability(labels, log_probs) for log_probs in views]
-        return Decoded(labels, float(np.logaddexp.reduce(each)) - math.log(len(each)))
+    def _likeliest_usual(
+        self, views: Sequence[Scores], found: list[Decoded], usual: Automaton | Trie, bonus: float
+    ) -> list[Decoded]:
+        """None, or one. To beat the floor on average, a text must beat it in some view."""
+        floor = found[0].log_probability - bonus
+        if not (fitting := [each for each in found if each.labels in usual]):
+            each = (prefix_search(v, self._topology, usual, USUAL_WIDTH, 1, floor) for v in views)
+            texts = {decoded.labels for own in each for decoded in own}
+            fitting = likeliest_first([self.scored(labels, views) for labels in texts])
+        return [each for each in fitting[:1] if each.log_probability >= floor]

@@ -1,7 +1,7 @@
 """An image as the network sees it, whole or cropped, and where its characters lie."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,9 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.search import Search
 
 _MARGIN = 1 / 16  # of the height: more would cut into the text
-_SURE = math.log(0.9)
+_SURE = math.log(0.6)
 # The share of the height that is cut off above and below, and the stretch along the line.
-_SECOND_LOOK = (0, 0.85), (0, 1.18), (0.06, 1), (0.12, 1), (0.17, 0.85), (0.2, 1)
+_SECOND_LOOK = (0, 0.85), (0.12, 1)
 
 
 class View(NamedTuple):
@@ -58,34 +58,41 @@ def read_views(
     `once` leaves out the second look.
     """
 
-    def read(views: list[View]) -> tuple[list[View], list[Decoded]]:
+    def read(way_up: Pixels) -> tuple[list[View], list[Decoded]]:
+        views = views_of(way_up, model, crops)
         return views, search.best([view.log_probs for view in views])
 
-    ways_up = [pixels, *[np.ascontiguousarray(pixels[::-1, ::-1])] * model.info.both_ways_up]
-    readings = [read(views_of(way, model, crops)) for way in ways_up]
-    turned = int(np.argmax([_sureness(found) for _, found in readings]))
-    views, found = readings[turned]
+    (views, found), turned = read(pixels), False
+    if model.info.both_ways_up:
+        other = read(upside_down := np.ascontiguousarray(pixels[::-1, ::-1]))
+        if turned := _sureness(other[1]) > _sureness(found):
+            (views, found), pixels = other, upside_down
     if model.info.second_look and not (crops or once) and _sureness(found) < _SURE:
         # A format that the image plainly does not fit is no reason to look again.
         free = search.without_format()
         if free is search or _sureness(free.best([views[0].log_probs])) < _SURE:
-            views, found = read([*views, *_second_look(ways_up[turned], model)])
+            views += _second_look(pixels, model, found)
+            found = search.best([view.log_probs for view in views], found)
     return [view.within(1, 0) for view in views] if turned else views, found
 
 
-def _sureness(found: list[Decoded]) -> float:
+def _sureness(found: Sequence[Decoded]) -> float:
     return found[0].log_probability if found and found[0].labels else -math.inf
 
 
-def _second_look(pixels: Pixels, model: OnnxModel) -> Iterator[View]:
-    """Never cropped at the sides, where a character could be lost without a trace."""
-    (height, width, _), image = pixels.shape, to_image(pixels)
+def _second_look(pixels: Pixels, model: OnnxModel, found: Sequence[Decoded]) -> list[View]:
+    """Until one agrees. Never cropped at the sides, where a character could go without a trace."""
+    (height, width, _), image, views = pixels.shape, to_image(pixels), list[View]()
     for cut, stretch in _SECOND_LOOK:
         size = max(1, round(width * stretch / (1 - 2 * cut))), height
         seen = image.resize(
             size, Image.Resampling.BILINEAR, (0, cut * height, width, (1 - cut) * height)
         )
-        yield View.of(to_pixels(seen), model, 0, model.info.frame_width / size[0])
+        views.append(View.of(to_pixels(seen), model, 0, model.info.frame_width / size[0]))
+        greedy = model.alphabet.topology.labels(views[-1].log_probs.argmax(1))
+        if found and greedy == found[0].labels:
+            break
+    return views
 
 
 def views_of(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:

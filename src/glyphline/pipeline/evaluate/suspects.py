@@ -43,7 +43,8 @@ def rank_suspects(
     def judged(split: Split, record: Record) -> Suspect:
         inside = record.pixels[unpadded(record.pixels) if info.trims_padding else WHOLE]
         pixels = preprocess(to_image(inside), info.height, info.channels)
-        views, found = read_views(pixels, model, search, once=split == "train")
+        held_out = split != "train"
+        views, found = read_views(pixels, model, search, info.multi_view and held_out, not held_out)
         best = next(iter(found), None)
         reading, loss = alphabet.text(best.labels) if best else "", _IMPOSSIBLE
         if best and reading == record.text:
