@@ -3,6 +3,8 @@ VENV := .venv
 INSTALLED := $(VENV)/.installed
 CUDA := $(VENV)/.cuda
 TEST_MODELS := $(VENV)/test-models
+TEST_WEB := $(VENV)/test-web
+WEB_PACKAGE := src/glyphline/pipeline/export/browser/package.json
 
 # `make repro GPU=` leaves CUDA's libraries out.
 GPU ?= $(shell nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU' && echo yes)
@@ -22,7 +24,7 @@ PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 repro: $(READY)
 	$(VENV)/bin/dvc repro
 
-test: $(READY) $(TEST_MODELS)
+test: $(READY) $(TEST_MODELS) $(if $(shell command -v npm),$(TEST_WEB))
 	$(PYTEST) $(PYTEST_ARGS)
 
 quick: $(READY) $(TEST_MODELS)
@@ -56,6 +58,13 @@ $(CUDA): requirements-gpu.txt | $(INSTALLED)
 
 $(TEST_MODELS): requirements-models.txt | $(INSTALLED)
 	$(INSTALL) --quiet --no-deps --upgrade --target $@ --requirement requirements-models.txt
+	touch $@
+
+# ONNX Runtime for the browser, at the version that the example page names.
+$(TEST_WEB): $(WEB_PACKAGE) | $(INSTALLED)
+	mkdir -p $@ && cp $(WEB_PACKAGE) $@
+	npm install --prefix $@ --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
+		|| { rm -r $@; exit 1; }
 	touch $@
 
 # Trains the built-in base again: see docs/base.md. Needs Debian's apt, and installs nothing.

@@ -332,9 +332,13 @@ def built_once(tmp_path_factory, name, build):
 
 
 @contextlib.contextmanager
-def started(line, **options):
+def started(line, folder=BIN, **options):
     """One of glyphline's servers as a real process, with the `url` that it printed."""
-    arguments = [BIN / "glyphline", *shlex.split(line), *["--port", "0"] * ("--port" not in line)]
+    arguments = [
+        folder / "glyphline",
+        *shlex.split(line),
+        *["--port", "0"] * ("--port" not in line),
+    ]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
             server.url = re.search(r"http://[\d.]+:\d+", server.stdout.readline())[0]

@@ -11,7 +11,7 @@ import pytest
 from imports import ROOT
 from packaging.requirements import Requirement
 from PIL import ImageOps
-from support import codes, photographs, read_json, write
+from support import ask, codes, photographs, read_json, started, write
 
 pytestmark = pytest.mark.slow
 
@@ -34,11 +34,19 @@ def base(tmp_path_factory):
         for top in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
             if not (packages / top).exists():
                 (packages / top).symlink_to(needed.locate_file(top))
+    shutil.copytree(distribution("glyphline")._path, packages / "glyphline-0.dist-info")
     shutil.copytree(ROOT / "src/glyphline", packages / "glyphline")
     shutil.copytree(ROOT / "stages", packages / "glyphline/stages")
-    return lambda *arguments: subprocess.run(
-        [folder / "bin/python", "-I", "-m", "glyphline", *arguments], capture_output=True, text=True
+    script = write(
+        folder / "bin/glyphline", f'#!/bin/sh\nexec "{folder}/bin/python" -I -m glyphline "$@"'
     )
+    script.chmod(0o755)
+
+    def run(*arguments):
+        return subprocess.run([script, *arguments], capture_output=True, text=True)
+
+    run.bin = script.parent
+    return run
 
 
 def test_predict_works_with_every_kind_of_format(base, model, images):
@@ -55,6 +63,13 @@ def test_pick_and_drift_work(base, model):
     assert len(base("pick", model, "photos", "--count", "5").stdout.splitlines()) == 6
     done = base("drift", model, "photos", "--json", "--page", "drift.html")
     assert (done.returncode, json.loads(done.stdout)["drifted"]) == (3, True)
+
+
+def test_serve_and_label_work(base, model, images):
+    with started("serve model.onnx", base.bin) as server:
+        assert ask(f"{server.url}/read", Path("new/007.png").read_bytes())[1]["text"] == "007"
+    with started("label new", base.bin) as server:
+        assert ask(f"{server.url}/api/suggestion?name=100.png")[1]["text"] == "100"
 
 
 def test_info_needs_only_the_file(base, model, project):

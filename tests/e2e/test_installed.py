@@ -12,6 +12,7 @@ import pytest
 from imports import ROOT
 from support import (
     activated,
+    ask,
     built_once,
     commit_all,
     image_folder,
@@ -19,6 +20,7 @@ from support import (
     read_json,
     render,
     run,
+    started,
     write,
 )
 
@@ -115,6 +117,19 @@ def test_from_the_wheel_init_and_repro_register_a_model(installed):
     assert installed.repro() == []
 
 
+def check_pages(installation):
+    for line, script in ("serve models/model.onnx", "page.js"), ("label scans", "label.js"):
+        with started(line, installation.bin, cwd=installation.project) as server:
+            assert script.encode() in ask(server.url)[1]
+            assert [ask(f"{server.url}/static/{name}")[0] for name in (script, "base.css")] == [
+                200
+            ] * 2
+
+
+def test_from_the_wheel_the_servers_find_their_pages(installed):
+    check_pages(installed)
+
+
 def test_dvc_notices_the_labels_and_the_images(installed):
     render("123", seed=99).save(installed.project / "scans/0.png")
     assert installed.repro("convert") == ["convert"]
@@ -140,5 +155,6 @@ def test_an_upgrade_from_a_git_url_outdates_every_stage(installed, tmp_path):
     installed = Installation(tmp_path, installed.project)
     installed.pip("install", "--ignore-installed", f"git+{checkout.as_uri()}")
     assert installed.repro("convert") == ["convert"]
+    check_pages(installed)
     status = json.loads(installed.run("dvc", "status", "--json"))
     assert all("release.json" in str(status[stage]) for stage in LATER_STAGES[1:])

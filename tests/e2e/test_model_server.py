@@ -1,22 +1,14 @@
 import base64
-import json
-import urllib.error
-import urllib.request
 
 import pytest
-from support import serving
+from support import ask, serving
 
 
-def post(url, images):
-    body = json.dumps({"dataframe_records": [{"image": image} for image in images]}).encode()
-    request = urllib.request.Request(
-        f"{url}/invocations", body, {"Content-Type": "application/json"}
+def post(url, images, **params):
+    rows = [{"image": image} for image in images]
+    return ask(
+        f"{url}/invocations", {"dataframe_records": rows} | ({"params": params} if params else {})
     )
-    try:
-        with urllib.request.urlopen(request, timeout=60) as response:
-            return response.status, json.load(response)
-    except urllib.error.HTTPError as error:
-        return error.code, json.load(error)
 
 
 @pytest.mark.slow
@@ -36,6 +28,17 @@ def test_the_real_model_server_reads_good_images_and_names_bad_ones(
             assert status == 400
             assert "row 1" in answer["message"]
             assert cause in answer["message"]
-            assert "Traceback" not in json.dumps(answer)
+            assert "Traceback" not in str(answer)
         assert post(url, files) == (200, {"predictions": expected})
         assert post(url, [f"data:image/png;base64,{files[0]}"])[1]["predictions"] == expected[:1]
+
+        good, bad = post(url, [files[0], "?"], row_errors=True, top=2)[1]["predictions"]
+        assert (good["text"], good["error"], len(good["alternatives"])) == (
+            expected[0]["text"],
+            "",
+            2,
+        )
+        assert (bad["text"], bad["doubtful"], "in base64" in bad["error"]) == ("", True, True)
+        assert post(url, files[:1], words=["5"])[1]["predictions"][0]["text"] == "5"
+        assert post(url, files[:1], unknown=1)[1]["predictions"] == expected[:1]
+        assert post(url, files[:1], top=1000)[0] == 400

@@ -1,16 +1,32 @@
+import copy
 import csv
+import dataclasses
 import io
 import json
 import os
+import pickle
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from support import TRICKY_LABELS, activated, glyphline, refused, render, succeeds, write
+from PIL import Image
+from support import (
+    TRICKY_LABELS,
+    activated,
+    codes,
+    glyphline,
+    photographs,
+    refused,
+    render,
+    succeeds,
+    write,
+)
 
-from glyphline import GlyphlineError, Reader
+from glyphline import GlyphlineError, Reader, Reading
+from glyphline.core import threads
+from glyphline.reading.views import View
 
 
 def test_zeros_and_repeats_survive_from_label_to_reading(model, images):
@@ -150,6 +166,8 @@ def test_min_confidence_marks_a_reading_and_still_gives_it(model, images):
     [
         ("--json --csv", "either --json or --csv"),
         ("--top 0", "top must be"),
+        ("--top 10001", "from 1 to 10,000"),
+        ("--beam-width 1000000000", "from 1 to 10,000"),
         ("--top 5 --beam-width 2", "beam width limits"),
         ("--min-confidence 90", "from 0 to 1"),
         ("--length 0", "length must be"),
@@ -173,3 +191,71 @@ def test_a_folder_that_cannot_be_listed_is_reported(model, images, monkeypatch):
     result = glyphline("predict model.onnx new")
     assert (result.exit_code, len(result.stdout.splitlines())) == (1, len(TRICKY_LABELS))
     assert "new/locked: Permission denied" in result.stderr
+
+
+def test_all_rows_keeps_a_row_for_each_input_in_each_format(model, images):
+    line = "predict model.onnx new/0.png gone.png new/007.png"
+    assert len(glyphline(f"{line} --csv").stdout.splitlines()) == 3
+    result = glyphline(f"{line} --csv --all-rows")
+    rows = [(row["text"], row["error"][:7]) for row in csv.DictReader(io.StringIO(result.stdout))]
+    assert (result.exit_code, rows) == (1, [("0", ""), ("", "No such"), ("007", "")])
+    assert "error" in json.loads(glyphline(f"{line} --json --all-rows").stdout.splitlines()[1])
+    assert glyphline(f"{line} --all-rows").stdout.splitlines()[1].startswith("gone.png\t\t\terror")
+
+
+def test_a_spreadsheet_gets_numbers_as_text(model, images):
+    output = succeeds("predict model.onnx new/007.png new/100.png --spreadsheet").stdout
+    assert output.startswith("\ufeffpath,")
+    assert [row["text"] for row in csv.DictReader(io.StringIO(output))] == ["'007", "100"]
+
+
+def test_many_images_read_as_they_do_one_at_a_time(model, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 4)
+    names = photographs("new", codes(150, "0134578", 3))
+    reader = Reader(model)
+    expected = [reader.read(Path("new", name)) for name in names]
+
+    def one_array_and_closed_files():
+        array = np.zeros((32, 72), np.uint8)
+        for at, name in enumerate(names):
+            with Image.open(Path("new", name)) as image:
+                array[:] = image if at % 2 else 0
+                yield array if at % 2 else image
+
+    assert reader.read_many(one_array_and_closed_files()) == expected
+    rows = map(json.loads, succeeds("predict model.onnx new --json").stdout.splitlines())
+    assert [Reading(row["text"], row["confidence"]) for row in rows] == expected
+
+
+def test_characters_wait_until_asked_for_and_the_reading_is_still_plain_data(model, monkeypatch):
+    reader, calls, real = Reader(model), [], View.characters
+    monkeypatch.setattr(View, "characters", lambda *given: calls.append(1) or real(*given))
+    reading = reader.read(render("007", 9999))
+    assert (reading.text, calls) == ("007", [])
+    assert (reading.characters is reading.characters, calls) == (True, [1])
+    for copied in copy.copy, dataclasses.replace, lambda r: pickle.loads(pickle.dumps(r)):
+        assert vars(copied(reader.read(render("007", 9999)))) == dataclasses.asdict(reading)
+    assert "".join(character.text for character in vars(reading)["characters"]) == "007"
+
+
+def test_one_changed_weight_is_noticed_unless_the_file_has_no_checksum(model, images):
+    content = bytearray(model.read_bytes())
+    content[len(content) // 2] ^= 1
+    model.write_bytes(content)
+    assert "does not match its checksum" in refused("predict model.onnx new")
+    changed = onnx.load(model)
+    del changed.metadata_props[1]
+    onnx.save(changed, model)
+    assert Reader(model).read("new/007.png").text == "007"
+
+
+def test_download_gives_the_registered_file_and_replaces_no_other(project, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
+    for _ in range(2):
+        succeeds("download models:/glyphline@champion --out got.onnx")
+    assert Path("got.onnx").read_bytes() == (project / "model.onnx").read_bytes()
+    write("mine.onnx", b"mine")
+    assert "did not write it" in refused("download models:/glyphline/1 --out mine.onnx")
+    assert "nothing" in refused("download models:/glyphline@nothing --out other.onnx")
+    assert "no address" in refused("download model.onnx")
+    assert sorted(path.name for path in Path().iterdir()) == ["got.onnx", "mine.onnx"]

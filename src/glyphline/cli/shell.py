@@ -25,6 +25,20 @@ P = ParamSpec("P")
 OutFolder = Annotated[Path, typer.Option(help="The folder to write.")]
 OnnxFile = Annotated[Path, typer.Argument(help="The ONNX file that export wrote.")]
 AnyModel = Annotated[str, typer.Argument(help="An exported ONNX file, or models:/NAME/VERSION.")]
+Pattern = Annotated[
+    str | None,
+    typer.Option(metavar="REGEX", help="A format to fit whole; '' lifts the model's own."),
+]
+Length = Annotated[int | None, typer.Option(metavar="N", help="The exact length.")]
+Words = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The only possible texts, one a line.")
+]
+MinConfidence = Annotated[
+    float, typer.Option(metavar="0..1", help="Mark readings below this as doubtful.")
+]
+MultiView = Annotated[
+    bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
+]
 ParamsFile = Annotated[
     Path | None,
     typer.Option("--params", metavar="FILE", help="A parameters file, such as params.yaml."),

@@ -35,6 +35,7 @@ def info(
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
         "Text": ", ".join(filter(kinds.get, kinds)) or "one line, left to right",
         "Way up": "either" if facts.both_ways_up else "upright",
+        "Views": "six" if facts.multi_view else "more if unsure" if facts.second_look else "one",
         "Padding": "cut off" if facts.trims_padding else "kept",
         "Pattern": facts.pattern or "none",
         "Confidence": f"calibrated on {fitted:,} images" if fitted else "raw",

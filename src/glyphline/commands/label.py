@@ -36,10 +36,10 @@ def label(
     from glyphline.labelling.first_labels import first_labels
     from glyphline.labelling.server import labelling_app
     from glyphline.reading.onnx_model import load_model
-    from glyphline.report.evaluation import Evaluation
+    from glyphline.report import EVALUATION_FILE
     from glyphline.web.listening import LOOPBACK, listen, run_until_stopped
 
-    if review or (folder / Evaluation.FILE).is_file():
+    if review or (folder / EVALUATION_FILE).is_file():
         if model or order:
             raise GlyphlineError(
                 "A review shows the report's readings: leave out --model and --order."

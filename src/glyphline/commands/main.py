@@ -6,12 +6,25 @@ from typing import Annotated
 import typer
 
 from glyphline.cli.shell import build_app, run_app
-from glyphline.commands import drift, dump, info, init, label, pick, predict, send, stamp, ui
+from glyphline.commands import (
+    download,
+    drift,
+    dump,
+    info,
+    init,
+    label,
+    pick,
+    predict,
+    send,
+    serve,
+    stamp,
+    ui,
+)
 from glyphline.stages import convert, evaluate, export, prepare, register, train
 
 _STAGES = prepare, convert, train, export, evaluate, register
 # Each has a function of its name.
-_MODULES = label, init, *_STAGES, predict, pick, drift, info, ui, dump, send, stamp
+_MODULES = label, init, *_STAGES, predict, serve, pick, drift, download, info, ui, dump, send, stamp
 app = build_app(*(getattr(module, module.__name__.rpartition(".")[2]) for module in _MODULES))
 
 

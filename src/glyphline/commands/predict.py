@@ -1,12 +1,11 @@
 import logging
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from glyphline.cli.shell import AnyModel, command
+from glyphline.cli.shell import AnyModel, Length, MinConfidence, MultiView, Pattern, Words, command
 from glyphline.core.errors import GlyphlineError
 
 log = logging.getLogger("glyphline.predict")
@@ -21,26 +20,17 @@ def predict(
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV with a header.")] = False,
-    pattern: Annotated[
-        str | None,
-        typer.Option(metavar="REGEX", help="A format to fit whole; '' lifts the model's own."),
-    ] = None,
-    length: Annotated[int | None, typer.Option(metavar="N", help="The exact length.")] = None,
-    words: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The only possible texts, one a line.")
-    ] = None,
+    pattern: Pattern = None,
+    length: Length = None,
+    words: Words = None,
     top: Annotated[
         int | None, typer.Option(metavar="N", help="Give the N likeliest, up to 10,000.")
     ] = None,
-    min_confidence: Annotated[
-        float, typer.Option(metavar="0..1", help="Mark readings below this as doubtful.")
-    ] = 0.0,
+    min_confidence: MinConfidence = 0.0,
     beam_width: Annotated[
         int | None, typer.Option(metavar="N", help="Use a beam search of this width, up to 10,000.")
     ] = None,
-    multi_view: Annotated[
-        bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
-    ] = False,
+    multi_view: MultiView = False,
     box: Annotated[
         str | None,
         typer.Option(
@@ -74,7 +64,7 @@ def predict(
         multi_view=multi_view,
         min_confidence=min_confidence,
     )
-    corners = None if box is None else Box.of(box.replace(",", " ").split()).points
+    corners = None if box is None else Box.typed(box).points
     total = count_inputs(images)
     ranked = top is not None
     show: printing.Printer

@@ -47,6 +47,11 @@ class Box(NamedTuple):
         inside, whole = (np.ptp(each, axis=0) for each in (points.clip(0, size), points))
         return bool((inside >= np.maximum(1, _LEAST_INSIDE * whole)).all())
 
+    @classmethod
+    def typed(cls, text: str) -> "Box":
+        """Numbers between commas or spaces."""
+        return cls.of(text.replace(",", " ").split())
+
     def cut_from(self, image: Image.Image) -> Image.Image:
         """Straightened. A polygon that is no quadrilateral gives the least rectangle round it."""
         if not self.lies_in(image.size):

@@ -12,7 +12,8 @@ from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.topology import CtcTopology, Decoded, Scores, likeliest_first
 from glyphline.ctc.trie import Trie
 
-_WIDEST = 2000  # prefixes of one length, past which the search is no longer exact
+# Prefixes of one length exclude each other, so a lost text has under one chance in this many.
+_WIDEST = 20_000
 _LEAST = -700  # a log-probability whose exponential float64 still holds
 
 
@@ -26,16 +27,17 @@ def prefix_search(
 ) -> list[Decoded]:
     """The `top` likeliest texts whose log-probability is above `floor`.
 
-    A pass that is `width` wide finds good ones. Only if it dropped a rival does a wide one follow.
+    A pass that is `width` wide finds good ones. Only if it dropped a rival does a wider one follow.
     """
     by_class = np.maximum(log_probs.T, _LEAST, dtype=np.float64, order="C")  # [classes, frames]
-    found, dropped = _pass(by_class, topology, allowed, width, top, floor)
-    if len(found) == top:
-        floor = found[-1].log_probability
-    if dropped > floor and width < _WIDEST:
-        better, _ = _pass(by_class, topology, allowed, _WIDEST, top, floor)
-        found = likeliest_first({each.labels: each for each in (*found, *better)}.values())
-    return found[:top]
+    found: list[Decoded] = []
+    while True:
+        better, dropped = _pass(by_class, topology, allowed, width, top, floor)
+        found = likeliest_first({each.labels: each for each in (*found, *better)}.values())[:top]
+        floor = found[-1].log_probability if len(found) == top else floor
+        if dropped <= floor or width >= _WIDEST:
+            return found
+        width = min(_WIDEST, 36 * width)
 
 
 def _pass(

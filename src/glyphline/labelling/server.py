@@ -20,7 +20,7 @@ _Turns = Annotated[int, Query(ge=0, le=3, description="Quarter turns, clockwise.
 
 
 def labelling_app(job: Job) -> FastAPI:
-    app = new_app(Path(__file__).with_name("static"), most_bytes=2**20, openapi_url=None)
+    app = new_app(Path(__file__).with_name("static"), most_bytes=10**6, openapi_url=None)
 
     def known(name: str) -> str:
         """No path is ever made from a name that the job does not list."""

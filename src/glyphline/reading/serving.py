@@ -11,11 +11,19 @@ from typing import Any
 import pandas
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
+from pydantic import ValidationError
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.reading.reader import Reader
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.options import Readers, ReadOptions
+from glyphline.reading.result import Reading, as_json
 
 LOADER_MODULE = __name__
+# MLflow wants a default of each one's type, so an empty one stands for none.
+PARAMS: dict[str, object] = {
+    **{"pattern": "", "length": 0, "words": [], "top": 0, "beam_width": 0, "box": ""},
+    **{"multi_view": False, "min_confidence": 0.0, "characters": False, "row_errors": False},
+}
 
 _NOT_DATA = re.compile(r"^\s*data:[^,]*,|\s")  # a data URL's head, and line breaks
 
@@ -26,19 +34,36 @@ class _BadRequestError(GlyphlineError, MlflowException):
 
 class _ServedReader:
     def __init__(self, model: Path) -> None:
-        self._reader = Reader(model)
+        self._readers = Readers(OnnxModel(model))
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        """A data frame with base64 files in `image`, to one with `text` and `confidence`."""
+        """A data frame with base64 files in `image`, to one with `text` and `confidence`.
+
+        Any of `params` adds the reading's other fields.
+        """
+        given = {name: value for name, value in (params or {}).items() if value}
+        row_errors = given.pop("row_errors", False)
+        try:
+            options = ReadOptions(**given)
+            reader, corners = self._readers.of(options), options.corners()
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise _BadRequestError(f"{first['loc'][0]}: {first['msg']}.", BAD_REQUEST) from error
+        except GlyphlineError as error:
+            raise _BadRequestError(str(error), BAD_REQUEST) from error
         rows = []
         for row, image in enumerate(model_input["image"]):
             try:
-                reading = self._reader.read(_file(image))
+                reading, cause = reader.read(_file(image), corners), ""
             except GlyphlineError as error:
-                message = f"The image in row {row}, counting from 0: {error}."
-                raise _BadRequestError(message, BAD_REQUEST) from error
-            rows.append((reading.text, reading.confidence))
-        return pandas.DataFrame(rows, model_input.index, columns=["text", "confidence"])
+                if not row_errors:
+                    message = f"The image in row {row}, counting from 0: {error}."
+                    raise _BadRequestError(message, BAD_REQUEST) from error
+                reading, cause = Reading("", 0.0, fits=False, doubtful=True), str(error)
+            fields = as_json(reading, options.characters, options.top is not None)
+            rows.append(fields | {"error": cause} if row_errors else fields)
+        columns = None if rows and (given or row_errors) else ["text", "confidence"]
+        return pandas.DataFrame(rows, model_input.index, columns)
 
 
 def _file(image: Any) -> bytes:

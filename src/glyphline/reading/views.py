@@ -14,9 +14,9 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.search import Search
 
 _MARGIN = 1 / 16  # of the height: more would cut into the text
-_SURE = math.log(0.6)
+SURE = math.log(0.6)
 # The share of the height that is cut off above and below, and the stretch along the line.
-_SECOND_LOOK = (0, 0.85), (0.12, 1)
+SECOND_LOOK = (0, 0.85), (0.12, 1)
 
 
 class View(NamedTuple):
@@ -67,10 +67,10 @@ def read_views(
         other = read(upside_down := np.ascontiguousarray(pixels[::-1, ::-1]))
         if turned := _sureness(other[1]) > _sureness(found):
             (views, found), pixels = other, upside_down
-    if model.info.second_look and not (crops or once) and _sureness(found) < _SURE:
+    if model.info.second_look and not (crops or once) and _sureness(found) < SURE:
         # A format that the image plainly does not fit is no reason to look again.
         free = search.without_format()
-        if free is search or _sureness(free.best([views[0].log_probs])) < _SURE:
+        if free is search or _sureness(free.best([views[0].log_probs])) < SURE:
             views += _second_look(pixels, model, found)
             found = search.best([view.log_probs for view in views], found)
     return [view.within(1, 0) for view in views] if turned else views, found
@@ -83,7 +83,7 @@ def _sureness(found: Sequence[Decoded]) -> float:
 def _second_look(pixels: Pixels, model: OnnxModel, found: Sequence[Decoded]) -> list[View]:
     """Until one agrees. Never cropped at the sides, where a character could go without a trace."""
     (height, width, _), image, views = pixels.shape, to_image(pixels), list[View]()
-    for cut, stretch in _SECOND_LOOK:
+    for cut, stretch in SECOND_LOOK:
         size = max(1, round(width * stretch / (1 - 2 * cut))), height
         seen = image.resize(
             size, Image.Resampling.BILINEAR, (0, cut * height, width, (1 - cut) * height)

@@ -1,5 +1,6 @@
 """The stored form of a report: what `evaluate` writes, and `register` reads."""
 
+EVALUATION_FILE = "evaluation.json"
 METRICS_FILE = "metrics.json"
 READINGS_FILE = "readings.jsonl"
 SAMPLES_FILE = "samples.png"

@@ -4,6 +4,7 @@ from pydantic import ConfigDict, Field
 
 from glyphline.core.scores import Score
 from glyphline.core.stored import Inventory
+from glyphline.report import EVALUATION_FILE
 from glyphline.report.calibration import CalibrationReport
 from glyphline.report.comparison import Difference
 
@@ -13,7 +14,7 @@ class Evaluation(Inventory):
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
-    FILE = "evaluation.json"
+    FILE = EVALUATION_FILE
     WRITER = "evaluate"
 
     format_version: int = 1

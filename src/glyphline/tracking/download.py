@@ -1,11 +1,13 @@
 """Getting the ONNX file of a registered model. None of the code stored with it is run."""
 
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import mlflow
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.stored import file_sha256
 from glyphline.tracking.home import STORE_FILE
 from glyphline.tracking.store import has_store, open_store
 
@@ -22,6 +24,12 @@ def download_model(uri: str, folder: Path) -> Path:
         with open_store():
             mlflow.artifacts.download_artifacts(uri, dst_path=str(folder))
     return onnx_file_in(folder, uri)
+
+
+def is_registered(file: Path) -> bool:
+    with _downloading, open_store() if has_store() else nullcontext() as client:
+        query = f"tags.model_sha256 = '{file_sha256(file)}'"
+        return bool(client and client.search_model_versions(query))
 
 
 def onnx_file_in(folder: Path, name: str) -> Path:

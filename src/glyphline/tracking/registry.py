@@ -11,7 +11,7 @@ import mlflow
 import pandas
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.tracking.download import onnx_file_in
@@ -21,6 +21,7 @@ from glyphline.tracking.store import is_absence, short_cause
 _Tags = dict[str, str]
 
 _SERVING_NEEDS = ("numpy", "onnxruntime", "pandas", "pillow", "pydantic")
+_TYPES = {str: "string", list: "string", int: "long", float: "double", bool: "boolean"}
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -66,10 +67,20 @@ class Registry:
         return Fetched(onnx_file_in(folder, f"Version {number}"), found.tags, metadata or {})
 
     def log_model(
-        self, model: Path, loader: str, example: str, metrics: dict[str, float], metadata: _Tags
+        self,
+        model: Path,
+        loader: str,
+        params: Mapping[str, object],
+        example: str,
+        metrics: dict[str, float],
+        metadata: _Tags,
     ) -> str:
         """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
         outputs = Schema([ColSpec("string", "text"), ColSpec("double", "confidence")])
+        specs = [
+            ParamSpec(name, _TYPES[type(default)], default, (-1,) if default == [] else None)
+            for name, default in params.items()
+        ]
         # `log_model` works through MLflow's global state, not through a client.
         mlflow.set_experiment(experiment_id=self._run.experiment_id)
         with (
@@ -83,7 +94,9 @@ class Registry:
                 # The code travels with the model, so that serving needs no glyphline install.
                 code_paths=[str(_PACKAGE)],
                 pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
-                signature=ModelSignature(Schema([ColSpec("string", "image")]), outputs),
+                signature=ModelSignature(
+                    Schema([ColSpec("string", "image")]), outputs, ParamSchema(specs)
+                ),
                 input_example=pandas.DataFrame({"image": [example]}),
                 metadata=metadata,
             )

@@ -33,7 +33,7 @@ def new_app(pages: Path, most_bytes: int, any_host: bool = False, **options: Any
     # FastAPI's own pages of documentation load their scripts from outside.
     app = FastAPI(version=version("glyphline"), docs_url=None, redoc_url=None, **options)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=most_bytes)
-    app.add_middleware(_SameOrigin)
+    app.add_middleware(_Guard, most_bytes=most_bytes)
     if not any_host:  # or a site could point its own name at this machine
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK_NAMES)
     for kind in GlyphlineError, OSError, HTTPException, RequestValidationError:
@@ -54,17 +54,17 @@ async def _explained(_: Request, error: Exception) -> JSONResponse:
             return refusal(error.status_code, error.detail, **(error.headers or {}))
         case RequestValidationError():
             first = error.errors()[0]
-            return refusal(422, f"{first['loc'][-1]}: {first['msg']}.")
+            return refusal(422, f"{'.'.join(map(str, first['loc'][1:]))[:80]}: {first['msg']}.")
         case OSError():
             return refusal(500, f"{error.filename or 'The disk'}: {error.strerror}.")
     return refusal(400, str(error))
 
 
-class _SameOrigin:
-    """A browser says which page a request comes from. Another site may only link to ours."""
+class _Guard:
+    """Refuses by the headers alone. Another site's page may link to ours, and no more."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, most_bytes: int) -> None:
+        self._app, self._most_bytes = app, most_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -81,4 +81,7 @@ class _SameOrigin:
             # Behind a proxy the host may differ, and only the browser can tell.
             if site != "same-origin" and (foreign or (site not in (None, "none") and not linked)):
                 answer = refusal(403, "Pages of other sites may not use this server.")
+            elif float(headers.get("content-length", 0)) > self._most_bytes:
+                limit = f"{self._most_bytes / 10**6:g} MB"
+                answer = refusal(413, f"The request is past the limit of {limit}.")
         await answer(scope, receive, with_headers)

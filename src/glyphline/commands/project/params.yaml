@@ -98,6 +98,7 @@ train: # null is chosen from the data, and printed
 export:
   check_images: 256 # that ONNX must read as Keras does
   pattern: null # a regex, in single quotes, that readings must fit, such as '[A-Z]{2}[0-9]{4}'
+  multi_view: null # true reads six views of each image, false one; null looks again when unsure
 
 evaluate:
   samples: 24 # test images in the picture

@@ -1,8 +1,6 @@
 """From a trained Keras model to one self-contained ONNX file that is known to read the same."""
 
-import hashlib
 import logging
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -19,31 +17,33 @@ from glyphline.model.exporting import Exportable, Frozen
 from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
 from glyphline.model.usual_format import usual_format
+from glyphline.pipeline.export import onnx_file
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.profiling import profile_of
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 
 log = logging.getLogger(__name__)
 
-_SHA256_KEY = "glyphline_sha256"  # of the model without this entry; earlier releases wrote none
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
 _MOST_CALIBRATING = 10_000  # images
 
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
     """Write the model to `out`, and return the number of images on which it was checked."""
-    output = atomic_file(out, ".onnx", _is_exported)
+    output = atomic_file(out, ".onnx", onnx_file.is_exported)
     trained, manifest = TrainedModel.load(model_dir), Manifest.load(records)
     trained.info.check_reads(records, manifest.height, manifest.channels)
     shards = manifest.checked_shards(records, "val")
     images = list(islice(read_records(shards), settings.check_images))
     facts = trained.info.model_dump(exclude={"format_version"})
     facts |= trained.model_dump(include={"hard_samples", "compared"})
+    if settings.multi_view is not None:
+        facts |= {"multi_view": settings.multi_view, "second_look": False}
     info = ExportedInfo(**facts, pattern=settings.pattern)
     frozen = trained.checked_frozen(model_dir)
     own_records = info.data_hash == manifest.data_hash
@@ -66,40 +66,17 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         network = keras.saving.load_model(trained.checked_network(model_dir))
         exportable = Exportable(network, Frozen(onnx.load(frozen)) if frozen else None)
         model = exportable.to_onnx()
-        _save(model, info, path)
+        onnx_file.save(model, info, path)
         _check_same_readings(exportable, OnnxModel(path), images)
         count = min(manifest.counts["val"], _MOST_CALIBRATING)
         sample = tracked(islice(read_records(shards), count), "calibrating", count)
         if learnt := info.last_fit and own_records:
             log.info("The confidence is not calibrated: the last fit used the validation split.")
         calibration = calibrate(Reader(path), sample, learnt)
-        _save(model, info := info.model_copy(update={"calibration": calibration}), path)
+        onnx_file.save(model, info := info.model_copy(update={"calibration": calibration}), path)
         profile = profile_of(OnnxModel(path), records, manifest)
-        _save(model, info.model_copy(update={"profile": profile}), path)
+        onnx_file.save(model, info.model_copy(update={"profile": profile}), path)
     return len(images)
-
-
-def _is_exported(path: Path) -> bool:
-    """Not a model made from ours, such as a quantised one: that keeps our metadata."""
-    with suppress(GlyphlineError):
-        OnnxModel(path)
-        model = onnx.load(path, load_external_data=False)
-        props = {prop.key: prop.value for prop in model.metadata_props}
-        if stated := props.pop(_SHA256_KEY, None):
-            return _sha256(model, props) == str(stated)
-        return (model.producer_name, model.doc_string, *props) == ("tf2onnx", "", METADATA_KEY)
-    return False
-
-
-def _save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
-    props = {METADATA_KEY: info.model_dump_json()}
-    onnx.helper.set_model_props(model, props | {_SHA256_KEY: _sha256(model, props)})
-    onnx.save(model, path)
-
-
-def _sha256(model: onnx.ModelProto, props: dict[str, str]) -> str:
-    onnx.helper.set_model_props(model, props)
-    return hashlib.sha256(model.SerializeToString(deterministic=True)).hexdigest()
 
 
 def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:

@@ -16,21 +16,22 @@ from glyphline.records.shards import read_records
 _MOST, _ENOUGH = 500, 200  # images
 
 
+def held_out_first(records: Path, manifest: Manifest) -> Iterator[tuple[Split, Record]]:
+    """The validation images. Where they are too few, test and then training images follow."""
+    splits: list[Split] = ["val", "test", "train"]
+    for split in filter(manifest.counts.get, splits):
+        for record in read_records(manifest.checked_shards(records, split)):
+            yield split, record
+
+
 def profile_of(model: OnnxModel, records: Path, manifest: Manifest) -> Profile:
-    """Of the validation images. If they are few, test images and then training ones join them."""
-    reader, own_records = Reader(model), model.info.data_hash == manifest.data_hash
+    reader, info = Reader(model), model.info
+    learnt = ["train", *["val"] * info.last_fit] if info.data_hash == manifest.data_hash else []
     count = min(max(min(manifest.counts["val"], _MOST), _ENOUGH), sum(manifest.counts.values()))
 
-    def images() -> Iterator[tuple[Record, bool]]:
-        splits: list[Split] = ["val", "test", "train"]
-        for split in filter(manifest.counts.get, splits):
-            learnt = own_records and (split == "train" or (split == "val" and model.info.last_fit))
-            for record in read_records(manifest.checked_shards(records, split)):
-                yield record, learnt
+    def measured(image: tuple[Split, Record]) -> Measured:
+        split, record = image
+        return measure(record.pixels, reader.read(record.pixels), split in learnt)
 
-    def measured(image: tuple[Record, bool]) -> Measured:
-        record, learnt = image
-        return measure(record.pixels, reader.read(record.pixels), learnt)
-
-    each = on_all_cores(measured, islice(images(), count))
+    each = on_all_cores(measured, islice(held_out_first(records, manifest), count))
     return Profile.of(list(tracked(each, "profiling", count)))

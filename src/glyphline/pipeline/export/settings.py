@@ -8,3 +8,4 @@ from glyphline.core.settings import Settings
 class ExportSettings(Settings):
     check_images: int = Field(256, ge=1)
     pattern: str | None = Field(None, min_length=1)
+    multi_view: bool | None = None

@@ -12,7 +12,7 @@ from glyphline.pipeline.register.overlap import sketch
 from glyphline.pipeline.register.promotion import SKETCH, Promotion, decide
 from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.reading.onnx_model import OnnxModel
-from glyphline.reading.serving import LOADER_MODULE
+from glyphline.reading.serving import LOADER_MODULE, PARAMS
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report import EXAMPLE_FILE
@@ -62,7 +62,7 @@ def register(
             version = known
         else:
             metrics = evaluation.tracked_metrics()
-            model_id = registry.log_model(model, LOADER_MODULE, example, metrics, metadata)
+            model_id = registry.log_model(model, LOADER_MODULE, PARAMS, example, metrics, metadata)
             accuracy = f"{evaluation.score.accuracy:.4f}"
             tags = {"test_accuracy": accuracy, "data_hash": info.data_hash, "model_sha256": sha256}
             version = registry.add(model_id, tags, _DESCRIPTION)

@@ -1,0 +1,68 @@
+"""A folder that reads in the browser: the ONNX file, a JavaScript module and an example page."""
+
+import math
+import shutil
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.stored import Inventory
+from glyphline.ctc.automaton import Automaton
+from glyphline.reading import views
+from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.onnx_model import ExportedInfo
+
+
+class _Format(BaseModel):
+    """An automaton, as JavaScript has another syntax for patterns."""
+
+    first: list[int]
+    labels: list[int]
+    targets: list[int]
+    accepting: list[bool]
+
+
+class BrowserModel(Inventory):
+    FILE = "model.json"
+    WRITER = "export"
+
+    format_version: int = 1
+    info: dict[str, Any]
+    pattern: _Format | None
+    usual: _Format | None
+    sure: float
+    second_look: list[tuple[float, float]]
+
+
+def check_for_browser(info: ExportedInfo) -> None:
+    lacking = {
+        "right-to-left text": info.preprocessing.right_to_left,
+        "text in two rows": info.preprocessing.two_rows_below,
+        "16-bit images": info.preprocessing.bit_depth,
+        "with export.multi_view": info.multi_view,
+    }
+    if what := next(filter(lacking.get, lacking), None):
+        raise GlyphlineError(f"The JavaScript module does not read {what}. Use `glyphline serve`.")
+
+
+def write_for_browser(model: Path, info: ExportedInfo, folder: Path) -> None:
+    shutil.copy(model, folder / "model.onnx")
+    for source in files(__package__) / "browser", files("glyphline.web") / "static":
+        for file in source.iterdir():
+            (folder / file.name).write_bytes(file.read_bytes())
+
+    def as_format(pattern: str | None) -> _Format | None:
+        if not isinstance(allowed := allowed_texts(info.as_alphabet(), pattern), Automaton):
+            return None
+        return _Format(**{name: getattr(allowed, name).tolist() for name in _Format.model_fields})
+
+    BrowserModel(
+        info=info.model_dump(mode="json", exclude={"profile", "hard_samples", "compared"}),
+        pattern=as_format(info.pattern),
+        usual=as_format(info.usual_format.pattern if info.usual_format else None),
+        sure=math.exp(views.SURE),
+        second_look=list(views.SECOND_LOOK),
+    ).save(folder)

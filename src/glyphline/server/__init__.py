@@ -1,0 +1,1 @@
+"""`glyphline serve`: the reader behind HTTP."""

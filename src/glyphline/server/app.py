@@ -1,0 +1,116 @@
+"""The routes. The event loop only moves bytes, and a thread for each core reads."""
+
+import asyncio
+import hmac
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.threads import thread_count
+from glyphline.reading.options import Readers, ReadOptions
+from glyphline.reading.result import as_json
+from glyphline.server import schema
+from glyphline.server.metrics import Metrics
+from glyphline.web.app import new_app
+
+MOST_IMAGES = 256  # in one request
+
+_SECONDS_TO_UPLOAD = 60
+
+
+def reading_app(
+    readers: Readers, token: str | None, most_bytes: int, most_waiting: int, any_host: bool
+) -> FastAPI:
+    pages, info = Path(__file__).with_name("static"), readers.model.info
+    app = new_app(pages, most_bytes, any_host, title="glyphline", summary="Reads short text.")
+    pool, metrics, waiting = ThreadPoolExecutor(thread_count()), Metrics(info), 0
+    metrics.waiting.set_function(lambda: waiting)
+    app.add_middleware(metrics.counting)
+
+    def check_token(request: Request) -> None:
+        kind, _, given = request.headers.get("authorization", "").partition(" ")
+        if token and not (
+            kind.lower() == "bearer"
+            and hmac.compare_digest(given.encode("latin-1"), token.encode())
+        ):
+            message = "Send the server's token, as `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+    def read_one(content: bytes, options: ReadOptions) -> dict[str, Any]:
+        """A fault of the options is raised, and one of the image is its answer."""
+        reader, corners = readers.of(options), options.corners()
+        try:
+            reading = reader.read(content, corners)
+        except GlyphlineError as error:
+            metrics.count_image(None)
+            return {"error": f"The image cannot be read: {str(error).rstrip('.')}."}
+        metrics.count_image(reading)
+        return as_json(reading, options.characters, options.top is not None)
+
+    async def answer(request: Request, options: ReadOptions) -> Response:
+        run = asyncio.get_running_loop().run_in_executor
+        multipart = request.headers.get("content-type", "").lower().startswith("multipart/")
+        async with asyncio.timeout(_SECONDS_TO_UPLOAD):
+            files = await _files(request) if multipart else [("", await request.body())]
+        if not multipart:
+            found = await run(pool, read_one, files[0][1], options)
+            return JSONResponse(found, 400 if "error" in found else 200)
+        await run(pool, readers.of, options)  # made once, and not by each thread
+        each = await asyncio.gather(
+            *(run(pool, read_one, content, options) for _, content in files)
+        )
+        named = [{"name": name} | found for (name, _), found in zip(files, each, strict=True)]
+        return JSONResponse({"readings": named})
+
+    @app.post("/read", summary="Read images", responses=schema.ANSWERS, openapi_extra=schema.BODY)
+    async def read(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
+        """The body is one image file, or several as multipart. One bad image spoils no other."""
+        nonlocal waiting
+        check_token(request)
+        if waiting >= most_waiting:
+            message = f"The server is busy with {waiting} request(s). Try again in a moment."
+            raise HTTPException(503, message, {"Retry-After": "1"})
+        waiting += 1
+        try:
+            return await answer(request, options)
+        except (TimeoutError, ClientDisconnect) as error:
+            raise HTTPException(408, "The upload did not finish in time.") from error
+        finally:
+            waiting -= 1
+
+    @app.get("/health", summary="Say that the model is loaded")
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "run_id": info.run_id}
+
+    @app.get(
+        "/metrics", summary="Count requests and readings, for Prometheus", response_class=Response
+    )
+    async def exposition(request: Request) -> Response:
+        check_token(request)
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    if token:
+        schema.require_token(app)
+    return app
+
+
+async def _files(request: Request) -> list[tuple[str, bytes]]:
+    async with request.form(max_files=MOST_IMAGES) as form:
+        files = []
+        for field, part in form.multi_items():
+            if not isinstance(part, UploadFile):
+                raise GlyphlineError(
+                    f"The part {field[:40]!r} is not a file. Give each image a file name, and put "
+                    "options in the address, as in /read?length=7."
+                )
+            files.append((part.filename or field, await part.read()))
+    if not files:
+        raise GlyphlineError("The request holds no file.")
+    return files

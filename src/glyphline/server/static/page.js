@@ -1,0 +1,8 @@
+import { $, request } from "./dom.js";
+import { takeImages } from "./drop.js";
+
+takeImages((file) => {
+  const headers = $("token").value ? { Authorization: `Bearer ${$("token").value}` } : {};
+  return request("read?characters=true", { method: "POST", body: file, headers });
+});
+$("locked").hidden = !(await request("openapi.json")).components.securitySchemes;

@@ -1,0 +1,134 @@
+import json
+import zipfile
+from pathlib import Path
+
+import in_browser
+import numpy as np
+import pytest
+from PIL import ImageFilter, ImageOps
+from support import codes, load_pixels, photographs, refused, render, succeeds, write
+
+from glyphline import GlyphlineError, Reader
+from glyphline.pipeline.export import int8, onnx_file
+from glyphline.pipeline.export.for_browser import check_for_browser, write_for_browser
+from glyphline.reading.confidence import log_odds
+from glyphline.reading.onnx_model import OnnxModel, UsualFormat
+
+pytestmark = pytest.mark.slow
+
+
+def line(project, options):
+    return f"export {project}/keras --records {project}/records {options}"
+
+
+def test_int8_is_a_smaller_model_that_reads_the_same(project, evaluated):
+    assert "as the ONNX file does" in succeeds(line(project, "--target int8")).stdout
+    small = Path("models/model-int8.onnx")
+    assert small.stat().st_size < 0.6 * (project / "model.onnx").stat().st_size
+    assert [r.text for r in Reader(small).read_many(evaluated)] == [
+        r.text for r in evaluated.values()
+    ]
+
+
+def test_an_export_that_disagrees_is_not_written(project, monkeypatch):
+    monkeypatch.setattr(int8, "_rounded", lambda weights, _: (-weights).astype(np.int8))
+    assert "under 99%" in refused(line(project, "--target int8"))
+    assert not list(Path("models").iterdir())
+
+
+def test_passing_errors_on_beats_plain_rounding():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(500, 8)) @ rng.normal(size=(8, 40)) + rng.normal(0, 0.1, (500, 40))
+    weights = rng.uniform(-100, 100, (16, 40))
+    plain, ours = (
+        np.abs(inputs @ (steps - weights).T).mean()
+        for steps in (weights.round(), int8._rounded(weights, inputs.T @ inputs))
+    )
+    assert ours < 0.7 * plain
+
+
+@pytest.mark.filterwarnings("ignore:.*Interpreter", "ignore::UserWarning")
+def test_litert_reads_any_width_and_describes_itself(project):
+    from glyphline.core.quiet_tensorflow import tf
+    from glyphline.pipeline.export.litert import is_exported_litert
+
+    succeeds(line(project, "--target litert --out m.tflite"))
+    alphabet = json.loads(zipfile.ZipFile("m.tflite").read("glyphline.json"))["alphabet"]
+    read = tf.lite.Interpreter("m.tflite").get_signature_runner()
+    for text in "7", "1007":
+        scores = read(image=load_pixels(render(text, 9999), 16, 1)[None])["log_probs"][0]
+        path = scores.argmax(1)
+        assert "".join(alphabet[c - 1] for c in path[np.diff(path, prepend=0) != 0] if c) == text
+    assert is_exported_litert(Path("m.tflite"))
+    write("m.tflite", b"TFL3 of another program")
+    assert "did not write it" in refused(line(project, "--target litert --out m.tflite"))
+
+
+@pytest.fixture
+def needs_node_modules():
+    if not in_browser.NODE_MODULES.exists():
+        pytest.skip("npm has not installed onnxruntime-web")
+
+
+def test_the_example_page_reads_a_file(project, page, images, needs_node_modules):
+    succeeds(line(project, "--target browser"))
+    with in_browser.opened(page, Path("models/browser")):
+        page.set_input_files("#files", ["new/007.png", write("bad.png", "text")])
+        assert "cannot decode" in page.text_content("#readings .error")
+        assert page.text_content("#readings .text") == "007"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"pattern": "[01]{2}.+"},
+        {"usual_format": UsualFormat(pattern=".{3}", odds=500), "both_ways_up": True},
+    ],
+)
+def test_the_browser_reads_as_python_does(model, page, needs_node_modules, changes):
+    import onnx
+
+    info = OnnxModel(model).info.model_copy(update=changes | {"trims_padding": True})
+    onnx_file.save(onnx.load(model), info, model)
+    Path("browser").mkdir()
+    write_for_browser(model, info, Path("browser"))
+    for name, change in {
+        "plain": lambda i: i.resize((round(i.width * 1.7), 53)).convert("RGB"),
+        "blurred": lambda i: i.filter(ImageFilter.GaussianBlur(2.2)),
+        "padded": lambda i: ImageOps.expand(i, 9, "white"),
+        "turned": lambda i: i.rotate(180),
+    }.items():
+        photographs(f"new/{name}", ["", *codes(25, "0134578", 4)], change)
+    files = [path.read_bytes() for path in sorted(Path("new").rglob("*.png"))]
+    with in_browser.opened(page, Path("browser")):
+        theirs, _ = in_browser.read_all(page, files)
+    pairs = list(zip(theirs, Reader(model).read_many(files), strict=True))
+    assert sum(0 < ours.confidence < 0.6 for _, ours in pairs) > 10
+    assert np.mean([read["text"] == ours.text for read, ours in pairs]) >= 0.99
+    assert (
+        np.mean([abs(read["confidence"] - ours.confidence) < 0.02 for read, ours in pairs]) > 0.95
+    )
+
+
+def test_what_the_module_cannot_read_is_refused(model):
+    info = OnnxModel(model).info
+    with pytest.raises(GlyphlineError, match="multi_view"):
+        check_for_browser(info.model_copy(update={"multi_view": True}))
+
+
+def test_multi_view_is_stored_and_calibrated_for(project, empty_store):
+    succeeds(line(project, "--out views.onnx -S export.multi_view=true"))
+    stored, plain = (OnnxModel(Path(name)).info for name in ("views.onnx", project / "model.onnx"))
+    assert stored.calibration.text != plain.calibration.text
+    image = render("100", 9999)
+    asked = Reader(project / "model.onnx", multi_view=True).read(image)
+    raw = lambda reading, info: (log_odds(reading.confidence) - info.shift) / info.slope  # noqa: E731
+    assert raw(Reader("views.onnx").read(image), stored.calibration.text) == pytest.approx(
+        raw(asked, plain.calibration.text)
+    )
+    succeeds(f"evaluate views.onnx --records {project}/records")
+    row = json.loads(Path("report/readings.jsonl").read_text().splitlines()[0])
+    assert (
+        Reader("views.onnx").read(project / "images" / row["key"]).confidence == row["confidence"]
+    )
