@@ -1,0 +1,55 @@
+"""The commands of docs/tutorial.md, in order. Only the ports differ, and training is a token one."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from imports import ROOT
+from support import activated, ask, read_csv, read_json, set_params, splits_in, started
+
+
+def type_labels(server, count):
+    rows = map(json.loads, Path("rendered/labels.jsonl").read_text().splitlines())
+    truth = {row["image"].removeprefix("images/"): row["text"] for row in rows}
+    for _ in range(count):
+        for item in ask(f"{server.url}/api/waiting?count=1")[1]["items"]:
+            answer = {"name": item["name"], "text": truth[item["name"]], "source": "typed"}
+            assert ask(f"{server.url}/api/labels", [answer | {"was": ""}])[0] == 200
+    server.send_signal(signal.SIGINT)
+    server.wait()
+
+
+@pytest.mark.slow
+def test_the_tutorial_goes_from_photographs_to_a_served_reader(empty_store):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    done, tests, url = {}, [], ""
+    with ExitStack() as servers:
+        for line in "".join(blocks).replace("\\\n", "").splitlines():
+            if line.startswith(("glyphline label", "glyphline serve")):
+                server = servers.enter_context(started(line.removeprefix("glyphline ")))
+                url = server.url
+                if " label " in line:
+                    type_labels(server, 100)
+                continue
+            if line == "dvc repro":
+                set_params(
+                    Path(), train={"steps": 30, "start_from": "scratch", "must_learn": False}
+                )
+            command = line.replace("http://127.0.0.1:8000", url)
+            result = subprocess.run(
+                command, shell=True, env=activated(), capture_output=True, text=True
+            )
+            assert result.returncode == 3 * (" drift " in line), result.stdout + result.stderr
+            done[" ".join(line.split()[:2])] = result.stdout
+            if line == "dvc repro":
+                tests.append({k for k, s in splits_in("data/records").items() if s == "test"})
+    assert len(read_csv("photos/labels.csv")) == 150
+    assert tests[0] == tests[1] != set()
+    assert read_json("models/registered.json")["version"] == 2
+    assert {"text", "confidence"} < json.loads(done["curl --data-binary"]).keys()
+    assert "wider" in done["glyphline drift"]
+    assert Path("drift.html").is_file()
