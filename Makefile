@@ -19,7 +19,7 @@ export ORT_DISABLE_TELEMETRY := 1
 PORT ?= 5000
 PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: repro test quick lint ui setup lock base
+.PHONY: repro test quick lint ui setup lock base gpu-check
 
 repro: $(READY)
 	$(VENV)/bin/dvc repro
@@ -38,6 +38,9 @@ lint: $(INSTALLED)
 
 ui: $(INSTALLED)
 	$(VENV)/bin/glyphline ui --port $(PORT)
+
+gpu-check: $(READY)
+	@$(VENV)/bin/python -m glyphline.commands.gpu_check
 
 setup: $(READY)
 
@@ -91,5 +94,5 @@ base: $(READY)
 LOCK := uv pip compile pyproject.toml --extra train --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
 lock:
-	$(LOCK) --quiet --extra caffe --extra dev --output-file requirements.txt
+	$(LOCK) --quiet --extra caffe --extra ray --extra dev --output-file requirements.txt
 	$(LOCK) --extra gpu --constraint requirements.txt | grep -E '^(#|nvidia-)' > requirements-gpu.txt

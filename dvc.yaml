@@ -9,6 +9,7 @@ vars:
       onnx: models/model.onnx
       registered: models/registered.json
       report: report
+  - nothing: ""
 
 stages:
   prepare:
@@ -30,7 +31,7 @@ stages:
     cmd: python -m stages.convert --out ${path.records} --params params.yaml
     deps:
       - ${convert.source}
-      - corrections.csv
+      - ${convert.corrections}${nothing} # as text, a null is the file `None`
       - stages/convert.py
       - src/glyphline/pipeline/convert
       - src/glyphline/cli
@@ -128,6 +129,9 @@ stages:
     params: [register]
     outs:
       - ${path.registered}: { persist: true }
+
+metrics:
+  - ${path.keras}/validation.json
 
 plots:
   - Loss:

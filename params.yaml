@@ -108,3 +108,4 @@ register:
   name: glyphline # in the MLflow registry
   min_accuracy: 0 # on the test split, for a version to become the champion
   significance: 0.05 # the most chance that its gain on the champion is luck; 1 takes any gain
+  promote_experiments: false # true lets `dvc exp run` choose the champion, by the test split

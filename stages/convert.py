@@ -6,10 +6,8 @@ from typing import Annotated
 import typer
 
 from glyphline.cli.params import START_FROM, load_settings, load_start_from, split_overrides
-from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, stage
+from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, RayAddress, run_stage, stage
 from glyphline.core.errors import GlyphlineError
-
-_WATCHED = Path("corrections.csv")  # by the checkout's dvc.yaml, which cannot follow a null
 
 
 @stage
@@ -21,8 +19,11 @@ def convert(
     out: OutFolder = Path("data/records"),
     params: ParamsFile = None,
     overrides: Overrides = None,
+    ray: RayAddress = None,
 ) -> None:
     """Turn labelled images into TFRecords for train, val and test."""
+    from glyphline.core.image_files import linked_folders
+    from glyphline.core.ray_cluster import connected
     from glyphline.pipeline.convert.convert import convert
     from glyphline.pipeline.convert.settings import ConvertSettings
 
@@ -31,16 +32,14 @@ def convert(
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
     in_checkout = __package__ == "stages" and "DVC_STAGE" in os.environ
-    if in_checkout and settings.corrections not in (None, _WATCHED):
-        logging.getLogger("glyphline").warning(
-            "DVC will not notice edits to %s. Call it %s, here.", settings.corrections, _WATCHED
-        )
-    if in_checkout and settings.unlabelled:
-        logging.getLogger("glyphline").warning(
-            "DVC will not notice new images in %s. A project from `glyphline init` does.",
-            settings.unlabelled,
-        )
-    manifest = convert(source, out, settings, load_start_from(params, start))
+    for unseen in (settings.unlabelled, *linked_folders(source)) if in_checkout else ():
+        if unseen:
+            logging.getLogger("glyphline").warning(
+                "DVC will not notice changes in %s. A project from `glyphline init` does.", unseen
+            )
+    start_from = load_start_from(params, start)
+    with connected(ray) as cluster:
+        manifest = convert(source, out, settings, start_from, cluster=cluster)
     counts = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     print(f"Wrote {counts} records, {manifest.height} pixels high, to {out}.")
     if unlabelled := manifest.unlabelled:

@@ -37,7 +37,7 @@ from support import (  # noqa: E402
 )
 
 CHECKOUT = (
-    *("src", "stages", "notebooks", "dvc.yaml", "params.yaml", "corrections.csv"),
+    *("src", "stages", "notebooks", "dvc.yaml", "params.yaml", "None"),
     *(".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"),
 )
 

@@ -131,14 +131,21 @@ def serving(line, folder, options="--host 127.0.0.1 --workers 1"):
     )
     try:
         for _ in range(240):
-            with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
+            if is_up(url):
                 break
             assert server.poll() is None
-            time.sleep(0.5)
         yield url
     finally:
         os.killpg(server.pid, 15)
         server.wait()
+
+
+def is_up(url):
+    """It takes half a second to say no."""
+    with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
+        return True
+    time.sleep(0.5)
+    return False
 
 
 def mlflow_client(folder):
@@ -341,9 +348,12 @@ def started(line, folder=BIN, **options):
     ]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
-            server.url = re.search(r"http://[\d.]+:\d+", server.stdout.readline())[0]
+            server.first_line = server.stdout.readline()
+            server.url = re.search(r"http://[\d.]+:\d+", server.first_line)[0]
             yield server
         finally:
+            if options.get("start_new_session"):
+                os.killpg(server.pid, 9)
             server.kill()
 
 

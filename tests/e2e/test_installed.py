@@ -20,6 +20,7 @@ from support import (
     read_json,
     render,
     run,
+    set_params,
     started,
     write,
 )
@@ -145,6 +146,17 @@ def test_dvc_notices_each_edit_of_the_corrections(installed):
         write(installed.project / "mine.csv", f"key,text\nscans/5.png,{text}\n")
         assert installed.repro("convert") == ["convert"]
         assert labels_in(installed.project / "data/records")["scans/5.png"] == text
+
+
+def test_dvc_notices_a_change_in_a_linked_subfolder(installed, tmp_path):
+    image_folder(installed.project / "named", [f"123_{number}.png" for number in range(20)])
+    render("45", 1).save(write(tmp_path / "elsewhere/45.png", b""))
+    (installed.project / "named/linked").symlink_to(tmp_path / "elsewhere")
+    set_params(installed.project, convert={"source": "named"})
+    installed.repro("convert")
+    render("67", 2).save(tmp_path / "elsewhere/67.png")
+    assert installed.repro("convert") == ["convert"]
+    assert labels_in(installed.project / "data/records")["linked/67.png"] == "67"
 
 
 def test_an_upgrade_from_a_git_url_outdates_every_stage(installed, tmp_path):

@@ -89,17 +89,32 @@ def test_typing_ahead_of_a_slow_disk_loses_no_key_and_accepts_nothing_unseen(pag
     with started("label photos") as server:
         order = [item["name"] for item in ask(f"{server.url}/api/waiting")[1]["items"]]
         held = []
-        page.route("**/api/labels", lambda route: held.append(route), times=1)
+        page.route("**/api/labels*", lambda route: held.append(route), times=1)
         page.goto(server.url)
         shown(page)
-        page.keyboard.type("A1\nB2\n\nC")
+        page.keyboard.type("A1\n\n")
+        page.keyboard.press("Alt+u")
+        page.keyboard.type("C")
         assert shown(page) == order[0]
         while not held:
             page.wait_for_timeout(20)
         held[0].continue_()
         expect(page.locator("#name")).to_have_text(order[2])
         press(page, "Enter", "3")
-    assert saved() == {n: (t, "typed") for n, t in zip(order, ["A1", "B2", "C3"], strict=False)}
+    assert [saved()[name][0] for name in order[:3]] == ["A1", "###", "C3"]
+
+
+def test_a_page_left_open_does_not_label_another_folder(page):
+    port = free_port()
+    for folder in "photos", "others":
+        photographs(folder, codes(2))
+    with started(f"label photos --port {port}") as server:
+        page.goto(server.url)
+        shown(page)
+    with started(f"label others --port {port}"):
+        page.keyboard.type("1\n")
+        expect(page.locator("#error")).to_contain_text("another folder")
+    assert not Path("others/labels.csv").exists()
 
 
 def test_a_second_tab_cannot_replace_a_label_unawares(page):

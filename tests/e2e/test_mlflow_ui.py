@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect
-from support import read_json, serving
+from support import free_port, is_up, read_json, started
 
 
 @pytest.mark.slow
@@ -22,17 +22,17 @@ def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, pa
             follow(name)
         return tab.value
 
-    with serving("mlflow ui --backend-store-uri sqlite:///mlflow.db", ".") as url:
-        page.goto(url)
-        page.get_by_text("Model training", exact=True).first.click()
-        follow("glyphline")
+    with started(f"ui --port {free_port()}", start_new_session=True) as server:
+        while not is_up(server.url):
+            assert server.poll() is None
+        page.goto(server.first_line.split()[1])
         page.get_by_text("images #1").first.wait_for()
         page.screenshot(path="runs.png")
         follow("images #1")
         expect(page.get_by_text(f"{accuracy} of")).to_be_visible()
         page.screenshot(path="run.png")
 
-        page.get_by_text("Show more").click()
+        expect(page.get_by_text("Show more")).to_be_visible()  # and the links work without it
         curves = opened("loss")
         expect(curves.locator(".scatterlayer .js-line").nth(1)).to_be_attached()
         for curve in "train_loss", "val_loss":
@@ -52,3 +52,6 @@ def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, pa
         expect(page.get_by_text("Promoted to champion: there was no champion.")).to_be_visible()
         expect(page.get_by_text("@ champion")).to_be_visible()
         page.screenshot(path="model.png")
+        follow("reader")
+        expect(page.get_by_text("glyphline v1").first).to_be_visible()
+        expect(page.get_by_text("Not registered")).to_have_count(0)

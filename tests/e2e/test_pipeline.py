@@ -158,19 +158,14 @@ def test_the_notebooks_run_and_draw(repo, name, monkeypatch):
 def test_repro_picks_up_each_edit_of_a_copy_of_the_suspects(repo):
     raw = snapshot(repo / "data/raw")
     rows = read_csv(repo, "report/suspects.csv")
-    set_params(repo, convert={"corrections": "corrections.csv"})
+    set_params(repo, convert={"corrections": "my fixes.csv"})
     row = next(row for row in rows if row["text"][0] in "345")
     for first in "12":
         row["text"] = first + row["text"][1:]
-        write_rows(repo / "corrections.csv", rows)
+        write_rows(repo / "my fixes.csv", rows)
         assert repro(repo, "convert")[0] == ["convert"]
         assert labels_in(repo / "data/records")[row["key"]] == row["text"]
     assert snapshot(repo / "data/raw") == raw
-
-    (repo / "corrections.csv").rename(repo / "mine.csv")
-    (repo / "corrections.csv").touch()
-    set_params(repo, convert={"corrections": "mine.csv"})
-    assert "will not notice edits to mine.csv" in repro(repo, "convert")[1]
 
 
 def test_the_source_alone_points_the_pipeline_at_a_folder(repo, project):

@@ -77,7 +77,7 @@ def test_one_bad_image_of_several_gets_its_own_error(url):
 @pytest.mark.parametrize(
     ("query", "body", "status", "cause"),
     [
-        ("", b"", 400, "not a PNG"),
+        ("", b"", 400, "--data-binary"),
         ("", png("1")[:90], 400, "damaged"),
         ("?pattern=%5B", png("1"), 400, "not a regular expression"),
         ("?box=1,2", png("1"), 400, "box"),
@@ -141,7 +141,7 @@ def test_the_page_reads_a_dropped_image_with_the_token(model, page):
         assert ask(f"{server.url}/metrics")[0] == 401
         metrics = ask(f"{server.url}/metrics", Authorization="Bearer secret")[1].decode()
     counts = dict(re.findall(r"glyphline_\w+_total\{\w+=\"(\w+)\"\} (\d+)", metrics))
-    assert counts == {"200": "1", "401": "2", "read": "1"}
+    assert counts == {"200": "1", "401": "1", "read": "1"}
 
 
 def test_a_busy_server_refuses_and_a_stopped_one_finishes(model):

@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import csv
+import io
 import itertools
 import json
 import shutil
@@ -68,6 +70,8 @@ def test_a_clone_pulls_a_working_model_and_goes_on_with_a_server(repo, server, m
     url, kept = server
     monkeypatch.setenv("MLFLOW_TRACKING_URI", url.replace("//", f"//me:{PASSWORD}@"))
     said = dvc("exp run --name fewer -S evaluate.samples=3 -S register.name=team", clone)
+    assert "no version is the champion" in said
+    assert "@champion is version 1" in dvc("repro --force --single-item register", clone)
     assert "Running stage 'train'" not in said
     client = mlflow.MlflowClient(url)
     linked = client.get_run(read_json(clone, "models/registered.json")["run_id"])
@@ -108,6 +112,11 @@ def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_mov
     rates = {name: one.data.params["train.learning_rate"] for name, one in runs.items()}
     assert rates == {None: "0.0015", "slow": "0.001", "fast": "0.002"}
     assert len({one.info.run_name for one in runs.values()}) == 3
+
+    table = csv.DictReader(io.StringIO(run("dvc", "exp", "show", "--csv", cwd=repo).stdout))
+    shown = {row["Experiment"]: row["val_loss"] for row in table}
+    for name in "slow", "fast":
+        assert float(shown[name]) == pytest.approx(runs[name].data.metrics["val_loss"])
 
     moved = repo.rename("moved & renamed").resolve()
     with contextlib.chdir(moved), serving("glyphline ui", ".", options="") as url:

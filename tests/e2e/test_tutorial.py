@@ -1,4 +1,4 @@
-"""The commands of docs/tutorial.md, in order. Only the ports differ, and training is a token one."""
+"""The commands of docs/tutorial.md, in order, on free ports and with a token training."""
 
 import json
 import re

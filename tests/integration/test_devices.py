@@ -1,11 +1,14 @@
 """GPUs and mixed precision. A CPU stands in, except in the tests marked `gpu`."""
 
+import itertools
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from imports import ROOT
 from support import (
+    SCRATCH,
     all_runs,
     mlflow_client,
     refused,
@@ -26,6 +29,7 @@ from glyphline.pipeline.train.schedule import Rates
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.setup import load_and_plan
 from glyphline.pipeline.train.train import build, build_batches
+from glyphline.pipeline.train.trainer import Trainer
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 
@@ -74,18 +78,39 @@ def test_a_step_that_overflows_changes_no_weight_and_the_loss_scale_halves_and_c
         project / "records", TrainSettings(mixed_precision=True, batch_size=2, size="small")
     )
     (_, trainer), batches, rates = build(setup), iter(build_batches(setup)), Rates(0.01, 1, 1)
-    first, scale = trainer.values()[0], trainer.optimizer.dynamic_scale
+    before, scale = trainer._network.get_weights(), trainer.optimizer.dynamic_scale
+    first = before[0]
     scale.assign(2.0**40)
     assert np.isfinite(trainer.step(batches, rates))
     assert scale.numpy() == 2.0**39
-    assert np.array_equal(trainer.values()[0], first)
+    assert trainer.skipped
+    assert all(map(np.array_equal, trainer._network.get_weights(), before))  # batch norm's too
     scale.assign(4)
     trainer.optimizer.step_counter.assign(498)
     for expected in 4, 8:
         trainer.step(batches, rates)
         assert scale.numpy() == expected
+    assert not trainer.skipped
     assert not np.array_equal(trainer.values()[0], first)
     assert any(value.shape == () and value == 8 for value in trainer.values())  # for a checkpoint
+
+
+@pytest.mark.slow
+def test_steps_that_overflow_are_survived_counted_and_shown(project, empty_store, monkeypatch):
+    step, calls = Trainer.step, itertools.count()
+
+    def overflowing(trainer, *arguments):
+        if next(calls) not in (1, 2):
+            return step(trainer, *arguments)
+        trainer.skipped = True
+        return float("nan")
+
+    monkeypatch.setattr(Trainer, "step", overflowing)
+    options = f"-S train.steps=4 -S train.batch_size=2 -S train.mixed_precision=true {SCRATCH}"
+    said = succeeds(f"train {project}/records {options} -S train.validations=1").stderr
+    skipped = all_runs(mlflow_client("."))[0].data.metrics["skipped_steps"]
+    assert skipped >= 2
+    assert f"{skipped:.0f} step(s) overflowed" in said
 
 
 @pytest.mark.gpu
@@ -111,3 +136,11 @@ def test_a_model_from_the_gpu_learns_and_reads_on_a_cpu(project):
     assert "GPU" in all_runs(mlflow_client("."))[0].data.tags["device"]
     succeeds("export models/keras --records {}", project / "records")
     assert Reader("models/model.onnx").read(render("1007", seed=9999)).text == "1007"
+
+
+@pytest.mark.slow
+def test_the_gpu_check_runs_through_and_says_what_it_found():
+    report = run(sys.executable, "-m", "glyphline.commands.gpu_check").stdout.splitlines()
+    assert sum(line.startswith("ok ") for line in report) == 5
+    assert ("No GPU was found" in report[-1]) != HAS_GPU
+    assert not list(Path().iterdir())

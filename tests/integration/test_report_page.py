@@ -5,6 +5,14 @@ from pathlib import Path
 import pytest
 from support import read_csv, read_json, refused, render, succeeds, write, write_rows
 
+from glyphline.core.samples import glyphs_of
+from glyphline.pipeline.evaluate.page import render_page
+from glyphline.pipeline.evaluate.suspects import Suspect
+from glyphline.reading.onnx_model import OnnxModel
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.report.evaluation import Evaluation
+
 HOSTILE = ["<script>document.title='x'</script>", '"><img src=//a.invalid>', "{{7*7}}", "=1+1"]
 CHINESE = [chr(0x4E00 + number) for number in range(119)]
 
@@ -60,9 +68,9 @@ def test_a_large_alphabet_and_long_lines_keep_the_page_small_and_narrow(project,
     path = evaluated(project, [*samples, ("1234570" * 9, "汉" * 200)])
     assert path.stat().st_size < 400_000
     assert Path("report/suspects.csv").read_bytes().startswith(b"\xef\xbb\xbfkey,")
-    page.set_viewport_size({"width": 480, "height": 800})
+    page.set_viewport_size({"width": 390, "height": 800})
     page.goto(path.as_uri())
-    assert page.evaluate("document.documentElement.scrollWidth") <= 480
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.locator(".matrix tr").count() <= 13
     assert page.locator("#errors figure").count() == 24
 
@@ -86,3 +94,43 @@ def test_a_report_is_replaced_but_not_a_strangers_page_or_an_edited_copy(project
     succeeds(f"{line} report")
     write("report/suspects copy.csv", "mine")
     assert "holds suspects copy.csv" in refused(f"{line} report")
+
+
+@pytest.mark.slow
+def test_captchas_that_one_glyph_spoils_are_one_finding(project, page):
+    for number, text in enumerate("013457" * 2):
+        for split in "train", "val", "test":
+            shown = "7" if (split, number) == ("test", 1) else text
+            render(shown, number + 100 * len(split) + ord(split[1])).save(
+                write(f"glyphs/{split}/{text}_{number}.png", b"")
+            )
+    counts = " ".join(f"-S convert.compose.{split}_count=80" for split in ("train", "val", "test"))
+    succeeds(f"convert glyphs --out records -S convert.compose.enabled=true {counts}")
+    records, info = Path("records"), OnnxModel(project / "model.onnx").info
+    manifest = Manifest.load(records)
+    shards = {"test": manifest.checked_shards(records, "test")}
+    suspects = []
+    for record in read_records(shards["test"]):
+        seen = zip(glyphs_of(record.key), record.text, strict=True)
+        reading = "".join("7" if glyph == "test/1_1.png" else symbol for glyph, symbol in seen)
+        suspects.append(
+            Suspect(record.key, record.text, reading, 9.0 * (reading != record.text), "test")
+        )
+    spoilt, dirty = (
+        sum(each.score > 0 for each in suspects),
+        {"git_commit": "abc", "git_dirty": True},
+    )
+    given = info.model_copy(update=dirty), manifest, shards, Evaluation.load(project / "report")
+    write("page.html", render_page(project / "model.onnx", *given, suspects, ""))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme="dark")
+    page.goto(Path("page.html").resolve().as_uri())
+    assert f"test/1_1.png is misread in {spoilt} of the {spoilt}" in page.inner_text("#findings")
+    for section in "#errors", "#suspects":
+        expected = [f"glyph test/1_1.png, in {spoilt} such captchas"]
+        assert page.locator(f"{section} .glyph").all_inner_texts() == expected
+    assert int(page.locator("#confusions td").nth(2).inner_text()) <= 3 < spoilt
+    assert "the glyph's own key" in page.inner_text("#suspects")
+    assert "abc, with uncommitted changes" in page.inner_text("body")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 28)"

@@ -56,4 +56,5 @@ def test_one_changed_label_changes_the_digest_and_runs_are_numbered(project):
 
 def test_a_description_keeps_what_a_user_wrote():
     text = with_paragraph("Tried a new camera.", "Test: ", "90%")
-    assert with_paragraph(text, "Test: ", r"95% \1") == "Test: 95% \\1\n\nTried a new camera."
+    assert with_paragraph(text, "Test: ", r"95% \1") == "Tried a new camera.\n\nTest: 95% \\1"
+    assert with_paragraph(text, "See: ", "[it](link)").startswith("See: ")

@@ -25,7 +25,7 @@ def test_a_stage_depends_on_exactly_the_packages_that_it_imports(name):
     listed = {dep for dep in STAGES[name]["deps"] if not dep.startswith("${")}
     files = imported_files(f"stages.{name}") - ONLY_PACKAGING
     packages = {file.rpartition("/")[0] if file.startswith("src/") else file for file in files}
-    assert listed == packages | ({"corrections.csv"} if name == "convert" else set())
+    assert listed == packages
     assert STAGES[name]["params"] == [name, *["train.start_from"] * (name == "convert")]
 
 
@@ -33,7 +33,7 @@ def test_a_stage_depends_on_exactly_the_packages_that_it_imports(name):
 def test_init_starts_from_the_same_stage(name):
     theirs = YAML(typ="safe").load(ROOT / "src/glyphline/commands/project/dvc.yaml")["stages"][name]
     ours = STAGES[name] | {"cmd": STAGES[name]["cmd"].replace("python -m stages.", "glyphline ")}
-    data = [dep for dep in ours["deps"] if dep.startswith("${")]
+    data = [dep for dep in ours["deps"] if dep.startswith("${") and "corrections" not in dep]
     own = {"convert": ["inputs"], "train": ["start"]}.get(name, [])
     stamps = [f"${{path.stamp}}/{file}.json" for file in (*own, "release")]
     assert theirs == ours | {"deps": [*data, *stamps]}

@@ -39,6 +39,9 @@ MinConfidence = Annotated[
 MultiView = Annotated[
     bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
 ]
+RayAddress = Annotated[
+    str | None, typer.Option(metavar="local|ADDRESS", help="Share the images out with Ray.")
+]
 ParamsFile = Annotated[
     Path | None,
     typer.Option("--params", metavar="FILE", help="A parameters file, such as params.yaml."),

@@ -36,7 +36,7 @@ def drift(
         print(report.model_dump_json(ensure_ascii=True))
     else:
         print(report.summary(), *(f"- {change}" for change in report.changes), sep="\n")
-        if report.drifted:
+        if any(finding.drifted for finding in report.findings):
             print("Check the camera and the cropping. If they are right, `pick` images to label.")
     if mlflow:
         from glyphline.drift.logging_to_mlflow import log_drift

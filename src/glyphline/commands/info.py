@@ -20,6 +20,7 @@ def info(
         print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples", "profile"})))
         return
     fitted = facts.calibration.images if facts.calibration else 0
+    commit = facts.git_commit or "none: it was trained outside a git commit"
     done = facts.preprocessing
     kinds = {
         "right to left": done.right_to_left,
@@ -29,7 +30,7 @@ def info(
     lines = {
         "Run": facts.run_id,
         "Experiment": facts.experiment,
-        "Commit": facts.git_commit or "none: it was trained outside a git commit",
+        "Commit": commit + ", with uncommitted changes" * facts.git_dirty,
         "Data hash": facts.data_hash,
         "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",

@@ -1,3 +1,4 @@
+import shlex
 import sys
 import webbrowser
 from pathlib import Path
@@ -54,7 +55,8 @@ def label(
         out, suggesting = out or folder / "labels.csv", load_model(model) if model else None
         opening = first_labels(folder, out, suggesting, pattern, order)  # type: ignore[assignment]
         source = folder if out.resolve().is_relative_to(folder.resolve()) else out
-        advice = f"Train with `glyphline init --source {source}` once, and then `dvc repro`."
+        start = shlex.join(["glyphline", "init", "--source", str(source)])
+        advice = f"Train with `{start}` once, and then `dvc repro`."
     listener, address = listen(LOOPBACK, port)
     with listener, opening as job:
         print(f"Open {address}. Each text is saved to {out} at once. Ctrl-C stops.", flush=True)

@@ -35,6 +35,8 @@ def pick(
 
     if not 1 <= count <= picking.MOST_PICKS:
         raise GlyphlineError(f"--count must be from 1 to {picking.MOST_PICKS:,}, not {count:,}.")
+    if label_studio and not folder.resolve().is_relative_to(Path.cwd()):
+        raise GlyphlineError("Run this in or above the images' folder, as tasks' paths start here.")
     loaded, images = load_model(model), ImageFolder(folder)
     labelled = images.labels()
     for path in labels or ():

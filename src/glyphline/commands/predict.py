@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from glyphline.cli.shell import AnyModel, Length, MinConfidence, MultiView, Pattern, Words, command
+from glyphline.cli.shell import (
+    AnyModel,
+    Length,
+    MinConfidence,
+    MultiView,
+    Pattern,
+    RayAddress,
+    Words,
+    command,
+)
 from glyphline.core.errors import GlyphlineError
 
 log = logging.getLogger("glyphline.predict")
@@ -43,28 +52,32 @@ def predict(
     spreadsheet: Annotated[
         bool, typer.Option("--spreadsheet", help="Print CSV in which a spreadsheet keeps 007.")
     ] = False,
+    ray: RayAddress = None,
 ) -> None:
     """Read images. Prints the path, text and confidence of each."""
     from glyphline.core.boxes import Box
     from glyphline.core.progress import tracked
-    from glyphline.core.threads import on_all_cores
+    from glyphline.core.ray_cluster import connected
     from glyphline.reading import printing
-    from glyphline.reading.inputs import Input, batches, count_inputs, read_words
-    from glyphline.reading.reader import Reader, Reading
+    from glyphline.reading.inputs import batches, count_inputs, read_words
+    from glyphline.reading.onnx_model import load_model
+    from glyphline.reading.predicting import Predictor
+    from glyphline.reading.result import Reading
 
     if as_json and (as_csv or spreadsheet):
-        raise GlyphlineError("Give either --json or --csv.")
-    reader = Reader(
-        model,
-        pattern=pattern,
-        length=length,
-        words=read_words(words) if words else None,
-        top=1 if top is None else top,
-        beam_width=beam_width,
-        multi_view=multi_view,
-        min_confidence=min_confidence,
+        raise GlyphlineError("Give either --json or --csv, which --spreadsheet implies.")
+    options = {
+        "pattern": pattern,
+        "length": length,
+        "words": read_words(words) if words else None,
+        "top": 1 if top is None else top,
+        "beam_width": beam_width,
+        "multi_view": multi_view,
+        "min_confidence": min_confidence,
+    }
+    predictor = Predictor(
+        load_model(model), options, None if box is None else Box.typed(box).points
     )
-    corners = None if box is None else Box.typed(box).points
     total = count_inputs(images)
     ranked = top is not None
     show: printing.Printer
@@ -75,17 +88,13 @@ def predict(
         show = (printing.json_printer if as_json else printing.text_printer)(ranked)
         show_failure = printing.print_json_failure if as_json else printing.print_text_failure
 
-    def read(given: Input) -> tuple[str, Reading | GlyphlineError]:
-        name, image = given
-        try:
-            return name, image if isinstance(image, GlyphlineError) else reader.read(image, corners)
-        except GlyphlineError as error:
-            return name, error
-
-    def results() -> Iterator[tuple[str, Reading | GlyphlineError]]:
-        for batch in batches(images):
-            yield from on_all_cores(read, batch)
-            sys.stdout.flush()  # the program that sends a path may be waiting for its answer
+    def results() -> Iterator[tuple[str, Reading | str]]:
+        with connected(ray) as cluster:
+            for batch in batches(images):
+                yield from (
+                    predictor.on_ray(cluster, batch, as_json) if cluster else predictor.here(batch)
+                )
+                sys.stdout.flush()  # the program that sends a path may be waiting for its answer
 
     count = unread = 0
     quiet = sys.stdout.isatty() or total == 1  # on a terminal, the results are the progress
@@ -94,10 +103,9 @@ def predict(
         if isinstance(result, Reading):
             show(name, result)
             continue
-        cause = getattr(result, "reason", str(result).rstrip("."))
-        log.warning("%s: %s.", printing.visible(name), cause)
+        log.warning("%s: %s.", printing.visible(name), result)
         unread += 1
         if all_rows:
-            show_failure(name, cause)
+            show_failure(name, result)
     if unread:
         raise GlyphlineError(f"{unread:,} of {count:,} files could not be read.")

@@ -84,5 +84,13 @@ def visible_names(
         yield from (prefix + name for name in sorted(filter(is_visible, files)))
 
 
+def linked_folders(folder: Path) -> Iterator[Path]:
+    """The links in it to folders elsewhere, which DVC does not follow."""
+    for parent, folders, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in sorted(filter(is_visible, folders))):
+            if path.is_symlink() and not path.resolve().is_relative_to(folder.resolve()):
+                yield path
+
+
 def _raise(error: OSError) -> None:
     raise error

@@ -46,6 +46,7 @@ class ModelInfo(VersionedJson):
     experiment: str
     data_hash: str
     git_commit: str | None
+    git_dirty: bool = False  # whether tracked files differed from that commit
 
     def check_reads(self, records: Path, height: int, channels: int) -> None:
         if (height, channels) != (self.height, self.channels):

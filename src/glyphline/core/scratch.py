@@ -21,7 +21,7 @@ _TRIES = 4
 
 
 @contextmanager
-def scratch_beside(target: Path) -> Iterator[Path]:
+def scratch_beside(target: Path, advice: str = "Wait until it ends") -> Iterator[Path]:
     """Beside it, because a rename is atomic only within one file system.
 
     Each command locks its own folder and then looks for others, so no lock file has to outlast it.
@@ -45,9 +45,7 @@ def scratch_beside(target: Path) -> Iterator[Path]:
                 yield own
                 return
         time.sleep(random.SystemRandom().uniform(0, 0.2))  # two that met must not both give up
-    raise GlyphlineError(
-        f"Another command is writing {target}. Wait until it ends, or choose another --out."
-    )
+    raise GlyphlineError(f"Another command is writing {target}. {advice}, or choose another --out.")
 
 
 def _cleared(scratch: Path, target: Path) -> bool:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.checks import CtcError, blank_class, check_logits, check_per_sample
+from glyphline.ctc.kernel import guarded_losses, with_stand_ins
+from glyphline.ctc.topology import CtcTopology
 
 
 class LossOptions(NamedTuple):
@@ -64,29 +66,22 @@ def ctc_loss(
     empty = rows.row_lengths() == 0
     blanks = tf.transpose(tf.nn.log_softmax(logits)[..., blank])
     all_blank = -tf.reduce_sum(tf.where(tf.sequence_mask(lengths, time), blanks, 0), axis=1)
-    labels, frames = _with_stand_ins(empty, rows, lengths, blank)
+    labels, frames = with_stand_ins(empty, rows, lengths, blank)
     return tf.where(empty, all_blank, unchecked_losses(labels, logits, frames, blank, options))
 
 
 def unchecked_losses(
     labels: tf.SparseTensor, logits: tf.Tensor, frames: tf.Tensor, blank: int, options: LossOptions
 ) -> tf.Tensor:
-    """From `logits` [time, batch, classes]. Sparse labels select the native kernel."""
+    """From `logits` [time, batch, classes]."""
     if options.ignore_too_long:
         rows = tf.RaggedTensor.from_sparse(labels)
         ignored, strict = ~_fit(rows, frames, options), options._replace(ignore_too_long=False)
-        labels, frames = _with_stand_ins(ignored, rows, frames, blank)
+        labels, frames = with_stand_ins(ignored, rows, frames, blank)
         return tf.where(ignored, 0.0, unchecked_losses(labels, logits, frames, blank, strict))
     if options.collapse_repeated:
         labels = _collapsed(tf.RaggedTensor.from_sparse(labels)).to_sparse()
-    if options.merge_repeated:
-        return tf.nn.ctc_loss(labels, logits, None, logit_length=frames, blank_index=blank)
-    # Only the first API has this option, and there the blank is the last class.
-    order = [*range(blank), *range(blank + 1, logits.shape[2]), blank]
-    shifted = labels.with_values(labels.values - tf.cast(labels.values > blank, tf.int32))
-    return tf.compat.v1.nn.ctc_loss(
-        shifted, tf.gather(logits, order, axis=2), frames, ctc_merge_repeated=False
-    )
+    return guarded_losses(labels, logits, frames, CtcTopology(blank, options.merge_repeated))
 
 
 def counted_frames(labels: tf.SparseTensor, frames: tf.Tensor, options: LossOptions) -> tf.Tensor:
@@ -94,17 +89,6 @@ def counted_frames(labels: tf.SparseTensor, frames: tf.Tensor, options: LossOpti
     if not options.ignore_too_long:
         return frames
     return tf.where(_fit(tf.RaggedTensor.from_sparse(labels), frames, options), frames, 0)
-
-
-def _with_stand_ins(
-    chosen: tf.Tensor, rows: tf.RaggedTensor, frames: tf.Tensor, blank: int
-) -> tuple[tf.SparseTensor, tf.Tensor]:
-    """The `chosen` samples get one label and one frame, which any kernel takes."""
-    kept = tf.ragged.boolean_mask(rows, rows.with_values(~tf.gather(chosen, rows.value_rowids())))
-    counts = tf.cast(chosen, tf.int64)
-    stand_ins = tf.fill([tf.reduce_sum(counts)], int(blank == 0))
-    labels = tf.concat([kept, tf.RaggedTensor.from_row_lengths(stand_ins, counts)], axis=1)
-    return labels.to_sparse(), tf.where(chosen, 1, frames)
 
 
 def _fit(rows: tf.RaggedTensor, frames: tf.Tensor, options: LossOptions) -> tf.Tensor:

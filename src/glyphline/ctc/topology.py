@@ -49,6 +49,19 @@ class CtcTopology:
         reach = _Lattice(self, labels).reach(log_probs, np.logaddexp)
         return min(0.0, float(np.logaddexp(*reach[-1, -2:])))
 
+    def loss_and_gradient(self, labels: Labels, log_probs: Scores) -> tuple[float, Scores]:
+        """The gradient is by the logits: the softmax, less each class's share of the paths."""
+        lattice = _Lattice(self, labels)
+        forward = lattice.reach(log_probs, np.logaddexp)
+        if (total := float(np.logaddexp(*forward[-1, -2:]))) == -np.inf:
+            return np.inf, np.zeros_like(log_probs)
+        backward = _Lattice(self, labels[::-1]).reach(log_probs[::-1], np.logaddexp)
+        emitted = log_probs[:, lattice.classes].clip(min=np.finfo(np.float64).min)  # in both
+        shares = np.exp(forward[1:, 2:] + backward[:0:-1, :1:-1] - emitted - total)
+        gradient = np.exp(log_probs)
+        np.subtract.at(gradient.T, lattice.classes, shares.T)
+        return -total, gradient
+
     def best_path(self, labels: Labels, log_probs: Scores) -> Indices:
         """The likeliest path that spells `labels`. There must be one."""
         lattice = _Lattice(self, labels)

@@ -42,11 +42,11 @@ class DriftReport(VersionedJson):
     findings: list[Finding]
 
     def summary(self) -> str:
-        some = f"{self.measured:,} of " if self.measured < self.images else ""
+        count = f"{self.images:,} images in {visible(self.folder)}"
+        some = f" ({self.measured:,} were measured.)" if self.measured < self.images else ""
         return (
-            f"{'Drift' if self.drifted else 'No drift'}: {some}{self.images:,} images in "
-            f"{visible(self.folder)} are {'unlike' if self.drifted else 'like'} the "
-            f"{self.profile_images:,} in the model's profile."
+            f"{'Drift' if self.drifted else 'No drift'}: {count} are "
+            f"{'unlike' if self.drifted else 'like'} the model's {self.profile_images:,}.{some}"
         )
 
 
@@ -83,10 +83,11 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
         else:
             files[key_of(str(path))] = path
             images.append(result)
-    _check_enough(folder, len(images), " that can be read")
-    findings = list(compare(profile, images, list(files)))
+    if not (broken := causes.total() >= _MOST_UNREADABLE * len(sample)):
+        _check_enough(folder, len(images), " that can be read")
+    findings = list(compare(profile, images, list(files))) if len(images) >= LEAST_IMAGES else []
     changes = [f.message for f in sorted(findings, key=lambda f: -abs(f.shift)) if f.message]
-    if causes.total() >= _MOST_UNREADABLE * len(sample):
+    if broken:
         changes.insert(0, f"{causes.total() / len(sample):.0%} of the files cannot be read.")
     report = DriftReport(
         drifted=bool(changes),

@@ -65,10 +65,12 @@ def _of_measure(
         if not words:
             continue
         if sign * shift >= max(_LEAST_SHIFT, _SIGMAS * spread):
-            figures = f": {now} against {usual}" if now != usual else ""
+            figures = f": {now} against {usual}" if measure.plain and now != usual else ""
             message = f"The images are {words}{figures}."
         elif beyond >= _LEAST_BEYOND * ours and _chance_to_lead(beyond, ours, theirs) < _LUCK:
-            message = f"{beyond / ours:.0%} of the images are {words} than any before."
+            message = (
+                f"{beyond / ours:.0%} of the images are {words.partition(',')[0]} than any before."
+            )
         else:
             continue
         examples = _spread_over(

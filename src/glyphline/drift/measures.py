@@ -10,11 +10,17 @@ class Measure(NamedTuple):
     lower: str  # finishes "The images are ..."
     higher: str | None  # None if that is no harm
     shown: Callable[[float], str]
+    plain: bool = True  # whether its figures mean something to a reader
 
 
 def _edge(side: str) -> Measure:
-    lower, higher = f"emptier at the {side} edge", f"fuller at the {side} edge, as if cut off"
-    return Measure(f"Strokes at the {side} edge", 0.25, lower, higher, lambda v: f"{2**v:.0%}")
+    lower, higher = (
+        f"emptier at the {side} edge, as if cropped differently",
+        f"fuller at the {side} edge, as if cut off",
+    )
+    return Measure(
+        f"Strokes at the {side} edge", 0.25, lower, higher, lambda v: f"{2**v:.0%}", False
+    )
 
 
 MEASURES = {
@@ -22,11 +28,11 @@ MEASURES = {
     "brightness": Measure("Brightness", 8, "darker", "brighter", lambda v: f"{v / 255:.0%}"),
     "contrast": Measure("Contrast", 0.2, "fainter", "starker", lambda v: f"{2**v / 255:.0%}"),
     "polarity": Measure(
-        "Polarity", 0.15, "more dark on light", "more light on dark", "{:+.1f}".format
+        "Polarity", 0.15, "more dark on light", "more light on dark", "{:+.1f}".format, False
     ),
     "colour": Measure("Colour", 5, "greyer", "more colourful", lambda v: f"{v / 255:.0%}"),
     "sharpness": Measure(
-        "Sharpness", 0.06, "more blurred", "sharper or noisier", lambda v: f"{2**v:.2f}"
+        "Sharpness", 0.06, "more blurred", "sharper or noisier", lambda v: f"{2**v:.2f}", False
     ),
     **{side: _edge(side) for side in ("left", "right", "top", "bottom")},
     "length": Measure(

@@ -39,13 +39,13 @@ class FirstLabels(Job):
         picked: bool,
     ) -> None:
         own = model.info.pattern if model and pattern is None else pattern
-        super().__init__(names, sheet, Hints(own, model.info.alphabet if model else ""))
-        self._folder, self._picked = folder, picked
+        super().__init__(folder, names, sheet, Hints(own, model.info.alphabet if model else ""))
+        self._picked = picked
         self._bit_depth = model.info.preprocessing.bit_depth if model else None
         self._suggest = suggesting.from_model(model) if model else suggesting.from_base()
 
     def image(self, name: str) -> Image.Image:
-        if is_special(path := self._folder / name):
+        if is_special(path := self.folder / name):
             raise BadImageError(NOT_A_FILE)
         return decode(path, self._bit_depth)
 

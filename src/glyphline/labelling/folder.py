@@ -45,13 +45,18 @@ class ImageFolder:
         texts = filter(may_hold_labels, sorted(self._others - set(sidecars.values())))
         names = [n for n in texts if not (but and (self.path / n).resolve() == but.resolve())]
         files = find_label_files(self._root, names, _reader(self._index), chosen=False)
+        for file in files:
+            log.info("Reading labels from %s.", file.file)
         return {self.absolute(name): "" for name in sidecars} | _texts(files)
 
     def absolute(self, name: str) -> str:
         return os.path.abspath(os.path.join(self.path, name))  # noqa: PTH100, PTH118  # `Path` is slow
 
     def resolver(self, file: Path) -> "NameResolver":
-        return NameResolver(self, PathResolver(Entry.of(file), self._index, None), file)
+        """It finds what `convert` would, given the folder that holds the file, or the file."""
+        inside, entry = file.resolve().is_relative_to(self.path.resolve()), Entry.of(file)
+        index = self._index if inside else ImageIndex(entry.parent, None, None, OpenFiles())
+        return NameResolver(self, PathResolver(entry, index, None), file)
 
 
 class NameResolver:

@@ -1,10 +1,13 @@
 """A queue of images to give a text, and the file that the texts go to."""
 
+import hashlib
+import logging
 import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, Literal
 
 from PIL import Image
@@ -15,6 +18,9 @@ from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text
 from glyphline.labelling.hints import Hints
 from glyphline.labelling.sheet import Label, Sheet
 from glyphline.labelling.suggesting import Suggestion
+from glyphline.sources.source import key_of
+
+log = logging.getLogger(__name__)
 
 Item = dict[str, Any]  # an image and its label, as the page gets them
 
@@ -39,8 +45,12 @@ class Job(ABC):
 
     kind: str
 
-    def __init__(self, names: Sequence[str], sheet: Sheet, hints: Hints) -> None:
-        self.names, self.hints, self._sheet = names, hints, sheet
+    def __init__(self, folder: Path, names: Sequence[str], sheet: Sheet, hints: Hints) -> None:
+        self.folder, self.names, self.hints, self._sheet = folder, names, hints, sheet
+        # A page that was left open outlasts a restart, but must not label another folder.
+        places = bytes(folder.resolve()) + b"\0" + bytes(sheet.path.resolve())
+        self.id = hashlib.sha256(places).hexdigest()[:16]
+        self._saved: dict[str, Label] = {}
         self._places = {name: place for place, name in enumerate(names)}
         self._lock = threading.RLock()
         self._counted: object = None  # the sheet's labels, which it replaces when it reads again
@@ -80,9 +90,12 @@ class Job(ABC):
             self._refresh()
             newest = islice(filter(self._done.__contains__, reversed(self._sheet.labels)), _HISTORY)
             history = [self.item(name) for name in newest][::-1]
-            return {"kind": self.kind, "file": self._sheet.path.name, "history": history} | (
-                self.progress()
-            )
+            return {
+                "id": self.id,
+                "kind": self.kind,
+                "file": key_of(str(self._sheet.path)),
+                "history": history,
+            } | (self.progress())
 
     def progress(self) -> dict[str, int]:
         return {"done": len(self._done), "total": len(self.names)}
@@ -101,10 +114,11 @@ class Job(ABC):
                 text = _checked(answer)
                 before = self._sheet.labels.get(answer.name, Label())
                 label = self._to_store(answer.model_copy(update={"text": text}), before)
-                if before.text not in (answer.was, label.text):
+                if before.text not in ("", answer.was, label.text):
                     raise ChangedElsewhereError(self.item(answer.name))
                 labels[answer.name], hints[answer.name] = label, self.hints.about(text)
             self._sheet.put(labels)
+            self._saved |= labels
             self._done.update(labels)
             self.hints.learn(self._texts())
             return [self.item(name) | {"hints": hints[name]} for name in labels]
@@ -116,6 +130,10 @@ class Job(ABC):
     def _refresh(self) -> None:
         self._sheet.refresh()
         if (labels := self._sheet.labels) is not self._counted:
+            # As when a spreadsheet saves the file as it was when it was opened.
+            if lost := {name: label for name, label in self._saved.items() if name not in labels}:
+                self._sheet.put(lost)
+                log.warning("Put back %d new row(s) that had gone from the file.", len(lost))
             self._done = {name for name in labels if name in self and self._is_done(labels[name])}
             self.hints.learn(self._texts())
             self._counted = labels

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from glyphline.pipeline.convert.corrections import check_composed, check_outside
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.evaluation import Evaluation
+from glyphline.report.glyphs import blamed_glyph
 
 _MOST = 1000
 _SAME_CROP = 0.9  # the correlation of a file's thumbnail with its record's
@@ -42,12 +42,12 @@ class Review(Job):
     def __init__(
         self, suspects: Mapping[str, Suspect], source: Path, sheet: Sheet, hints: Hints
     ) -> None:
-        self._suspects, self._source = suspects, source
-        super().__init__(list(suspects), sheet, hints)
+        self._suspects = suspects
+        super().__init__(source, list(suspects), sheet, hints)
 
     def image(self, name: str) -> Image.Image:
         """The source's file has more detail, unless the record is only a part of it."""
-        pixels, path = self._suspects[name].pixels, self._source / name
+        pixels, path = self._suspects[name].pixels, self.folder / name
         if has_image_suffix(name) and not is_special(path):
             with suppress(BadImageError):
                 original = decode(path)
@@ -87,8 +87,11 @@ def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterat
         raise GlyphlineError(f"The records have changed since {folder}. Run `dvc repro` first.")
     if (rows := read_csv(file := folder / report.SUSPECTS_FILE, report.SUSPECT_COLUMNS)) is None:
         raise GlyphlineError(f"{file} is missing or changed. Run `glyphline evaluate` again.")
-    doubted = (row for row in rows if row[4] in SPLITS and _is_doubted(row))
-    wanted = {_cell(row[0]): row for row in islice(doubted, _MOST)}
+    firsts: dict[str, list[str]] = {}  # one captcha corrects its glyph in all the others
+    for row in (row for row in rows if row[4] in SPLITS and _is_doubted(row)):
+        firsts.setdefault(blamed_glyph(*map(_cell, row[:3])) or row[0], row)
+    misread_first = sorted(firsts.values(), key=lambda row: row[1] == row[2])
+    wanted = {_cell(row[0]): row for row in misread_first[:_MOST]}
     if not wanted:
         raise GlyphlineError(f"{folder} doubts no label, so there is nothing to review.")
     splits = [split for split in SPLITS if manifest.counts[split]]

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import Body, FastAPI, HTTPException, Query, Response
+from fastapi import Body, Depends, FastAPI, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 
 from glyphline.core.images import BadImageError
@@ -20,7 +20,12 @@ _Turns = Annotated[int, Query(ge=0, le=3, description="Quarter turns, clockwise.
 
 
 def labelling_app(job: Job) -> FastAPI:
-    app = new_app(Path(__file__).with_name("static"), most_bytes=10**6, openapi_url=None)
+    def same_job(page: str | None = None) -> None:
+        if page not in (None, job.id):
+            raise HTTPException(409, "This page was opened for another folder or file. Reload it.")
+
+    pages = Path(__file__).with_name("static")
+    app = new_app(pages, 10**6, openapi_url=None, dependencies=[Depends(same_job)])
 
     def known(name: str) -> str:
         """No path is ever made from a name that the job does not list."""
@@ -80,6 +85,6 @@ def labelling_app(job: Job) -> FastAPI:
         try:
             return JSONResponse({"items": job.save(answers)} | job.progress())
         except ChangedElsewhereError as error:
-            return JSONResponse({"error": str(error), "item": error.item}, 409)
+            return JSONResponse({"error": str(error), "item": error.item} | job.progress(), 409)
 
     return app

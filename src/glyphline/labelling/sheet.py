@@ -16,7 +16,7 @@ from glyphline.core.image_files import has_image_suffix
 from glyphline.core.scratch import scratch_beside
 from glyphline.core.spreadsheets import escape, unescape_number
 from glyphline.core.text import decode_text
-from glyphline.sources.columns import find_columns
+from glyphline.sources.columns import by_usual_names, find_columns
 from glyphline.sources.cutting import CUTTERS, SEPARATORS
 from glyphline.sources.delimited import parse_delimited
 from glyphline.sources.entry import MAX_TEXT_BYTES, Entry
@@ -47,7 +47,7 @@ def open_sheet(path: Path, form: Form) -> Iterator["Sheet"]:
     """No other command may write it meanwhile."""
     if path.is_dir() or path.resolve().suffix.lower() not in (".csv", ".tsv"):
         raise GlyphlineError(f"Cannot write {path}. Give --out a file name that ends in .csv.")
-    with scratch_beside(path.resolve()) as scratch:
+    with scratch_beside(path.resolve(), "Use its page or stop it") as scratch:
         yield Sheet(path, form, scratch)
 
 
@@ -130,23 +130,32 @@ class Sheet:
 
     def _layout(self, lines: list[str]) -> tuple[str, Row, dict[str, int]]:
         """The syntax, the header, and our columns: by name, or as `convert` finds them."""
-        found, wanted = {}, None
-        table = parse_delimited(lines, has_image_suffix, [], None)
-        if table and not self._form.numbers and any(table.names):
-            columns = find_columns(table, self.path, None, None, None, has_image_suffix)
-            if columns:
-                wanted = table.names
-                ours = {self._form.key: columns.image, TEXT: columns.text, SPLIT: columns.split}
-                found = {name: at for name, at in ours.items() if at is not None}
+        found, wanted, key = {}, None, self._form.key
+        is_label_file = not self._form.numbers
+        for is_image in (has_image_suffix, self._is_named) if is_label_file else ():
+            table = parse_delimited(lines, is_image, [], None)
+            columns = table and find_columns(table, self.path, None, None, None, is_image)
+            if table and columns and any(table.names):
+                ours = {key: columns.image, TEXT: columns.text, SPLIT: columns.split}
+                found, wanted = (
+                    {name: at for name, at in ours.items() if at is not None},
+                    table.names,
+                )
+                break
         for syntax in SEPARATORS:
             for row in islice(CUTTERS[syntax](lines), _HEADER_WITHIN):
                 named = {cell.lstrip("#").strip().lower(): at for at, cell in enumerate(row.cells)}
-                if row.cells == wanted or {self._form.key, TEXT} <= named.keys():
+                if is_label_file and not found and (usual := by_usual_names(row.cells)):
+                    named = dict(zip((key, TEXT), usual, strict=True)) | named
+                if row.cells == wanted or {key, TEXT} <= named.keys():
                     return syntax, row, named | found
         raise GlyphlineError(
             f"{self.path} is not a CSV file with a header such as `{self._form.key},{TEXT}`. Add "
             "one, or choose another --out."
         )
+
+    def _is_named(self, cell: str) -> bool:
+        return bool(cell and self._form.name_of(cell[:1024]))
 
     def _column(self, name: str) -> int:
         if name not in self._columns:

@@ -14,6 +14,7 @@ from glyphline.core.stored import Inventory, has_sha256
 NETWORK_FILE = "model.keras"
 FROZEN_FILE = "frozen.onnx"  # a recogniser's layers, if the Keras model is only their head
 LABELS_FILE = "model-labelled.csv"
+VALIDATION_FILE = "validation.json"  # the kept step's scores, for `dvc exp show`
 HISTORY_FILE = "history.csv"
 HISTORY_COLUMNS = ("step", "train_loss", "learning_rate", "val_loss", "val_accuracy", "val_cer")
 

@@ -68,15 +68,15 @@ def session_of(graph: bytes) -> onnxruntime.InferenceSession:
 
 
 class OnnxModel:
-    def __init__(self, path: Path, name: str | None = None) -> None:
-        """`name` stands for a path that would mean nothing to the user."""
+    def __init__(self, path: Path | bytes, name: str | None = None) -> None:
+        """`name` stands for a path that would mean nothing to the user, or for the file's bytes."""
         name = name or str(path)
         advice = "Name the .onnx file that `glyphline export` wrote."
-        if not path.is_file():
+        if isinstance(path, Path) and not path.is_file():
             raise GlyphlineError(
                 f"{path} {'is not a file' if path.exists() else 'does not exist'}. {advice}"
             )
-        content = path.read_bytes()
+        self.content = content = path.read_bytes() if isinstance(path, Path) else path
         if checksum.is_intact(content) is False:
             raise GlyphlineError(
                 f"{name} is damaged: it does not match its checksum. Copy or export it again. If "

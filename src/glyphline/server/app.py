@@ -59,6 +59,10 @@ def reading_app(
         multipart = request.headers.get("content-type", "").lower().startswith("multipart/")
         async with asyncio.timeout(_SECONDS_TO_UPLOAD):
             files = await _files(request) if multipart else [("", await request.body())]
+        if not multipart and files[0][1][:1] in (b"", b"{"):
+            raise GlyphlineError(
+                "The body must be an image file, as with `curl --data-binary @FILE`."
+            )
         if not multipart:
             found = await run(pool, read_one, files[0][1], options)
             return JSONResponse(found, 400 if "error" in found else 200)
@@ -85,6 +89,7 @@ def reading_app(
         finally:
             waiting -= 1
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", summary="Say that the model is loaded")
     async def health() -> dict[str, str]:
         return {"status": "ok", "run_id": info.run_id}

@@ -94,6 +94,15 @@ def find_columns(
     return Columns(image, candidates[0], split, group) if candidates else None
 
 
+def by_usual_names(header: list[str]) -> tuple[int, int] | None:
+    """The image's and the text's column in a file with no rows yet, if the names leave no doubt."""
+    images, texts = (
+        [at for at, name in enumerate(header) if "".join(_words(name)) in usual]
+        for usual in (_IMAGE_WORDS | {"imagepath", "imagename"}, _TEXT_WORDS)
+    )
+    return (images[0], texts[0]) if len(images) == len(texts) == 1 else None
+
+
 def rest_of_line(column: str | None) -> int | None:
     """`1-` is column 1 and all that follows it."""
     return int(match[1]) if (match := re.fullmatch(r"([0-9]{1,4})-", column or "")) else None

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from glyphline.tracking.run import Run, flat_params, now_ms
@@ -25,6 +26,7 @@ class Outbox:
         self.failing = False
         self._params, self._points = run.logged() if resumed else (set(), set())
         self._calls: deque[Call] = deque()
+        self._files: dict[tuple[str, str], Call] = {}  # the newest of each, once one was refused
         self._waiting = threading.Semaphore(0)
         self._closing, self._given_up = threading.Event(), False
         self._sender = threading.Thread(target=self._send_all, daemon=True)
@@ -58,7 +60,7 @@ class Outbox:
                 self._sender.join(_SECONDS_OF_SILENCE)
         finally:
             self._given_up = True
-            if calls := list(self._calls.copy()):
+            if calls := [*self._calls.copy(), *self._files.copy().values()]:
                 keep_unsent(self.run, calls)
 
     def _put(self, method: Method, *arguments: Any) -> None:
@@ -75,10 +77,27 @@ class Outbox:
             else:
                 self._closing.wait(_SECONDS_BETWEEN_TRIES)
                 self._waiting.release()
+        with suppress(Exception):  # one more try
+            for key in [] if self._given_up else list(self._files):
+                self._files[key].send(self.run)
+                del self._files[key]
+
+    def _send_or_set_aside(self, call: Call) -> None:
+        """Files go to a store of their own, whose refusal must not hold up the metrics."""
+        if call.method != "log_base64":
+            return call.send(self.run)
+        if not self._files:
+            try:
+                return call.send(self.run)
+            except Exception as error:
+                self.run.client.get_run(self.run.id)  # which raises if all of MLflow is away
+                log.warning("MLflow's artifact store refuses files: %s", short_cause(error))
+        name, _, folder = call.arguments
+        self._files[name, folder] = call
 
     def _send(self, call: Call) -> bool:
         try:
-            call.send(self.run)
+            self._send_or_set_aside(call)
         except Exception as error:  # each kind of store and of artifact storage has its own
             if not self.failing:
                 log.warning("Cannot log to MLflow for now: %s", short_cause(error))

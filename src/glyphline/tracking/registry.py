@@ -1,5 +1,6 @@
 """The versions of one registered model."""
 
+import json
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,13 +10,15 @@ from typing import NamedTuple
 
 import mlflow
 import pandas
+from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from glyphline.core.environment import with_variables
 from glyphline.core.errors import GlyphlineError
 from glyphline.tracking.download import onnx_file_in
-from glyphline.tracking.run import Run, with_paragraph
+from glyphline.tracking.run import Run, now_ms, with_paragraph
 from glyphline.tracking.store import is_absence, short_cause
 
 _Tags = dict[str, str]
@@ -81,13 +84,17 @@ class Registry:
             ParamSpec(name, _TYPES[type(default)], default, (-1,) if default == [] else None)
             for name, default in params.items()
         ]
-        # `log_model` works through MLflow's global state, not through a client.
+        # It works through MLflow's global state, not through a client. `mlflow.pyfunc.log_model`
+        # would need the run started again, which rewrites its status and its end.
         mlflow.set_experiment(experiment_id=self._run.experiment_id)
         with (
-            mlflow.start_run(self._run.id, log_system_metrics=False),
+            with_variables({"MLFLOW_UV_AUTO_DETECT": "false"}),  # or the user's uv.lock goes in
             warnings.catch_warnings(action="ignore"),
         ):
-            logged = mlflow.pyfunc.log_model(
+            logged = Model.log(
+                None,
+                mlflow.pyfunc,
+                run_id=self._run.id,
                 name="reader",
                 loader_module=loader,
                 data_path=str(model),
@@ -100,7 +107,8 @@ class Registry:
                 input_example=pandas.DataFrame({"image": [example]}),
                 metadata=metadata,
             )
-            mlflow.log_metrics(metrics, model_id=logged.model_id)
+        rows = [Metric(*pair, now_ms(), 0, model_id=logged.model_id) for pair in metrics.items()]
+        self._client.log_batch(self._run.id, rows)
         return str(logged.model_id)
 
     def add(self, model_id: str, tags: _Tags, description: str) -> int:
@@ -110,6 +118,9 @@ class Registry:
         added = self._client.create_model_version(
             self._name, f"models:/{model_id}", self._run.id, tags, model_id=model_id
         )
+        # Only `mlflow.register_model` sets this, and without it the UI says "Not registered".
+        versions = json.dumps([{"name": self._name, "version": int(added.version)}])
+        self._client.set_logged_model_tags(model_id, {"mlflow.modelVersions": versions})
         return int(added.version)
 
     def describe(self, number: int, heading: str, line: str) -> None:

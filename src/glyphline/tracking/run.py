@@ -20,9 +20,9 @@ from glyphline.tracking.store import is_absence
 
 DESCRIPTION = "mlflow.note.content"
 
-_DIGEST_LENGTH = 12
+_DIGEST_LENGTH, _LONGEST_PARAM = 12, 6000
 _CAUSE, _NO_MODEL = "stopped_because", "No model"
-_VIEW = "workflowType=machine_learning"  # or the UI shows its GenAI menus
+VIEW = "workflowType=machine_learning"  # or the UI shows its GenAI menus
 
 
 class Run:
@@ -50,13 +50,14 @@ class Run:
             (path := Path(scratch, Path(name).name)).write_bytes(base64.b64decode(content))
             self.log_file(path, folder)
 
-    def log_dataset(self, manifest: Manifest, context: str) -> None:
+    def log_dataset(self, records: Path, manifest: Manifest, context: str) -> None:
         profile = {"num_rows": sum(manifest.counts.values()), "splits": manifest.counts}
+        profile |= {"made_from": manifest.source_name} if manifest.source_name else {}
         dataset = Dataset(
             name=manifest.name,
             digest=manifest.data_hash[:_DIGEST_LENGTH],
             source_type="local",
-            source=json.dumps({"uri": manifest.source_name or manifest.name}),
+            source=json.dumps({"uri": str(records.resolve())}),
             profile=json.dumps(profile),
         )
         tags = [InputTag("mlflow.data.context", context)]
@@ -88,7 +89,7 @@ class Run:
 
     def link_to_file(self, path: str) -> str:
         """Within the UI, for a description."""
-        return f"#/experiments/{self.experiment_id}/runs/{self.id}/artifacts/{path}?{_VIEW}"
+        return f"#/experiments/{self.experiment_id}/runs/{self.id}/artifacts/{path}?{VIEW}"
 
     def link_to_curves(self, *metrics: str, scale: str = "linear") -> str:
         """Likewise, to one chart of them all."""
@@ -96,7 +97,7 @@ class Run:
         lists = ids | {"plot_metric_keys": metrics}
         query = {key: json.dumps(value) for key, value in {**lists, "metric": metrics[0]}.items()}
         axes = f"x_axis=step&y_axis_scale={scale}"
-        return f"#/metric?{urlencode(query, quote_via=quote)}&{axes}&{_VIEW}"
+        return f"#/metric?{urlencode(query, quote_via=quote)}&{axes}&{VIEW}"
 
     @cached_property
     def info(self) -> RunInfo:
@@ -118,7 +119,8 @@ def active_run(client: mlflow.MlflowClient, run_id: str) -> mlflow.entities.Run 
     try:
         found = client.get_run(run_id)
     except MlflowException as error:
-        if is_absence(error):
+        # A server with logins does not tell a run that it lacks from one that is not ours.
+        if is_absence(error) or error.error_code == "PERMISSION_DENIED":
             return None
         raise
     return found if found.info.lifecycle_stage == "active" else None
@@ -130,17 +132,25 @@ def now_ms() -> int:
 
 def flat_params(sections: Mapping[str, Any]) -> dict[str, str]:
     """Under dotted names, as `-S` spells them."""
-    return {key: str(value) for key, value in _dotted(sections) if value is not None}
+    return {key: _fitting(str(value)) for key, value in _dotted(sections) if value is not None}
 
 
 def with_paragraph(description: str | None, start: str, line: str) -> str:
     """Sets the paragraph with this `start`, and leaves the rest, which a user may have written.
 
-    A new one goes first. It is Markdown, so `line` must hold none of the user's text.
+    A new one goes first if it has links, and else last: until the UI's "Show more" is pressed, only
+    the first two lines take clicks. It is Markdown, so `line` must hold none of the user's text.
     """
     own = re.compile(rf"^{re.escape(start)}.*", re.MULTILINE)
     text, replaced = own.subn(lambda _: start + line, description or "")
-    return text if replaced else f"{start}{line}\n\n{text}".strip()
+    paragraphs = (start + line, text) if "](" in line else (text, start + line)
+    return text if replaced else "\n\n".join(paragraphs).strip()
+
+
+def _fitting(value: str) -> str:
+    """MLflow cuts a longer one short in silence, or refuses all that come with it."""
+    end = f"… ({len(value):,} characters in all)"
+    return value if len(value) <= _LONGEST_PARAM else value[: _LONGEST_PARAM - len(end)] + end
 
 
 def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from pathlib import Path
 
 import mlflow
 import psutil
@@ -21,7 +22,7 @@ from glyphline.tracking import unsent
 from glyphline.tracking.home import DVC_EXPERIMENT
 from glyphline.tracking.outbox import Outbox
 from glyphline.tracking.revision import Revision
-from glyphline.tracking.run import Run, active_run
+from glyphline.tracking.run import VIEW, Run, active_run
 from glyphline.tracking.store import create_experiment, open_store, short_cause, taking_turns
 from glyphline.tracking.system import system_metrics
 
@@ -35,7 +36,11 @@ _MODEL = "model_sha256"
 
 @contextmanager
 def start_run(
-    experiment: str | None, manifest: Manifest, revision: Revision | None, resumed_id: str | None
+    experiment: str | None,
+    records: Path,
+    manifest: Manifest,
+    revision: Revision | None,
+    resumed_id: str | None,
 ) -> Iterator[Outbox]:
     """The run of a training, marked as failed or killed if the block does not finish.
 
@@ -57,7 +62,7 @@ def start_run(
             if resumed_id:
                 log.warning("The store lacks the run so far, so a new one gets its curves.")
             run = _create_run(client, name, manifest.name, tags)
-            run.log_dataset(manifest, "training")
+            run.log_dataset(records, manifest, "training")
         started_ms = run.info.start_time
         outbox = Outbox(run, resumed=bool(earlier))
         try:
@@ -112,6 +117,13 @@ def check_run(model: ModelInfo, kind: str) -> Iterator[Run]:
             status = "FINISHED"
         finally:
             client.set_terminated(run.id, status)
+
+
+def link_to_runs(client: mlflow.MlflowClient) -> str:
+    """Within the UI, to the experiment that was trained in last."""
+    ids = [experiment.experiment_id for experiment in client.search_experiments()]
+    newest = client.search_runs(ids, "tags.data_hash LIKE '%'", max_results=1) if ids else []
+    return f"#/experiments{f'/{newest[0].info.experiment_id}/runs' if newest else ''}?{VIEW}"
 
 
 def _end_abandoned(client: mlflow.MlflowClient, experiment: str) -> None:

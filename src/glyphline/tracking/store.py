@@ -76,7 +76,8 @@ def create_experiment(client: mlflow.MlflowClient, name: str) -> str:
     lasting, place = home() / local.ARTIFACTS, None
     if _DATABASE.match(store_uri()) and (home() != Path.cwd() or is_misread_in_a_uri(lasting)):
         place = local.location(lasting / uuid.uuid4().hex[:8])
-    return str(client.create_experiment(name, place))
+    tags = {"mlflow.experimentKind": "custom_model_development"}  # and not GenAI
+    return str(client.create_experiment(name, place, tags))
 
 
 def short_cause(error: BaseException) -> str:

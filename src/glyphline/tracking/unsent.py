@@ -84,7 +84,8 @@ def send(client: mlflow.MlflowClient, run_id: str) -> bool:
         return False
     unsent = Unsent.parse(file.read_bytes(), file)
     run = Run(client, run_id, unsent.experiment)
-    for call in tracked(unsent.calls, "sending", len(unsent.calls)):
+    files_last = sorted(unsent.calls, key=lambda call: call.method == "log_base64")
+    for call in tracked(files_last, "sending", len(files_last)):
         call.send(run)
     discard(run_id)
     return True

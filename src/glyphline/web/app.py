@@ -54,7 +54,9 @@ async def _explained(_: Request, error: Exception) -> JSONResponse:
             return refusal(error.status_code, error.detail, **(error.headers or {}))
         case RequestValidationError():
             first = error.errors()[0]
-            return refusal(422, f"{'.'.join(map(str, first['loc'][1:]))[:80]}: {first['msg']}.")
+            unknown = first["type"] == "extra_forbidden"
+            cause = "There is no such option. See /openapi.json" if unknown else first["msg"]
+            return refusal(422, f"{'.'.join(map(str, first['loc'][1:]))[:80]}: {cause}.")
         case OSError():
             return refusal(500, f"{error.filename or 'The disk'}: {error.strerror}.")
     return refusal(400, str(error))

@@ -1,6 +1,8 @@
 """Running an application on a port."""
 
+import asyncio
 import errno
+import logging
 import os
 import socket
 
@@ -8,6 +10,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from glyphline.core.errors import GlyphlineError
+
+log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
 
@@ -30,6 +34,18 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{name}:{listener.getsockname()[1]}"
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if count := len(self.server_state.tasks):
+            log.info("Finishing %d request(s). A second Ctrl-C drops them.", count)
+        await super().shutdown(sockets)
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """A request that is dropped on stopping needs no trace."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
 def run_until_stopped(app: ASGIApp, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app,
@@ -41,7 +57,8 @@ def run_until_stopped(app: ASGIApp, listener: socket.socket) -> None:
         ws="none",
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
     try:
-        uvicorn.Server(config).run([listener])
+        _Server(config).run([listener])
     except KeyboardInterrupt:  # the usual way to stop it, raised again once it has
         return

@@ -113,10 +113,11 @@ def test_params_yaml_lists_every_key_so_that_dvc_exp_run_can_set_it():
     assert set(read_params_file(ROOT / "params.yaml")) == ALL_KEYS
 
 
-def test_params_yaml_differs_from_the_defaults_only_in_source_and_composing():
+def test_params_yaml_differs_from_the_defaults_only_in_source_composing_and_experiments():
     for section in SECTIONS:
         changed = ["convert.source=data/raw", "convert.compose.enabled=true"]
-        expected = load(section, None, *(changed if section == "convert" else []))
+        changed.append("register.promote_experiments=false")
+        expected = load(section, None, *(each for each in changed if each.startswith(section)))
         assert load(section, (ROOT / "params.yaml").read_bytes()) == expected
 
 

@@ -128,6 +128,35 @@ def test_what_another_program_saves_meanwhile_is_kept(photos):
     ]
 
 
+def test_rows_that_a_stale_spreadsheet_drops_are_put_back(photos):
+    with opened() as job:
+        typed(job, "IMG_0001.png", "1")
+        stale = OUT.read_text()
+        typed(job, "IMG_0002.png", "2")
+        write(OUT, stale.replace(",1,", ",one,"))
+        assert job.state()["done"] == 2
+    assert [row["text"] for row in read_csv(OUT)] == ["one", "2"]
+
+
+def test_the_row_of_a_missing_image_is_not_its_namesakes(photos):
+    write("all.csv", "image,text\nyesterday/IMG_0001.png,old\n")
+    with opened("all.csv") as job:
+        assert job.progress()["done"] == 0
+        typed(job, "IMG_0001.png", "new")
+    assert [row["text"] for row in read_csv("all.csv")] == ["old", "new"]
+
+
+@pytest.mark.parametrize(
+    ("content", "done"), [("id,text\nIMG_0001,7\n", 1), ("filename;label\n", 0)]
+)
+def test_other_headers_that_convert_reads_will_do(photos, content, done):
+    write(OUT, content)
+    with opened() as job:
+        assert job.progress()["done"] == done
+        typed(job, "IMG_0002.png", "2")
+    assert OUT.read_text().replace(";", ",").endswith("\nIMG_0002.png,2,typed\n")
+
+
 def test_a_full_disk_loses_nothing_and_claims_nothing(photos, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

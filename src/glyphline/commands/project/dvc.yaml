@@ -89,6 +89,9 @@ stages:
     outs:
       - ${path.registered}: { persist: true }
 
+metrics:
+  - ${path.keras}/validation.json
+
 plots:
   - Loss:
       x: step

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import glyphline.stages
+from glyphline.core.image_files import linked_folders, visible_names
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
 from glyphline.core.starts import start_kind
@@ -62,6 +63,10 @@ def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tupl
         with OpenFiles(settings.encoding) as opened, _quiet():
             source = open_source(settings.source, settings, opened)
             files = files_outside(settings.source, source, settings.named_files().values())
+        for link in linked_folders(settings.source):
+            files += [
+                absolute(link / name) for name in visible_names(link) if (link / name).is_file()
+            ]
     if settings.unlabelled and (folder := Entry.of(settings.unlabelled)).is_dir():
         files += [absolute(folder.disk_path / name) for name in sorted(folder.names())]
     hashing = tracked(files, "hashing", len(files))

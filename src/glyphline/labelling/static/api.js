@@ -1,12 +1,14 @@
 import { request } from "./dom.js";
 
-const address = (route, query) => `api/${route}?${new URLSearchParams(query)}`;
+export const state = await request("api/state");
+
+const address = (route, query) => `api/${route}?${new URLSearchParams({ ...query, page: state.id })}`;
 
 export const get = (route, query = {}) => request(address(route, query));
 
 /** Resolves once the answers are on disk. */
 export const save = (answers) =>
-  request("api/labels", {
+  request(address("labels"), {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(answers),

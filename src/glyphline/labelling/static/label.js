@@ -1,12 +1,11 @@
 // One image at a time. `trail` holds those that were shown, and `at` is the present one.
 
-import { get, picture, save } from "./api.js";
+import { get, picture, save, state } from "./api.js";
 import { $, element, marked } from "./dom.js";
 import * as grid from "./grid.js";
 
 const RECENT = 5;
 const input = $("text");
-const state = await get("state");
 const reviewing = state.kind === "review";
 const trail = state.history;
 let at = trail.length; // past the end while no image is shown
@@ -38,6 +37,7 @@ async function work() {
     pending = [];
     if (typed) [input.value, touched] = [typed, true];
     const other = error.details?.item;
+    if (other) showProgress(error.details);
     if (other) for (const item of trail) if (item.name === other.name) Object.assign(item, other);
     $("error").textContent = [
       error.message,
@@ -77,7 +77,7 @@ function recentCard(item) {
   const hints = (item.hints ?? []).map((hint) => element("small", "hint", hint));
   const card = element("button", hints.length ? "flagged" : "", picture(item.name), text, ...hints);
   card.title = item.name;
-  card.onclick = () => act(() => goTo(trail.findLastIndex(({ name }) => name === item.name)));
+  card.onclick = () => leave(() => goTo(trail.findLastIndex(({ name }) => name === item.name)));
   return card;
 }
 
@@ -102,8 +102,10 @@ async function show({ image, guess, loaded }) {
   $("problem").textContent = `This file cannot be shown: ${suggestion?.problem ?? "it did not load"}.`;
   $("name").textContent = item.name;
   const saved = item.done ? `saved${item.source && `, ${item.source}`}` : "";
-  $("note").textContent = reviewing ? `${saved} ${item.split} split, loss ${item.score.toFixed(1)}` : saved;
+  $("note").textContent = [saved, reviewing && `${item.split} split, score ${item.score.toFixed(1)}`].filter(Boolean).join(" · ");
   if (reviewing) {
+    $("take").hidden = item.reading === item.label;
+    $("agrees").hidden = item.reading !== item.label;
     $("label").replaceChildren(...marked(item.label, differing(item.label, item.reading)));
     $("reading").replaceChildren(...marked(item.reading, differing(item.reading, item.label)));
   } else {
@@ -115,7 +117,7 @@ async function show({ image, guess, loaded }) {
   input.focus();
   if (!touched && pending.length < 2) {
     const known = item.source === "unreadable" ? "" : item.text;
-    input.value = item.done ? known : known || item.label || offered || "";
+    input.value = item.draft ?? (item.done ? known : known || item.label || offered || "");
     input.select(); // typing replaces it, Enter takes it, and an arrow key starts to edit it
   }
   showHints();
@@ -128,8 +130,8 @@ async function showHints() {
 }
 
 async function goTo(place) {
-  if (place < 0) return;
-  [at, turns, touched] = [place, 0, false];
+  if (!trail.length) return;
+  [at, turns] = [Math.max(0, place), 0];
   await show(prepare(trail[at].name));
 }
 
@@ -173,21 +175,22 @@ function noteSaved(saved) {
 function answer(text, source) {
   const typed = touched;
   // Nobody has seen the next image yet, so only a text that was typed can be meant for it.
-  if (pending.length && !(typed && text)) return;
+  if (pending.length && !(typed && text) && source !== "unreadable") return;
   [input.value, touched] = ["", false];
   act(async () => {
     if (view !== "one") return;
     const item = trail[at];
-    if (!item.done || text !== item.text || source === "unreadable") {
-      source ??= text === item.label ? "kept" : !typed && text === offered ? "accepted" : "typed";
-      noteSaved(await save([{ name: item.name, text, source, was: item.text }]));
-    }
+    const unchanged = item.done && text === item.text && text && ["typed", "accepted"].includes(item.source);
+    source ??= unchanged ? item.source : text === item.label ? "kept" : !typed && !item.draft && text === offered ? "accepted" : "typed";
+    noteSaved(await save([{ name: item.name, text, source, was: item.text }]));
+    delete item.draft;
     await forward();
   }, text);
 }
 
 function leave(action) {
-  touched = false;
+  if (touched && !pending.length && view === "one") trail[at].draft = input.value;
+  [input.value, touched] = ["", false];
   act(action);
 }
 

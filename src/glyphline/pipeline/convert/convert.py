@@ -10,6 +10,7 @@ from glyphline.core.model_info import ModelInfo
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.progress import tracked
+from glyphline.core.ray_cluster import Cluster
 from glyphline.core.samples import SPLITS, Record, SkipReason, Split
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
 from glyphline.pipeline.convert.contact_sheet import ContactSheet
@@ -45,6 +46,7 @@ def convert(
     settings: ConvertSettings,
     start_from: Path | None = None,
     to_score: ModelInfo | None = None,
+    cluster: Cluster | None = None,
 ) -> Manifest:
     """`source` is a path, or what reads rows in memory. `start_from` is `train`'s.
 
@@ -58,7 +60,7 @@ def convert(
         found = open_source(source, settings, opened) if isinstance(source, Path) else source()
         if to_score:
             found = all_as_test(found)
-        return _write_records(found, unlabelled, output, settings, start_from, to_score)
+        return _write_records(found, unlabelled, output, settings, start_from, to_score, cluster)
 
 
 def _write_records(
@@ -68,6 +70,7 @@ def _write_records(
     settings: ConvertSettings,
     start_from: Path | None,
     to_score: ModelInfo | None,
+    cluster: Cluster | None,
 ) -> Manifest:
     stats, sheet = LabelStats(), ContactSheet()
     source, selection, skipped, glanced = labelled(source, settings)
@@ -91,7 +94,7 @@ def _write_records(
     with output as folder, finding_duplicates() as copies:
         trim = bool(to_score and to_score.trims_padding)
         form = Form(glyph_height(height) if composing else height, channels, preprocessing, trim)
-        loaded = _loaded(selection, form, settings, skipped, stats, copies)
+        loaded = _loaded(selection, form, settings, skipped, stats, copies, cluster)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
@@ -106,7 +109,7 @@ def _write_records(
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
             without_labels = write_unlabelled(
-                unlabelled, folder, Form(height, channels, preprocessing), copies, held_out
+                unlabelled, folder, Form(height, channels, preprocessing), copies, held_out, cluster
             )
         manifest = Manifest(
             format_version=1 if preprocessing == PLAIN else 2,  # which earlier releases still open
@@ -159,11 +162,12 @@ def _loaded(
     skipped: Skipped,
     stats: LabelStats,
     copies: Duplicates,
+    cluster: Cluster | None,
 ) -> Generator[tuple[Split, Record], None, None]:
     """Each usable sample as a record."""
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
     since_too_many = 0
-    with closing(decode_all(selection.kept_first(), count, form)) as decoded:
+    with closing(decode_all(selection.kept_first(), count, form, cluster)) as decoded:
         images = tracked(decoded, "reading", count)
         for sample, image, split, twin in placed(images, selection, settings):
             since_too_many += skipped.too_many(*limit)

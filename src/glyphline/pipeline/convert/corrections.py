@@ -1,7 +1,6 @@
 """A corrections file: labels that take the place of the source's own, which is never changed."""
 
 import logging
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.samples import SkipReason
+from glyphline.core.samples import SkipReason, glyphs_of
 from glyphline.core.spreadsheets import is_rewritten, unescape_number
 from glyphline.records.summary import WITHDRAWN
 from glyphline.sources.cutting import CUTTERS
@@ -20,8 +19,6 @@ log = logging.getLogger(__name__)
 
 _KEY, _TEXT, _READING = "key", "text", "reading"
 _HEADER_WITHIN = 20  # lines
-_COMPOSED = re.compile(r"(?:train|val|test)-\d{6,}:(.+)")
-_BETWEEN_GLYPHS = re.compile(r"(?<=[^+/])\+")  # a glyph's own key may start with a plus
 _REPORT_FILES = ("evaluation.json", "report.html")
 
 
@@ -142,9 +139,8 @@ def _rows(file: Entry, encoding: str | None) -> Iterator[tuple[str, _Row]]:
 
 def check_composed(key: str, text: str, subject: str) -> list[str]:
     """The keys of a composed captcha's glyphs, if `text` can correct them. Other keys have none."""
-    if not (composed := _COMPOSED.fullmatch(key)):
+    if not (glyphs := glyphs_of(key)):
         return []
-    glyphs = _BETWEEN_GLYPHS.split(composed[1])
     if not text:
         raise GlyphlineError(
             f"{subject} leaves out {key}, which is composed. Leave out a glyph of it instead, with "

@@ -15,6 +15,7 @@ from glyphline.core.boxes import Box
 from glyphline.core.images import BadImageError, ImageLike, decode, resized, to_image, to_pixels
 from glyphline.core.margins import unpadded
 from glyphline.core.preprocessing import Preprocessing
+from glyphline.core.ray_cluster import check_reach
 
 # The resized pixels; a digest of the grey ones at their own size; that height and width. Plain
 # values cross to another process several times faster than arrays do. A string names a fault.
@@ -45,6 +46,12 @@ def decode_task(crops: list[Crop], form: Form) -> list[Packed]:
     # cache is worth more than keeping the pixels there.
     groups = _in_groups(decoded(crops, form.preprocessing.bit_depth))
     return [_packed(image, form) for group in groups for image in group]
+
+
+def decode_remote_task(task: tuple[list[Crop], list[str]], form: Form) -> list[Packed]:
+    crops, present = task
+    check_reach(present)
+    return decode_task(crops, form)
 
 
 def decoded(crops: Iterable[Crop], bit_depth: int | None) -> Iterator[Image.Image | str]:

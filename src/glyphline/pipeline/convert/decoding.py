@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import joblib
@@ -15,11 +16,13 @@ from PIL import Image
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import NOT_A_FILE, is_special
 from glyphline.core.images import ImageLike, Pixels
+from glyphline.core.ray_cluster import Cluster
 from glyphline.core.samples import SkipReason
 from glyphline.pipeline.convert.decode_task import (
     Crop,
     Form,
     Packed,
+    decode_remote_task,
     decode_task,
     decoded,
     start_worker,
@@ -43,7 +46,9 @@ class DecodedImage(NamedTuple):
 _Results: TypeAlias = Generator[tuple[Sample, DecodedImage | SkipReason], None, None]
 
 
-def decode_all(samples: Iterable[Sample], count: int, form: Form) -> _Results:
+def decode_all(
+    samples: Iterable[Sample], count: int, form: Form, cluster: Cluster | None = None
+) -> _Results:
     """In order, with only a few tasks in memory at a time."""
 
     def unpacked(batch: list[Sample], results: list[Packed]) -> _Results:
@@ -57,6 +62,11 @@ def decode_all(samples: Iterable[Sample], count: int, form: Form) -> _Results:
                 pixels = np.frombuffer(result[0], np.uint8).reshape(form.height, -1, form.channels)
                 yield sample, DecodedImage(pixels, result[1], result[2:])
 
+    if cluster:
+        tasks = ((batch, _for_a_worker(crops)) for batch, crops in _tasks(samples))
+        for batch, done in cluster.map(decode_remote_task, tasks, form):
+            yield from unpacked(batch, done)
+        return
     workers = min(joblib.cpu_count(), _MAX_WORKERS)
     # A daemon, such as a pool's worker, may not start processes.
     if workers == 1 or multiprocessing.current_process().daemon or count < MIN_PARALLEL:
@@ -90,6 +100,17 @@ def decoded_images(
         for sample, image in zip(usable, decoded(crops, bit_depth), strict=True):
             if not isinstance(image, str):
                 yield sample, image
+
+
+def _for_a_worker(crops: list[Crop]) -> tuple[list[Crop], list[str]]:
+    """It has a working folder of its own. The second are the files that it must find."""
+    here, present = str(Path.cwd()), []
+    placed: list[Crop] = []
+    for image, box in crops:
+        if isinstance(image, str) and os.path.exists(image := os.path.join(here, image)):  # noqa: PTH110, PTH118
+            present.append(image)
+        placed.append((image, box))
+    return placed, present
 
 
 def _decodable(image: Entry | ImageLike | SkipReason) -> ImageLike | SkipReason:

@@ -11,6 +11,7 @@ import numpy as np
 from glyphline.core import thumbnails
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
+from glyphline.core.ray_cluster import Cluster
 from glyphline.core.samples import Record, SkipReason
 from glyphline.core.thumbnails import NEAR_COPY, thumbnail
 from glyphline.pipeline.convert.decode_task import Form
@@ -44,12 +45,13 @@ def write_unlabelled(
     form: Form,
     labelled: Duplicates,
     held_out: Iterable[Record],
+    cluster: Cluster | None,
 ) -> Unlabelled:
     """Into a subfolder of `records`."""
     (folder := records / Unlabelled.FOLDER).mkdir()
     looks = [thumbnail(record.pixels) for record in islice(held_out, _MOST_COMPARED)]
     held, skipped = np.reshape(looks, (-1, thumbnails.SIZE)), Skipped()
-    decoded = decode_all(samples, len(samples), form)
+    decoded = decode_all(samples, len(samples), form, cluster)
     with closing(decoded), ShardWriter(folder) as writer:
         for sample, image in tracked(decoded, "reading unlabelled", len(samples)):
             if isinstance(image, SkipReason):

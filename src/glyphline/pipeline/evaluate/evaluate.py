@@ -98,7 +98,7 @@ def evaluate(
         evaluation.save(folder)
 
     if not source:
-        _track(model, manifest, evaluation, out)
+        _track(model, records, manifest, evaluation, out)
     return evaluation
 
 
@@ -148,20 +148,21 @@ def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Row, Pixels]
     to_image(samples[0][1]).save(folder / report.EXAMPLE_FILE)
 
 
-def _track(model: OnnxModel, manifest: Manifest, evaluation: Evaluation, out: Path) -> None:
+def _track(
+    model: OnnxModel, records: Path, manifest: Manifest, evaluation: Evaluation, out: Path
+) -> None:
     result = evaluation.score
     with run_of(model.info, evaluation.model_sha256, manifest.data_hash, manifest.name) as run:
         if run.id != model.info.run_id:
-            run.log_dataset(manifest, "evaluation")
+            run.log_dataset(records, manifest, "evaluation")
         run.log_metrics(evaluation.tracked_metrics())
         for name in sorted(set(Evaluation.load(out).files or ()) - {report.EXAMPLE_FILE}):
             run.log_file(out / name, "report")
         run.describe(
             "Test",
+            f"[The report]({run.link_to_file(f'report/{report.PAGE_FILE}')}) has "
             f"{result.accuracy:.1%} of {result.count:,} images read wholly right (95% interval "
-            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}). [The report]"
-            f"({run.link_to_file(f'report/{report.PAGE_FILE}')}) shows the errors, and what to "
-            "fix.",
+            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}).",
         )
 
 

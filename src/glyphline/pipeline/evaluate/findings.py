@@ -6,7 +6,7 @@ from glyphline.core.model_info import ModelInfo
 from glyphline.core.scores import Pair
 from glyphline.core.starts import SUGGESTED_RECOGNISER
 from glyphline.pipeline.evaluate.confusions import Confusion
-from glyphline.pipeline.evaluate.suspects import Suspect
+from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.report.evaluation import Evaluation
 
 OTHER_RECORDS = "was trained on other records. Its scores are fair only if those lack these images."
@@ -17,6 +17,7 @@ _GOOD = 0.9  # below this accuracy, another way to train is worth trying
 _SURE, _SEVERAL = 0.95, 5
 _ENOUGH_EDITS = 10  # to see a pattern in
 _WIDE_INTERVAL, _WIDE_GAP, _WELL_FITTED, _BADLY_CALIBRATED = 0.05, 0.03, 0.97, 0.05
+_ONE_GLYPH_SHARE = 0.1
 _ONE_PAIR_SHARE, _CASE_SHARE, _LENGTH_SHARE = 0.25, 0.2, 0.3
 
 
@@ -41,6 +42,7 @@ def findings(
         yield "Check labels first", advice
     if doubted := sum(sample.score >= _VERY_SUSPECT for sample in suspects):
         yield _of_the_doubts(doubted, len(suspects), evaluation, judges=bool(advice))
+    yield from _of_one_glyph(suspects)
     training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
     if own_records and training:
         yield from _of_the_fit(sum(training) / len(training), evaluation)
@@ -71,6 +73,18 @@ def confident_errors(suspects: Sequence[Suspect]) -> str | None:
         f"The model is sure of its reading in {sure:,} of its {len(errors):,} test errors. Check "
         "those labels first: wrong ones lower the score, and raise the confidence threshold."
     )
+
+
+def _of_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:
+    errors = by_glyph(row for row in suspects if row.split == "test" and row.reading != row.text)
+    worst, total = max(errors, key=errors.__getitem__, default=None), sum(errors.values())
+    if worst and errors[worst] >= max(_SEVERAL, _ONE_GLYPH_SHARE * total):
+        yield (
+            "One glyph",
+            f"The source's {worst.glyph} is misread in {errors[worst]:,} of the {total:,} test "
+            "errors. In convert.corrections, give that key its right text, or an empty one to "
+            "leave it out.",
+        )
 
 
 def _next_step(info: ModelInfo) -> str | None:

@@ -1,6 +1,7 @@
 """The samples that the page shows, each with its image and its differences marked."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from glyphline.core.images import Pixels, to_image
 from glyphline.core.pages import png_url
 from glyphline.core.samples import Split
 from glyphline.pipeline.evaluate.confusions import Piece, aligned
-from glyphline.pipeline.evaluate.suspects import Suspect
+from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.reading.reader import Reader
 from glyphline.records.shards import read_records
 from glyphline.report import WORTH_A_LOOK
@@ -24,21 +25,28 @@ class Card(NamedTuple):
     pieces: list[Piece]
     confidence: float  # of the reading in `pieces`
     runner_up: bool  # the model reads the label itself, so `pieces` have its next best reading
+    alike: int = 1  # captchas that its glyph spoils
 
 
 def galleries(
     suspects: Sequence[Suspect], shards: Mapping[Split, Sequence[Path]], model: Path
 ) -> tuple[list[Card], list[Card]]:
     """The worst test errors, and the most suspect labels."""
-    errors = [row for row in suspects if row.split == "test" and row.reading != row.text]
-    doubted = [row for row in suspects[:_MOST_CARDS] if row.score >= WORTH_A_LOOK]
-    wanted = {(row.split, row.key): row for row in (*errors[:_MOST_CARDS], *doubted)}
+    groups = [
+        dict(islice(by_glyph(rows).items(), _MOST_CARDS))
+        for rows in (
+            (row for row in suspects if row.split == "test" and row.reading != row.text),
+            (row for row in suspects if row.score >= WORTH_A_LOOK),
+        )
+    ]
+    wanted = {(row.split, row.key): row for group in groups for row in group}
     reader, cards = Reader(model, top=2), {}
     for split in {split for split, _ in wanted}:
         for record in read_records(shards[split]):
             if sample := wanted.get((split, record.key)):
                 cards[sample] = _card(sample, record.pixels, reader)
-    return [cards[row] for row in errors[:_MOST_CARDS]], [cards[row] for row in doubted]
+    errors, doubted = ([cards[row]._replace(alike=group[row]) for row in group] for group in groups)
+    return errors, doubted
 
 
 def _card(sample: Suspect, pixels: Pixels, reader: Reader) -> Card:

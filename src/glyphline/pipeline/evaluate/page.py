@@ -9,7 +9,7 @@ from glyphline.pipeline.evaluate.charts import as_svg, calibration_chart, covera
 from glyphline.pipeline.evaluate.confusions import Confusion, by_length, confusions
 from glyphline.pipeline.evaluate.findings import findings
 from glyphline.pipeline.evaluate.gallery import galleries
-from glyphline.pipeline.evaluate.suspects import Suspect
+from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.reading.onnx_model import ExportedInfo
 from glyphline.records.manifest import Manifest
 from glyphline.report.evaluation import Evaluation
@@ -29,7 +29,10 @@ def render_page(
 ) -> str:
     assert evaluation.calibration
     pairs = [(sample.text, sample.reading) for sample in suspects if sample.split == "test"]
-    confused, own_records = confusions(pairs), info.data_hash == manifest.data_hash
+    # One bad glyph is in many captchas, and would pass for a fault of its whole class.
+    once = by_glyph(sample for sample in suspects if sample.split == "test")
+    confused = confusions((sample.text, sample.reading) for sample in once)
+    own_records = info.data_hash == manifest.data_hash
     errors, doubted = galleries(suspects, shards, model)
     pages = templates(__package__)
     pages.filters |= {"percent": _percent, "count": "{:,}".format}

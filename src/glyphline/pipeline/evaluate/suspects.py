@@ -1,6 +1,7 @@
 """Ranking the samples of all splits by how likely their labels are to be wrong."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.records.summary import withdrawn_keys
 from glyphline.report import SUSPECT_COLUMNS
+from glyphline.report.glyphs import blamed_glyph
 
 _IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
 
@@ -31,6 +33,18 @@ class Suspect(NamedTuple):
     score: float  # the label's loss, or if more, how far that lay above the usual in training
     split: Split
     sureness: float = 0.0  # the model's own probability for its reading
+
+    @property
+    def glyph(self) -> str | None:
+        return blamed_glyph(self.key, self.text, self.reading)
+
+
+def by_glyph(suspects: Iterable[Suspect]) -> dict[Suspect, int]:
+    """The first of those that one source glyph spoils, with their number. Others stand alone."""
+    firsts, counts = dict[object, Suspect](), Counter[Suspect]()
+    for suspect in suspects:
+        counts[firsts.setdefault(suspect.glyph or suspect, suspect)] += 1
+    return counts
 
 
 def rank_suspects(

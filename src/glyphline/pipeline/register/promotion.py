@@ -1,6 +1,7 @@
 """Whether a version becomes the champion of its data. docs/review.md states the rule."""
 
 import logging
+import os
 import re
 import tempfile
 from collections.abc import Collection
@@ -19,6 +20,7 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.evaluation import Evaluation
+from glyphline.tracking.home import DVC_EXPERIMENT
 from glyphline.tracking.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,11 @@ def decide(
     champions = {alias: aliases[alias] for alias in sorted(aliases) if _CHAMPIONS.fullmatch(alias)}
     if held := next((alias for alias in champions if champions[alias] == version), None):
         return Promotion(alias=held, reason=f"It is the {held} already.")
+    if DVC_EXPERIMENT in os.environ and not settings.promote_experiments:
+        return _refusal(
+            "experiments are chosen by val_accuracy in `dvc exp show`. Apply the best, and run "
+            "`dvc repro --force --single-item register`"
+        )
     if (accuracy := scored.score.accuracy) < (least := settings.min_accuracy):
         return _refusal(f"{accuracy:.2%} is below register.min_accuracy, {least:.2%}")
 

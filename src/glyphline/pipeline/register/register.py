@@ -17,6 +17,7 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report import EXAMPLE_FILE
 from glyphline.report.evaluation import Evaluation
+from glyphline.tracking.lease import sole_use
 from glyphline.tracking.registry import Registry
 from glyphline.tracking.run import Run
 from glyphline.tracking.runs import run_of
@@ -56,7 +57,10 @@ def register(
         metadata[SKETCH] = sketch(read_records(shards))
     example = base64.b64encode((report / EXAMPLE_FILE).read_bytes()).decode()
 
-    with run_of(info, sha256, evaluation.data_hash, evaluation.data_name) as run:
+    with (
+        run_of(info, sha256, evaluation.data_hash, evaluation.data_name) as run,
+        sole_use(run.client, settings.name),
+    ):
         registry = Registry(run, name := settings.name)
         if known := registry.version_of(sha256):
             version = known
@@ -66,9 +70,7 @@ def register(
             accuracy = f"{evaluation.score.accuracy:.4f}"
             tags = {"test_accuracy": accuracy, "data_hash": info.data_hash, "model_sha256": sha256}
             version = registry.add(model_id, tags, _DESCRIPTION)
-        rivals = None
-        while rivals != (rivals := registry.aliases()):  # another command may promote meanwhile
-            promotion = decide(registry, version, model, evaluation, records, settings)
+        promotion = decide(registry, version, model, evaluation, records, settings)
         receipt = Registration(name=name, version=version, run_id=run.id, promotion=promotion)
         log.info("%s", promotion.reason)
         # A version that is registered again keeps the record of how it won or lost.

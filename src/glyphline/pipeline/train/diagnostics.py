@@ -21,15 +21,11 @@ _FEW_IMAGES = 20  # to validate on, which cannot show that a model does not read
 _MEMORISED = 0.5  # a training loss below this share of the validation loss
 
 
-class NotLearntError(GlyphlineError):
-    """The training itself has failed, so resuming it would only fail again."""
-
-
 def check_finite(subject: str, values: Iterable[ArrayLike], step: int) -> None:
     """Weights need it too: pooling and ReLU can hide a broken one from the loss."""
     for value in values:
         if not np.isfinite(largest := np.abs(value).max()):
-            raise NotLearntError(
+            raise GlyphlineError(
                 f"{subject} became {largest} at step {step}, so no model was saved. "
                 "Lower train.learning_rate."
             )
@@ -45,7 +41,7 @@ def check_learnt(state: TrainState, setup: Setup, picture: object, saved_in: obj
         return
     message = explanation(state, setup.manifest.counts["train"], picture)
     if fails(state, setup):
-        raise NotLearntError(
+        raise GlyphlineError(
             f"{message} The model is in {saved_in}. To carry on, set train.must_learn=false."
         )
     log.warning("%s", message)

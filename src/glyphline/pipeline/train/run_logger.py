@@ -98,6 +98,11 @@ class RunLogger:
         self.log_news(state)
         self._log_readings(state)
         self._outbox.set_tags(self._named({"outcome": str(outcome(state))}))
+        if state.skipped:
+            advice = "If they are many, set train.mixed_precision=false."
+            log.warning(
+                "%d step(s) overflowed in float16, and were left out. %s", state.skipped, advice
+            )
         step, accuracy = state.kept.step, state.kept.validation.score.accuracy
         best = {"best_val_accuracy": accuracy, "best_step": step}
         done = {"steps_done": state.steps, "restarts": state.restarts}

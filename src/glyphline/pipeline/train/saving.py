@@ -1,5 +1,6 @@
 """Writing what a training has made into the model's folder."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from glyphline.model.quiet_keras import keras
 from glyphline.pipeline.train.run_logger import write_history
 from glyphline.pipeline.train.setup import Setup
 from glyphline.pipeline.train.train_state import TrainState
+from glyphline.tracking.revision import Revision
 from glyphline.tracking.run import Run
 
 
-def model_info(setup: Setup, run: Run, commit: str | None) -> ModelInfo:
+def model_info(setup: Setup, run: Run, revision: Revision | None) -> ModelInfo:
     lesson = setup.lesson
     return ModelInfo(
         **setup.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
@@ -32,7 +34,8 @@ def model_info(setup: Setup, run: Run, commit: str | None) -> ModelInfo:
         model_labelled=len(lesson.labels) if lesson else 0,
         run_id=run.id,
         experiment=run.experiment,
-        git_commit=commit,
+        git_commit=revision.commit if revision else None,
+        git_dirty=bool(revision and revision.dirty),
     )
 
 
@@ -46,6 +49,8 @@ def save_model(
 ) -> trained.TrainedModel:
     network.save(folder / trained.NETWORK_FILE)
     write_history(folder / trained.HISTORY_FILE, state)
+    scores = json.dumps(state.kept.validation.metrics(), indent=2)
+    (folder / trained.VALIDATION_FILE).write_text(scores + "\n")
     if setup.tuning:
         onnx.save(setup.tuning.features.frozen.graph, folder / trained.FROZEN_FILE)
     if setup.lesson and setup.lesson.offered:

@@ -4,6 +4,7 @@ With unlabelled images, or to distil, that is done twice: for a teacher, and the
 """
 
 import logging
+import math
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from glyphline.model.trained import LABELS_FILE, TrainedModel, own_files
 from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall, teaching
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
 from glyphline.pipeline.train.cross_validation import cross_validated
-from glyphline.pipeline.train.diagnostics import NotLearntError, check_finite, check_learnt, fails
+from glyphline.pipeline.train.diagnostics import check_finite, check_learnt, fails
 from glyphline.pipeline.train.hard_samples import SampleLosses
 from glyphline.pipeline.train.lesson import Lesson
 from glyphline.pipeline.train.resuming import Callback
@@ -39,6 +40,7 @@ from glyphline.tracking.runs import start_run
 log = logging.getLogger(__name__)
 
 _RESTART_SEEDS = 1_000_003  # apart, so that a restart is not the next seed's run
+_MOST_SKIPPED = 25  # steps in a row
 _STEPS_PER_LOSS = 25  # the loss that is shown and logged is a mean over this many steps
 
 
@@ -59,26 +61,27 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
 
     output = atomic_directory(out, own_files, inputs := [records, settings.start_from])
     setup, revision = load_and_plan(records, settings.of_teacher), current_revision()
-    commit = revision.commit if revision else None
     with setup.hardware.short_errors(), ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
         checkpoints = Checkpoints(out, resuming.origin(setup, settings))
         last = resuming.agreed(setup, checkpoints.newest())
 
         run_id = last.run_id if last else None
-        with start_run(settings.experiment, setup.manifest, revision, run_id) as outbox:
+        with start_run(settings.experiment, records, setup.manifest, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
             if not (lesson := resuming.lesson_in(last)):
                 fitted = _fit(records, setup, last, checkpoints, outbox)
                 if fitted.setup.teaches:
-                    lesson = _lesson(records, fitted, model_info(fitted.setup, outbox.run, commit))
+                    lesson = _lesson(
+                        records, fitted, model_info(fitted.setup, outbox.run, revision)
+                    )
                     resuming.save_lesson(checkpoints, lesson)
                     last = None
             if lesson:
                 setup = load_and_plan(records, settings.of_student, lesson)
                 fitted = _fit(records, setup, last, checkpoints, outbox)
             setup, state, network, compared = fitted
-            info = model_info(setup, outbox.run, commit)
+            info = model_info(setup, outbox.run, revision)
             if lesson:
                 with teaching.exported(setup, network, info) as file:
                     student = teaching.measured("Student", file, records, setup.manifest, True)
@@ -105,12 +108,8 @@ def _fit(
     state, trainer = build(setup, last)
     logger = RunLogger(setup, outbox)
     logger.announce(records, trainer.ema_model.count_params())
-    try:
-        with resuming.saving(checkpoints, setup) as save_if_due:
-            network = loop(setup, state, trainer, logger.log_news, save_if_due)
-    except NotLearntError:
-        checkpoints.remove()
-        raise
+    with resuming.saving(checkpoints, setup) as save_if_due:
+        network = loop(setup, state, trainer, logger.log_news, save_if_due)
     logger.conclude(state)
     return _Fitted(setup, state, network, compared)
 
@@ -173,6 +172,14 @@ def _new_attempt(setup: Setup, schedule: Schedule) -> Attempt:
     return Attempt(schedule, detector, losses)
 
 
+def _counting_skips(state: TrainState, loss: float, skipped: bool) -> float:
+    """A loss that has overflowed did no harm, and the one before stands in, unless that goes on."""
+    state.skipped += skipped
+    state.skipped_in_a_row = (state.skipped_in_a_row + 1) * skipped
+    harmless = 0 < state.skipped_in_a_row < _MOST_SKIPPED and state.attempt.losses
+    return state.attempt.losses[-1] if harmless and not math.isfinite(loss) else loss
+
+
 def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback) -> keras.Model:
     """Returns the network with the weights that validated best, or with those of a last fit.
 
@@ -197,9 +204,12 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
             # Learn from one batch.
             rates = schedule.at(step)
             loss = trainer.step(batches, rates)
+            if plan.mixed_precision:
+                loss = _counting_skips(state, loss, trainer.skipped)
             check_finite("The loss", [loss], state.steps)
             attempt.losses = [*attempt.losses[1 - _STEPS_PER_LOSS :], loss]
             metrics = {"train_loss": attempt.loss, "learning_rate": rates.learning}
+            metrics |= {"skipped_steps": state.skipped} if plan.mixed_precision else {}
 
             # Steps that the user set are a budget, so a second start needs half of them left.
             early = step <= min(last_held_out, schedule.planned // (2 if settings.steps else 1))
@@ -241,6 +251,7 @@ def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback
 
             accuracy = f"{attempt.results[-1].score.accuracy:.1%}" if attempt.results else "-"
             status = f"loss {attempt.loss:.3f}  val accuracy {accuracy}"
+            status += f"  {state.skipped} skipped" if state.skipped else ""
             update(state.steps, status, state.planned_steps)
             for callback in callbacks:
                 callback(state, trainer)

@@ -43,6 +43,8 @@ class TrainState(BaseModel):
     attempt: Attempt
     steps: int = 0  # of all attempts
     restarts: int = 0
+    skipped: int = 0  # steps that overflowed in float16
+    skipped_in_a_row: int = 0
     best: Best | None = None
     best_weights: list[Any] = Field([], exclude=True)
     # All so far, so that a resumed run can fill any gap in its curves.

@@ -51,6 +51,7 @@ class Trainer:
     ) -> None:
         self._alphabet, self._plan, self._hardware = alphabet, plan, hardware
         self._options, self._sample_losses = options, sample_losses
+        self.skipped = False  # whether the last step overflowed in float16, and was left out
         self.ema_model = with_standard_layers(network)  # always float32
         self._network, self.optimizer = network, Muon(weight_decay=weight_decay)
         if plan.head:  # on a few hundred images' features, Muon overfits sooner
@@ -76,8 +77,10 @@ class Trainer:
     def step(self, batches: Iterator[TensorBatch], rates: Rates) -> float:
         """Learn from the next batch of each replica, and return the mean loss of them all."""
         shares = [next(batches) for _ in self._hardware.devices]
-        loss, keys, losses = self._step(shares, np.array(rates, np.float32))
-        self._sample_losses.add(keys.numpy(), losses.numpy())
+        loss, keys, losses, skipped = self._step(shares, np.array(rates, np.float32))
+        self.skipped = bool(skipped)
+        if not self.skipped:
+            self._sample_losses.add(keys.numpy(), losses.numpy())
         return float(loss)
 
     def validate(self, batches: tf.data.Dataset) -> Validation:
@@ -135,13 +138,17 @@ class Trainer:
         with tf.device(self._hardware.devices[0]):
             rate = Rates(*tf.unstack(rates))
             gradients, statistics, loss, losses = self.gradients(batches, rate.alignment_scale)
+            skipped = tf.constant(False)
+            if self._plan.mixed_precision:
+                skipped = ~self.optimizer.check_finite([*gradients, *statistics])
+                gradients[0] = tf.where(skipped, np.nan, gradients[0])  # so the optimiser agrees
             for moving, value in zip(self._statistics, statistics, strict=True):
-                moving.assign(value)
+                moving.assign(tf.where(skipped, moving.value, value))
             self.optimizer.learning_rate = rate.learning
             self.optimizer.apply(gradients, network.trainable_variables)
             for mean, latest in zip(self.ema_model.weights, network.weights, strict=True):
                 mean.assign_add((latest - mean) * rate.ema)
-        return loss, keys, losses
+        return loss, keys, losses, skipped
 
     def _logits_and_losses(self, batch: TensorBatch) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.device(self._hardware.devices[0]):

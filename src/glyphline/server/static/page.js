@@ -2,6 +2,7 @@ import { $, request } from "./dom.js";
 import { takeImages } from "./drop.js";
 
 takeImages((file) => {
+  if (!$("locked").hidden && !$("token").value) throw new Error("Enter the server's token above.");
   const headers = $("token").value ? { Authorization: `Bearer ${$("token").value}` } : {};
   return request("read?characters=true", { method: "POST", body: file, headers });
 });

@@ -10,7 +10,7 @@ export function takeImages(read) {
     for (const file of files) {
       const image = new Image();
       Object.assign(image, { alt: "", src: URL.createObjectURL(file) });
-      image.onload = image.onerror = () => URL.revokeObjectURL(image.src);
+      image.decode().catch(() => image.remove()).finally(() => URL.revokeObjectURL(image.src));
       const card = element("figure", "", image);
       try {
         const { text, confidence, characters = [] } = await read(file);
