@@ -39,7 +39,10 @@ def main(
     model: Annotated[Path, typer.Argument(exists=True)],
     count: Annotated[int, typer.Option(min=_DISTINCT, help="Images in the smaller set.")] = 40_000,
 ) -> None:
-    table = [["", f"{count:,}, no Ray", f"{count:,}", f"{10 * count:,}", "Memory ratio"], ["---"] * 5]
+    table = [
+        ["", f"{count:,}, no Ray", f"{count:,}", f"{10 * count:,}", "Memory ratio"],
+        ["---"] * 5,
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         (first := Path(scratch, "first")).mkdir()
         write_captchas(first, CaptchaSettings(count=_DISTINCT))
