@@ -28,10 +28,10 @@ def register(
     from glyphline.pipeline.register.register import Registration, register
 
     with atomic_file(out, ".json", Registration.own) if out else nullcontext() as receipt:
-        registration, outcome = register(model, report, settings, records)
+        registration, added = register(model, report, settings, records)
         if receipt:
             registration.write(receipt)
-    print(outcome)
+    print("Registered" if added else "Found", f"models:/{registration.name}/{registration.version}")
 
 
 if __name__ == "__main__":

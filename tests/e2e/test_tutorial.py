@@ -51,5 +51,5 @@ def test_the_tutorial_goes_from_photographs_to_a_served_reader(empty_store):
     assert tests[0] == tests[1] != set()
     assert read_json("models/registered.json")["version"] == 2
     assert {"text", "confidence"} < json.loads(done["curl --data-binary"]).keys()
-    assert "wider" in done["glyphline drift"]
+    assert "fuller at the" in done["glyphline drift"]
     assert Path("drift.html").is_file()

@@ -10,14 +10,21 @@ from support import SCRATCH, all_runs, mlflow_client, read_json, refused, render
 import glyphline
 from glyphline.pipeline.register.compare import Comparison, readings
 from glyphline.pipeline.register.overlap import shares_samples, sketch
+from glyphline.reading import checksum
 from glyphline.records.manifest import Manifest
 
 pytestmark = pytest.mark.usefixtures("empty_store")
 
 
+def editable(project):
+    model = onnx.load(project / "model.onnx")
+    model.metadata_props.remove(next(p for p in model.metadata_props if p.key == checksum.KEY))
+    return model
+
+
 def variant(project, name, blind_to=""):
     """The project's model as another file, which never reads the symbols of `blind_to`."""
-    model = onnx.load(project / "model.onnx")
+    model = editable(project)
     model.doc_string = name
     last = [node for node in model.graph.node if node.op_type == "Conv"][-1]
     (bias,) = (one for one in model.graph.initializer if one.name in last.input[2:])
@@ -77,7 +84,7 @@ def test_a_version_that_lost_keeps_that_record_when_it_cannot_be_compared_again(
 
 
 def test_a_champions_readings_are_folded_as_the_labels_were(project):
-    model = onnx.load(project / "model.onnx")
+    model = editable(project)
     (stored,) = (one for one in model.metadata_props if "0123457" in one.value)
     stored.value = stored.value.replace('"0123457"', '"A 23457"')
     onnx.save(model, "unfolded.onnx")
@@ -95,7 +102,9 @@ def test_the_minimum_holds_for_the_first_model_and_a_rerun_decides_again(project
     assert "below register.min_accuracy" in first["promotion"]["reason"]
     assert aliases() == {}
     for _ in range(2):
-        assert succeeds(f"register {model}").stdout == "Registered models:/glyphline/1\n"
+        again = succeeds(f"register {model}")
+        assert again.stdout == "Found models:/glyphline/1\n"
+        assert "Now @champion is version 1." in again.stderr
     assert aliases() == {"champion": 1}
     (only,) = mlflow_client(".").search_model_versions()
     assert only.description == "Decision: Promoted to champion: there was no champion."

@@ -20,7 +20,8 @@ from glyphline.tracking.store import open_store, short_cause
 
 
 def logged_file(project, experiment="glyphline"):
-    with start_run(experiment, Manifest.load(project / "records"), None, None) as box:
+    records = project / "records"
+    with start_run(experiment, records, Manifest.load(records), None, None) as box:
         box.log_file("note.txt", b"kept")
     return box.run.id
 
@@ -86,7 +87,8 @@ def test_processes_that_start_together_share_a_new_store_and_a_later_one_marks_t
 import os, pathlib, sys
 from glyphline.tracking.runs import Manifest, start_run
 print(flush=True), sys.stdin.readline()
-with start_run("new", Manifest.load(pathlib.Path({str(project / "records")!r})), None, None):
+records = pathlib.Path({str(project / "records")!r})
+with start_run("new", records, Manifest.load(records), None, None):
     print(flush=True), sys.stdin.read()
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
@@ -144,7 +146,8 @@ def test_a_store_that_hangs_is_given_up_and_the_next_command_sends_the_rest(
 
 
 def test_a_call_that_the_store_refuses_does_not_hold_up_the_rest(project, store):
-    with start_run(None, Manifest.load(project / "records"), None, None) as box:
+    records = project / "records"
+    with start_run(None, records, Manifest.load(records), None, None) as box:
         box.log_metrics({"not*a*name": 1})
         box.log_metrics({"loss": 2})
     found = mlflow_client(".").get_run(box.run.id)

@@ -73,9 +73,13 @@ def test_a_second_export_does_not_overwrite_the_scores_of_the_first(project):
     assert len(scores) == 2
 
 
+@pytest.mark.slow
 def test_the_report_of_another_model_is_refused(project):
-    # An extra field that ONNX ignores: the same weights, in a file that was never evaluated.
-    Path("other.onnx").write_bytes((project / "model.onnx").read_bytes() + b"\x32\x01x")
+    succeeds(
+        "export {} --records {} --out other.onnx --pattern .",
+        project / "keras",
+        project / "records",
+    )
     assert "report of another model" in refused(
         "register other.onnx --report {}", project / "report"
     )
@@ -105,7 +109,7 @@ def test_the_store_lies_in_the_working_folder_whatever_its_name(project):
     done = run(
         "glyphline", "register", project / "model.onnx", "--report", project / "report", cwd=folder
     )
-    assert done.stdout == "Registered models:/glyphline/1\n"
+    assert done.stdout == "Found models:/glyphline/1\n"
     assert "version 1 already" in done.stderr
     assert list(Path().iterdir()) == [folder]
 

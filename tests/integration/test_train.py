@@ -161,7 +161,9 @@ def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
     (only,) = all_runs(mlflow_client("."))
     assert only.info.status == "FAILED"
     assert " became " in only.data.tags["stopped_because"]
-    assert not Path("keras.checkpoints").exists()
+    assert Path("keras.checkpoints").exists()
+    succeeds("train records --out keras -S train.steps=20 -S train.must_learn=false")
+    assert snapshot("keras") != before
 
 
 def test_the_seed_decides_the_first_weights_and_a_restart_gets_others(project):

@@ -109,7 +109,7 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
             held.enter_context(with_variables(_IMPATIENT))
         import ray
 
-        held.enter_context(redirect_stdout(_OwnOutput(sys.stdout)))  # type: ignore[type-var]
+        held.enter_context(redirect_stdout(_OwnOutput(sys.stdout)))
         held.callback(ray.shutdown)
         options: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
         try:

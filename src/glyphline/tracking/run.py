@@ -138,13 +138,14 @@ def flat_params(sections: Mapping[str, Any]) -> dict[str, str]:
 def with_paragraph(description: str | None, start: str, line: str) -> str:
     """Sets the paragraph with this `start`, and leaves the rest, which a user may have written.
 
-    A new one goes first if it has links, and else last: until the UI's "Show more" is pressed, only
-    the first two lines take clicks. It is Markdown, so `line` must hold none of the user's text.
+    A new one goes last, but with links first and with no gap below: until the UI's "Show more" is
+    pressed, only the top 40 pixels take clicks. It is Markdown: `line` must hold no user's text.
     """
     own = re.compile(rf"^{re.escape(start)}.*", re.MULTILINE)
     text, replaced = own.subn(lambda _: start + line, description or "")
-    paragraphs = (start + line, text) if "](" in line else (text, start + line)
-    return text if replaced else "\n\n".join(paragraphs).strip()
+    if replaced:
+        return text
+    return (f"{start}{line}\n{text}" if "](" in line else f"{text}\n\n{start}{line}").strip()
 
 
 def _fitting(value: str) -> str:

@@ -43,8 +43,8 @@ class Registration(VersionedJson):
 
 def register(
     model: Path, report: Path, settings: RegisterSettings, records: Path | None = None
-) -> tuple[Registration, str]:
-    """With a line that says what happened, and which versions are the champions now."""
+) -> tuple[Registration, bool]:
+    """With whether a version was added."""
     info, evaluation = OnnxModel(model).info, Evaluation.load(report)
     if (sha256 := file_sha256(model)) != evaluation.model_sha256:
         raise GlyphlineError(
@@ -64,6 +64,7 @@ def register(
         registry = Registry(run, name := settings.name)
         if known := registry.version_of(sha256):
             version = known
+            log.info("This file is version %d already, so no version was added.", version)
         else:
             metrics = evaluation.tracked_metrics()
             model_id = registry.log_model(model, LOADER_MODULE, PARAMS, example, metrics, metadata)
@@ -77,22 +78,17 @@ def register(
         promoted = promotion.alias and registry.aliases().get(promotion.alias) != version
         if promoted or promotion.comparison or not known:
             _carry_out(receipt, promotion, registry, run)
-        return receipt, _outcome(receipt, bool(known), registry.aliases())
+        log.info("Now %s.", _champions(registry.aliases()))
+        return receipt, not known
 
 
-def _outcome(receipt: Registration, known: bool, aliases: dict[str, int]) -> str:
-    address = f"models:/{receipt.name}/{receipt.version}"
-    done = (
-        f"This file is version {receipt.version} already, so no version was added: {address}"
-        if known
-        else f"Registered {address}"
-    )
+def _champions(aliases: dict[str, int]) -> str:
     champions = [
         f"@{alias} is version {version}"
         for alias, version in sorted(aliases.items())
         if alias.startswith("champion")
     ]
-    return f"{done}\nNow {', '.join(champions) or 'no version is the champion'}."
+    return ", ".join(champions) or "no version is the champion"
 
 
 def _test_records(named: Path | None, report: Path, evaluation: Evaluation) -> Path | None:
