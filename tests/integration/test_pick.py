@@ -35,9 +35,8 @@ def photos(model):
 
 def test_what_the_model_never_saw_comes_first(photos):
     hard = photographs("photos/hard", codes(6, "689KMW", 4))
-    first = picked("photos --count 4")
-    assert len(first) == 4
-    assert set(first) < {f"photos/hard/{name}" for name in hard}
+    # With room for a few familiar ones that it doubts, and that differ more from the first pick.
+    assert set(picked("photos --count 10")) > {f"photos/hard/{name}" for name in hard}
 
 
 def test_labelled_images_near_copies_and_blanks_are_left_out(model):
