@@ -190,17 +190,18 @@ def main(
     name: Annotated[str, typer.Option("--set")] = "plates_cn",
     ppocr: Annotated[Path | None, typer.Option(resolve_path=True, help="A recogniser.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="A part to measure; repeatable.")] = None,
+    scratch: Annotated[bool, typer.Option(help="The smaller network, on the whole pool.")] = False,
 ) -> None:
     parts: dict[str, Callable[[list[Row]], Table]] = {"speed": partial(speed, ppocr=ppocr)}
     parts |= {"cores": cores, "serving": serving, "targets": targets, "words": words}
-    with tempfile.TemporaryDirectory() as scratch:
-        (folder := (work := work or Path(scratch)) / f"{name}-shipped").mkdir(
-            parents=True, exist_ok=True
-        )
+    count, start = (None, Path("scratch")) if scratch else (100, None)
+    with tempfile.TemporaryDirectory() as temporary:
+        work = work or Path(temporary)
+        (folder := work / f"{name}-{start or 'shipped'}").mkdir(parents=True, exist_ok=True)
         with chdir(folder):
             if not MODEL.exists():
-                glyphline.convert(rows_of(data, work, name, "pool.csv")[:100], "records")
-                train_and_export(Path(), TrainSettings())
+                glyphline.convert(rows_of(data, work, name, "pool.csv")[:count], "records")
+                train_and_export(Path(), TrainSettings(start_from=start))
             for part in only or parts:
                 print_table([*parts[part](rows_of(data, work, name, "test.csv")), []])
 

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import in_browser
@@ -9,8 +10,11 @@ from PIL import ImageFilter, ImageOps
 from support import codes, load_pixels, photographs, refused, render, succeeds, write
 
 from glyphline import GlyphlineError, Reader
+from glyphline.model.exporting import Exportable
+from glyphline.model.network import build_base_network, build_network
 from glyphline.pipeline.export import int8, onnx_file
 from glyphline.pipeline.export.for_browser import check_for_browser, write_for_browser
+from glyphline.pipeline.export.litert import LiteRtModel, is_exported_litert, write_litert
 from glyphline.reading.confidence import log_odds
 from glyphline.reading.onnx_model import OnnxModel, UsualFormat
 
@@ -50,7 +54,6 @@ def test_passing_errors_on_beats_plain_rounding():
 @pytest.mark.filterwarnings("ignore:.*Interpreter", "ignore::UserWarning")
 def test_litert_reads_any_width_and_describes_itself(project):
     from glyphline.core.quiet_tensorflow import tf
-    from glyphline.pipeline.export.litert import is_exported_litert
 
     succeeds(line(project, "--target litert --out m.tflite"))
     alphabet = json.loads(zipfile.ZipFile("m.tflite").read("glyphline.json"))["alphabet"]
@@ -62,6 +65,26 @@ def test_litert_reads_any_width_and_describes_itself(project):
     assert is_exported_litert(Path("m.tflite"))
     write("m.tflite", b"TFL3 of another program")
     assert "did not write it" in refused(line(project, "--target litert --out m.tflite"))
+
+
+@pytest.mark.parametrize(
+    ("build", "shape"),
+    [
+        (partial(build_base_network, cell=(3, 3)), (24, 3)),
+        (partial(build_base_network, cell=(2, 6)), (16, 1)),
+        (partial(build_base_network, cell=(8, 4)), (32, 1)),
+        (partial(build_network, frame_width=2, size="large"), (48, 3)),
+    ],
+)
+def test_litert_takes_each_kind_of_network(model, build, shape):
+    network = build(*shape, 5)
+    write_litert(network, OnnxModel(model).info, path := Path("m.tflite"))
+    for width in 9, 94:
+        size = shape[0], width, shape[1]
+        pixels = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+        assert LiteRtModel(model, path).log_probs(pixels) == pytest.approx(
+            Exportable(network).log_probs(pixels), abs=1e-4
+        )
 
 
 @pytest.fixture

@@ -22,7 +22,10 @@ _DESCRIPTION = "glyphline.json"
 def write_litert(network: keras.Model, info: ExportedInfo, path: Path) -> None:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    image = tf.TensorSpec([1, info.height, None, info.channels], tf.uint8, INPUT)
+    image = tf.TensorSpec([1, *network.input.shape[1:]], tf.uint8, INPUT)
+    network = keras.models.clone_model(
+        network, clone_function=lambda layer: layer, call_function=_with_known_channels
+    )
     read = tf.function(lambda x: tf.nn.log_softmax(network(x, training=False)), autograph=False)
     # With constants for Keras's variables, and in a module, which gives the file a signature.
     frozen, module = (
@@ -39,6 +42,14 @@ def write_litert(network: keras.Model, info: ExportedInfo, path: Path) -> None:
     facts |= {"network_bytes": len(content), "network_sha256": hashlib.sha256(content).hexdigest()}
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(facts))
+
+
+def _with_known_channels(layer: keras.Layer, *args: object, **kwargs: object) -> keras.KerasTensor:
+    """Upsampling hides the channels from the converter, which then refuses the next convolution."""
+    x = layer(*args, **kwargs)
+    if isinstance(layer, keras.layers.UpSampling2D):
+        return keras.ops.reshape(x, (1, x.shape[1], -1, x.shape[3]))
+    return x
 
 
 def is_exported_litert(path: Path) -> bool:
