@@ -24,6 +24,7 @@ def prefix_search(
     width: int,
     top: int,
     floor: float = -math.inf,
+    widen: bool = True,
 ) -> list[Decoded]:
     """The `top` likeliest texts whose log-probability is above `floor`.
 
@@ -35,7 +36,7 @@ def prefix_search(
         better, dropped = _pass(by_class, topology, allowed, width, top, floor)
         found = likeliest_first({each.labels: each for each in (*found, *better)}.values())[:top]
         floor = found[-1].log_probability if len(found) == top else floor
-        if dropped <= floor or width >= _WIDEST:
+        if dropped <= floor or width >= _WIDEST or not widen:
             return found
         width = min(_WIDEST, 36 * width)
 

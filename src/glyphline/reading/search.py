@@ -100,7 +100,11 @@ class Search:
         """None, or one. To beat the floor on average, a text must beat it in some view."""
         floor = found[0].log_probability - bonus
         if not (fitting := [each for each in found if each.labels in usual]):
-            each = (prefix_search(v, self._topology, usual, USUAL_WIDTH, 1, floor) for v in views)
+            # One pass: a shape allows nearly every prefix, so a wider one is dear.
+            each = (
+                prefix_search(view, self._topology, usual, USUAL_WIDTH, 1, floor, widen=False)
+                for view in views
+            )
             texts = {decoded.labels for own in each for decoded in own}
             fitting = likeliest_first([self.scored(labels, views) for labels in texts])
         return [each for each in fitting[:1] if each.log_probability >= floor]

@@ -1,4 +1,6 @@
 import re
+import string
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -34,3 +36,16 @@ def test_an_unusual_text_is_read_only_if_it_is_far_likelier(dot, expected):
     search = Search(alphabet.topology, None, None, 2)
     search.prefer(allowed_texts(alphabet, usual.pattern), usual.odds)
     assert [alphabet.text(found.labels) for found in search.best([np.log(chances)])] == expected
+
+
+def test_an_illegible_image_costs_little():
+    alphabet = Alphabet(string.ascii_letters + string.digits)
+    usual = usual_format(["a" * length for length in range(1, 9)] * 9)
+    search = Search(alphabet.topology, None, None, 1)
+    search.prefer(allowed_texts(alphabet, usual.pattern), usual.odds)
+    log_probs = np.log(np.random.default_rng(0).dirichlet(np.ones(63), 14))
+    tracemalloc.start()
+    search.best([log_probs])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e6
