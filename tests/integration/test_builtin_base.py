@@ -28,6 +28,7 @@ from glyphline.pipeline.train import train
 from glyphline.pipeline.train.pretrain import pretrain
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.reading.onnx_model import OnnxModel
 from glyphline.render import typefaces
 from glyphline.render.renderer import Renderer
 
@@ -117,6 +118,18 @@ def test_turned_inverted_and_padded_images_read_as_the_plain_ones(tuned):
     shifted = (16 + places * image.width) / (image.width + 32)
     assert [c.position for c in padded.characters] == pytest.approx(shifted)
     assert "either" in succeeds("info {}", tuned[0] / "model.onnx").stdout
+
+
+@pytest.mark.slow
+def test_the_second_look_mends_loose_crops(tuned):
+    def loose(image):  # with grain, so that it is no padding
+        rows = np.random.default_rng(0).integers(235, 247, (2, 24, image.width), np.uint8)
+        return np.concatenate([rows[0], image, rows[1]])
+
+    twice, once = (OnnxModel(tuned[0] / "model.onnx") for _ in range(2))
+    once.info = once.info.model_copy(update={"second_look": False})
+    shares = [share_read(glyphline.Reader(m), codes(60, LETTERS, 3), loose) for m in (once, twice)]
+    assert shares[1] >= shares[0] + 0.2
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from glyphline.reading.search import Search
 _MARGIN = 1 / 16  # of the height: more would cut into the text
 SURE = math.log(0.6)
 # The share of the height that is cut off above and below, and the stretch along the line.
-SECOND_LOOK = (0, 0.85), (0.12, 1)
+SECOND_LOOK = (0.12, 1), (0.2, 1), (0, 0.85)
 
 
 class View(NamedTuple):
