@@ -164,7 +164,7 @@ def targets(test: list[Row]) -> Table:
 
 def words(test: list[Row]) -> Table:
     model, rng = OnnxModel(MODEL), random.Random(0)
-    files, symbols = [row.image.read_bytes() for row in test], model.info.alphabet
+    files, symbols = [row.image.read_bytes() for row in test[:50]], model.info.alphabet
     yield [f"{_WORDS:,} words", "Loading", "Its peak memory", "ms, listed", "ms, not listed"]
     yield ["---"] * 5
     for title, of, length in ("12 digits", "0123456789", 12), ("24 symbols", symbols, 24):

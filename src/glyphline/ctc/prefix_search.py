@@ -14,6 +14,8 @@ from glyphline.ctc.trie import Trie
 
 # Prefixes of one length exclude each other, so a lost text has under one chance in this many.
 _WIDEST = 20_000
+# The widest pass looks no lower: an image unlike any word has ever so many such prefixes.
+_HOPELESS = math.log(1e-12)
 _LEAST = -700  # a log-probability whose exponential float64 still holds
 
 
@@ -31,14 +33,15 @@ def prefix_search(
     A pass that is `width` wide finds good ones. Only if it dropped a rival does a wider one follow.
     """
     by_class = np.maximum(log_probs.T, _LEAST, dtype=np.float64, order="C")  # [classes, frames]
-    found: list[Decoded] = []
-    while True:
-        better, dropped = _pass(by_class, topology, allowed, width, top, floor)
+    wider = (min(_WIDEST, 36 * width), -math.inf), (_WIDEST, _HOPELESS)
+    found, dropped = list[Decoded](), math.inf
+    for room, least in (width, -math.inf), *wider * widen:
+        if dropped <= (least := max(floor, least)):
+            break
+        better, dropped = _pass(by_class, topology, allowed, room, top, least)
         found = likeliest_first({each.labels: each for each in (*found, *better)}.values())[:top]
         floor = found[-1].log_probability if len(found) == top else floor
-        if dropped <= floor or width >= _WIDEST or not widen:
-            return found
-        width = min(_WIDEST, 36 * width)
+    return found
 
 
 def _pass(

@@ -65,3 +65,16 @@ def test_a_long_list_of_lettered_serials_is_small_and_searchable():
     log_probs[range(34), [label for each in misread for label in (each, 0)]] = np.log(0.967)
     (best,) = prefix_search(log_probs, alphabet.topology, allowed, 16, 1)
     assert alphabet.text(best.labels) == serials[7]
+
+
+def test_an_image_unlike_any_word_costs_little():
+    alphabet, rng = Alphabet("0123456789ABCDEFGHJKLMNPRSTUVWXYZ"), random.Random(0)
+    serials = ["".join(rng.choices(alphabet.symbols, k=12)) for _ in range(100_000)]
+    allowed = allowed_texts(alphabet, words=serials)
+    log_probs = frames(np.random.default_rng(0), 30, 34, 12)
+    tracemalloc.start()
+    (best,) = prefix_search(log_probs, alphabet.topology, allowed, 16, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert alphabet.text(best.labels) in serials
+    assert peak < 20e6
