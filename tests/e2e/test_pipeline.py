@@ -49,6 +49,7 @@ def test_every_stage_runs_without_noise(first_pass):
         "checking ",
         "calibrating ",
         "promoted to champion",
+        "now @champion is version 1",
         "warning: the model misreads",
     )
     assert [line for line in stderr.lower().splitlines() if not line.startswith(ours)] == []

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import requests
 from playwright.sync_api import expect
 from support import ask, codes, refused, render, started, write
 
@@ -90,9 +91,10 @@ def test_one_bad_image_of_several_gets_its_own_error(url):
     ids=range(9),
 )
 def test_a_refusal_names_its_cause(url, query, body, status, cause):
-    answer = ask(f"{url}/read{query}", body)
-    assert answer[0] == status
-    assert cause in answer[1]["error"]
+    # urllib gives up, with the answer unread, when that comes before the whole body is sent.
+    answer = requests.post(f"{url}/read{query}", body, timeout=60)
+    assert answer.status_code == status
+    assert cause in answer.json()["error"]
 
 
 def test_too_many_parts_and_other_sites_are_refused(url):

@@ -48,7 +48,7 @@ def test_a_server_with_logins_gives_a_model_from_elsewhere_a_run_of_its_own(proj
         succeeds(f"evaluate {project}/model.onnx --records {project}/records")
         assert (
             "@champion is version 1"
-            in succeeds(f"register {project}/model.onnx --out r.json").stdout
+            in succeeds(f"register {project}/model.onnx --out r.json").stderr
         )
         assert (
             client.get_run(read_json("r.json")["run_id"]).data.tags["trained_in_run"] == trained_in
@@ -110,9 +110,9 @@ def test_two_registers_at_once_make_one_version(client, project):
     with lease.sole_use(client, "raced"):  # so that both start at the same moment
         rivals = [subprocess.Popen(line, **pipes) for _ in range(2)]
         assert all("Waiting for another" in rival.stderr.readline() for rival in rivals)
-    said = sorted(rival.communicate()[0] for rival in rivals)
-    assert [text.split()[0] for text in said] == ["Registered", "This"]
-    assert all("@champion is version 1" in text for text in said)
+    said = sorted((*rival.communicate(), rival.returncode) for rival in rivals)
+    assert [out for out, *_ in said] == ["Found models:/raced/1\n", "Registered models:/raced/1\n"]
+    assert all("@champion is version 1" in err and not status for _, err, status in said)
     assert len(client.search_model_versions("name = 'raced'")) == 1
     assert not client.search_registered_models("name LIKE '%.registering'")
 

@@ -101,7 +101,7 @@ def test_few_labels_give_a_reader_that_says_what_it_chose_and_cannot_know(tuned)
 
 @pytest.mark.slow
 def test_a_letter_that_no_label_held_is_read(tuned):
-    texts = [f"{text[:2]}K{text[2:]}" for text in codes(20, LETTERS, 2)]
+    texts = [f"{text[:2]}K{text[3:]}" for text in codes(40, LETTERS, 2)]  # of the usual length
     assert share_read(glyphline.Reader(tuned[0] / "model.onnx"), texts) >= 0.8
 
 

@@ -67,7 +67,7 @@ class Reader {
     for (const [cut, stretch] of this.secondLook) {
       const width = Math.max(1, rounded((image.width * stretch) / (1 - 2 * cut)));
       views.push(await this.#frames(resized(image, width, image.height, cut)));
-      if (`${this.ctc.greedy(views.at(-1))}` === `${labels}`) break;
+      if (probability && `${this.ctc.greedy(views.at(-1))}` === `${labels}`) break;
     }
     return this.#best(views, [labels]);
   }
