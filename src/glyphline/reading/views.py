@@ -67,11 +67,11 @@ def read_views(
         other = read(upside_down := np.ascontiguousarray(pixels[::-1, ::-1]))
         if turned := _sureness(other[1]) > _sureness(found):
             (views, found), pixels = other, upside_down
-    if model.info.second_look and not (crops or once) and _sureness(found) < SURE:
+    if model.info.second_look and not (crops or once) and found and _sureness(found) < SURE:
         # A format that the image plainly does not fit is no reason to look again.
         free = search.without_format()
         if free is search or _sureness(free.best([views[0].log_probs])) < SURE:
-            views += _second_look(pixels, model, found)
+            views += _second_look(pixels, model, found[0].labels)
             found = search.best([view.log_probs for view in views], found)
     return [view.within(1, 0) for view in views] if turned else views, found
 
@@ -80,7 +80,7 @@ def _sureness(found: Sequence[Decoded]) -> float:
     return found[0].log_probability if found and found[0].labels else -math.inf
 
 
-def _second_look(pixels: Pixels, model: OnnxModel, found: Sequence[Decoded]) -> list[View]:
+def _second_look(pixels: Pixels, model: OnnxModel, first: Labels) -> list[View]:
     """Until one agrees. Never cropped at the sides, where a character could go without a trace."""
     (height, width, _), image, views = pixels.shape, to_image(pixels), list[View]()
     for cut, stretch in SECOND_LOOK:
@@ -89,8 +89,7 @@ def _second_look(pixels: Pixels, model: OnnxModel, found: Sequence[Decoded]) -> 
             size, Image.Resampling.BILINEAR, (0, cut * height, width, (1 - cut) * height)
         )
         views.append(View.of(to_pixels(seen), model, 0, model.info.frame_width / size[0]))
-        greedy = model.alphabet.topology.labels(views[-1].log_probs.argmax(1))
-        if found and greedy == found[0].labels:
+        if model.alphabet.topology.labels(views[-1].log_probs.argmax(1)) == first:
             break
     return views
 

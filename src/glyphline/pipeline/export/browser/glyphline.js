@@ -39,7 +39,7 @@ class Reader {
       const other = await this.#look(turned(turned(image)));
       if (sureness(other) > sureness(found)) found = other;
     }
-    if (info.second_look && sureness(found) < this.sure) found = await this.#lookAgain(found);
+    if (info.second_look && found.probability && sureness(found) < this.sure) found = await this.#lookAgain(found);
     const blank = info.calibration && contrast(image) <= info.calibration.least_contrast;
     return {
       text: found.labels.map((label) => this.symbols[label - 1]).join(""),
@@ -67,7 +67,7 @@ class Reader {
     for (const [cut, stretch] of this.secondLook) {
       const width = Math.max(1, rounded((image.width * stretch) / (1 - 2 * cut)));
       views.push(await this.#frames(resized(image, width, image.height, cut)));
-      if (probability && `${this.ctc.greedy(views.at(-1))}` === `${labels}`) break;
+      if (`${this.ctc.greedy(views.at(-1))}` === `${labels}`) break;
     }
     return this.#best(views, [labels]);
   }
