@@ -114,3 +114,8 @@ def test_a_stored_pattern_is_the_default_of_predict_and_evaluate(project):
 def test_an_image_of_one_frame_can_be_searched(model):
     sliver = Image.fromarray(np.full((16, 1), 235, np.uint8))
     assert len(Reader(model, length=1, multi_view=True).read(sliver).text) == 1
+
+
+def test_a_second_look_makes_up_no_fit_for_a_narrow_image(model):
+    reading = Reader(model, pattern="[01]{2}.+").read(render(""))
+    assert (reading.text, reading.fits) == ("", False)

@@ -79,12 +79,11 @@ def test_litert_reads_any_width_and_describes_itself(project):
 def test_litert_takes_each_kind_of_network(model, build, shape):
     network = build(*shape, 5)
     write_litert(network, OnnxModel(model).info, path := Path("m.tflite"))
+    litert, trained = LiteRtModel(model, path), Exportable(network)
     for width in 9, 94:
         size = shape[0], width, shape[1]
         pixels = np.random.default_rng(0).integers(0, 256, size, np.uint8)
-        assert LiteRtModel(model, path).log_probs(pixels) == pytest.approx(
-            Exportable(network).log_probs(pixels), abs=1e-4
-        )
+        assert litert.log_probs(pixels) == pytest.approx(trained.log_probs(pixels), abs=1e-4)
 
 
 @pytest.fixture

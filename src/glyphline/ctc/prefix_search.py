@@ -33,14 +33,16 @@ def prefix_search(
     A pass that is `width` wide finds good ones. Only if it dropped a rival does a wider one follow.
     """
     by_class = np.maximum(log_probs.T, _LEAST, dtype=np.float64, order="C")  # [classes, frames]
-    wider = (min(_WIDEST, 36 * width), -math.inf), (_WIDEST, _HOPELESS)
+    passes = (width, -math.inf), (min(_WIDEST, 36 * width), -math.inf), (_WIDEST, _HOPELESS)
     found, dropped = list[Decoded](), math.inf
-    for room, least in (width, -math.inf), *wider * widen:
+    for room, least in passes:
         if dropped <= (least := max(floor, least)):
             break
         better, dropped = _pass(by_class, topology, allowed, room, top, least)
         found = likeliest_first({each.labels: each for each in (*found, *better)}.values())[:top]
         floor = found[-1].log_probability if len(found) == top else floor
+        if not widen or room == _WIDEST:
+            break
     return found
 
 
