@@ -4,14 +4,22 @@
 vars:
   - path:
       raw: data/raw
+      stamp: data/stamp
       records: data/records
       keras: models/keras
       onnx: models/model.onnx
       registered: models/registered.json
       report: report
-  - nothing: ""
 
 stages:
+  # Runs each time. It keeps your images and labels out of git, and notes changes in the files that
+  # the source or a parameter points at.
+  stamp:
+    cmd: python -m glyphline stamp --out ${path.stamp} --params params.yaml
+    always_changed: true
+    outs:
+      - ${path.stamp}: { persist: true }
+
   prepare:
     cmd: python -m stages.prepare --out ${path.raw} --params params.yaml
     deps:
@@ -31,7 +39,7 @@ stages:
     cmd: python -m stages.convert --out ${path.records} --params params.yaml
     deps:
       - ${convert.source}
-      - ${convert.corrections}${nothing} # as text, a null is the file `None`
+      - ${path.stamp}/inputs.json
       - stages/convert.py
       - src/glyphline/pipeline/convert
       - src/glyphline/cli
@@ -48,6 +56,7 @@ stages:
     cmd: python -m stages.train ${path.records} --out ${path.keras} --params params.yaml
     deps:
       - ${path.records}
+      - ${path.stamp}/start.json
       - stages/train.py
       - src/glyphline/pipeline/train
       - src/glyphline/cli
@@ -116,10 +125,10 @@ stages:
       - ${path.onnx}
       - ${path.records}
       - ${path.report}/evaluation.json
-      - ${path.report}/example.png
       - stages/register.py
       - src/glyphline/pipeline/register
       - src/glyphline/cli
+      - src/glyphline/model
       - src/glyphline/report
       - src/glyphline/reading
       - src/glyphline/tracking

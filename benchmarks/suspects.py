@@ -56,9 +56,8 @@ def measure(source: Path, seed: int) -> str:
         ranked = [row["key"] for row in csv.DictReader(file)]
 
     model, manifest = OnnxModel(onnx), Manifest.load(records)
-    model.info = model.info.model_copy(update={"hard_samples": {}})
     shards = {split: manifest.checked_shards(records, split) for split in SPLITS}
-    by_final_loss = [one.key for one in rank_suspects(model, shards, manifest)]
+    by_final_loss = [one.key for one in rank_suspects(model, shards, manifest, {})]
     return f"| {seed} | {found(ranked, spoilt)} | {found(by_final_loss, spoilt)} |"
 
 

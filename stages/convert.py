@@ -1,5 +1,3 @@
-import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -22,21 +20,16 @@ def convert(
     ray: RayAddress = None,
 ) -> None:
     """Turn labelled images into TFRecords for train, val and test."""
-    from glyphline.core.image_files import linked_folders
     from glyphline.core.ray_cluster import connected
     from glyphline.pipeline.convert.convert import convert
     from glyphline.pipeline.convert.settings import ConvertSettings
 
     start, others = split_overrides(overrides, START_FROM)
     settings = load_settings(ConvertSettings, "convert", params, others)
+    if source in (None, settings.source):  # another source may have the same keys
+        settings = settings.in_project(params)
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
-    in_checkout = __package__ == "stages" and "DVC_STAGE" in os.environ
-    for unseen in (settings.unlabelled, *linked_folders(source)) if in_checkout else ():
-        if unseen:
-            logging.getLogger("glyphline").warning(
-                "DVC will not notice changes in %s. A project from `glyphline init` does.", unseen
-            )
     start_from = load_start_from(params, start)
     with connected(ray) as cluster:
         manifest = convert(source, out, settings, start_from, cluster=cluster)

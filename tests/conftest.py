@@ -6,6 +6,7 @@ import random
 import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +20,8 @@ for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LE
     os.environ.pop(name, None)
 if "PYTEST_XDIST_WORKER" in os.environ:  # the cores are all busy, so more threads would only spin
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+_settings = tempfile.TemporaryDirectory()  # where `label` keeps its secret
+os.environ["XDG_CONFIG_HOME"] = _settings.name
 gc.set_threshold(50_000)  # as in the commands
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
@@ -37,7 +40,7 @@ from support import (  # noqa: E402
 )
 
 CHECKOUT = (
-    *("src", "stages", "notebooks", "dvc.yaml", "params.yaml", "None"),
+    *("src", "stages", "notebooks", "dvc.yaml", "params.yaml"),
     *(".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"),
 )
 

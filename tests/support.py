@@ -350,6 +350,11 @@ def started(line, folder=BIN, **options):
         try:
             server.first_line = server.stdout.readline()
             server.url = re.search(r"http://[\d.]+:\d+", server.first_line)[0]
+            server.address = re.search(r"http://\S+", server.first_line)[0]  # with any token
+            server.token = server.address.partition("token=")[2]
+            server.ask = lambda path, body=None, **headers: ask(
+                server.url + path, body, Authorization=f"Bearer {server.token}", **headers
+            )
             yield server
         finally:
             if options.get("start_new_session"):

@@ -8,7 +8,6 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 from support import (
-    ask,
     codes,
     drawn,
     free_port,
@@ -36,9 +35,16 @@ def shown(page):
     return page.text_content("#name")
 
 
+def look(page):
+    """For as long as a person takes to see what has appeared."""
+    page.wait_for_timeout(450)
+
+
 def press(page, key, text=""):
     """Returns the name of the image that it was meant for, once the page has left it."""
     name = shown(page)
+    if not text:
+        look(page)
     page.keyboard.type(text)
     page.keyboard.press(key)
     expect(page.locator("#name:visible", has_text=name)).to_have_count(0)
@@ -50,7 +56,7 @@ def test_labelling_across_a_kill_with_corrections(page):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     with started(line) as server:
-        page.goto(server.url)
+        page.goto(server.address)
         first = press(page, "Enter", "007")
         assert saved() == {first: ("007", "typed")}
         skipped = press(page, "ArrowDown")
@@ -87,10 +93,10 @@ def test_labelling_across_a_kill_with_corrections(page):
 def test_typing_ahead_of_a_slow_disk_loses_no_key_and_accepts_nothing_unseen(page):
     photographs("photos", codes(6))
     with started("label photos") as server:
-        order = [item["name"] for item in ask(f"{server.url}/api/waiting")[1]["items"]]
+        order = [item["name"] for item in server.ask("/api/waiting")[1]["items"]]
         held = []
         page.route("**/api/labels*", lambda route: held.append(route), times=1)
-        page.goto(server.url)
+        page.goto(server.address)
         shown(page)
         page.keyboard.type("A1\n\n")
         page.keyboard.press("Alt+u")
@@ -109,7 +115,7 @@ def test_a_page_left_open_does_not_label_another_folder(page):
     for folder in "photos", "others":
         photographs(folder, codes(2))
     with started(f"label photos --port {port}") as server:
-        page.goto(server.url)
+        page.goto(server.address)
         shown(page)
     with started(f"label others --port {port}"):
         page.keyboard.type("1\n")
@@ -121,8 +127,8 @@ def test_a_second_tab_cannot_replace_a_label_unawares(page):
     photographs("photos", codes(3))
     other = page.context.browser.new_page()
     with started("label photos") as server:
-        page.goto(server.url)
-        other.goto(server.url)
+        page.goto(server.address)
+        other.goto(server.address)
         shown(other)
         name = press(page, "Enter", "ONE")
         other.keyboard.type("TWO\n")
@@ -136,7 +142,7 @@ def test_an_input_method_keeps_its_enter_and_text_stays_text(page):
     name = '<img src=x onerror="document.title=1">&#%?.png'
     drawn(f"photos/{name}", "12")
     with started(r"label photos --pattern '\d+'") as server:
-        page.goto(server.url)
+        page.goto(server.address)
         assert shown(page) == name
         assert page.evaluate("document.getElementById('image').naturalWidth") == 52
         browser = page.context.new_cdp_session(page)
@@ -157,7 +163,7 @@ def test_turning_reads_again_and_the_page_fits_a_phone(page):
     render("4711").rotate(90, expand=True).save(write("photos/a.tif", b""))
     page.set_viewport_size({"width": 390, "height": 700})
     with started("label photos") as server:
-        page.goto(server.url)
+        page.goto(server.address)
         shown(page)
         light = page.evaluate("getComputedStyle(document.body).backgroundColor")
         page.keyboard.press("Alt+r")
@@ -173,7 +179,7 @@ def test_turning_reads_again_and_the_page_fits_a_phone(page):
 def test_the_grid_confirms_all_but_those_left_out(page, model):
     photos = photographs("photos", codes(12, "013457", 3))
     with started(f"label photos --model {model}") as server:
-        page.goto(server.url)
+        page.goto(server.address)
         shown(page)
         page.keyboard.press("Alt+g")
         page.wait_for_selector("#grid button")
@@ -206,7 +212,7 @@ def test_a_review_writes_corrections_that_convert_applies(page, model, empty_sto
         "IMG_0002.png": ("Alt+u",),
     }
     with started("label photos --review report") as server:
-        page.goto(server.url)
+        page.goto(server.address)
         assert shown(page) in wrong
         assert page.evaluate("document.getElementById('image').naturalHeight") == 32
         while page.is_hidden("#end"):
@@ -219,7 +225,7 @@ def test_a_review_writes_corrections_that_convert_applies(page, model, empty_sto
             press(page, *choices.get(name, ("Enter",)))
     assert saved("corrections.csv", "key")["IMG_0003.png"] == ("5", "kept")
     with started("label report") as server:
-        page.goto(server.url)
+        page.goto(server.address)
         expect(page.locator("#end-title")).to_have_text("All done")
     succeeds("convert photos --out records -S convert.corrections=corrections.csv")
     expected = photos | {"IMG_0001.png": "0100", "IMG_0003.png": "5"}
@@ -234,13 +240,13 @@ def test_only_this_page_gets_only_this_folders_images():
     write("photos/broken.png", "not an image")
     answer = [{"name": "IMG_0000.png", "text": "1", "source": "typed", "was": ""}]
     with started("label photos") as server:
-        image, labels = f"{server.url}/api/image?name=", f"{server.url}/api/labels"
+        ask, image, labels = server.ask, "/api/image?name=", "/api/labels"
         assert ask(f"{image}IMG_0000.png")[1].startswith(b"\x89PNG")
         for name in "../private.png", str(Path("private.png").absolute()), "notes.md":
             assert ask(image + quote(name))[0] == 404
         assert ask(f"{image}broken.png")[0] == 400
-        assert "not a PNG" in ask(f"{server.url}/api/suggestion?name=broken.png")[1]["problem"]
-        assert ask(f"{server.url}/static/../server.py")[0] == 404
+        assert "not a PNG" in ask("/api/suggestion?name=broken.png")[1]["problem"]
+        assert ask("/static/../server.py")[0] == 404
         assert ask(f"{image}IMG_0000.png", Host="other.example")[0] == 400
         assert ask(f"{image}IMG_0000.png", Sec_Fetch_Site="cross-site")[0] == 403
         for origin in "http://other.example", "http://127.0.0.1:1", "null":

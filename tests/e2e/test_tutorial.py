@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pytest
 from imports import ROOT
-from support import activated, ask, read_csv, read_json, set_params, splits_in, started
+from support import activated, read_csv, read_json, set_params, splits_in, started
 
 
 def type_labels(server, count):
     rows = map(json.loads, Path("rendered/labels.jsonl").read_text().splitlines())
     truth = {row["image"].removeprefix("images/"): row["text"] for row in rows}
     for _ in range(count):
-        for item in ask(f"{server.url}/api/waiting?count=1")[1]["items"]:
+        for item in server.ask("/api/waiting?count=1")[1]["items"]:
             answer = {"name": item["name"], "text": truth[item["name"]], "source": "typed"}
-            assert ask(f"{server.url}/api/labels", [answer | {"was": ""}])[0] == 200
+            assert server.ask("/api/labels", [answer | {"was": ""}])[0] == 200
     server.send_signal(signal.SIGINT)
     server.wait()
 

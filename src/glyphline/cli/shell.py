@@ -37,7 +37,8 @@ MinConfidence = Annotated[
     float, typer.Option(metavar="0..1", help="Mark readings below this as doubtful.")
 ]
 MultiView = Annotated[
-    bool, typer.Option("--multi-view", help="Combine the image with five crops of it.")
+    bool | None,
+    typer.Option(help="Combine the image with five crops of it; by default, as exported."),
 ]
 RayAddress = Annotated[
     str | None, typer.Option(metavar="local|ADDRESS", help="Share the images out with Ray.")
@@ -120,7 +121,10 @@ def run_app(app: typer.Typer) -> None:
     atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata, and sizes that we refuse anyway
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a label's symbols
+        # A terminal may lack a label's symbols. A pipe or file must get them all, and on Windows
+        # would otherwise get a code page.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     app()
 
 

@@ -17,7 +17,7 @@ def info(
 
     facts = load_model(model).info
     if as_json:
-        print(json.dumps(facts.model_dump(mode="json", exclude={"hard_samples", "profile"})))
+        print(json.dumps(facts.model_dump(mode="json", exclude={"profile"})))
         return
     fitted = facts.calibration.images if facts.calibration else 0
     commit = facts.git_commit or "none: it was trained outside a git commit"

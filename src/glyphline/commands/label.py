@@ -1,13 +1,20 @@
 import shlex
 import sys
 import webbrowser
+from contextlib import AbstractContextManager
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from glyphline.cli.shell import command, require_train_extra
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.project import CORRECTIONS_FILE, PARAMS_FILE, project_of
+
+if TYPE_CHECKING:
+    from glyphline.labelling.job import Job
+    from glyphline.pipeline.convert.settings import ConvertSettings
 
 
 @command
@@ -32,15 +39,30 @@ def label(
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1.")] = 8600,
     browser: Annotated[bool, typer.Option(help="Open the page, if run from a terminal.")] = True,
+    restore: Annotated[
+        bool,
+        typer.Option(
+            "--restore",
+            help="Bring back saved labels that another program has undone, and stop. "
+            "FOLDER may be the file itself.",
+        ),
+    ] = False,
 ) -> None:
     """Type the images' texts in a local page, or review a report's suspect labels."""
-    from glyphline.labelling.first_labels import first_labels
-    from glyphline.labelling.server import labelling_app
+    from glyphline.core.samples import USUAL_FRACTION
+    from glyphline.labelling import first_labels
+    from glyphline.labelling.folder import ImageFolder
+    from glyphline.labelling.server import Tokens, labelling_app
     from glyphline.reading.onnx_model import load_model
     from glyphline.report import EVALUATION_FILE
     from glyphline.web.listening import LOOPBACK, listen, run_until_stopped
 
-    if review or (folder / EVALUATION_FILE).is_file():
+    opening: AbstractContextManager[Job]
+    project = project_of(review or folder)
+    settings = _convert_settings(project)
+    if restore and not folder.is_dir():
+        out = out or folder
+    elif review or (folder / EVALUATION_FILE).is_file():
         if model or order:
             raise GlyphlineError(
                 "A review shows the report's readings: leave out --model and --order."
@@ -48,19 +70,46 @@ def label(
         require_train_extra("A review")
         from glyphline.labelling import review as reviewing
 
-        out = out or Path("corrections.csv")
+        named = settings.corrections if settings else None
+        usual = (project or Path()) / (named or Path(CORRECTIONS_FILE)).expanduser()
+        out = out or usual
         opening = reviewing.review(review or folder, folder, out, pattern)
-        advice = f"Set convert.corrections to {out} in params.yaml, and run `dvc repro`."
+        advice = "Run `dvc repro` to use them."
+        if not project or out.resolve() != usual.resolve():
+            advice = f"To use them, set convert.corrections to {out}, and convert again."
     else:
-        out, suggesting = out or folder / "labels.csv", load_model(model) if model else None
-        opening = first_labels(folder, out, suggesting, pattern, order)  # type: ignore[assignment]
+        images = ImageFolder(folder)
+        out, suggesting = out or images.usual_label_file(), load_model(model) if model else None
+        fractions = (
+            (settings.val_fraction, settings.test_fraction)
+            if settings
+            else (USUAL_FRACTION, USUAL_FRACTION)
+        )
+        opening = first_labels.first_labels(images, out, suggesting, pattern, order, fractions)
         source = folder if out.resolve().is_relative_to(folder.resolve()) else out
         start = shlex.join(["glyphline", "init", "--source", str(source)])
-        advice = f"Train with `{start}` once, and then `dvc repro`."
+        advice = "Train with " + ("" if project else f"`{start}` once, and then ") + "`dvc repro`."
+    if restore:
+        print(f"Restored {first_labels.restore(out):,} label(s) in {out}.")
+        return
     listener, address = listen(LOOPBACK, port)
     with listener, opening as job:
-        print(f"Open {address}. Each text is saved to {out} at once. Ctrl-C stops.", flush=True)
+        tokens = Tokens(job.id, Path(typer.get_app_dir("glyphline")))
+        print(f"Open {address}/?token={tokens.lasting}")
+        print(f"Each text is saved to {out} at once. Ctrl-C stops.", flush=True)
+        if undone := job.progress().get("undone"):
+            count = f"{undone['count']:,}"
+            print(f"Another program has undone {count} saved label(s). The page can restore them.")
         if browser and sys.stdout.isatty():
-            webbrowser.open(address)
-        run_until_stopped(labelling_app(job), listener)
+            webbrowser.open(f"{address}/?token={tokens.for_one_use}")
+        run_until_stopped(labelling_app(job, tokens), listener)
         print("{done:,} of {total:,} are done.".format(**job.progress()), advice)
+
+
+def _convert_settings(project: Path | None) -> "ConvertSettings | None":
+    if not (project and find_spec("ruamel") and find_spec("joblib")):  # as in the base install
+        return None
+    from glyphline.cli.params import load_settings
+    from glyphline.pipeline.convert.settings import ConvertSettings
+
+    return load_settings(ConvertSettings, "convert", project / PARAMS_FILE, None)

@@ -39,7 +39,7 @@ def predict(
     beam_width: Annotated[
         int | None, typer.Option(metavar="N", help="Use a beam search of this width, up to 10,000.")
     ] = None,
-    multi_view: MultiView = False,
+    multi_view: MultiView = None,
     box: Annotated[
         str | None,
         typer.Option(

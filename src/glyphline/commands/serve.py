@@ -1,4 +1,5 @@
-import logging
+import secrets
+import sys
 from ipaddress import ip_address
 from typing import Annotated
 
@@ -6,8 +7,6 @@ import typer
 
 from glyphline.cli.shell import AnyModel, Length, MinConfidence, MultiView, Pattern, Words, command
 from glyphline.core.errors import GlyphlineError
-
-log = logging.getLogger("glyphline.serve")
 
 
 @command
@@ -18,7 +17,7 @@ def serve(
     token: Annotated[
         str | None, typer.Option(envvar="GLYPHLINE_TOKEN", help="Ask each client for it.")
     ] = None,
-    max_mb: Annotated[int, typer.Option(min=1, help="The largest request, in MB.")] = 16,
+    max_mb: Annotated[int, typer.Option(min=1, help="The largest request, in MB.")] = 64,
     max_waiting: Annotated[
         int, typer.Option(min=1, help="Requests at once, past which more are refused.")
     ] = 128,
@@ -26,7 +25,10 @@ def serve(
     length: Length = None,
     words: Words = None,
     min_confidence: MinConfidence = 0.0,
-    multi_view: MultiView = False,
+    multi_view: MultiView = None,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Let other machines in without a token.")
+    ] = False,
 ) -> None:
     """Read images over HTTP: POST an image file to /read."""
     from glyphline.reading.inputs import read_words
@@ -39,6 +41,8 @@ def serve(
         token.isascii() and token.isprintable() and token.split() == [token]
     ):
         raise GlyphlineError("The token must be ASCII without spaces, and not empty.")
+    if token and no_token:
+        raise GlyphlineError("Give either a token, as in GLYPHLINE_TOKEN, or --no-token.")
     readers = Readers(
         load_model(model),
         pattern=pattern,
@@ -50,8 +54,13 @@ def serve(
     listener, address = listen(host, port)
     with listener:
         public = not ip_address(listener.getsockname()[0]).is_loopback
-        if public and not token:
-            log.warning("Anyone who can reach this machine may use it. Set GLYPHLINE_TOKEN.")
+        made = secrets.token_urlsafe(24) if public and not (token or no_token) else None
+        token = token or made
         app = reading_app(readers, token, max_mb * 10**6, max_waiting, public or bool(token))
-        print(f"Open {address}, or POST an image to {address}/read. Ctrl-C stops.", flush=True)
+        page = f"{address}/?token={made} " if made else f"{address}, "
+        print(f"Open {page}or POST an image to {address}/read. Ctrl-C stops.")
+        if made:
+            print(f"Programs send the header `Authorization: Bearer {made}`.")
+            print("To keep one token across restarts, set GLYPHLINE_TOKEN.")
+        sys.stdout.flush()
         run_until_stopped(app, listener)

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import BadImageError
+from glyphline.core.images import MAX_PIXELS, BadImageError
 
 BoxLike: TypeAlias = Sequence[float] | Sequence[Sequence[float]]
 _Points: TypeAlias = NDArray[np.float64]  # [count, 2]
 
 _MOST_POINTS = 1000
 _LEAST_INSIDE = 0.5  # of a box's width, and of its height
+_MAX_GROWTH, _SMALL = 4, 2**20  # of a box's area on straightening it, once past so many pixels
 
 
 class Box(NamedTuple):
@@ -65,6 +66,12 @@ class Box(NamedTuple):
             return image.crop((left, top, right, bottom))
         sides = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
         size = max(1, round(sides[::2].max())), max(1, round(sides[1::2].max()))
+        x, y = corners.T
+        area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+        if size[0] * size[1] > MAX_PIXELS:
+            raise BadImageError(f"the box, straightened, is larger than {MAX_PIXELS:,} pixels")
+        if size[0] * size[1] > max(_SMALL, _MAX_GROWTH * area):
+            raise BadImageError(f"the box is too skewed: it would grow over {_MAX_GROWTH} times")
         try:
             numbers = perspective(np.array(Box.of([0, 0, *size]).points), corners)
         except np.linalg.LinAlgError as error:

@@ -20,7 +20,8 @@ ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
 _CHANNELS = ((), (1,), (3,), (4,))  # what follows the height and width of an array
 USUAL_HEIGHT = 32
-MAX_PIXELS = 50_000_000
+MAX_PIXELS = 120_000_000  # a phone's "108 MP" is 12,000 by 9,000
+MAX_SIDE = 32_768
 MAX_WIDTH = 4096  # after resizing
 
 
@@ -124,6 +125,8 @@ def _too_many_pixels() -> BadImageError:
 def _plain(image: Image.Image, bit_depth: int | None) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise _too_many_pixels()
+    if max(image.size) > MAX_SIDE:
+        raise BadImageError(f"wider or higher than {MAX_SIDE:,} pixels")
     if not image.width or not image.height:
         raise BadImageError("the image has no pixels")
     return plain(image, bit_depth)

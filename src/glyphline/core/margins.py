@@ -16,7 +16,8 @@ def unpadded(pixels: Pixels) -> tuple[slice, slice]:
     if _repeats_of_the_first(pixels[:2]) < 2:  # as in most images
         return WHOLE
     for lines in pixels, pixels.swapaxes(0, 1):
-        start, stop = _repeats_of_the_first(lines), len(lines) - _repeats_of_the_first(lines[::-1])
+        start = _repeats_of_the_first(lines)
+        stop = len(lines) - _repeats_of_the_first(lines[start:][::-1]) if start < len(lines) else 0
         if min(start, stop - start, len(lines) - stop) < least:
             return WHOLE
         inside.append(slice(start, stop))

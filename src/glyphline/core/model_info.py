@@ -11,7 +11,7 @@ from glyphline.core.stored import VersionedJson
 
 
 def key_mark(key: str) -> str:
-    """Stands for a sample in a model's files, which should not give away the names of images."""
+    """Stands for a sample in a trained model's folder and in its run."""
     return hashlib.sha256(key.encode()).hexdigest()[:12]
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import DESKTOP_LITTER
+from glyphline.core.image_files import DESKTOP_LITTER, is_special
 from glyphline.core.scratch import NEW, OLD, scratch_beside
 
 OwnFiles = Callable[[Path], Collection[str]]  # from a folder to the paths in it that are ours
@@ -65,7 +65,8 @@ def _check_file(out: Path, suffix: str, is_own: IsOwn, option: str) -> None:
         )
     if out.resolve().suffix.lower() != suffix:  # as with a link into DVC's cache
         raise GlyphlineError(f"{out} is a link to {out.resolve()}. Remove the link first.")
-    if out.exists() and out.stat().st_size and not is_own(out):  # `mktemp` leaves an empty one
+    # `mktemp` leaves an empty one.
+    if is_special(out) or (out.exists() and out.stat().st_size and not is_own(out)):
         raise GlyphlineError(
             f"{out} would be replaced, but this command did not write it, or it has changed "
             f"since. Move it elsewhere, or choose another {option}."

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from glyphline.core.images import MAX_PIXELS, BadImageError
+
 TALL = 1.25  # an image's height over its width, from which it is turned
 
 _ROWS = 48
@@ -31,6 +33,8 @@ class Preprocessing:
         if self.two_rows_below and image.width < self.two_rows_below * image.height:
             image = side_by_side(image)
             if image.width < (least := math.ceil(1.05 * self.two_rows_below * image.height)):
+                if least * image.height > MAX_PIXELS:
+                    raise BadImageError(f"larger than {MAX_PIXELS:,} pixels as one line")
                 image = image.resize((least, image.height), Image.Resampling.BILINEAR)
         return image
 

@@ -1,5 +1,6 @@
 """Progress on standard error: a live bar on a terminal, a line now and then in a log."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -45,6 +46,17 @@ def tracked(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
         for done, item in enumerate(items, start=1):
             yield item
             update(done)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Holds back messages and warnings."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _line_printer(

@@ -22,6 +22,19 @@ def is_rewritten(cell: str) -> bool:
     return _REWRITTEN.fullmatch(cell) is not None
 
 
+def number_behind(text: str, *candidates: str) -> str | None:
+    """The one of `candidates` that a spreadsheet would have turned into `text`: 007 for 7."""
+    for candidate in filter(is_rewritten, candidates):
+        try:
+            ours, theirs = (float(number.replace(",", ".")) for number in (text, candidate))
+        except ValueError:
+            continue
+        rounded = "E+" in text and abs(ours - theirs) <= 0.01 * abs(theirs)
+        if candidate != text and (ours == theirs or rounded):
+            return candidate
+    return None
+
+
 def escape(cell: str, numbers: bool = False) -> str:
     """`'` goes before a formula and, with `numbers`, before whatever else would be changed."""
     return f"'{cell}" if _FORMULA.match(cell) or (numbers and _is_number(cell)) else cell

@@ -53,6 +53,8 @@ class VersionedJson(BaseModel):
     @classmethod
     def own(cls, path: Path) -> Self | None:
         """The document in `path`, if there is one and nobody has added to it."""
+        if not path.is_file():  # reading a pipe would wait for ever
+            return None
         with suppress(OSError, GlyphlineError):
             document = cls.parse(content := path.read_bytes(), path)
             if document.model_dump(mode="json", exclude_unset=True) == json.loads(content):

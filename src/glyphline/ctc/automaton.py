@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.ctc import time_limit
 from glyphline.ctc.topology import Indices, Labels
 
 State = TypeVar("State", bound=Hashable)
@@ -34,6 +35,7 @@ class Automaton:
         self._labels: list[int] = []
         self._targets: list[int] = []
         for state in states:  # which grows
+            time_limit.check()
             for label, target in moves(state):
                 if target not in numbers:
                     numbers[target] = len(states)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton, TooLargeError
 from glyphline.ctc.topology import CtcTopology, Scores
 
@@ -35,6 +36,7 @@ class BackwardScores(NamedTuple):
         doubled, doubling_at = allowed.repeats[doubling], targets[doubling]
 
         for frame, emitted in reversed(list(enumerate(log_probs.astype(np.float32)))):
+            time_limit.check()
             by_blank = emitted[topology.blank] + after_blank[frame + 1]
             by_edge = emitted[allowed.labels] + after_label[frame + 1]
             best = after_blank[frame] = _best_by_state(by_blank, by_edge, allowed)

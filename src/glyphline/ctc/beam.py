@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.backward import BackwardScores
 from glyphline.ctc.topology import CtcTopology, Decoded, Indices, Scores, likeliest_first
@@ -36,6 +37,7 @@ def beam_search(
         return []
     beam = _Beam([()], np.zeros(1, np.intp), np.full(1, -1), np.zeros(1), np.full(1, -np.inf))
     for frame, emitted in enumerate(log_probs.astype(np.float64), start=1):
+        time_limit.check()
         ahead = BackwardScores(backward.after_blank[frame], backward.after_label[frame])
         beam = _advanced(beam, emitted, topology, allowed, ahead, width)
     totals = np.logaddexp(beam.ending_blank, beam.ending_label).clip(max=0)

@@ -6,7 +6,6 @@ The libraries for this have a syntax of their own, and no limit on the size of w
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +13,7 @@ from itertools import chain, count, takewhile
 from typing import NamedTuple, TypeAlias
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton, TooLargeError
 
 _MOST_ITEMS = 5000  # with every repetition written out
@@ -27,6 +27,9 @@ _TOKEN = re.compile(
         |(?!\{(?:\d+|\d*,\d*)\})[^(*+?\\])""",
     re.VERBOSE | re.DOTALL,
 )
+_CLASS = re.compile(r"\\.|(\[\^?+)(\]?+(?:\\.|[^]\\])*)", re.DOTALL)
+_SYMBOL = r"\\(?:x..|u.{4}|U.{8}|N\{.*?\}|[0-7]{1,3}|.)|."
+_MEMBER = re.compile(rf"({_SYMBOL})(?:-({_SYMBOL}))?", re.DOTALL)  # a symbol, or a range
 _BOUNDS = {"*": "{0,}", "+": "{1,}", "?": "{0,1}"}
 
 
@@ -47,8 +50,7 @@ _Rest: TypeAlias = tuple[_Node, ...]  # what is left to match
 
 def pattern_automaton(pattern: str, classes: Mapping[str, int]) -> Automaton:
     """For the texts that match `pattern` whole. `classes` numbers the symbols, in order."""
-    with warnings.catch_warnings(action="ignore"):  # of what later Pythons may read otherwise
-        automaton = _compiled(unicodedata.normalize("NFC", pattern), classes)
+    automaton = _compiled(unicodedata.normalize("NFC", pattern), classes)
     if not automaton.allows_text:
         symbols = "".join(classes)
         raise GlyphlineError(
@@ -61,7 +63,7 @@ def pattern_automaton(pattern: str, classes: Mapping[str, int]) -> Automaton:
 def _compiled(pattern: str, classes: Mapping[str, int]) -> Automaton:
     """A state is the set of what may be left to match: Antimirov's partial derivatives."""
     try:
-        flags = re.compile(pattern).flags
+        flags = re.compile(_unambiguous(pattern)).flags
         tokens = list(_tokens(pattern))
         if _size(whole := _parsed(iter(tokens))) > 1 + _MOST_ITEMS:
             raise TooLargeError
@@ -69,15 +71,16 @@ def _compiled(pattern: str, classes: Mapping[str, int]) -> Automaton:
         raise GlyphlineError(f"'{pattern}' is not a regular expression: {error}.") from error
     except (OverflowError, RecursionError) as error:
         raise TooLargeError from error
-    items = {text for kind, text in tokens if kind == "item"}
+    items = {text: re.compile(_unambiguous(text), flags) for kind, text in tokens if kind == "item"}
     items_of = {
-        label: frozenset(item for item in items if re.fullmatch(item, symbol, flags))
+        label: frozenset(item for item in items if items[item].fullmatch(symbol))
         for symbol, label in classes.items()
     }
     visits = count()
 
     def expanded(waiting: list[_Rest]) -> frozenset[_Rest]:
         """Until each is empty, or starts with an item."""
+        time_limit.check()
         seen = set()
         while waiting:
             if next(visits) > _MOST_VISITS:
@@ -93,6 +96,19 @@ def _compiled(pattern: str, classes: Mapping[str, int]) -> Automaton:
         return ((label, to) for label, read in items_of.items() if (to := after(read)))
 
     return Automaton(expanded([(whole,)]), moves, lambda state: () in state)
+
+
+def _unambiguous(pattern: str) -> str:
+    """Python warns of `[[` and `--` in a class, and no thread can safely hold a warning back."""
+
+    def escaped(member: re.Match[str]) -> str:
+        ends = filter(None, member.groups())
+        return "-".join(f"\\{end}" if end in "[-&~|" else end for end in ends)
+
+    def in_class(found: re.Match[str]) -> str:
+        return found[1] + _MEMBER.sub(escaped, found[2]) if found[1] else found[0]
+
+    return _CLASS.sub(in_class, pattern)
 
 
 def _ways(node: _Node, after: _Rest) -> Iterator[_Rest]:

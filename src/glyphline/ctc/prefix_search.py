@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.topology import CtcTopology, Decoded, Scores, likeliest_first
 from glyphline.ctc.trie import Trie
@@ -63,6 +64,7 @@ def _pass(
     found = [Decoded((), float(total[0, -1]))] if allowed.accepting[0] else []
     found, dropped = [each for each in found if each.log_probability > floor], -math.inf
     for _ in range(by_class.shape[1]):
+        time_limit.check()
         first = allowed.first[states]
         counts = allowed.first[states + 1] - first
         rows = np.repeat(np.arange(len(states)), counts)

@@ -1,6 +1,7 @@
 """Labelling a folder of images."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -9,19 +10,23 @@ from pathlib import Path
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import NOT_A_FILE, is_special
-from glyphline.core.images import BadImageError, decode
+from glyphline.core.images import decode
 from glyphline.core.labels import UNREADABLE
+from glyphline.core.samples import USUAL_FRACTION, carved, pixel_digest, position
 from glyphline.labelling import suggesting
 from glyphline.labelling.folder import ImageFolder
 from glyphline.labelling.hints import Hints
 from glyphline.labelling.job import Answer, Job
-from glyphline.labelling.sheet import Form, Label, Sheet, open_sheet
+from glyphline.labelling.sheet import CORRECTIONS, Form, Sheet, open_sheet
 from glyphline.labelling.suggesting import Suggestion
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.sources.cutting import CUTTERS, SEPARATORS
-from glyphline.sources.entry import Entry
+from glyphline.sources.entry import Entry, OpenFiles
+from glyphline.sources.image_index import ImageIndex
+from glyphline.sources.label_history import Label, LabelHistory
+from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.source import shuffled_place
+from glyphline.sources.split_names import split_of_folder, split_of_word
 
 log = logging.getLogger(__name__)
 
@@ -37,22 +42,31 @@ class FirstLabels(Job):
         model: OnnxModel | None,
         pattern: str | None,
         picked: bool,
+        fractions: tuple[float, float],
     ) -> None:
+        """`fractions` are convert.val_fraction and convert.test_fraction."""
         own = model.info.pattern if model and pattern is None else pattern
         super().__init__(folder, names, sheet, Hints(own, model.info.alphabet if model else ""))
-        self._picked = picked
+        self._picked, self._fractions = picked, fractions
         self._bit_depth = model.info.preprocessing.bit_depth if model else None
         self._suggest = suggesting.from_model(model) if model else suggesting.from_base()
 
     def image(self, name: str) -> Image.Image:
-        if is_special(path := self.folder / name):
-            raise BadImageError(NOT_A_FILE)
-        return decode(path, self._bit_depth)
+        return decode(self.folder / name, self._bit_depth)
 
     def suggestion(self, name: str, turns: int) -> Suggestion:
         return self._suggest(self.image(name).rotate(-90 * turns, expand=True), self.hints.symbols)
 
-    def _is_done(self, label: Label) -> bool:
+    def may_confirm_in_bulk(self, name: str) -> bool:
+        """Only what `convert` will train on: a model must not be scored against a model."""
+        marked = split_of_word(self._sheet.labels.get(name, Label()).split)
+        if marked or self._picked:
+            return marked in (None, "train")
+        if split_of_folder(f"{self.folder.name}/{name}".rpartition("/")[0]) in ("val", "test"):
+            return False
+        return carved(position("", pixel_digest(self.image(name))), *self._fractions) == "train"
+
+    def _is_done(self, name: str, label: Label) -> bool:
         return bool(label.text)
 
     def _to_store(self, answer: Answer, before: Label) -> Label:
@@ -63,22 +77,47 @@ class FirstLabels(Job):
 
 @contextmanager
 def first_labels(
-    path: Path, out: Path, model: OnnxModel | None, pattern: str | None, order: Path | None
+    folder: ImageFolder,
+    out: Path,
+    model: OnnxModel | None,
+    pattern: str | None,
+    order: Path | None,
+    fractions: tuple[float, float] = (USUAL_FRACTION, USUAL_FRACTION),
 ) -> Iterator[FirstLabels]:
-    folder = ImageFolder(path)
+    path = folder.path
     # Shuffled, so that the first hundred are a fair sample even of a video's frames.
     names = _ordered(folder, order) if order else sorted(folder.names, key=shuffled_place)
     if elsewhere := folder.labels(but=out):
         before, names = len(names), [n for n in names if folder.absolute(n) not in elsewhere]
         if not names:
             raise GlyphlineError(
-                f"Every image has a label in another file in {path}. To change those, give that "
-                "file as --out."
+                f"Every image has a label in another file, in or above {path}. To change those, "
+                "give that file as --out."
             )
         log.info("Leaving out %s image(s) that other files label.", f"{before - len(names):,}")
     resolver = folder.resolver(out)
     with open_sheet(out, Form("image", resolver.name_of, resolver.cell_of)) as sheet:
-        yield FirstLabels(path, names, sheet, model, pattern, picked=bool(order))
+        yield FirstLabels(path, names, sheet, model, pattern, bool(order), fractions)
+
+
+def restore(file: Path) -> int:
+    """Brings back what another program has undone in a label file or in corrections."""
+    if not (history := LabelHistory(file)).path.is_file():
+        raise GlyphlineError(f"`label` has saved nothing in {file}. Name the file that it wrote.")
+    form, entry = CORRECTIONS, Entry.of(file)
+    if history.column != form.key:
+        resolver = PathResolver(entry, ImageIndex(entry.parent, None, None, OpenFiles()), None)
+
+        def name_of(cell: str) -> str | None:
+            found = resolver.find(cell)
+            return os.path.normpath(found.path) if isinstance(found, Entry) else None
+
+        cells = {name_of(cell): cell for cell in history.saved}
+        form = Form(history.column, name_of, cells.__getitem__)
+    with open_sheet(file, form) as sheet:
+        if undone := sheet.undone:
+            sheet.put(undone)
+        return len(undone)
 
 
 def _ordered(folder: ImageFolder, order: Path) -> list[str]:

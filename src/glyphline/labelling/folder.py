@@ -3,10 +3,15 @@
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import has_image_suffix, visible_names
+from glyphline.core.image_files import NOT_A_FILE, has_image_suffix, is_special, visible_names
+from glyphline.core.progress import quiet
+from glyphline.core.project import CORRECTIONS_FILE, PIPELINE_FILE, relative
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.image_index import ImageIndex
 from glyphline.sources.label_file import LabelFile, LabelFileReader
@@ -17,6 +22,8 @@ from glyphline.sources.sidecars import find_sidecars
 log = logging.getLogger(__name__)
 
 _UNLISTABLE = re.compile(r"[\0-\x1f\\\ud800-\udfff]")  # in a label file's cell
+_LABELS_FILE = "labels.csv"
+_LEVELS_ABOVE = 4  # as far as `convert` searches down from a label file
 
 
 class ImageFolder:
@@ -31,6 +38,8 @@ class ImageFolder:
         for name in visible_names(path):
             if not has_image_suffix(name):
                 self._others.add(name)
+            elif is_special(os.path.join(path, name)):  # noqa: PTH118
+                log.warning("%r is left out: %s.", name, NOT_A_FILE)
             else:
                 (odd if _UNLISTABLE.search(name) else self.names).append(name)
         if odd:
@@ -40,14 +49,50 @@ class ImageFolder:
         self._index = ImageIndex(self._root, self.names, None, OpenFiles())
 
     def labels(self, but: Path | None = None) -> dict[str, str]:
-        """By the image's absolute path, from the text files in it that `convert` would read."""
+        """By the image's absolute path, from the text files that `convert` would read."""
         sidecars = find_sidecars(self.names, self._others)
         texts = filter(may_hold_labels, sorted(self._others - set(sidecars.values())))
         names = [n for n in texts if not (but and (self.path / n).resolve() == but.resolve())]
         files = find_label_files(self._root, names, _reader(self._index), chosen=False)
+        files += [
+            f for f in self._above if not (but and f.file.disk_path.resolve() == but.resolve())
+        ]
         for file in files:
             log.info("Reading labels from %s.", file.file)
         return {self.absolute(name): "" for name in sidecars} | _texts(files)
+
+    def usual_label_file(self) -> Path:
+        """Its own, or the one above that already labels some of its images."""
+        own = self.path / _LABELS_FILE
+        above = (file.file.disk_path for file in self._above if file.name == _LABELS_FILE)
+        return own if own.exists() else next(above, own)
+
+    @cached_property
+    def _above(self) -> list[LabelFile]:
+        """The label files in the folders above that name some of its images, the nearest first."""
+        found, own = [], set(map(self.absolute, self.names))
+        for folder in self._folders_above():
+            root, start = Entry.of(folder), relative(self.path, folder).as_posix()
+            names = [n for n in root.names(depth=0) if may_hold_labels(n) and n != CORRECTIONS_FILE]
+            # Searching only its own images is quick, but may take a namesake elsewhere for one.
+            near = ImageIndex(root, [f"{start}/{name}" for name in self.names], None, OpenFiles())
+            for name in names:
+                with suppress(GlyphlineError, OSError), quiet():  # it may be about anything
+                    for index in near, ImageIndex(root, None, None, OpenFiles()):
+                        files = find_label_files(root, [name], _reader(index), chosen=False)
+                        if own.isdisjoint(_listed(files)):
+                            break
+                    else:
+                        found += files
+        return found
+
+    def _folders_above(self) -> Iterator[Path]:
+        """Up to the project's top."""
+        folder = Path(self.absolute(""))
+        for parent in folder.parents[:-1][:_LEVELS_ABOVE]:
+            if folder == Path.home() or any((folder / n).exists() for n in (PIPELINE_FILE, ".git")):
+                return
+            yield relative(folder := parent)
 
     def absolute(self, name: str) -> str:
         return os.path.abspath(os.path.join(self.path, name))  # noqa: PTH100, PTH118  # `Path` is slow
@@ -64,10 +109,7 @@ class NameResolver:
 
     def __init__(self, folder: ImageFolder, resolver: PathResolver, file: Path) -> None:
         self._root, self._resolver, self._names = Entry.of(folder.path), resolver, set(folder.names)
-        try:
-            start = Path(os.path.relpath(folder.path.resolve(), file.parent.resolve()))
-        except ValueError:  # another drive, on Windows
-            start = folder.path.resolve()
+        start = relative(folder.path.resolve(), file.parent.resolve())
         self._prefix = "" if start == Path() else f"{start.as_posix()}/"
 
     def name_of(self, cell: str) -> str | None:
@@ -98,6 +140,11 @@ def labels_at(path: Path) -> dict[str, str]:
 
 def _reader(index: ImageIndex) -> LabelFileReader:
     return LabelFileReader(index, None, None, None, None, "auto", None, None, None)
+
+
+def _listed(files: list[LabelFile]) -> Iterator[str]:
+    images = (sample.image for file in files for sample in file.samples)
+    return (os.path.abspath(each.path) for each in images if isinstance(each, Entry))  # noqa: PTH100
 
 
 def _texts(files: list[LabelFile]) -> dict[str, str]:

@@ -6,6 +6,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -16,21 +17,24 @@ from pydantic import BaseModel, Field
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text
 from glyphline.labelling.hints import Hints
-from glyphline.labelling.sheet import Label, Sheet
+from glyphline.labelling.shared_file import BusyFileError
+from glyphline.labelling.sheet import Sheet
 from glyphline.labelling.suggesting import Suggestion
+from glyphline.sources.label_history import Label
 from glyphline.sources.source import key_of
 
 log = logging.getLogger(__name__)
 
 Item = dict[str, Any]  # an image and its label, as the page gets them
 
-_HISTORY = 200
+_HISTORY, _UNDONE_SHOWN = 200, 5
+_TRIES = 3  # to save, while another program keeps changing the file
 
 
 class Answer(BaseModel):
     name: str
     text: str = Field(max_length=4 * MAX_LENGTH)
-    source: Literal["typed", "accepted", "unreadable", "kept"]
+    source: Literal["typed", "accepted", "bulk", "unreadable", "kept"]
     was: str  # the text that the page showed as saved
 
 
@@ -50,7 +54,8 @@ class Job(ABC):
         # A page that was left open outlasts a restart, but must not label another folder.
         places = bytes(folder.resolve()) + b"\0" + bytes(sheet.path.resolve())
         self.id = hashlib.sha256(places).hexdigest()[:16]
-        self._saved: dict[str, Label] = {}
+        self._saved: set[str] = set()  # in this run
+        self._done: set[str] = set()
         self._places = {name: place for place, name in enumerate(names)}
         self._lock = threading.RLock()
         self._counted: object = None  # the sheet's labels, which it replaces when it reads again
@@ -66,10 +71,13 @@ class Job(ABC):
     def suggestion(self, name: str, turns: int) -> Suggestion: ...
 
     @abstractmethod
-    def _is_done(self, label: Label) -> bool: ...
+    def _is_done(self, name: str, label: Label) -> bool: ...
 
     @abstractmethod
     def _to_store(self, answer: Answer, before: Label) -> Label: ...
+
+    def may_confirm_in_bulk(self, name: str) -> bool:
+        return False
 
     def _texts(self) -> list[str]:
         """The labels that a new one is compared with."""
@@ -87,7 +95,7 @@ class Job(ABC):
 
     def state(self) -> dict[str, Any]:
         with self._lock:
-            self._refresh()
+            self._look_again()
             newest = islice(filter(self._done.__contains__, reversed(self._sheet.labels)), _HISTORY)
             history = [self.item(name) for name in newest][::-1]
             return {
@@ -95,48 +103,79 @@ class Job(ABC):
                 "kind": self.kind,
                 "file": key_of(str(self._sheet.path)),
                 "history": history,
-            } | (self.progress())
+            } | self.progress()
 
-    def progress(self) -> dict[str, int]:
-        return {"done": len(self._done), "total": len(self.names)}
+    def progress(self) -> dict[str, Any]:
+        """With what another program has undone, if anything, so that each answer can say so."""
+        with self._lock:
+            counts = {"done": len(self._done), "total": len(self.names)}
+            undone = self._sheet.undone
+            some = [{"name": n, "text": undone[n].text} for n in islice(undone, _UNDONE_SHOWN)]
+            return counts | ({"undone": {"count": len(undone), "items": some}} if undone else {})
 
     def waiting(self, after: str, count: int) -> list[Item]:
         with self._lock:
-            self._refresh()
+            self._look_again()
             return [self.item(name) for name in islice(self._waiting(after), count)]
 
     def save(self, answers: Sequence[Answer]) -> list[Item]:
         """All of them or none. Each comes back with the hints that its text had."""
         with self._lock:
+            for _ in range(_TRIES - 1):
+                self._refresh()
+                with suppress(BusyFileError):
+                    return self._save(answers)
             self._refresh()
-            labels, hints = {}, {}
-            for answer in answers:
-                text = _checked(answer)
-                before = self._sheet.labels.get(answer.name, Label())
-                label = self._to_store(answer.model_copy(update={"text": text}), before)
-                if before.text not in ("", answer.was, label.text):
-                    raise ChangedElsewhereError(self.item(answer.name))
-                labels[answer.name], hints[answer.name] = label, self.hints.about(text)
-            self._sheet.put(labels)
-            self._saved |= labels
-            self._done.update(labels)
-            self.hints.learn(self._texts())
-            return [self.item(name) | {"hints": hints[name]} for name in labels]
+            return self._save(answers)
+
+    def settle(self, restore: bool) -> None:
+        """Brings back what another program has undone, or else lets the file stand."""
+        with self._lock:
+            self._refresh()
+            if not restore:
+                self._sheet.accept()
+            elif self._sheet.undone:
+                self._sheet.put(self._sheet.undone)
+            self._count()
+
+    def _save(self, answers: Sequence[Answer]) -> list[Item]:
+        labels, hints = {}, {}
+        for answer in answers:
+            text = _checked(answer)
+            before = self._sheet.labels.get(answer.name, Label())
+            label = self._to_store(answer.model_copy(update={"text": text}), before)
+            if before.text not in ("", answer.was, label.text):
+                raise ChangedElsewhereError(self.item(answer.name))
+            labels[answer.name], hints[answer.name] = label, self.hints.about(text)
+        self._sheet.put(labels)
+        self._saved.update(labels)
+        self._done.update(labels)
+        self.hints.learn(self._texts())
+        return [self.item(name) | {"hints": hints[name]} for name in labels]
 
     def _waiting(self, after: str) -> Iterator[str]:
         rest = islice(self.names, self._places.get(after, -1) + 1, None)
         return (name for name in rest if name not in self._done)
 
+    def _look_again(self) -> None:
+        """While another program is writing, the labels from before it will do to look at."""
+        with suppress(BusyFileError):
+            self._refresh()
+
     def _refresh(self) -> None:
         self._sheet.refresh()
         if (labels := self._sheet.labels) is not self._counted:
             # As when a spreadsheet saves the file as it was when it was opened.
-            if lost := {name: label for name, label in self._saved.items() if name not in labels}:
+            gone = (self._sheet.undone.keys() & self._saved) - labels.keys()
+            if lost := {name: label for name, label in self._sheet.undone.items() if name in gone}:
                 self._sheet.put(lost)
                 log.warning("Put back %d new row(s) that had gone from the file.", len(lost))
-            self._done = {name for name in labels if name in self and self._is_done(labels[name])}
-            self.hints.learn(self._texts())
-            self._counted = labels
+            self._count()
+
+    def _count(self) -> None:
+        self._counted = labels = self._sheet.labels
+        self._done = {name for name in labels if name in self and self._is_done(name, labels[name])}
+        self.hints.learn(self._texts())
 
 
 def _checked(answer: Answer) -> str:

@@ -16,13 +16,15 @@ from glyphline.core.spreadsheets import read_csv, unescape, unescape_number
 from glyphline.core.thumbnails import thumbnail
 from glyphline.labelling.hints import Hints
 from glyphline.labelling.job import Answer, Item, Job
-from glyphline.labelling.sheet import Form, Label, Sheet, open_sheet
+from glyphline.labelling.sheet import CORRECTIONS, Sheet, open_sheet
 from glyphline.labelling.suggesting import Suggestion
 from glyphline.pipeline.convert.corrections import check_composed, check_outside
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.report import FIRST_SUSPECT_COLUMNS, SUSPECT_COLUMNS
 from glyphline.report.evaluation import Evaluation
 from glyphline.report.glyphs import blamed_glyph
+from glyphline.sources.label_history import Label
 
 _MOST = 1000
 _SAME_CROP = 0.9  # the correlation of a file's thumbnail with its record's
@@ -34,6 +36,7 @@ class Suspect(NamedTuple):
     score: float
     split: str
     pixels: Pixels
+    old_text: str  # the source's label; empty if the report is too old to say
 
 
 class Review(Job):
@@ -65,12 +68,17 @@ class Review(Job):
     def _texts(self) -> list[str]:
         return []
 
-    def _is_done(self, label: Label) -> bool:
-        return bool(label.source)  # a copy of suspects.csv has every row, and none is judged
+    def _is_done(self, name: str, label: Label) -> bool:
+        """A copy of suspects.csv has every row, none judged. A new label is judged anew."""
+        old_texts = {label.old_text, self._suspects[name].old_text} - {""}
+        return bool(label.source) and len(old_texts) < 2
 
     def _to_store(self, answer: Answer, before: Label) -> Label:
         check_composed(answer.name, answer.text, "This correction")
-        return Label(answer.text, answer.source)
+        suspect = self._suspects[answer.name]
+        # Without the report's word, a label that a row has corrected is not the source's.
+        known = before.old_text or ("" if before.text == suspect.label else suspect.label)
+        return Label(answer.text, answer.source, old_text=suspect.old_text or known)
 
 
 @contextmanager
@@ -85,7 +93,8 @@ def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterat
     manifest = Manifest.load(records := folder / evaluation.records)
     if manifest.data_hash != evaluation.data_hash:
         raise GlyphlineError(f"The records have changed since {folder}. Run `dvc repro` first.")
-    if (rows := read_csv(file := folder / report.SUSPECTS_FILE, report.SUSPECT_COLUMNS)) is None:
+    file, headers = folder / report.SUSPECTS_FILE, (SUSPECT_COLUMNS, FIRST_SUSPECT_COLUMNS)
+    if not (rows := next(filter(None, (read_csv(file, header) for header in headers)), None)):
         raise GlyphlineError(f"{file} is missing or changed. Run `glyphline evaluate` again.")
     firsts: dict[str, list[str]] = {}  # one captcha corrects its glyph in all the others
     for row in (row for row in rows if row[4] in SPLITS and _is_doubted(row)):
@@ -98,12 +107,19 @@ def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterat
     shards = [shard for split in splits for shard in manifest.checked_shards(records, split)]
     found = {record.key: record for record in read_records(shards) if record.key in wanted}
     suspects = {
-        key: Suspect(found[key].text, _cell(reading), float(score), split, found[key].pixels)
-        for key, (_, _, reading, score, split) in wanted.items()
+        key: Suspect(
+            found[key].text,
+            _cell(reading),
+            float(score),
+            split,
+            found[key].pixels,
+            _cell("".join(old)),
+        )
+        for key, (_, _, reading, score, split, *old) in wanted.items()
         if key in found
     }
     hints = Hints(evaluation.pattern if pattern is None else pattern, manifest.alphabet)
-    with open_sheet(out, Form("key", str, str, numbers=True)) as sheet:
+    with open_sheet(out, CORRECTIONS) as sheet:
         yield Review(suspects, source, sheet, hints)
 
 

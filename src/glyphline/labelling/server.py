@@ -1,11 +1,15 @@
 """The routes of the labelling page."""
 
+import hmac
 import io
+import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import Body, Depends, FastAPI, HTTPException, Query, Response
-from fastapi.responses import JSONResponse
+from fastapi import Body, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
+from starlette.routing import Route
 
 from glyphline.core.images import BadImageError
 from glyphline.core.labels import MAX_LENGTH, clean_text
@@ -19,13 +23,51 @@ _GRID, _LOOKED_AT = 24, 100  # images, for one grid
 _Turns = Annotated[int, Query(ge=0, le=3, description="Quarter turns, clockwise.")]
 
 
-def labelling_app(job: Job) -> FastAPI:
-    def same_job(page: str | None = None) -> None:
+class Tokens:
+    """A page that was left open outlasts a restart, so its token comes from a stored secret."""
+
+    def __init__(self, job_id: str, folder: Path) -> None:
+        self.lasting = hmac.new(_secret(folder), job_id.encode(), "sha256").hexdigest()[:40]
+        # Every user of the machine can read the address on a browser's command line.
+        self.for_one_use: str | None = secrets.token_hex(20)
+
+
+def _secret(folder: Path) -> bytes:
+    """Only this user may read it. Where it cannot be kept, it lasts as long as the command."""
+    file, fresh = folder / "label-secret", secrets.token_bytes(32)
+    with suppress(OSError):
+        if not (file.is_file() and file.stat().st_size):
+            folder.mkdir(parents=True, exist_ok=True)
+            file.touch(mode=0o600)
+            file.write_bytes(fresh)
+        return file.read_bytes()
+    return fresh
+
+
+def _matches(given: str, token: str | None) -> bool:
+    return token is not None and hmac.compare_digest(given.encode(errors="replace"), token.encode())
+
+
+def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
+    def allowed(request: Request, page: str | None = None, token: str = "") -> None:
         if page not in (None, job.id):
-            raise HTTPException(409, "This page was opened for another folder or file. Reload it.")
+            raise HTTPException(
+                409, "This page was opened for another folder or file. Open the new address."
+            )
+        given = token or request.headers.get("authorization", "").partition(" ")[2]
+        if not _matches(given, tokens.lasting):
+            raise HTTPException(401, "Open the address that `glyphline label` printed, whole.")
 
     pages = Path(__file__).with_name("static")
-    app = new_app(pages, 10**6, openapi_url=None, dependencies=[Depends(same_job)])
+    app = new_app(pages, 10**6, openapi_url=None, dependencies=[Depends(allowed)])
+
+    async def first_visit(request: Request) -> Response:
+        if not _matches(request.query_params.get("token", ""), tokens.for_one_use):
+            return FileResponse(pages / "index.html")
+        tokens.for_one_use = None
+        return RedirectResponse(f"/?token={tokens.lasting}", 303)
+
+    app.router.routes.insert(0, Route("/", first_visit))
 
     def known(name: str) -> str:
         """No path is ever made from a name that the job does not list."""
@@ -54,7 +96,8 @@ def labelling_app(job: Job) -> FastAPI:
         items, last = [], None
         for item in job.waiting(after, _LOOKED_AT):
             guess, last = suggested(item["name"]), item["name"]
-            if guess["confidence"] >= SURE and not job.hints.about(guess["text"]):
+            is_sure = guess["confidence"] >= SURE and not job.hints.about(guess["text"])
+            if is_sure and job.may_confirm_in_bulk(last):
                 items.append(item | {"suggestion": guess["text"]})
             if len(items) == _GRID:
                 break
@@ -86,5 +129,10 @@ def labelling_app(job: Job) -> FastAPI:
             return JSONResponse({"items": job.save(answers)} | job.progress())
         except ChangedElsewhereError as error:
             return JSONResponse({"error": str(error), "item": error.item} | job.progress(), 409)
+
+    @app.post("/api/undone")
+    def settle(restore: bool) -> dict[str, Any]:
+        job.settle(restore)
+        return job.progress()
 
     return app

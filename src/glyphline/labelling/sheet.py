@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,24 +12,20 @@ from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
+from glyphline.core.labels import LABEL_SOURCE, OLD_TEXT
 from glyphline.core.scratch import scratch_beside
 from glyphline.core.spreadsheets import escape, unescape_number
 from glyphline.core.text import decode_text
+from glyphline.labelling.shared_file import SharedFile
 from glyphline.sources.columns import by_usual_names, find_columns
 from glyphline.sources.cutting import CUTTERS, SEPARATORS
 from glyphline.sources.delimited import parse_delimited
-from glyphline.sources.entry import MAX_TEXT_BYTES, Entry
+from glyphline.sources.label_history import Label, LabelHistory
 from glyphline.sources.table import Row
 
-TEXT, SOURCE, SPLIT = "text", "label_source", "split"
+TEXT, SPLIT = "text", "split"
 
 _HEADER_WITHIN = 20  # rows
-
-
-class Label(NamedTuple):
-    text: str = ""
-    source: str = ""
-    split: str = ""
 
 
 class Form(NamedTuple):
@@ -40,6 +35,9 @@ class Form(NamedTuple):
     name_of: Callable[[str], str | None]  # from its cell to the sample's name
     cell_of: Callable[[str], str]
     numbers: bool = False  # whether they are marked as text
+
+
+CORRECTIONS = Form("key", str, str, numbers=True)
 
 
 @contextmanager
@@ -53,29 +51,35 @@ def open_sheet(path: Path, form: Form) -> Iterator["Sheet"]:
 
 class Sheet:
     def __init__(self, path: Path, form: Form, scratch: Path) -> None:
-        self.path, self._form, self._scratch = path, form, scratch
-        self._seen: tuple[int, ...] | None = None
+        self.path, self._form = path, form
+        self._file, self._history = SharedFile(path, scratch), LabelHistory(path)
+        self.undone: dict[str, Label] = {}  # what was saved, and another program has taken back
         self.refresh()
 
     def refresh(self) -> None:
         """Read the file again if someone else has changed it."""
-        if (state := self._state()) != self._seen:
-            self._seen = None  # until it has been understood
-            self._read(Entry.of(self.path).read(MAX_TEXT_BYTES) if state else b"")
-            self._seen = state
+        if not self._file.has_changed():
+            return
+        try:
+            self._read(self._file.read())
+            self._compare_with_history()
+        except BaseException:
+            self._file.forget()
+            raise
 
     def put(self, labels: Mapping[str, Label]) -> None:
         """They are on disk when it returns. `refresh` comes first."""
-        if self._seen and not os.access(self.path, os.W_OK):
+        if self.path.exists() and not os.access(self.path, os.W_OK):
             raise GlyphlineError(f"{self.path} is read-only, so nothing was saved.")
         if several := self._ambiguous.intersection(labels):
             raise GlyphlineError(
                 f"{self.path} has several rows for {min(several)}. Edit them there."
             )
-        self._seen = None  # so that a failure leaves nothing in memory that is not on disk
+        self._file.forget()  # so that a failure leaves nothing in memory that is not on disk
         for name, label in labels.items():
-            cells = {TEXT: escape(label.text, self._form.numbers), SOURCE: label.source}
+            cells = {TEXT: escape(label.text, self._form.numbers), LABEL_SOURCE: label.source}
             cells |= {SPLIT: label.split} if label.split else {}
+            cells |= {OLD_TEXT: escape(label.old_text, True)} if label.old_text else {}
             if name not in self._places:
                 self._places[name] = [len(self._lines)]
                 self._lines.append("")
@@ -83,16 +87,33 @@ class Sheet:
             by_position = {self._column(column): cell for column, cell in cells.items()}
             for place in self._places[name]:
                 self._edit(place, by_position)
-            self.labels[name] = label
-        self._write()
-        self._seen = self._state()
+        text = self._line_end.join(line for line in self._lines if line is not None)
+        # Without a byte order mark, Excel garbles everything but ASCII.
+        self._file.write((text + self._line_end).encode("utf-8" if text.isascii() else "utf-8-sig"))
+        changes = {name: (self.labels.get(name), label) for name, label in labels.items()}
+        self.labels |= labels
+        self._record(changes)
 
-    def _state(self) -> tuple[int, ...]:
-        try:
-            found = self.path.stat()
-        except FileNotFoundError:
-            return ()
-        return found.st_ino, found.st_mtime_ns, found.st_size
+    def accept(self) -> None:
+        """Lets the rows that were undone stand as they are."""
+        self._record({name: (self.labels.get(name), None) for name in self.undone})
+
+    def _record(self, changes: Mapping[str, tuple[Label | None, Label | None]]) -> None:
+        if changes:
+            by_key = {self._form.cell_of(name): change for name, change in changes.items()}
+            self._history.add(self._form.key, by_key)
+            self.undone = {name: self.undone[name] for name in self.undone if name not in changes}
+
+    def _compare_with_history(self) -> None:
+        self.undone, overruled = {}, {}
+        for key, saved in self._history.saved.items():
+            if not (name := self._form.name_of(key)) or name in self._ambiguous:
+                continue
+            if self._history.is_undone(key, row := self.labels.get(name)):
+                self.undone[name] = saved
+            elif row and row.text != saved.text:
+                overruled[name] = row, None
+        self._record(overruled)
 
     def _read(self, content: bytes) -> None:
         text = decode_text(content, self.path).rstrip("\n\x1a")
@@ -118,10 +139,10 @@ class Sheet:
                 )
             key, *cells = (
                 row.cell(self._columns[column]) if column in self._columns else ""
-                for column in (self._form.key, TEXT, SOURCE, SPLIT)
+                for column in (self._form.key, TEXT, LABEL_SOURCE, SPLIT, OLD_TEXT)
             )
             if self._form.numbers:
-                key, cells[0] = unescape_number(key), unescape_number(cells[0])
+                key, *cells = map(unescape_number, (key, *cells))
             if key and (name := self._form.name_of(key)):
                 places[name].append(place)
                 if self.labels.setdefault(name, Label(*cells)).text != cells[0]:
@@ -175,18 +196,3 @@ class Sheet:
             cells[at] = cell
         csv.writer(row := io.StringIO(), delimiter=self._separator).writerow(cells)
         self._lines[place : place + used] = [row.getvalue()[:-2], *[None] * (used - 1)]
-
-    def _write(self) -> None:
-        text = "\n".join([line for line in self._lines if line is not None]) + "\n"
-        target = self.path.resolve()
-        # Without a byte order mark, Excel garbles everything but ASCII.
-        encoding = "utf-8" if text.isascii() else "utf-8-sig"
-        with (new := self._scratch / target.name).open(
-            "w", encoding=encoding, newline=self._line_end
-        ) as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, new)
-        new.replace(target)

@@ -1,11 +1,11 @@
 """Picked images as tasks for Label Studio, each with the model's suggestion."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from glyphline.core.project import relative
 from glyphline.labelling.picking import Pick
 
 
@@ -23,7 +23,7 @@ def label_studio_tasks(picks: Iterable[Pick], model_version: str) -> list[dict[s
 
 
 def _address(image: Path) -> str:
-    return f"/data/local-files/?d={quote(Path(os.path.relpath(image)).as_posix())}"
+    return f"/data/local-files/?d={quote(relative(image).as_posix())}"
 
 
 def _result(pick: Pick) -> list[dict[str, Any]]:

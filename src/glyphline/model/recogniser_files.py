@@ -46,7 +46,7 @@ def find_recogniser(start_from: Path) -> RecogniserFiles:
     if not path.exists():
         raise GlyphlineError(f"train.start_from={name} does not exist.")
     if path.is_dir():
-        found = sorted(file for file in path.iterdir() if file.suffix.lower() == ".onnx")
+        found = sorted(file for file in path.glob("*.[oO][nN][nN][xX]") if file.is_file())
         if path / _USUAL_NAME in found:
             found = [path / _USUAL_NAME]
         if len(found) != 1:
@@ -56,7 +56,7 @@ def find_recogniser(start_from: Path) -> RecogniserFiles:
                 f"holds {len(found)}{listed}."
             )
         (path,) = found
-    beside = (file for glob in _FETCHED[1:-1] for file in path.parent.glob(glob))
+    beside = (f for glob in _FETCHED[1:-1] for f in path.parent.glob(glob) if f.is_file())
     # A project's own files may lie beside it, such as params.yml.
     wanted = {f for f in beside if f.suffix == ".txt" or f.stem in (path.stem, "inference")}
     return RecogniserFiles(origin, path, sorted(wanted))

@@ -8,6 +8,7 @@ from functools import reduce
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.images import MAX_WIDTH
+from glyphline.ctc import time_limit
 from glyphline.ctc.alphabet import BLANK, Alphabet
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.checks import check_count
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 MOST_WORD_SYMBOLS = 32_000_000
 
 
+@time_limit.counted()
 def allowed_texts(
     alphabet: Alphabet,
     pattern: str | None = None,

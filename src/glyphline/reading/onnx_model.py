@@ -53,8 +53,9 @@ class ExportedInfo(ModelInfo):
     calibration: Calibration | None = None
     multi_view: bool = False  # whether every image is read with five crops of it
     profile: Profile | None = None
-    hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
-    compared: list[Candidate] = Field(default_factory=list)  # likewise
+    compared: list[Candidate] = Field(default_factory=list)  # as in `TrainedModel`
+    # Read from files of earlier releases, and never written: see `SampleFacts`.
+    hard_samples: dict[str, float] = Field(default_factory=dict, exclude=True)
 
     def as_alphabet(self) -> Alphabet:
         return Alphabet(self.alphabet, self.merge_repeated, self.preprocessing.right_to_left)

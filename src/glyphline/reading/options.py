@@ -6,8 +6,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from glyphline.core.boxes import Box
+from glyphline.ctc import time_limit
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
+from glyphline.reading.result import Reading
+
+MAX_SEARCH_SECONDS = 0.6  # of the processor, for one image or to compile one format
 
 _FORMATS = "pattern", "length", "words"
 _KEPT = 16  # readers
@@ -41,7 +45,13 @@ class Readers:
 
     def of(self, options: ReadOptions) -> Reader:
         given = options.model_dump(exclude={"box", "characters"}, exclude_none=True)
-        return self._with(**given) if given else self._usual
+        with time_limit.limited(MAX_SEARCH_SECONDS):
+            return self._with(**given) if given else self._usual
+
+    def read(self, options: ReadOptions, image: bytes) -> Reading:
+        reader = self.of(options)
+        with time_limit.limited(MAX_SEARCH_SECONDS):
+            return reader.read(image, options.corners())
 
     def _new(self, **given: Any) -> Reader:
         own_format: dict[str, Any] = dict.fromkeys(_FORMATS) if given.keys() & _FORMATS else {}

@@ -40,7 +40,7 @@ class Reader:
         words: Iterable[str] | None = None,
         top: int = 1,
         beam_width: int | None = None,
-        multi_view: bool = False,
+        multi_view: bool | None = None,
         min_confidence: float = 0.0,
     ) -> None:
         if not 0 <= min_confidence <= 1:
@@ -53,7 +53,8 @@ class Reader:
         else:
             allowed = allowed_texts(self._alphabet, pattern, length, words)
             self._search = Search(self._alphabet.topology, allowed, beam_width, top)
-        self._multi_view, self._min_confidence = multi_view or self._info.multi_view, min_confidence
+        self._multi_view = self._info.multi_view if multi_view is None else multi_view
+        self._min_confidence = min_confidence
 
     def read(self, image: ImageLike, box: BoxLike | None = None) -> Reading:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array.
@@ -77,9 +78,8 @@ class Reader:
         texts = [self._alphabet.text(decoded.labels) for decoded in found]
         alternatives = tuple(map(Alternative, texts, confidences))
         text, confidence = alternatives[0]
-        reading = Reading(
-            text, confidence, (), alternatives, True, confidence < self._min_confidence
-        )
+        doubtful = no_text or not text or confidence < self._min_confidence
+        reading = Reading(text, confidence, (), alternatives, True, doubtful)
         # Until it is asked, a reading holds only the classes in its text.
         classes = [BLANK, *sorted(set(found[0].labels))]
         kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton
 from glyphline.ctc.beam import MOST_WIDTH, beam_search
 from glyphline.ctc.checks import check_count
@@ -43,6 +44,7 @@ class Search:
         """Put a `usual` text first, if the likeliest is under `odds` times as likely."""
         self._usual = usual, math.log(odds)
 
+    @time_limit.counted()
     def best(self, views: Sequence[Scores], first: Sequence[Decoded] = ()) -> list[Decoded]:
         """Up to `top`, each with its exact probability, as a mean over `views`.
 
@@ -68,6 +70,7 @@ class Search:
         return self if self._allowed is None else Search(self._topology, None, None, 1)
 
     def scored(self, labels: Labels, views: Sequence[Scores]) -> Decoded:
+        time_limit.check()
         each = [self._topology.log_probability(labels, log_probs) for log_probs in views]
         if len(each) == 1:
             return Decoded(labels, each[0])

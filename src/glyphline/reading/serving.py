@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from pydantic import ValidationError
 
@@ -35,6 +36,9 @@ class _BadRequestError(GlyphlineError, MlflowException):
 class _ServedReader:
     def __init__(self, model: Path) -> None:
         self._readers = Readers(OnnxModel(model))
+        # MLflow fills it in where a request does not, so only the other value is the client's.
+        specs = Model.load(str(model.parent.parent)).get_params_schema() or ()
+        self._multi_view = any(spec.name == "multi_view" and spec.default for spec in specs)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
         """A data frame with base64 files in `image`, to one with `text` and `confidence`.
@@ -42,10 +46,13 @@ class _ServedReader:
         Any of `params` adds the reading's other fields.
         """
         given = {name: value for name, value in (params or {}).items() if value}
+        given.pop("multi_view", None)
+        if (multi_view := (params or {}).get("multi_view")) not in (None, self._multi_view):
+            given["multi_view"] = multi_view
         row_errors = given.pop("row_errors", False)
         try:
             options = ReadOptions(**given)
-            reader, corners = self._readers.of(options), options.corners()
+            self._readers.of(options), options.corners()  # their faults are the request's
         except ValidationError as error:
             first = error.errors()[0]
             raise _BadRequestError(f"{first['loc'][0]}: {first['msg']}.", BAD_REQUEST) from error
@@ -54,7 +61,7 @@ class _ServedReader:
         rows = []
         for row, image in enumerate(model_input["image"]):
             try:
-                reading, cause = reader.read(_file(image), corners), ""
+                reading, cause = self._readers.read(options, _file(image)), ""
             except GlyphlineError as error:
                 if not row_errors:
                     message = f"The image in row {row}, counting from 0: {error}."

@@ -1,5 +1,7 @@
 """What `convert` found in the labels and images, and what to do about it."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,6 +11,7 @@ from glyphline.core.spreadsheets import read_csv, unescape
 SKIPPED_FILE = "skipped.csv"
 DUPLICATES_FILE = "duplicates.csv"
 SHEET_FILE = "samples.png"
+CORRECTED_FILE = "corrected.json"
 
 SKIPPED_COLUMNS = ("key", "reason", "file", "line")
 DUPLICATES_COLUMNS = ("key", "text", "split", "group", "conflict")
@@ -59,6 +62,17 @@ def withdrawn_keys(folder: Path) -> list[str]:
     """Of the samples that corrections left out."""
     rows = read_csv(folder / SKIPPED_FILE, SKIPPED_COLUMNS) or []
     return [unescape(key) for key, reason, *_ in rows if reason == WITHDRAWN]
+
+
+def save_old_texts(folder: Path, old_texts: Mapping[str, str]) -> None:
+    if old_texts:
+        text = json.dumps(old_texts, indent=2, sort_keys=True)
+        (folder / CORRECTED_FILE).write_bytes(text.encode() + b"\n")
+
+
+def load_old_texts(folder: Path) -> dict[str, str]:
+    """By key, the source's own label of each sample that corrections changed or left out."""
+    return json.loads(file.read_bytes()) if (file := folder / CORRECTED_FILE).is_file() else {}
 
 
 def _span(least: int, most: int) -> str:

@@ -10,5 +10,6 @@ SUSPECTS_FILE = "suspects.csv"
 DIFFERENCES_FILE = "differences.csv"
 COVERAGE_FILE = "accuracy-by-coverage.png"
 
-SUSPECT_COLUMNS = "key", "text", "reading", "score", "split"
+SUSPECT_COLUMNS = "key", "text", "reading", "score", "split", "old_text"
+FIRST_SUSPECT_COLUMNS = SUSPECT_COLUMNS[:5]  # all that a report of an earlier release has
 WORTH_A_LOOK = 0.7  # a suspect's score at which its label has less than an even chance

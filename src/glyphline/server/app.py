@@ -4,11 +4,12 @@ import asyncio
 import hmac
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
@@ -20,9 +21,9 @@ from glyphline.server import schema
 from glyphline.server.metrics import Metrics
 from glyphline.web.app import new_app
 
-MOST_IMAGES = 256  # in one request
+T = TypeVar("T")
 
-_SECONDS_TO_UPLOAD = 60
+MOST_IMAGES = 256  # in one request
 
 
 def reading_app(
@@ -45,9 +46,9 @@ def reading_app(
 
     def read_one(content: bytes, options: ReadOptions) -> dict[str, Any]:
         """A fault of the options is raised, and one of the image is its answer."""
-        reader, corners = readers.of(options), options.corners()
+        readers.of(options), options.corners()
         try:
-            reading = reader.read(content, corners)
+            reading = readers.read(options, content)
         except GlyphlineError as error:
             metrics.count_image(None)
             return {"error": f"The image cannot be read: {str(error).rstrip('.')}."}
@@ -57,19 +58,17 @@ def reading_app(
     async def answer(request: Request, options: ReadOptions) -> Response:
         run = asyncio.get_running_loop().run_in_executor
         multipart = request.headers.get("content-type", "").lower().startswith("multipart/")
-        async with asyncio.timeout(_SECONDS_TO_UPLOAD):
-            files = await _files(request) if multipart else [("", await request.body())]
+        files = await _files(request) if multipart else [("", await request.body())]
         if not multipart and files[0][1][:1] in (b"", b"{"):
             raise GlyphlineError(
                 "The body must be an image file, as with `curl --data-binary @FILE`."
             )
         if not multipart:
-            found = await run(pool, read_one, files[0][1], options)
+            found = await _while_connected(request, run(pool, read_one, files[0][1], options))
             return JSONResponse(found, 400 if "error" in found else 200)
         await run(pool, readers.of, options)  # made once, and not by each thread
-        each = await asyncio.gather(
-            *(run(pool, read_one, content, options) for _, content in files)
-        )
+        readings = (run(pool, read_one, content, options) for _, content in files)
+        each = await _while_connected(request, asyncio.gather(*readings))
         named = [{"name": name} | found for (name, _), found in zip(files, each, strict=True)]
         return JSONResponse({"readings": named})
 
@@ -84,8 +83,8 @@ def reading_app(
         waiting += 1
         try:
             return await answer(request, options)
-        except (TimeoutError, ClientDisconnect) as error:
-            raise HTTPException(408, "The upload did not finish in time.") from error
+        except ClientDisconnect as error:
+            raise HTTPException(408, "The client left before its answer.") from error
         finally:
             waiting -= 1
 
@@ -106,7 +105,26 @@ def reading_app(
     return app
 
 
+async def _while_connected(request: Request, work: "asyncio.Future[T]") -> T:
+    """Once the client has left, or the server stops, what has not started never does."""
+    # After the body, that is the only message that can come.
+    left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
+        if not work.done():
+            raise ClientDisconnect
+        return work.result()
+    finally:
+        left.cancel()
+        if work.cancel():
+            work.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+
 async def _files(request: Request) -> list[tuple[str, bytes]]:
+    # The parser would drop a last part that has no end.
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
+    if boundary and b"--%s--" % boundary not in await request.body():
+        raise GlyphlineError("The multipart body is cut off: its closing boundary is missing.")
     async with request.form(max_files=MOST_IMAGES) as form:
         files = []
         for field, part in form.multi_items():

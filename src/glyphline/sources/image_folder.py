@@ -66,14 +66,21 @@ def read_image_folder(
         sidecars = {}
     if kind == "auto" and name_pattern and not chosen:
         kind = "names"
+    typed: list[LabelFile] = []  # by `label`, and not all that the folder has
     if kind in ("auto", "labels", "cntk"):
         files = label_files.find_label_files(root, chosen or texts, reader, bool(chosen))
-        if not (files or chosen):  # beside a text file, these are what it was saved from
+        typed = [file for file in files if file.is_typed]
+        # Beside any other text file, these are what it was saved from.
+        rows = (sample for file in files for sample in file.samples if sample.text)
+        if files == typed and not chosen and all(sample.label_source for sample in rows):
             binary = sorted(n for n in others if n.lower().endswith(label_files.BINARY_SUFFIXES))
-            files = label_files.find_label_files(root, binary, reader, False)
+            found = label_files.find_label_files(root, binary, reader, False)
+            files = files + [file for file in found if not file.is_typed]
         files = files if chosen else label_files.without_side_files(files)
         insisted = bool(chosen) or kind != "auto"
-        if files and (insisted or _label_enough(files, ImageSet(root, images), len(sidecars))):
+        beside_sidecars = sidecars and files == typed  # `label` passes over their images
+        enough = files and _label_enough(files, ImageSet(root, images), len(sidecars))
+        if files and (insisted or (enough and not beside_sidecars)):
             return _from_label_files(root, files, images, others, reader)
         if insisted:
             raise GlyphlineError(f"{root / chosen[0] if chosen else root} {_NOT_LABELS}")
@@ -89,7 +96,10 @@ def read_image_folder(
     image_set = ImageSet(root, images, splits)
     by_name = Names(image_set)
     others -= set(split_lists)
-    if kind == "sidecars" or (kind == "auto" and len(sidecars) > len(images) / 10):
+    least_sidecars = 0 if typed else len(images) / 10
+    if kind == "sidecars" or (kind == "auto" and len(sidecars) > least_sidecars):
+        if typed:  # the rest are then not labelled yet, which is no fault
+            image_set = ImageSet(root, [name for name in images if name in sidecars], splits)
         source = read_sidecars(image_set, sidecars, reader.encoding)
         others -= set(sidecars.values())
     elif kind == "folders" or (kind == "auto" and by_name.are_in_class_folders()):
@@ -102,7 +112,8 @@ def read_image_folder(
             by_name = by_name.without_unlabelled_splits()
             doubt = _doubt_of_names(root, by_name, others)
         source = by_name.read_guessed(doubt)
-    warn_of_unread([root / name for name in others])
+    source = label_files.with_typed(source, typed)
+    warn_of_unread({root / name for name in others}.difference(source.files))
     return source
 
 

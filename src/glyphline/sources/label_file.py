@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
 from glyphline.core.images import decode
+from glyphline.core.labels import BULK, LABEL_SOURCE
 from glyphline.core.samples import SkipReason, Split
 from glyphline.sources import label_studio
 from glyphline.sources.box_columns import BoxForm, without_box_columns
@@ -32,6 +33,14 @@ from glyphline.sources.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
 _MAX_PATH = 1024
 _CELLS_PROBED = 2000
+_FROM_THE_PAGE = "typed", "accepted", BULK, "unreadable"
+_CONFIDENCE = re.compile(r"0\.\d{3}|1\.000")
+_OF_READINGS = (
+    {"path", "text", "confidence", "doubtful"},  # predict
+    {"key", "text", "confidence", LABEL_SOURCE},  # model-labelled.csv
+    {"key", "text", "reading", "confidence"},  # readings.jsonl
+    {"key", "text", "reading", "other_reading"},  # differences.csv
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class LabelFile:
     description: str
     samples: list[Sample]
     is_map: bool = False  # CNTK's, whose keys may be line numbers, which other files use too
+    is_typed: bool = False  # whether `label` has saved in it
+    is_readings: bool = False  # whether its texts are a model's, as from `predict`
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,7 @@ class LabelFileReader:
     encoding: str | None
     classes: Classes | None
     alphabet: str | None
+    takes_readings: bool = True  # as labels, which only a file that the user names may be
 
     def read(self, file: Entry, name: str) -> LabelFile | None:
         """None if `file` does not list images with their labels."""
@@ -68,7 +80,8 @@ class LabelFileReader:
             if rows and (sheet := self._of_table(file, name, parse, split_of_word(title))):
                 sheets.append(sheet)
         samples = [sample for sheet in sheets for sample in sheet.samples]
-        return LabelFile(file, name, sheets[0].description, samples) if sheets else None
+        labelled = [sheet for sheet in sheets if not sheet.is_readings] or sheets
+        return replace(labelled[0], samples=samples) if sheets else None
 
     def may_list_images(self, file: Entry, name: str) -> bool:
         """False for a large file whose start names none of the source's."""
@@ -85,6 +98,8 @@ class LabelFileReader:
         if not looks_like_json(head):
             with suppress(GlyphlineError):  # its columns are unclear
                 found = self._of_text(file, name, head)
+                if found and found.is_readings:
+                    return True
                 return bool(
                     found and any(not isinstance(s.image, SkipReason) for s in found.samples)
                 )
@@ -137,6 +152,8 @@ class LabelFileReader:
         for is_image in has_image_suffix, is_found:
             if not (table := parse(is_image)):
                 continue
+            if not self.takes_readings and _holds_readings(table):
+                return LabelFile(file, name, table.syntax, [], is_readings=True)
             table = label_studio.with_boxes(table)
             if not self.text_column or any(table.names) or self.boxes not in ("auto", "ignore"):
                 table = without_box_columns(table, partial(size_of, is_image), self.boxes, file)
@@ -157,7 +174,7 @@ class LabelFileReader:
                     )
                 if any(sample.box for sample in samples):
                     description += ", cut out by their boxes"
-                return LabelFile(file, name, description, samples)
+                return LabelFile(file, name, description, samples, is_typed=_is_typed(samples))
         return None
 
 
@@ -170,6 +187,7 @@ def _samples(
     boxes: BoxForm,
 ) -> Iterator[Sample]:
     others = other_columns(table, columns)
+    source = table.names.index(LABEL_SOURCE) if LABEL_SOURCE in table.names else None
     for number, row in enumerate(table.rows, start=1):
         listed = row.cell(columns.image)[:_MAX_PATH]
         image = resolver.find(listed) if listed else SkipReason("the row names no image")
@@ -189,7 +207,22 @@ def _samples(
             box=box,
             photograph=key if box else "",
             others=tuple((setting, row.cell(at)) for at, setting in others.items()),
+            label_source="" if source is None else row.cell(source),
         )
+
+
+def _is_typed(samples: list[Sample]) -> bool:
+    return any(sample.label_source in _FROM_THE_PAGE for sample in samples)
+
+
+def _holds_readings(table: Table) -> bool:
+    """Whether `predict`, `train` or `evaluate` wrote it, whatever has saved it since."""
+    if not any(table.names):  # `predict`'s plain output: a path, a text and a confidence
+        rows = table.rows[:ROWS_PROBED]
+        scored = sum(_CONFIDENCE.fullmatch(row.cell(2)) is not None for row in rows)
+        return table.syntax == "tab-separated" and scored > len(rows) / 2
+    names = {name.lower() for name in table.names}
+    return any(names >= columns for columns in _OF_READINGS)
 
 
 def _implied_classes(samples: list[Sample], alphabet: str | None) -> Classes | None:

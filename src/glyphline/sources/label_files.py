@@ -1,17 +1,22 @@
 """The label files of a source: which to read, and how they make one set."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
+from glyphline.core.labels import LABEL_SOURCE
 from glyphline.core.samples import Split
 from glyphline.records.summary import listed
 from glyphline.sources.entry import Entry
 from glyphline.sources.image_index import ImageIndex
 from glyphline.sources.label_file import LabelFile, LabelFileReader
+from glyphline.sources.label_history import Label, LabelHistory, warn_of_undone
 from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.source import Sample, Source, key_of, with_unique_keys
 from glyphline.sources.split_names import split_of_file
@@ -40,13 +45,19 @@ def find_label_files(
     root: Entry, names: Iterable[str], reader: LabelFileReader, chosen: bool
 ) -> list[LabelFile]:
     """`chosen` says that the user has named them, in convert.labels."""
-    names = list(names)
+    names, reader = list(names), replace(reader, takes_readings=chosen)
     if not chosen and any(split_of_file(name) == "train" for name in names):
         # Beside train.csv, an all.csv would only spoil the splits.
         found = list(_read(root, filter(split_of_file, names), reader, chosen))
         if any(split_of_file(file.name) == "train" for file in found):
-            return found
+            others = [n for n in names if not split_of_file(n) and _is_from_the_page(root / n)]
+            return found + [file for file in _read(root, others, reader, chosen) if file.is_typed]
     return list(_read(root, names, reader, chosen))
+
+
+def _is_from_the_page(file: Entry) -> bool:
+    """By its start alone, so that a file that is passed over cannot fail."""
+    return file.is_file() and LABEL_SOURCE.encode() in file.start(2**12).replace(b"\0", b"")
 
 
 def without_side_files(files: list[LabelFile]) -> list[LabelFile]:
@@ -54,12 +65,13 @@ def without_side_files(files: list[LabelFile]) -> list[LabelFile]:
 
     def is_state(file: LabelFile) -> bool:
         one_text = len({sample.text for sample in file.samples}) == 1 and file.samples[0].text
-        many = len(file.samples) > 2 and not split_of_file(file.name)
+        many = len(file.samples) > 2 and not split_of_file(file.name) and not file.is_typed
         return bool(one_text) and (many or file.file.name == "fileState.txt")
 
     files = [file for file in files if not is_state(file)] or files
     crops = [file for file in files if not any(sample.box for sample in file.samples)]
-    if len(crops) == len(files) or not any(s.text for file in crops for s in file.samples):
+    listed_crops = (s.text for file in crops if not file.is_typed for s in file.samples)
+    if len(crops) == len(files) or not any(listed_crops):
         return files
 
     def of_its_photograph(sample: Sample) -> Sample:
@@ -69,24 +81,72 @@ def without_side_files(files: list[LabelFile]) -> list[LabelFile]:
 
 
 def joined(files: list[LabelFile]) -> Source:
+    _warn_of_undone(files)
     blank = [file for file in files if not any(sample.text for sample in file.samples)]
     if len(blank) < len(files):  # such as a competition's test.csv
         for file in blank:
             log.warning("%s has no labels: its %d rows are left out.", file.name, len(file.samples))
         files = [file for file in files if file not in blank]
-    _refuse_rivals(files)
+    typed = [file for file in files if file.is_typed]
+    others = [file for file in files if not file.is_typed]
+    _refuse_rivals(others)
+    _refuse_rivals(typed)
 
     def keyed(file: LabelFile) -> list[Sample]:
         if len(files) == 1 or not file.is_map:
             return file.samples
         return [sample._replace(key=f"{key_of(file.name)}:{sample.key}") for sample in file.samples]
 
-    samples = list(with_unique_keys([sample for file in files for sample in keyed(file)]))
+    samples = list(with_unique_keys(_merged((s for f in others for s in keyed(f)), typed)))
     forms = " or ".join(dict.fromkeys(file.description for file in files))
     description = f"labels in {listed([file.name for file in files])} ({forms})"
     uses = ["images", "classes"] + ["columns"] * any(not file.is_map for file in files)
     uses += ["boxes"] * any(sample.box for sample in samples)
     return Source(key_of(description), lambda: samples, [file.file for file in files], uses)
+
+
+def with_typed(source: Source, files: list[LabelFile]) -> Source:
+    """A source of sidecars or names, with what `label` has saved in `files`."""
+    if not files:
+        return source
+    _warn_of_undone(files)
+    return replace(
+        source,
+        description=key_of(f"{source.description}, and {listed([f.name for f in files])}"),
+        samples=lambda: with_unique_keys(_merged(source.samples(), files)),
+        files=[*source.files, *(file.file for file in files)],
+    )
+
+
+def _merged(samples: Iterable[Sample], typed: list[LabelFile]) -> Iterator[Sample]:
+    """A text that was saved in the page wins over the others', and its image keeps its split."""
+    rows = [sample for file in typed for sample in file.samples]
+    saved = {row.key: row for row in rows if row.label_source and row.text}
+    seen = set()
+    for sample in samples:
+        seen.add(sample.key)
+        if (row := saved.get(sample.key)) and not sample.box:
+            own = {} if row.marked else {"split": sample.split, "marked": sample.marked}
+            yield row._replace(group=row.group or sample.group, **own)  # type: ignore[arg-type]
+        else:
+            yield sample
+    yield from (row for row in rows if row.key not in seen)
+
+
+def _warn_of_undone(files: list[LabelFile]) -> None:
+    for file in (file for file in files if not file.file.archive):
+        path = file.file.disk_path
+        if (history := LabelHistory(path)).saved:
+            rows = {
+                os.path.abspath(sample.image.path): Label(sample.text, sample.label_source)  # noqa: PTH100
+                for sample in file.samples
+                if isinstance(sample.image, Entry)
+            }
+            warn_of_undone(path, history, rows, partial(_image_at, path.parent))
+
+
+def _image_at(folder: Path, cell: str) -> str:
+    return os.path.abspath(folder / cell) if (folder / cell).is_file() else ""  # noqa: PTH100
 
 
 def listed_images(samples: Iterable[Sample], root: Entry) -> set[str]:
@@ -128,7 +188,10 @@ def _read(
             if (chosen or reader.may_list_images(file, name)) and (
                 found := reader.read(file, name)
             ):
-                yield found
+                if found.is_readings:
+                    log.info("Passing over %s: it holds a model's readings, not labels.", file)
+                else:
+                    yield found
         except GlyphlineError:
             # A broken file that mentions no image, and is not named like labels, is none of ours.
             start = file.start(2**16).replace(b"\0", b"").decode("ascii", "replace")

@@ -36,6 +36,7 @@ class Sample(NamedTuple):
     box: Box | None = None  # where in the image the text is
     photograph: str = ""  # that it is cut from, with others
     others: tuple[tuple[str, str], ...] = ()  # what else could be its text, by the setting for it
+    label_source: str = ""  # how `label` came by its text
 
     def skipped(self, cause: str, detail: str = "") -> Self:
         return self._replace(image=SkipReason(cause, detail))

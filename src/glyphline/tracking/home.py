@@ -13,7 +13,6 @@ from mlflow.utils.uri import is_local_uri
 log = logging.getLogger(__name__)
 
 STORE_FILE, ARTIFACTS = "mlflow.db", "mlruns"
-DVC_EXPERIMENT = "DVC_EXP_NAME"
 
 _PATHS = (
     ("runs", "artifact_uri"),
@@ -21,15 +20,6 @@ _PATHS = (
     ("model_versions", "storage_location"),
     ("model_versions", "source"),
 )
-
-
-def home() -> Path:
-    """The working folder, or its original if DVC runs an experiment in a passing copy."""
-    here, original = Path.cwd(), os.environ.get("DVC_ROOT")
-    top = next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), None)
-    if top and original and DVC_EXPERIMENT in os.environ:
-        return Path(original).resolve() / here.relative_to(top)
-    return here
 
 
 def is_misread_in_a_uri(path: Path) -> bool:

@@ -4,7 +4,7 @@ import base64
 import logging
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -27,18 +27,17 @@ class Outbox:
         self._params, self._points = run.logged() if resumed else (set(), set())
         self._calls: deque[Call] = deque()
         self._files: dict[tuple[str, str], Call] = {}  # the newest of each, once one was refused
+        self._transcript: dict[object, Call] = {}  # with only the newest of each file
         self._waiting = threading.Semaphore(0)
         self._closing, self._given_up = threading.Event(), False
         self._sender = threading.Thread(target=self._send_all, daemon=True)
         self._sender.start()
 
     def log_params(self, sections: Mapping[str, Any]) -> None:
-        params = flat_params(sections)
-        self._put("log_params", {key: params[key] for key in params if key not in self._params})
+        self._put("log_params", flat_params(sections))
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0, time_ms: int = 0) -> None:
-        if new := {key: value for key, value in metrics.items() if (key, step) not in self._points}:
-            self._put("log_metrics", new, step, time_ms or now_ms())
+        self._put("log_metrics", dict(metrics), step, time_ms or now_ms())
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
         self._put("set_tags", dict(tags))
@@ -48,6 +47,14 @@ class Outbox:
 
     def describe(self, heading: str, line: str) -> None:
         self._put("describe", heading, line)
+
+    def transcript(self) -> list[Call]:
+        """Every call so far, sent or not, for a later process to `replay`."""
+        return list(self._transcript.values())
+
+    def replay(self, calls: Iterable[Call]) -> None:
+        for call in calls:
+            self._put(call.method, *call.arguments)
 
     def close(self, status: str, cause: str | None = None) -> None:
         """End the run. What the store does not take is kept for `glyphline send`."""
@@ -64,7 +71,19 @@ class Outbox:
                 keep_unsent(self.run, calls)
 
     def _put(self, method: Method, *arguments: Any) -> None:
-        self._calls.append(Call(method=method, arguments=arguments))
+        call = Call(method=method, arguments=arguments)
+        first, *rest = arguments
+        if method == "log_base64":
+            self._transcript[first, rest[-1]] = call
+        elif method != "log_metrics" or not any(key.startswith("system/") for key in first):
+            self._transcript[len(self._transcript)] = call
+        if method == "log_params":
+            first = {key: first[key] for key in first if key not in self._params}
+        elif method == "log_metrics":
+            first = {key: first[key] for key in first if (key, rest[0]) not in self._points}
+        if not first:
+            return
+        self._calls.append(Call(method=method, arguments=(first, *rest)))
         self._waiting.release()
 
     def _send_all(self) -> None:

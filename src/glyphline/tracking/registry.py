@@ -18,7 +18,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from glyphline.core.environment import with_variables
 from glyphline.core.errors import GlyphlineError
 from glyphline.tracking.download import onnx_file_in
-from glyphline.tracking.run import Run, now_ms, with_paragraph
+from glyphline.tracking.run import Run, active_run, now_ms, with_paragraph
 from glyphline.tracking.store import is_absence, short_cause
 
 _Tags = dict[str, str]
@@ -32,6 +32,7 @@ class Fetched(NamedTuple):
     file: Path
     tags: _Tags
     metadata: _Tags
+    run: Run | None
 
 
 class Registry:
@@ -67,7 +68,9 @@ class Registry:
             metadata = Model.load(str(folder)).metadata
         except (MlflowException, OSError) as error:
             raise GlyphlineError(short_cause(error)) from error
-        return Fetched(onnx_file_in(folder, f"Version {number}"), found.tags, metadata or {})
+        known = found.run_id and active_run(self._client, found.run_id)
+        run = Run(self._client, known.info.run_id, "") if known else None
+        return Fetched(onnx_file_in(folder, f"Version {number}"), found.tags, metadata or {}, run)
 
     def log_model(
         self,
@@ -76,7 +79,6 @@ class Registry:
         params: Mapping[str, object],
         example: str,
         metrics: dict[str, float],
-        metadata: _Tags,
     ) -> str:
         """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
         outputs = Schema([ColSpec("string", "text"), ColSpec("double", "confidence")])
@@ -105,7 +107,6 @@ class Registry:
                     Schema([ColSpec("string", "image")]), outputs, ParamSchema(specs)
                 ),
                 input_example=pandas.DataFrame({"image": [example]}),
-                metadata=metadata,
             )
         rows = [Metric(*pair, now_ms(), 0, model_id=logged.model_id) for pair in metrics.items()]
         self._client.log_batch(self._run.id, rows)

@@ -50,6 +50,13 @@ class Run:
             (path := Path(scratch, Path(name).name)).write_bytes(base64.b64decode(content))
             self.log_file(path, folder)
 
+    def file(self, name: str) -> bytes | None:
+        """One that was logged outside any folder."""
+        if name not in (found.path for found in self.client.list_artifacts(self.id)):
+            return None
+        with tempfile.TemporaryDirectory() as scratch:
+            return Path(self.client.download_artifacts(self.id, name, scratch)).read_bytes()
+
     def log_dataset(self, records: Path, manifest: Manifest, context: str) -> None:
         profile = {"num_rows": sum(manifest.counts.values()), "splits": manifest.counts}
         profile |= {"made_from": manifest.source_name} if manifest.source_name else {}

@@ -17,9 +17,9 @@ from mlflow.exceptions import MlflowException
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.model_info import ModelInfo
+from glyphline.core.project import DVC_EXPERIMENT
 from glyphline.records.manifest import Manifest
 from glyphline.tracking import unsent
-from glyphline.tracking.home import DVC_EXPERIMENT
 from glyphline.tracking.outbox import Outbox
 from glyphline.tracking.revision import Revision
 from glyphline.tracking.run import VIEW, Run, active_run

@@ -16,8 +16,9 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError  # MLflow lets these through
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.project import home, relative
 from glyphline.tracking import home as local
-from glyphline.tracking.home import STORE_FILE, home, is_misread_in_a_uri
+from glyphline.tracking.home import STORE_FILE, is_misread_in_a_uri
 
 _URI = "MLFLOW_TRACKING_URI"
 _SQLITE = "sqlite:///"
@@ -54,7 +55,7 @@ def store_uri() -> str:
         return named
     # MLflow caches stores by URI, so the path is absolute, unless a URI would misread it.
     path = home() / file
-    return _SQLITE + Path(os.path.relpath(path) if is_misread_in_a_uri(path) else path).as_posix()
+    return _SQLITE + (relative(path) if is_misread_in_a_uri(path) else path).as_posix()
 
 
 def has_store() -> bool:

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.outputs import atomic_file, ignored_folder, remove_ignored_folder
 from glyphline.core.progress import tracked
+from glyphline.core.project import home
 from glyphline.core.stored import VersionedJson
-from glyphline.tracking.home import home
 from glyphline.tracking.run import Run, active_run
 from glyphline.tracking.store import has_store, open_store, short_cause
 

@@ -1,5 +1,8 @@
 """A web application that answers only its own pages, and programs."""
 
+import asyncio
+import mimetypes
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,12 +14,15 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from glyphline.core.errors import GlyphlineError
 
-_LOOPBACK_NAMES = "127.0.0.1", "localhost", "[::1]"
+_LOOPBACK_HOST = re.compile(r"(127(\.\d+){3}|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+# Windows's registry often says otherwise, and a browser then refuses the file.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_SECONDS_TO_UPLOAD, _SECONDS_OF_SILENCE = 60, 10
+_MAX_HELD_BYTES, _SMALL_BYTES = 256 * 10**6, 10**6  # of all uploads; of one that always gets in
 _HEADERS = [
     (
         b"content-security-policy",
@@ -24,6 +30,7 @@ _HEADERS = [
     ),
     (b"x-content-type-options", b"nosniff"),
     (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),  # an address may hold a token
     (b"cache-control", b"no-cache"),
 ]
 
@@ -33,9 +40,10 @@ def new_app(pages: Path, most_bytes: int, any_host: bool = False, **options: Any
     # FastAPI's own pages of documentation load their scripts from outside.
     app = FastAPI(version=version("glyphline"), docs_url=None, redoc_url=None, **options)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=most_bytes)
-    app.add_middleware(_Guard, most_bytes=most_bytes)
-    if not any_host:  # or a site could point its own name at this machine
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=_LOOPBACK_NAMES)
+    app.add_middleware(_Uploads, most_bytes=max(_MAX_HELD_BYTES, most_bytes))
+    app.add_middleware(_Guard, most_bytes=most_bytes, any_host=any_host)
+    for suffix, media_type in _TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     for kind in GlyphlineError, OSError, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, _explained)
     app.add_route("/", lambda _: FileResponse(pages / "index.html"), include_in_schema=False)
@@ -65,8 +73,8 @@ async def _explained(_: Request, error: Exception) -> JSONResponse:
 class _Guard:
     """Refuses by the headers alone. Another site's page may link to ours, and no more."""
 
-    def __init__(self, app: ASGIApp, most_bytes: int) -> None:
-        self._app, self._most_bytes = app, most_bytes
+    def __init__(self, app: ASGIApp, most_bytes: int, any_host: bool) -> None:
+        self._app, self._most_bytes, self._any_host = app, most_bytes, any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -80,10 +88,46 @@ class _Guard:
             origin, site = headers.get("origin"), headers.get("sec-fetch-site")
             foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
             linked = scope["path"] == "/" and scope["method"] == "GET"
+            if not (self._any_host or _LOOPBACK_HOST.fullmatch(headers.get("host", ""))):
+                # Or a site could point its own name at this machine.
+                answer = refusal(400, "This server answers only to 127.0.0.1 or localhost.")
             # Behind a proxy the host may differ, and only the browser can tell.
-            if site != "same-origin" and (foreign or (site not in (None, "none") and not linked)):
+            elif site != "same-origin" and (foreign or (site not in (None, "none") and not linked)):
                 answer = refusal(403, "Pages of other sites may not use this server.")
             elif float(headers.get("content-length", 0)) > self._most_bytes:
                 limit = f"{self._most_bytes / 10**6:g} MB"
                 answer = refusal(413, f"The request is past the limit of {limit}.")
         await answer(scope, receive, with_headers)
+
+
+class _Uploads:
+    """Bounds the time that one body may take, and the memory that all of them hold."""
+
+    def __init__(self, app: ASGIApp, most_bytes: int) -> None:
+        self._app, self._free = app, most_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        clock, held, complete = asyncio.get_running_loop().time, 0, False
+        deadline = clock() + _SECONDS_TO_UPLOAD
+
+        async def bounded() -> Message:
+            nonlocal held, complete
+            if complete:
+                return await receive()
+            try:
+                async with asyncio.timeout_at(min(deadline, clock() + _SECONDS_OF_SILENCE)):
+                    message = await receive()
+            except TimeoutError as error:
+                too_slow = "The upload did not finish in time."
+                raise HTTPException(408, too_slow, {"Connection": "close"}) from error
+            size, complete = len(message.get("body", b"")), not message.get("more_body")
+            held, self._free = held + size, self._free - size
+            if self._free < 0 and held > _SMALL_BYTES:
+                busy = "The server is busy with other large uploads. Try again in a moment."
+                raise HTTPException(503, busy, {"Retry-After": "1"})
+            return message
+
+        try:
+            await self._app(scope, bounded, send)
+        finally:
+            self._free += held

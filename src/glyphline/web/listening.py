@@ -8,6 +8,7 @@ import socket
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from glyphline.core.errors import GlyphlineError
 
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"
 
 _SECONDS_TO_FINISH = 30  # for requests in flight, once the server is told to stop
+_SECONDS_TO_ASK = 10  # for a connection to send a request's headers
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
@@ -32,6 +34,27 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     name = f"[{host}]" if ":" in host else host
     return listener, f"http://{name}:{listener.getsockname()[1]}"
+
+
+class _Connection(H11Protocol):
+    """Uvicorn's own timer starts only after an answer, and any byte stops it."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(_SECONDS_TO_ASK, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._timer = self.loop.call_later(_SECONDS_TO_ASK, self._close_if_idle)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
 
 
 class _Server(uvicorn.Server):
@@ -54,6 +77,7 @@ def run_until_stopped(app: ASGIApp, listener: socket.socket) -> None:
         proxy_headers=False,
         server_header=False,
         lifespan="off",
+        http=_Connection,
         ws="none",
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )

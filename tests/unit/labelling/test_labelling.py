@@ -32,7 +32,7 @@ OUT = Path("photos/labels.csv")
 
 
 def opened(out=OUT, order=None):
-    return first_labels(Path("photos"), Path(out), None, None, order and Path(order))
+    return first_labels(ImageFolder(Path("photos")), Path(out), None, None, order and Path(order))
 
 
 def typed(job, name, text, was=""):

@@ -12,8 +12,8 @@ vars:
       report: report
 
 stages:
-  # Runs each time. Its files change, and so rerun other stages, only when glyphline is upgraded or
-  # when a file changes that the source or a parameter points at.
+  # Runs each time, and keeps your images and labels out of git. Its files change, and so rerun
+  # other stages, only with glyphline itself or a file that the source or a parameter points at.
   stamp:
     cmd: glyphline stamp --out ${path.stamp} --params params.yaml
     always_changed: true
@@ -83,7 +83,6 @@ stages:
       - ${path.onnx}
       - ${path.records}
       - ${path.report}/evaluation.json
-      - ${path.report}/example.png
       - ${path.stamp}/release.json
     params: [register]
     outs:

@@ -3,15 +3,17 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import chdir, suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import glyphline.stages
-from glyphline.core.image_files import linked_folders, visible_names
+from glyphline.commands.project import user_data
+from glyphline.core.image_files import has_image_suffix, linked_folders, visible_names
 from glyphline.core.outputs import atomic_directory
-from glyphline.core.progress import tracked
+from glyphline.core.progress import quiet, tracked
+from glyphline.core.project import PIPELINE_FILE, home, relative
 from glyphline.core.starts import start_kind
 from glyphline.core.stored import VersionedJson, file_sha256
 from glyphline.model import builtin
@@ -21,6 +23,8 @@ from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.source import Source
+
+log = logging.getLogger(__name__)
 
 
 class Release(VersionedJson):
@@ -58,25 +62,74 @@ def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tupl
     code_sha256 = _joint(sorted(hashlib.sha256(text).hexdigest() for text in texts))
     release = Release(version=version("glyphline"), code_sha256=code_sha256)
 
-    files = []
-    if settings.source and settings.source.exists():  # `prepare` may be yet to write it
-        with OpenFiles(settings.encoding) as opened, _quiet():
-            source = open_source(settings.source, settings, opened)
-            files = files_outside(settings.source, source, settings.named_files().values())
-        for link in linked_folders(settings.source):
-            files += [
-                absolute(link / name) for name in visible_names(link) if (link / name).is_file()
-            ]
-    if settings.unlabelled and (folder := Entry.of(settings.unlabelled)).is_dir():
-        files += [absolute(folder.disk_path / name) for name in sorted(folder.names())]
+    folder, original = Path.cwd(), home()
+    if original != folder:  # a queued experiment, whose copy has only what git and DVC track
+        with chdir(original):
+            files = _unwatched(settings)
+            _bring_along(original, folder, settings, start_from, files)
+            user_data.protect(original, data_places(original, settings, files))
+    files = _unwatched(settings)
+    if (folder / PIPELINE_FILE).is_file():
+        places = data_places(folder, settings, files)
+        for line in user_data.keep_out_of_git(folder, places):
+            log.info("%s", line)
+        user_data.protect(folder, places)
     hashing = tracked(files, "hashing", len(files))
-    lines = (f"{Path(os.path.relpath(file)).as_posix()} {file_sha256(file)}" for file in hashing)
+    lines = (f"{relative(file).as_posix()} {file_sha256(file)}" for file in hashing)
     inputs = Inputs(count=len(files), sha256=_joint(lines))
     start = Start(sha256=_start_sha256(start_from) if start_from else None)
     with output as written:
         for note in start, release, inputs:
             note.save(written)
     return release, inputs
+
+
+def _unwatched(settings: ConvertSettings) -> list[Path]:
+    """The files that `convert` reads, and that DVC does not see by looking at the source."""
+    files = []
+    if settings.source and settings.source.exists():  # `prepare` may be yet to write it
+        with OpenFiles(settings.encoding) as opened, quiet():  # `convert` says it all
+            source = open_source(settings.source, settings, opened)
+            files = files_outside(settings.source, source, settings.named_files().values())
+        for link in linked_folders(settings.source):
+            files += [absolute(link / name) for name in visible_names(link)]
+    if settings.unlabelled and (folder := Entry.of(settings.unlabelled)).is_dir():
+        files += [absolute(folder.disk_path / name) for name in sorted(folder.names())]
+    return list(filter(Path.is_file, files))  # reading a pipe would wait for ever
+
+
+def data_places(folder: Path, settings: ConvertSettings, files: Iterable[Path]) -> list[Path]:
+    """The fewest paths that cover the images and labels, given the `files` outside the source."""
+    named = settings.source, settings.images, settings.unlabelled, settings.corrections
+    lists = {absolute(path) for path in settings.named_files().values()}
+    data = [file for file in files if file not in lists]
+    places = {*map(absolute, filter(None, named)), *outermost(folder, data)}
+    places |= {file for file in data if not has_image_suffix(file.name)}
+    places -= {folder, *folder.parents}
+    return sorted(place for place in places if places.isdisjoint(place.parents))
+
+
+def outermost(folder: Path, files: Iterable[Path]) -> list[Path]:
+    """Their folders, but not one that holds the pipeline: that would hold its outputs too."""
+    parents = {file.parent for file in files}
+    places = {parent for parent in parents if not folder.is_relative_to(parent)}
+    return sorted(place for place in places if places.isdisjoint(place.parents))
+
+
+def _bring_along(
+    original: Path, copy: Path, settings: ConvertSettings, start: Path | None, files: list[Path]
+) -> None:
+    named = map(absolute, filter(None, (*settings.named_files().values(), start)))
+    for path in [*named, *data_places(original, settings, files), *files]:
+        place = absolute(copy / relative(path, original))
+        if original.is_relative_to(path) or not path.exists():
+            continue
+        if place.is_relative_to(copy):
+            user_data.bring_along(path, place)
+        elif ".dvc" in place.parts and not place.exists():  # `../photos` leads among the copies
+            place.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):  # another experiment was first
+                place.symlink_to(path, path.is_dir())
 
 
 def _start_sha256(start_from: Path) -> str | None:
@@ -108,13 +161,3 @@ def _own_files(folder: Path) -> list[str]:
 
 def _joint(lines: Iterable[str]) -> str:
     return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """`convert` says all that there is to say of the source, when it runs."""
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -36,7 +36,7 @@ convert:
   classes: null # for class numbers: a list of names, a file of them, or their count
   transpose: null # for IDX files; null does so for EMNIST
   keys: null # a list or a file of the only keys to convert
-  corrections: null # an edited copy of report/suspects.csv, such as corrections.csv
+  corrections: null # a file of corrected labels; null takes corrections.csv, if it is here
   limit: null # the most samples to take
   alphabet: null # found in the labels; in quotes, and in class order if labels are classes
   label_case: keep # or lower, or upper

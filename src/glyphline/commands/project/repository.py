@@ -30,23 +30,34 @@ def set_up(folder: Path) -> Iterator[str]:
 
 def check_tracked(folder: Path, name: str) -> None:
     """DVC refuses a pipeline that git ignores."""
-    if shutil.which("git") and _top(folder, ".git"):
-        done = subprocess.run(["git", "check-ignore", name], cwd=folder, capture_output=True)
-        if done.returncode == 0:
-            raise GlyphlineError(
-                f"Git ignores {name} here, and DVC needs it tracked. Change .gitignore, or "
-                "run init elsewhere."
-            )
+    if git(folder, "check-ignore", name):
+        raise GlyphlineError(
+            f"Git ignores {name} here, and DVC needs it tracked. Change .gitignore, or run init "
+            "elsewhere."
+        )
 
 
-def ignore(folder: Path, patterns: list[str]) -> Iterator[str]:
-    path = folder / ".gitignore"
+def git(folder: Path, *arguments: str) -> str:
+    """What it prints. Nothing if it fails, as it does outside a repository."""
+    if not shutil.which("git"):
+        return ""
+    literal = {"GIT_LITERAL_PATHSPECS": "1"} if "--" in arguments else {}
+    done = subprocess.run(
+        ["git", *arguments], cwd=folder, env=os.environ | literal, capture_output=True
+    )
+    return "" if done.returncode else os.fsdecode(done.stdout)
+
+
+def add_lines(path: Path, lines: list[str]) -> list[str]:
+    """Appends those that the file lacks, and returns them."""
     present = path.read_bytes() if path.exists() else b""
-    if lacking := [line for line in patterns if line.encode() not in present.splitlines()]:
+    known = set(map(os.fsdecode, present.splitlines()))
+    if lacking := [line for line in dict.fromkeys(lines) if line not in known]:
         start = b"\n" if present and not present.endswith(b"\n") else b""
+        path.parent.mkdir(exist_ok=True)
         with path.open("ab") as file:
-            file.write(start + "".join(f"{line}\n" for line in lacking).encode())
-        yield f"Added {' and '.join(lacking)} to .gitignore."
+            file.write(start + os.fsencode("".join(f"{line}\n" for line in lacking)))
+    return lacking
 
 
 def _top(folder: Path, mark: str) -> Path | None:

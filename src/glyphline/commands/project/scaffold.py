@@ -9,9 +9,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-from glyphline.commands.project import repository
-from glyphline.commands.project.fingerprints import absolute, files_outside
+from glyphline.commands.project import repository, user_data
+from glyphline.commands.project.fingerprints import absolute, data_places, files_outside, outermost
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.project import PARAMS_FILE, PIPELINE_FILE, relative
 from glyphline.core.settings import Settings
 from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.settings import ConvertSettings
@@ -19,30 +20,31 @@ from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
 
 _TEMPLATES = Path(__file__).parent
-_PIPELINE, _PARAMS = "dvc.yaml", "params.yaml"
 _SPARE_FOLDER = "glyphline-out"  # for the outputs, if their usual places are taken
 _MAX_WATCHED = 8  # lines in dvc.yaml; `stamp` notices a change in any number of places
 
 
 def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) -> Iterator[str]:
     """Yields a line for each thing done. `sections` hold the parameters that the user has set."""
-    for name in _PIPELINE, _PARAMS:
+    for name in PIPELINE_FILE, PARAMS_FILE:
         if os.path.lexists(folder / name):
             raise GlyphlineError(
                 f"{name} exists, and init overwrites nothing. Edit it, or run init in a new "
                 "subfolder, where DVC will find the pipeline too."
             )
-    repository.check_tracked(folder, _PIPELINE)
+    repository.check_tracked(folder, PIPELINE_FILE)
     settings = sections["convert"]
     assert isinstance(settings, ConvertSettings)
     source = source or settings.source
-    watched = _checked_inputs(folder, source, settings) if source else []
+    outside = _checked_inputs(folder, source, settings) if source else []
+    linked = outermost(folder, outside)
+    watched = [absolute(source), *(linked if len(linked) <= _MAX_WATCHED else [])] if source else []
 
     yaml = YAML()
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.indent(sequence=4, offset=2)
     yaml.representer.add_representer(type(None), _null)
-    pipeline, params = (yaml.load(_TEMPLATES / name) for name in (_PIPELINE, _PARAMS))
+    pipeline, params = (yaml.load(_TEMPLATES / name) for name in (PIPELINE_FILE, PARAMS_FILE))
     places = pipeline["vars"][0]["path"]
     if source:
         del pipeline["stages"]["prepare"], places["raw"], params["prepare"]
@@ -57,32 +59,31 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
     _put(params["convert"], {"source": _from(folder, watched[0]) if source else places["raw"]})
 
     yield from repository.set_up(folder)
-    for name, document in (_PIPELINE, pipeline), (_PARAMS, params):
+    for name, document in (PIPELINE_FILE, pipeline), (PARAMS_FILE, params):
         yaml.dump(document, text := io.StringIO())
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text.getvalue())
-    yield f"Wrote {_PIPELINE} and {_PARAMS}. The model will be {places['onnx']}."
-    yield from repository.ignore(folder, ["/mlflow.db*", "/mlruns/"])
+    yield f"Wrote {PIPELINE_FILE} and {PARAMS_FILE}. The model will be {places['onnx']}."
+    if added := repository.add_lines(folder / ".gitignore", ["/mlflow.db*", "/mlruns/"]):
+        yield f"Added {' and '.join(added)} to .gitignore."
+    data = data_places(folder, settings.model_copy(update={"source": source}), outside)
+    yield from user_data.keep_out_of_git(folder, data)
+    user_data.protect(folder, data)
 
 
 def _checked_inputs(folder: Path, path: Path, settings: ConvertSettings) -> list[Path]:
-    """The source, then the other places that it reads from. Fails as `convert` would on labels."""
+    """The files outside the source that it reads. Fails as `convert` would on the labels."""
     if folder.is_relative_to(absolute(path)):
         raise GlyphlineError(
             f"The source {path} holds this folder, and DVC cannot watch its own outputs. Name a "
             "subfolder or a label file, or run init in a folder beside the source."
         )
     with OpenFiles(settings.encoding) as opened:
-        source, selection, skipped, _ = labelled(open_source(path, settings, opened), settings)
+        source, selection, skipped, *_ = labelled(open_source(path, settings, opened), settings)
         total = selection.total
         if skipped.too_many(total, settings.max_skipped):
             raise skipped.failure(total, settings.max_skipped)
-        files = files_outside(path, source, settings.named_files().values())
-    # Whole folders, but not one that holds the pipeline: that would hold its outputs too.
-    parents = {file.parent for file in files}
-    places = {parent for parent in parents if not folder.is_relative_to(parent)}
-    outermost = sorted(place for place in places if places.isdisjoint(place.parents))
-    return [absolute(path), *(outermost if len(outermost) <= _MAX_WATCHED else [])]
+        return files_outside(path, source, settings.named_files().values())
 
 
 def _keep_clear(folder: Path, places: dict[str, str], inputs: list[Path]) -> None:
@@ -103,7 +104,7 @@ def _keep_clear(folder: Path, places: dict[str, str], inputs: list[Path]) -> Non
 def _from(folder: Path, path: Path) -> str:
     """Relative if it is near, so that the repository works wherever it is cloned."""
     near = path.parts[:2] == folder.parts[:2]  # they share more than the root
-    return Path(os.path.relpath(path, folder) if near else path).as_posix()
+    return (relative(path, folder) if near else path).as_posix()
 
 
 def _put(group: dict[str, Any], values: Mapping[str, Any]) -> None:

@@ -1,8 +1,14 @@
-import { request } from "./dom.js";
+import { $, request } from "./dom.js";
 
-export const state = await request("api/state");
+const token = new URLSearchParams(location.search).get("token") ?? "";
 
-const address = (route, query) => `api/${route}?${new URLSearchParams({ ...query, page: state.id })}`;
+export const state = await request(`api/state?${new URLSearchParams({ token })}`).catch((error) => {
+  Object.assign($("error"), { textContent: error.message, hidden: false });
+  $("status").hidden = $("progress").hidden = true;
+  throw error;
+});
+
+const address = (route, query) => `api/${route}?${new URLSearchParams({ ...query, page: state.id, token })}`;
 
 export const get = (route, query = {}) => request(address(route, query));
 
@@ -13,6 +19,9 @@ export const save = (answers) =>
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(answers),
   });
+
+/** Brings back the labels that another program has undone, or else lets the file stand. */
+export const settle = (restore) => request(address("undone", { restore }), { method: "POST" });
 
 export function picture(name, turns = 0) {
   const image = new Image();

@@ -1,54 +1,75 @@
 // Sure suggestions, confirmed many at a time.
 
-import { get, picture } from "./api.js";
+import { get, picture, state } from "./api.js";
 import { $, element } from "./dom.js";
 
-let items = [];
+const STORED = `left-out-${state.id}`;
+const leftOut = new Set(JSON.parse(localStorage.getItem(STORED)));
+let entries = []; // each has its item, its card, and whether that has been wholly in view
 let last = "";
 
-const cards = () => [...$("grid").children];
-const isChosen = (card) => card.getAttribute("aria-pressed") === "true";
+const cards = () => entries.map(({ card }) => card);
+const chosen = () => entries.filter(({ item, seen }) => seen && !leftOut.has(item.name));
 
 function count() {
-  $("chosen").textContent = cards().filter(isChosen).length;
+  const bottom = Math.min(innerHeight, $("confirm").parentElement.getBoundingClientRect().top);
+  for (const entry of $("many").hidden ? [] : entries) {
+    const box = entry.card.getBoundingClientRect();
+    entry.seen ||= box.top > -8 && box.bottom < bottom + 8; // 8 pixels are a card's padding
+  }
+  $("chosen").textContent = chosen().length;
 }
+addEventListener("scroll", count);
+addEventListener("resize", count);
 
-function card(item) {
-  const made = element("button", "", picture(item.name), element("span", "text", item.suggestion));
-  made.title = item.name;
-  made.setAttribute("aria-pressed", "true");
-  made.onclick = () => {
-    made.setAttribute("aria-pressed", !isChosen(made));
+function entry(item) {
+  const card = element("button", "", picture(item.name), element("span", "text", item.suggestion));
+  card.title = item.name;
+  card.setAttribute("aria-pressed", "true");
+  card.onclick = () => {
+    if (!leftOut.delete(item.name)) leftOut.add(item.name);
+    localStorage.setItem(STORED, JSON.stringify([...leftOut]));
+    card.setAttribute("aria-pressed", !leftOut.has(item.name));
     count();
   };
-  return made;
+  return { item, card, seen: false };
 }
 
-/** The next grid, or with `restart`, the first. What was left out does not come again. */
+async function fetchEntries() {
+  for (;;) {
+    const found = await get("sure", { after: last });
+    last = found.last ?? last;
+    const made = found.items.filter(({ name }) => !leftOut.has(name)).map(entry);
+    const loaded = await Promise.allSettled(made.map(({ card }) => card.firstChild.decode()));
+    const visible = made.filter((_, at) => loaded[at].status === "fulfilled");
+    if (visible.length || !found.items.length) return visible;
+  }
+}
+
+/** The cards that were never in view, or else the next grid; with `restart`, the first. */
 export async function load(restart) {
   if (restart) last = "";
-  items = [];
+  const unseen = restart ? [] : entries.filter(({ item, seen }) => !seen && !leftOut.has(item.name));
+  entries = [];
   $("grid").replaceChildren();
   $("confirm").hidden = true;
   $("grid-note").textContent = "Reading…";
-  const found = await get("sure", { after: last });
-  const made = found.items.map(card);
-  await Promise.allSettled(made.map((each) => each.firstChild.decode()));
-  [items, last] = [found.items, found.last ?? last];
-  $("grid").replaceChildren(...made);
-  $("confirm").hidden = !items.length;
-  $("grid-note").textContent = items.length
+  entries = unseen.length ? unseen : await fetchEntries();
+  $("grid").replaceChildren(...cards());
+  $("confirm").hidden = !entries.length;
+  $("grid-note").textContent = entries.length
     ? "Leave out what is wrong, with a click or with the arrows and Space. You type those later."
     : "No suggestion for the next images is sure. Type some more, or train a model for --model.";
-  made[0]?.focus();
+  scrollTo(0, 0);
+  cards()[0]?.focus();
   count();
 }
 
-export const isEmpty = () => !items.length;
+export const isEmpty = () => !entries.length;
 
 export function answers() {
-  const chosen = items.filter((_, at) => isChosen(cards()[at]));
-  return chosen.map(({ name, suggestion, text }) => ({ name, text: suggestion, source: "accepted", was: text }));
+  count();
+  return chosen().map(({ item }) => ({ name: item.name, text: item.suggestion, source: "bulk", was: item.text }));
 }
 
 export function move(key) {

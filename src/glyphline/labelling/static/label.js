@@ -1,10 +1,11 @@
 // One image at a time. `trail` holds those that were shown, and `at` is the present one.
 
-import { get, picture, save, state } from "./api.js";
+import { get, picture, save, settle, state } from "./api.js";
 import { $, element, marked } from "./dom.js";
 import * as grid from "./grid.js";
 
 const RECENT = 5;
+const TIME_TO_SEE = 400; // milliseconds; a key that comes sooner was meant for the image before
 const input = $("text");
 const reviewing = state.kind === "review";
 const trail = state.history;
@@ -14,6 +15,7 @@ let view = "end";
 let turns = 0;
 let offered = null; // the suggestion that is on the screen
 let touched = false; // whether the field holds something that the user typed
+let seenFrom = 0; // when what followed the last save counts as seen
 let prepared = new Map(); // name → its picture and suggestion, fetched ahead
 let recent = trail.slice(-RECENT);
 
@@ -60,7 +62,13 @@ function setView(name) {
   showRecent();
 }
 
-function showProgress({ done, total }) {
+function showProgress({ done, total, undone }) {
+  $("undone").hidden = !undone;
+  if (undone) {
+    const some = undone.items.map(({ name, text }) => `“${text}” for ${name}`).join(", ");
+    const more = undone.count > undone.items.length ? ", and more" : "";
+    $("undone-note").textContent = `Another program has undone ${undone.count} label(s) that you saved: ${some}${more}.`;
+  }
   Object.assign(state, { done, total });
   $("count").textContent = `${done.toLocaleString("en")} of ${total.toLocaleString("en")} done`;
   Object.assign($("progress"), { max: total, value: done });
@@ -101,8 +109,6 @@ async function show({ image, guess, loaded }) {
   $("problem").hidden = visible;
   $("problem").textContent = `This file cannot be shown: ${suggestion?.problem ?? "it did not load"}.`;
   $("name").textContent = item.name;
-  const saved = item.done ? `saved${item.source && `, ${item.source}`}` : "";
-  $("note").textContent = [saved, reviewing && `${item.split} split, score ${item.score.toFixed(1)}`].filter(Boolean).join(" · ");
   if (reviewing) {
     $("take").hidden = item.reading === item.label;
     $("agrees").hidden = item.reading !== item.label;
@@ -116,11 +122,25 @@ async function show({ image, guess, loaded }) {
   setView("one");
   input.focus();
   if (!touched && pending.length < 2) {
-    const known = item.source === "unreadable" ? "" : item.text;
+    const known = savedText(item);
     input.value = item.draft ?? (item.done ? known : known || item.label || offered || "");
     input.select(); // typing replaces it, Enter takes it, and an arrow key starts to edit it
   }
+  showNote();
   showHints();
+}
+
+const savedText = (item) => (item.source === "unreadable" ? "" : item.text);
+const isTyped = () => touched || trail[at].draft === input.value;
+const isUnseen = () => pending.length || performance.now() < seenFrom;
+
+function showNote() {
+  const item = trail[at];
+  if (!item) return;
+  const unsaved = item.done ? input.value !== savedText(item) : item.draft !== undefined;
+  const saved = unsaved ? "not saved: press Enter" : item.done && `saved${item.source && `, ${item.source}`}`;
+  $("note").textContent = [saved, reviewing && `${item.split} split, score ${item.score.toFixed(1)}`].filter(Boolean).join(" · ");
+  $("note").classList.toggle("unsaved", unsaved);
 }
 
 async function showHints() {
@@ -175,7 +195,7 @@ function noteSaved(saved) {
 function answer(text, source) {
   const typed = touched;
   // Nobody has seen the next image yet, so only a text that was typed can be meant for it.
-  if (pending.length && !(typed && text) && source !== "unreadable") return;
+  if (isUnseen() && !(typed && text) && source !== "unreadable") return;
   [input.value, touched] = ["", false];
   act(async () => {
     if (view !== "one") return;
@@ -185,6 +205,7 @@ function answer(text, source) {
     noteSaved(await save([{ name: item.name, text, source, was: item.text }]));
     delete item.draft;
     await forward();
+    seenFrom = performance.now() + TIME_TO_SEE;
   }, text);
 }
 
@@ -203,12 +224,26 @@ async function confirmGrid() {
     throw error;
   }
   await grid.load(false);
+  seenFrom = performance.now() + TIME_TO_SEE;
+}
+
+async function settleUndone(restore) {
+  await settle(restore);
+  const now = await get("state");
+  showProgress(now);
+  for (const item of now.history) for (const each of trail) if (each.name === item.name) Object.assign(each, item);
+  recent = now.history.slice(-RECENT);
+  trail.push(...recent.filter((item) => !trail.some(({ name }) => name === item.name)));
+  if (view === "one") await show(prepare(trail[at].name, turns));
+  else if (view === "end") await fromTheStart();
 }
 
 const actions = {
   save: () => answer(input.value),
   keep: () => answer(trail[at].label, "kept"),
   take: () => trail[at].reading && answer(trail[at].reading, "accepted"),
+  restore: () => act(() => settleUndone(true)),
+  "let-stand": () => act(() => settleUndone(false)),
   unreadable: () => answer("", "unreadable"),
   back: () => leave(() => goTo(at - 1)),
   "end-back": () => actions.back(),
@@ -217,8 +252,8 @@ const actions = {
   zoom: () => $("stage").classList.toggle("zoomed"),
   "open-grid": () => act(() => (setView("many"), grid.load(true))),
   "close-grid": () => act(fromTheStart),
-  confirm: () => pending.length || grid.isEmpty() || act(confirmGrid),
-  again: () => pending.length || act(fromTheStart),
+  confirm: () => isUnseen() || grid.isEmpty() || act(confirmGrid),
+  again: () => isUnseen() || act(fromTheStart),
 };
 
 const keys = {
@@ -236,7 +271,8 @@ document.addEventListener("keydown", (event) => {
   if (event.isComposing || event.keyCode === 229 || event.ctrlKey || event.metaKey) return;
   if (event.key === "Enter" && event.target.matches("button:not(#grid *)")) return;
   const name = event.altKey ? `Alt+${event.code}` : `${event.shiftKey ? "Shift+" : ""}${event.key}`;
-  const action = keys[view][name];
+  // Shift may still be down from the last capital, and what was typed wins.
+  const action = name === "Shift+Enter" && view === "one" && isTyped() && input.value ? "save" : keys[view][name];
   if (action) {
     event.preventDefault();
     if (!event.repeat || name.startsWith("Arrow")) actions[action]();
@@ -252,8 +288,11 @@ for (const [id, action] of Object.entries(actions)) {
 }
 input.oninput = () => {
   touched = true;
+  if (!pending.length) showNote();
   showHints();
 };
+// Coming back from a spreadsheet is when the file may have changed.
+addEventListener("focus", () => get("state").then(showProgress, () => {}));
 
 document.body.classList.toggle("review", reviewing);
 $("title").textContent = reviewing ? "Review suspect labels" : "Label";

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from glyphline.core.model_info import ModelInfo
@@ -20,6 +21,7 @@ from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
 from glyphline.pipeline.convert.glances import Glanced
 from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.labels import labelled
+from glyphline.pipeline.convert.near_copies import DecodedSamples
 from glyphline.pipeline.convert.ownership import own_files
 from glyphline.pipeline.convert.preprocessing import choose_preprocessing
 from glyphline.pipeline.convert.selection import Selection
@@ -30,6 +32,7 @@ from glyphline.pipeline.convert.splits import all_as_test, announce_splits, plac
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
 from glyphline.records.manifest import Manifest, data_hash
 from glyphline.records.shards import ShardWriter, read_records
+from glyphline.records.summary import save_old_texts
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
 from glyphline.sources.origin import PreparedData
@@ -73,7 +76,7 @@ def _write_records(
     cluster: Cluster | None,
 ) -> Manifest:
     stats, sheet = LabelStats(), ContactSheet()
-    source, selection, skipped, glanced = labelled(source, settings)
+    source, selection, skipped, glanced, old_texts = labelled(source, settings)
     if not to_score:
         announce_splits(selection, settings)
     whole, composing = selection.whole_string, settings.compose.enabled
@@ -94,7 +97,7 @@ def _write_records(
     with output as folder, finding_duplicates() as copies:
         trim = bool(to_score and to_score.trims_padding)
         form = Form(glyph_height(height) if composing else height, channels, preprocessing, trim)
-        loaded = _loaded(selection, form, settings, skipped, stats, copies, cluster)
+        loaded = _loaded(selection, form, settings, skipped, stats, copies, cluster, folder)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
@@ -128,6 +131,7 @@ def _write_records(
             unlabelled=without_labels,
         )
         skipped.save(folder)
+        save_old_texts(folder, old_texts)
         sheet.save(folder)
         manifest.save(folder)
     if leaks := skipped.causes[COPY]:
@@ -163,27 +167,32 @@ def _loaded(
     stats: LabelStats,
     copies: Duplicates,
     cluster: Cluster | None,
+    folder: Path,
 ) -> Generator[tuple[Split, Record], None, None]:
     """Each usable sample as a record."""
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
     since_too_many = 0
-    with closing(decode_all(selection.kept_first(), count, form, cluster)) as decoded:
-        images = tracked(decoded, "reading", count)
-        for sample, image, split, twin in placed(images, selection, settings):
-            since_too_many += skipped.too_many(*limit)
-            if since_too_many > _LOOK_FURTHER:
-                break
-            if isinstance(image, SkipReason):
-                skipped.add(sample, image)
-                continue
+    with TemporaryFile(dir=folder) as file:  # beside the records, as /tmp may be memory
+        samples = DecodedSamples(file)
+        with closing(decode_all(selection.kept_first(), count, form, cluster)) as decoded:
+            for sample, image in tracked(decoded, "reading", count):
+                since_too_many += skipped.too_many(*limit)
+                if since_too_many > _LOOK_FURTHER:
+                    break
+                if isinstance(image, SkipReason):
+                    skipped.add(sample, image)
+                else:
+                    samples.add(sample, image)
+        if skipped.too_many(*limit):
+            raise skipped.failure(*limit)
+        each = tracked(placed(samples, selection, settings), "writing", len(samples))
+        for sample, image, split, reason in each:
             copies.add(sample, split, image.digest)
-            if twin is None:
+            if reason:
+                skipped.add(sample, reason)
+            else:
                 stats.add(sample.text, image.shape, in_training=split == "train")
                 yield split, Record(sample.key, sample.text, image.pixels)
-            else:
-                skipped.add(sample, SkipReason(COPY, twin))
-    if skipped.too_many(*limit):
-        raise skipped.failure(*limit)
 
 
 def _composed(

@@ -3,17 +3,20 @@
 import logging
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import KEPT, LABEL_SOURCE, OLD_TEXT
 from glyphline.core.samples import SkipReason, glyphs_of
-from glyphline.core.spreadsheets import is_rewritten, unescape_number
+from glyphline.core.spreadsheets import number_behind, unescape_number
 from glyphline.records.summary import WITHDRAWN
 from glyphline.sources.cutting import CUTTERS
 from glyphline.sources.entry import Entry
+from glyphline.sources.label_history import Label, LabelHistory, warn_of_undone
 from glyphline.sources.source import Line, Sample, Source
+from glyphline.sources.table import Row
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,8 @@ class _Row(NamedTuple):
     text: str
     reading: str
     marked: bool  # as text, by a leading `'`
+    old_text: str  # the source's label when the row was written, if it says
+    source: str = ""  # how `label` came by it
 
 
 class Corrections:
@@ -35,10 +40,17 @@ class Corrections:
     ) -> None:
         self._path, self._clean = path, clean
         self._rows: defaultdict[str, list[_Row]] = defaultdict(list)
-        for key, row in _rows(Entry.of(path), encoding):
+        rows = list(_rows(Entry.of(path), encoding))
+        saved = {key: Label(row.text, row.source) for key, row in rows}
+        warn_of_undone(path, LabelHistory(path.expanduser()), saved, str)
+        for key, row in rows:
+            if row.source == KEPT and not row.old_text:  # which label it kept is unknown
+                continue
             for own_key, own_row in _by_glyph(key, row) if composing else [(key, row)]:
                 self._rows[_plain(own_key)].append(own_row)
         self._changes: dict[str, _Row] = {}
+        self._outdated: list[str] = []
+        self.old_texts: dict[str, str] = {}  # of the samples that change
 
     def match(self, source: Source) -> None:
         """Find the rows that differ from the source. Most of a copy of `suspects.csv` will not."""
@@ -53,6 +65,7 @@ class Corrections:
             absent.discard(key)
             if row := self._change(sample):
                 self._changes[sample.key] = row
+                self.old_texts[sample.key] = self._clean(sample.text)
                 changes.append(f"{sample.key} from {sample.text!r} to {row.text!r}")
         if absent and len(absent) == len(self._rows):
             raise GlyphlineError(
@@ -62,10 +75,15 @@ class Corrections:
         if absent:
             keys = f"{len(absent):,} key(s) of {self._path}"
             log.warning("Ignoring %s that are not in the source, such as %r.", keys, min(absent))
+        if self._outdated:
+            log.info(
+                "%s correction(s) no longer apply, as the source has a new label, such as for %s.",
+                *(f"{len(self._outdated):,}", self._outdated[0]),
+            )
         if changes:
             log.info("Correcting %s label(s), such as %s.", f"{len(changes):,}", changes[0])
         else:
-            log.warning("%s changes no label. Edit its `text` column.", self._path)
+            log.info("%s changes no label. A correction goes in its `text` column.", self._path)
 
     def applied_to(self, sample: Sample) -> Sample:
         if not (row := self._changes.get(sample.key)):
@@ -77,8 +95,20 @@ class Corrections:
         if isinstance(sample.image, SkipReason) or not (rows := self._rows.get(_plain(sample.key))):
             return None
         old = self._clean(sample.text)
-        new = {self._clean(row.text): row for row in rows}
-        new.pop(old, None)
+        new = {}
+        for row in rows:
+            text, meant_for = self._clean(row.text), self._clean(row.old_text)
+            if text == old or (text and text == meant_for):
+                continue
+            if meant_for in ("", old):
+                new[text] = row
+            elif number_behind(meant_for, old):
+                raise GlyphlineError(
+                    f"{self._path}, line {row.line}: its {OLD_TEXT} {meant_for} may be a "
+                    f"spreadsheet's version of {old}. Write '{old} there, or delete the row."
+                )
+            else:
+                self._outdated.append(sample.key)
         if len(new) > 1:
             first, second, *_ = new.values()
             raise GlyphlineError(
@@ -86,7 +116,7 @@ class Corrections:
                 f"{first.line}, and {second.text!r} on line {second.line}. Keep one."
             )
         for text, row in new.items():
-            if not row.marked and (lost := _number_behind(text, old, row.reading)):
+            if not row.marked and (lost := number_behind(text, old, row.reading)):
                 raise GlyphlineError(
                     f"{self._path}, line {row.line}: {text} looks like a spreadsheet's version of "
                     f"{lost}. Write the label that you mean with ' before it, as in '{lost}."
@@ -113,28 +143,45 @@ def check_outside(path: Path, source: Path | None, advice: str) -> None:
         )
 
 
+def is_corrections_file(path: Path, encoding: str | None) -> bool:
+    """Another file may happen to have the usual name."""
+    return path.is_file() and _header(Entry.of(path).text(encoding).split("\n")) is not None
+
+
+def _header(lines: list[str]) -> tuple[Callable[[list[str]], Iterable[Row]], Row] | None:
+    """With what cuts the file's lines."""
+    for cut in CUTTERS.values():
+        for header in cut(lines[:_HEADER_WITHIN]):
+            if {_KEY, _TEXT} <= set(_names(header)):
+                return cut, header
+    return None
+
+
+def _names(header: Row) -> list[str]:
+    return [cell.lstrip("#").strip().lower() for cell in header.cells]
+
+
 def _rows(file: Entry, encoding: str | None) -> Iterator[tuple[str, _Row]]:
     if file.start(2) == b"PK":
         raise GlyphlineError(f"{file} is a workbook. Save it as CSV, and name that.")
-    lines = file.text(encoding).split("\n")
-    for cut in CUTTERS.values():
-        for header in cut(lines[:_HEADER_WITHIN]):
-            names = [cell.lstrip("#").strip().lower() for cell in header.cells]
-            if _KEY in names and _TEXT in names:
-                rows = (row for row in cut(lines) if (row.line or 0) > (header.line or 0))
-                key, text = names.index(_KEY), names.index(_TEXT)
-                for row in (row for row in rows if row.cell(key) and row.cells != header.cells):
-                    if any(row.cells[len(names) :]) or len(row.cells) <= text:
-                        raise GlyphlineError(
-                            f"{file}, line {row.line}: the row does not have the header's cells. "
-                            "Put a label that holds the separator in double quotes."
-                        )
-                    reading = row.cell(names.index(_READING)) if _READING in names else ""
-                    typed = unescape_number(cell := row.cell(text))
-                    found = _Row(row.line, typed, unescape_number(reading), marked=typed != cell)
-                    yield unescape_number(row.cell(key)), found
-                return
-    raise GlyphlineError(f"{file} has no header with `key` and `text`. Copy suspects.csv.")
+    if not (found := _header(lines := file.text(encoding).split("\n"))):
+        raise GlyphlineError(f"{file} has no header with `key` and `text`. Copy suspects.csv.")
+    cut, header = found
+    names = _names(header)
+    for row in cut(lines):
+        key, text, reading, old_text, source = (
+            row.cell(names.index(name)) if name in names else ""
+            for name in (_KEY, _TEXT, _READING, OLD_TEXT, LABEL_SOURCE)
+        )
+        if (row.line or 0) <= (header.line or 0) or not key or row.cells == header.cells:
+            continue
+        if any(row.cells[len(names) :]) or len(row.cells) <= names.index(_TEXT):
+            raise GlyphlineError(
+                f"{file}, line {row.line}: the row does not have the header's cells. Put a label "
+                "that holds the separator in double quotes."
+            )
+        key, typed, reading, old_text = map(unescape_number, (key, text, reading, old_text))
+        yield key, _Row(row.line, typed, reading, typed != text, old_text, source)
 
 
 def check_composed(key: str, text: str, subject: str) -> list[str]:
@@ -158,18 +205,6 @@ def _by_glyph(key: str, row: _Row) -> list[tuple[str, _Row]]:
     """A composed captcha is not in the source, so its label corrects its glyphs."""
     if not (glyphs := check_composed(key, row.text, f"Line {row.line} of the corrections file")):
         return [(key, row)]
-    rows = (row._replace(text=symbol, reading="", marked=True) for symbol in row.text)
+    olds = row.old_text if len(row.old_text) == len(glyphs) else [""] * len(glyphs)
+    rows = (_Row(row.line, new, "", True, old) for new, old in zip(row.text, olds, strict=True))
     return list(zip(glyphs, rows, strict=True))
-
-
-def _number_behind(text: str, *candidates: str) -> str | None:
-    """The one of `candidates` that a spreadsheet would have turned into `text`: 007 for 7."""
-    for candidate in filter(is_rewritten, candidates):
-        try:
-            ours, theirs = (float(number.replace(",", ".")) for number in (text, candidate))
-        except ValueError:
-            continue
-        rounded = "E+" in text and abs(ours - theirs) <= 0.01 * abs(theirs)
-        if candidate != text and (ours == theirs or rounded):
-            return candidate
-    return None

@@ -1,6 +1,5 @@
 """What a worker does with some images. It imports little, so that workers start quickly."""
 
-import hashlib
 import os
 import signal
 import threading
@@ -16,6 +15,7 @@ from glyphline.core.images import BadImageError, ImageLike, decode, resized, to_
 from glyphline.core.margins import unpadded
 from glyphline.core.preprocessing import Preprocessing
 from glyphline.core.ray_cluster import check_reach
+from glyphline.core.samples import pixel_digest
 
 # The resized pixels; a digest of the grey ones at their own size; that height and width. Plain
 # values cross to another process several times faster than arrays do. A string names a fault.
@@ -93,11 +93,11 @@ def _packed(image: Image.Image | str, form: Form) -> Packed:
         return image
     height, channels, preprocessing, trim = form
     grey = image if image.mode == "L" else image.convert("L")
-    seen = preprocessing.as_line(grey if channels == 1 else image)
-    if trim:
-        seen = to_image((pixels := to_pixels(seen))[unpadded(pixels)])
     try:
+        seen = preprocessing.as_line(grey if channels == 1 else image)
+        if trim:
+            seen = to_image((pixels := to_pixels(seen))[unpadded(pixels)])
         small = resized(seen, height, channels)
     except BadImageError as error:
         return error.reason
-    return small.tobytes(), hashlib.sha256(grey.tobytes()).digest(), image.height, image.width
+    return small.tobytes(), pixel_digest(grey), image.height, image.width

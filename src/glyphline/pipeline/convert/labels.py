@@ -27,6 +27,7 @@ class Labelled(NamedTuple):
     selection: Selection
     skipped: Skipped
     glanced: Glanced
+    old_texts: dict[str, str]  # by key, the source's labels that corrections have replaced
 
 
 def labelled(source: Source, settings: ConvertSettings) -> Labelled:
@@ -70,4 +71,5 @@ def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> L
         raise GlyphlineError(f"{settings.source or 'The source'} holds no samples.")
     if not selection.first:
         raise skipped.failure(selection.total, settings.max_skipped)
-    return Labelled(source, selection, skipped, glance_at(selection.drawn))
+    old_texts = corrections.old_texts if corrections else {}
+    return Labelled(source, selection, skipped, glance_at(selection.drawn), old_texts)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import BULK
 from glyphline.core.progress import tracked
 from glyphline.core.samples import SkipReason, Split
 from glyphline.pipeline.convert.skipped import Skipped
@@ -43,6 +44,7 @@ class Selection:
         self.marked: Counter[Split | None] = Counter()  # of those, the ones whose rows say so
         self.groups: dict[str, Split | None] = {}  # each with the split that some member has
         self.divided_groups: set[str] = set()  # whose members have different splits
+        self.has_bulk = False  # whether any label was confirmed in bulk
         drawn: list[tuple[int, int, Sample]] = []  # a heap
         stride = 1
         for sample in tracked(self._samples(), "listing", None):
@@ -58,6 +60,7 @@ class Selection:
             (heapq.heappush if len(drawn) < _SPREAD else heapq.heappushpop)(drawn, lot)
             self.usable[sample.split] += 1
             self.marked[sample.split] += sample.marked
+            self.has_bulk |= sample.label_source == BULK
             if sample.group:
                 own = sample.split if sample.marked or sample.split != "train" else None
                 self.groups[sample.group] = self.groups.get(sample.group) or own

@@ -5,7 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from glyphline.core.project import CORRECTIONS_FILE
+from glyphline.core.samples import USUAL_FRACTION
 from glyphline.pipeline.convert.compose import ComposeSettings
+from glyphline.pipeline.convert.corrections import is_corrections_file
 from glyphline.sources.settings import SourceSettings
 
 
@@ -17,8 +20,8 @@ class ConvertSettings(SourceSettings):
     label_case: Literal["keep", "lower", "upper"] = "keep"
     drop_spaces: bool = False
     check_labels: bool = True
-    val_fraction: float = Field(0.1, ge=0, lt=1)
-    test_fraction: float = Field(0.1, ge=0, lt=1)
+    val_fraction: float = Field(USUAL_FRACTION, ge=0, lt=1)
+    test_fraction: float = Field(USUAL_FRACTION, ge=0, lt=1)
     max_skipped: float = Field(0.05, ge=0, le=1)
     height: int | None = Field(None, ge=4, le=256)
     color: bool | None = None
@@ -38,6 +41,12 @@ class ConvertSettings(SourceSettings):
     def says_where_the_text_is(self) -> bool:
         by_path = self.format in ("names", "folders") or self.name_pattern
         return bool(by_path or self.columns.text or self.label_pattern or self.classes)
+
+    def in_project(self, params: Path | None) -> Self:
+        """With the corrections that lie beside the parameters file, unless others are named."""
+        found = params and not self.corrections and params.with_name(CORRECTIONS_FILE)
+        own = found and is_corrections_file(found, self.encoding)
+        return self.model_copy(update={"corrections": found}) if own else self
 
     def named_files(self) -> dict[str, Path]:
         """The settings that name a file or folder."""

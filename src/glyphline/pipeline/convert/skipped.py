@@ -10,10 +10,11 @@ from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
 from glyphline.sources.source import DISOWNED, MISSING, Line, Sample
 
 COPY = "the same image is in another split"
+CONFIRMED_IN_BULK = "its label was confirmed in bulk, and it belongs with validation or test images"
 NO_LABEL = "the label is empty"
 
 # Nothing is lost unasked, so they do not count towards the limit.
-_HARMLESS = (COPY, WITHDRAWN, NO_LABEL, DISOWNED)
+_HARMLESS = (COPY, CONFIRMED_IN_BULK, WITHDRAWN, NO_LABEL, DISOWNED)
 
 
 class Skipped:

@@ -1,14 +1,21 @@
 """Which split a sample belongs to."""
 
-import hashlib
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from glyphline.core.samples import SPLITS, SkipReason, Split
+from glyphline.core.labels import BULK
+from glyphline.core.samples import SPLITS, SkipReason, Split, carved, position
 from glyphline.pipeline.convert.decoding import DecodedImage
+from glyphline.pipeline.convert.near_copies import (
+    DecodedSamples,
+    find_originals,
+    photographs_of_one_scene,
+)
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
+from glyphline.pipeline.convert.skipped import CONFIRMED_IN_BULK, COPY
 from glyphline.sources.source import Sample, Source
 
 log = logging.getLogger(__name__)
@@ -17,24 +24,36 @@ _LEAST, _FEW = 10, 200  # images, among which chance may leave a split empty
 
 
 def placed(
-    images: Iterable[tuple[Sample, DecodedImage | SkipReason]],
-    selection: Selection,
-    settings: ConvertSettings,
-) -> Iterator[tuple[Sample, DecodedImage | SkipReason, Split, str | None]]:
-    """Each with what `Splitter.place` says of it, which means nothing for a `SkipReason`."""
+    samples: DecodedSamples, selection: Selection, settings: ConvertSettings
+) -> Iterator[tuple[Sample, DecodedImage, Split, SkipReason | None]]:
+    """Each with its split, and with why it must be left out, if it must."""
     groups, shares = selection.groups, (settings.val_fraction, settings.test_fraction)
+    originals = {} if selection.marked["test"] == len(samples) else find_originals(samples)
+    sizes = Counter[bytes]()  # of each set of copies
+    if selection.has_bulk:
+        sizes.update(originals.get(image.digest, image.digest) for _, image in samples)
+    scenes = photographs_of_one_scene(samples, originals) if groups and not settings.group else {}
+    scenes = {name: first for name, first in scenes.items() if not groups.get(name)}
+
     splitter = Splitter(selection.kept_splits, groups, *shares)
-    positions = [position(name) for name, split in groups.items() if not split]
-    if _LEAST <= selection.usable.total() <= _FEW:
-        for sample, image in (images := list(images)):
-            if not (sample.split or sample.group or isinstance(image, SkipReason)):
-                positions.append(position("", image.digest))
+    positions = [position(scenes.get(name, name)) for name, split in groups.items() if not split]
+    if len(samples) >= _LEAST and len(samples) - len(originals) <= _FEW:
+        for sample, image in samples:
+            if not (sample.split or sample.group or sample.label_source == BULK):
+                positions.append(position("", originals.get(image.digest, image.digest)))
     splitter.leave_none_empty(positions)
-    for sample, image in images:
-        if isinstance(image, SkipReason):
-            yield sample, image, "train", None
-        else:
-            yield sample, image, *splitter.place(sample, image.digest)
+    for sample, image in samples:
+        in_scene = sample._replace(group=scenes[sample.group]) if sample.group in scenes else sample
+        original = originals.get(image.digest, image.digest)
+        split, twin = splitter.place(in_scene, original)
+        reason = None if twin is None else SkipReason(COPY, twin)
+        if sample.label_source == BULK and split != "train":
+            # A model's reading must not score a model. It can train, unless that would leak.
+            if sample.split or sample.group or sizes[original] > 1:
+                reason = SkipReason(CONFIRMED_IN_BULK)
+            else:
+                split = "train"
+        yield sample, image, split, reason
 
 
 def all_as_test(source: Source) -> Source:
@@ -106,22 +125,10 @@ class Splitter:
         Only samples of the kept splits may have one of their own, and they must come first.
         """
         given = sample.split or self._of_groups.get(sample.group)
-        split = given or self._carved(position(sample.group, digest))
+        shares = self._val_fraction, self._test_fraction
+        split = given or carved(position(sample.group, digest), *shares)
         remembered = (
             self._first_held.setdefault if given or self._of_groups else self._first_held.get
         )
         first_split, first_key = remembered(digest[:12], (split, sample.key))
         return split, None if first_split == split else first_key
-
-    def _carved(self, position: float) -> Split:
-        # Val and test grow from opposite ends, so that neither moves the other.
-        if position < self._test_fraction:
-            return "test"
-        return "val" if position >= 1 - self._val_fraction else "train"
-
-
-def position(group: str, digest: bytes = b"") -> float:
-    """From 0 to 1. By the pixels, so an image stays put as files are added or renamed."""
-    if group:
-        digest = hashlib.sha256(group.encode(errors="surrogatepass")).digest()
-    return int.from_bytes(digest[:6]) / 2**48

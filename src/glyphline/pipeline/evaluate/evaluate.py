@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 from collections.abc import Sequence
 from functools import partial
@@ -13,9 +12,11 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.core.images import USUAL_HEIGHT, Pixels, to_image
 from glyphline.core.outputs import atomic_directory
+from glyphline.core.project import relative
 from glyphline.core.samples import Split
 from glyphline.core.scores import score
 from glyphline.core.stored import file_sha256
+from glyphline.model.sample_facts import sample_facts
 from glyphline.pipeline.evaluate.against import Rival, compare
 from glyphline.pipeline.evaluate.charts import coverage_chart
 from glyphline.pipeline.evaluate.findings import OTHER_RECORDS, confident_errors
@@ -58,7 +59,9 @@ def evaluate(
             if set(getattr(unknown, case)()) <= set(model.info.alphabet):
                 log.warning("It has them in %s case: set convert.label_case=%s.", case, case)
 
-    reader = Reader(model_file)
+    reader, hard = Reader(model_file), {}
+    if own_records and not source:
+        hard = model.info.hard_samples or sample_facts(model.info.run_id, model_file).hard_samples
     with output as folder:
         test, val = (
             read_rows(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val")
@@ -88,7 +91,7 @@ def evaluate(
         (folder / report.METRICS_FILE).write_text(json.dumps(evaluation.metrics(), indent=2) + "\n")
         first = zip(test[: settings.samples], read_records(shards["test"]), strict=False)
         _draw(folder, evaluation, [(row, record.pixels) for row, record in first])
-        suspects = rank_suspects(model, shards, manifest)
+        suspects = rank_suspects(model, shards, manifest, hard)
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
@@ -120,10 +123,7 @@ def _outcomes(rows: Sequence[Row]) -> list[Outcome]:
 
 def _path_from(out: Path, records: Path) -> str:
     """Relative, so that the same project gives the same file wherever it lies."""
-    try:
-        path = Path(os.path.relpath(records.resolve(), out.resolve()))
-    except ValueError:  # another drive, on Windows
-        path = records.resolve()
+    path = relative(records.resolve(), out.resolve())
     return path.as_posix().encode(errors="replace").decode()
 
 

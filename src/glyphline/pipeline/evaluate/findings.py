@@ -82,7 +82,7 @@ def _of_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:
         yield (
             "One glyph",
             f"The source's {worst.glyph} is misread in {errors[worst]:,} of the {total:,} test "
-            "errors. In convert.corrections, give that key its right text, or an empty one to "
+            "errors. In corrections.csv, give that key its right text, or an empty one to "
             "leave it out.",
         )
 

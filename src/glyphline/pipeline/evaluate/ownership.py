@@ -58,7 +58,7 @@ def _around_the_page(folder: Path, records: Path, labels: dict[str, str]) -> Ite
         with suppress(GlyphlineError):
             if Manifest.load(records).data_hash in page:
                 labels = {record.key: record.text for record in Dataset(records)}
-        rows = read_csv(folder / report.SUSPECTS_FILE, report.SUSPECT_COLUMNS) or []
+        rows = read_csv(folder / report.SUSPECTS_FILE, report.FIRST_SUSPECT_COLUMNS) or []
         written = {(escape(key, True), escape(text, True)) for key, text in labels.items()}
         unedited = bool(rows) and written <= {(key, text) for key, text, *_ in rows}
     if unedited:

@@ -12,14 +12,14 @@ from glyphline.core.images import preprocess, to_image
 from glyphline.core.margins import WHOLE, unpadded
 from glyphline.core.model_info import key_mark
 from glyphline.core.progress import tracked
-from glyphline.core.samples import Record, Split
+from glyphline.core.samples import Record, Split, glyphs_of
 from glyphline.core.spreadsheets import write_csv
 from glyphline.core.threads import on_all_cores
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
-from glyphline.records.summary import withdrawn_keys
+from glyphline.records.summary import load_old_texts, withdrawn_keys
 from glyphline.report import SUSPECT_COLUMNS
 from glyphline.report.glyphs import blamed_glyph
 
@@ -48,11 +48,14 @@ def by_glyph(suspects: Iterable[Suspect]) -> dict[Suspect, int]:
 
 
 def rank_suspects(
-    model: OnnxModel, shards: Mapping[Split, Sequence[Path]], manifest: Manifest
+    model: OnnxModel,
+    shards: Mapping[Split, Sequence[Path]],
+    manifest: Manifest,
+    hard: Mapping[str, float],
 ) -> list[Suspect]:
+    """`hard` are the model's hard samples, if it was trained on these records."""
     alphabet, info = model.alphabet, model.info
     search = model.own_search()
-    hard = info.hard_samples if info.data_hash == manifest.data_hash else {}
 
     def judged(split: Split, record: Record) -> Suspect:
         inside = record.pixels[unpadded(record.pixels) if info.trims_padding else WHOLE]
@@ -81,10 +84,18 @@ def rank_suspects(
 
 def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> None:
     """What corrections left out comes last, so that a new copy leaves it out again."""
+    old_texts = load_old_texts(records)
+
+    def old_text(key: str, text: str) -> str:
+        """The source's label, to which alone a copied row applies."""
+        if old_texts and len(glyphs := glyphs_of(key)) == len(text) > 0:
+            return "".join(map(old_texts.get, glyphs, text))
+        return old_texts.get(key, text)
+
     rows: list[tuple[object, ...]] = [
-        (*row[:3], round(row.score, 3), row.split) for row in suspects
+        (*row[:3], round(row.score, 3), row.split, old_text(*row[:2])) for row in suspects
     ]
-    rows += [(key, "", "", 0.0, "left out") for key in withdrawn_keys(records)]
+    rows += [(key, "", "", 0.0, "left out", old_text(key, "")) for key in withdrawn_keys(records)]
     # Without a byte order mark, Excel garbles everything but ASCII.
     plain = all(str(cell).isascii() for row in rows for cell in row)
     write_csv(path, SUSPECT_COLUMNS, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")

@@ -41,7 +41,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     shards = manifest.checked_shards(records, "val")
     images = list(islice(read_records(shards), settings.check_images))
     facts = trained.info.model_dump(exclude={"format_version"})
-    facts |= trained.model_dump(include={"hard_samples", "compared"})
+    facts |= trained.model_dump(include={"compared"})
     if settings.multi_view is not None:
         facts |= {"multi_view": settings.multi_view, "second_look": False}
     info = ExportedInfo(**facts, pattern=settings.pattern)

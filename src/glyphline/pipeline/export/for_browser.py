@@ -51,7 +51,7 @@ def check_for_browser(info: ExportedInfo) -> None:
 def write_for_browser(model: Path, info: ExportedInfo, folder: Path) -> None:
     shutil.copy(model, folder / "model.onnx")
     for source in files(__package__) / "browser", files("glyphline.web") / "static":
-        for file in source.iterdir():
+        for file in (file for file in source.iterdir() if file.is_file()):  # and no bytecode
             (folder / file.name).write_bytes(file.read_bytes())
 
     def as_format(pattern: str | None) -> _Format | None:
@@ -60,7 +60,7 @@ def write_for_browser(model: Path, info: ExportedInfo, folder: Path) -> None:
         return _Format(**{name: getattr(allowed, name).tolist() for name in _Format.model_fields})
 
     BrowserModel(
-        info=info.model_dump(mode="json", exclude={"profile", "hard_samples", "compared"}),
+        info=info.model_dump(mode="json", exclude={"profile", "compared"}),
         pattern=as_format(info.pattern),
         usual=as_format(info.usual_format.pattern if info.usual_format else None),
         sure=math.exp(views.SURE),

@@ -38,7 +38,7 @@ def write_litert(network: keras.Model, info: ExportedInfo, path: Path) -> None:
     )
     with contextlib.redirect_stdout(io.StringIO()):
         path.write_bytes(content := converter.convert())
-    facts = info.model_dump(mode="json", exclude={"profile", "hard_samples", "compared"})
+    facts = info.model_dump(mode="json", exclude={"profile", "compared"})
     facts |= {"network_bytes": len(content), "network_sha256": hashlib.sha256(content).hexdigest()}
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(facts))

@@ -9,6 +9,7 @@ import onnx
 from glyphline.core.errors import GlyphlineError
 from glyphline.reading import checksum
 from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
+from glyphline.tracking.download import is_registered
 
 
 def save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
@@ -21,10 +22,9 @@ def save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
 def is_exported(path: Path) -> bool:
     """Not a model that someone made from ours, which keeps our metadata."""
     with suppress(GlyphlineError):
-        OnnxModel(path)
-        if checksum.is_intact(path.read_bytes()):
+        model = OnnxModel(path)
+        if checksum.is_intact(model.content):
             return True
-        model = onnx.load(path, load_external_data=False)
-        keys = (prop.key for prop in model.metadata_props)
-        return (model.producer_name, model.doc_string, *keys) == ("tf2onnx", "", METADATA_KEY)
+        # These formats had no checksum. If the registry has the same bytes, nothing is lost.
+        return model.info.format_version < 3 and is_registered(path)
     return False

@@ -69,7 +69,7 @@ def export_browser(model_dir: Path, records: Path, out: Path, settings: ExportSe
     with _exported(model_dir, records, settings) as reference, output as folder:
         check_for_browser(info := OnnxModel(reference).info)
         write_for_browser(reference, info, folder)
-    return "In a copy of it, run `npm install` and `python -m http.server --bind 127.0.0.1`."
+    return "In a copy of it, run `npm install` and `python serve.py`."
 
 
 @contextmanager

@@ -18,7 +18,7 @@ _SHARED = 0.25
 
 
 def sketch(records: Iterable[Record]) -> str:
-    """The label's checksum and the rough look of a few, which give away neither."""
+    """The label's checksum and the rough look of a few. A short label can be guessed back."""
     picked = heapq.nsmallest(_SAMPLES, records, key=lambda record: zlib.crc32(record.key.encode()))
     return " ".join(f"{_checksum(record):x}-{_look(record):x}" for record in picked)
 

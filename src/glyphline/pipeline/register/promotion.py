@@ -12,7 +12,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.project import DVC_EXPERIMENT
 from glyphline.core.scores import score
+from glyphline.model.sample_facts import sample_facts
 from glyphline.pipeline.register.compare import Comparison, readings
 from glyphline.pipeline.register.overlap import shares_samples
 from glyphline.pipeline.register.settings import RegisterSettings
@@ -20,14 +22,13 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.evaluation import Evaluation
-from glyphline.tracking.home import DVC_EXPERIMENT
 from glyphline.tracking.registry import Registry
 
 log = logging.getLogger(__name__)
 
 CHAMPION = "champion"
-SKETCH = "glyphline_test_sketch"  # in a logged model's metadata
 
+_STORED_SKETCH = "glyphline_test_sketch"  # in the metadata of versions from earlier releases
 _CHAMPIONS = re.compile(rf"{CHAMPION}(-[\w-]+)?")
 _FAMILIAR = 0.5  # the share of test images that a champion reads, if they are of its own kind
 
@@ -82,9 +83,10 @@ def _challenge(
     manifest, challenger = Manifest.load(records), OnnxModel(model)
     test = manifest.checked_shards(records, "test"), manifest
     with tempfile.TemporaryDirectory() as folder:
-        file, tags, metadata = registry.fetch(rival, Path(folder))
+        file, tags, metadata, run = registry.fetch(rival, Path(folder))
         champion, its_readings = OnnxModel(file).info, readings(file, *test)
 
+    sketched = metadata.get(_STORED_SKETCH) or (sample_facts(run).test_sketch if run else "")
     shards = filter(Path.is_file, (records / shard.name for shard in manifest.shards))
     if not (
         champion.data_hash in (manifest.data_hash, challenger.info.data_hash)
@@ -92,7 +94,7 @@ def _challenge(
             score(its_readings).accuracy >= _FAMILIAR
             and challenger.alphabet.spells(champion.alphabet)
         )
-        or shares_samples(metadata.get(SKETCH, ""), read_records(shards))
+        or shares_samples(sketched, read_records(shards))
     ):
         return None
 

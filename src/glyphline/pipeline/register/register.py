@@ -1,21 +1,25 @@
 """Adding an evaluated model to the MLflow registry, and promoting it if it is better."""
 
 import base64
+import io
 import logging
 import tempfile
 from pathlib import Path
 
+from PIL import Image, ImageDraw, ImageFont
+
 import glyphline.tracking  # noqa: F401  # it must set MLflow up before `serving` imports that
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.model_info import ModelInfo
 from glyphline.core.stored import VersionedJson, file_sha256
+from glyphline.model.sample_facts import sample_facts
 from glyphline.pipeline.register.overlap import sketch
-from glyphline.pipeline.register.promotion import SKETCH, Promotion, decide
+from glyphline.pipeline.register.promotion import Promotion, decide
 from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.serving import LOADER_MODULE, PARAMS
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
-from glyphline.report import EXAMPLE_FILE
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.lease import sole_use
 from glyphline.tracking.registry import Registry
@@ -51,11 +55,6 @@ def register(
             f"{report} is the report of another model. Run `glyphline evaluate` on {model}."
         )
     records = _test_records(records, report, evaluation)
-    metadata = {}
-    if records:
-        shards = Manifest.load(records).checked_shards(records, "test")
-        metadata[SKETCH] = sketch(read_records(shards))
-    example = base64.b64encode((report / EXAMPLE_FILE).read_bytes()).decode()
 
     with (
         run_of(info, sha256, evaluation.data_hash, evaluation.data_name) as run,
@@ -66,8 +65,11 @@ def register(
             version = known
             log.info("This file is version %d already, so no version was added.", version)
         else:
-            metrics = evaluation.tracked_metrics()
-            model_id = registry.log_model(model, LOADER_MODULE, PARAMS, example, metrics, metadata)
+            if records:
+                tests = read_records(Manifest.load(records).checked_shards(records, "test"))
+                sample_facts(run).model_copy(update={"test_sketch": sketch(tests)}).log_to(run)
+            metrics, params = evaluation.tracked_metrics(), PARAMS | {"multi_view": info.multi_view}
+            model_id = registry.log_model(model, LOADER_MODULE, params, _example(info), metrics)
             accuracy = f"{evaluation.score.accuracy:.4f}"
             tags = {"test_accuracy": accuracy, "data_hash": info.data_hash, "model_sha256": sha256}
             version = registry.add(model_id, tags, _DESCRIPTION)
@@ -80,6 +82,15 @@ def register(
             _carry_out(receipt, promotion, registry, run)
         log.info("Now %s.", _champions(registry.aliases()))
         return receipt, not known
+
+
+def _example(info: ModelInfo) -> str:
+    """A PNG in base64. It is drawn, as it ships with the model and a test image must not."""
+    text = "".join(filter(str.isalnum, filter(str.isascii, info.alphabet)))[:5] or "0123"
+    image = Image.new("L", (24 * len(text) + 12, 32), "white")
+    ImageDraw.Draw(image).text((6, 0), text, "black", ImageFont.load_default(26))
+    image.save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def _champions(aliases: dict[str, int]) -> str:

@@ -9,7 +9,7 @@ class RegisterSettings(Settings):
     name: str = "glyphline"
     min_accuracy: float = Field(0, ge=0, le=1)
     significance: float = Field(0.05, gt=0, le=1)
-    promote_experiments: bool = True  # as released; a new params.yaml turns it off
+    promote_experiments: bool = False
 
     @field_validator("name")
     @classmethod

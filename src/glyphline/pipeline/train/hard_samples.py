@@ -12,7 +12,7 @@ from glyphline.core.model_info import key_mark
 _LEAST_PASSES = 3  # with fewer, nothing is memorised, and the final model shows wrong labels itself
 _MOST_SAMPLES = 200_000  # of which the network is too small to memorise many; it bounds the memory
 _LEAST_EXCESS = 0.1
-_MOST_KEPT = 1000  # they travel in the model file
+_MOST_KEPT = 1000
 
 
 @dataclass

@@ -15,6 +15,7 @@ from glyphline.core.spreadsheets import write_csv
 from glyphline.pipeline.train.rehearsal import NO_KEY
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.tracking.unsent import Call
 
 _COLUMNS = "key", "text", "confidence", "label_source"
 
@@ -36,6 +37,7 @@ class Lesson(BaseModel):
     steps: int  # that the teacher trained for
     pretrained: Pretrained | None
     compared: list[Candidate]
+    log: list[Call]  # the teacher's, which may not have reached the store
 
     def records(self, folder: Path, manifest: Manifest) -> Iterator[Record]:
         """Upright. They get no key, which could be a labelled record's too."""

@@ -16,6 +16,7 @@ from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import progress
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.model.quiet_keras import keras
+from glyphline.model.sample_facts import SampleFacts
 from glyphline.model.trained import LABELS_FILE, TrainedModel, own_files
 from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall, teaching
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
@@ -36,6 +37,7 @@ from glyphline.tracking.outbox import Outbox
 from glyphline.tracking.revision import current_revision
 from glyphline.tracking.run import now_ms
 from glyphline.tracking.runs import start_run
+from glyphline.tracking.unsent import Call
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +71,13 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
         run_id = last.run_id if last else None
         with start_run(settings.experiment, records, setup.manifest, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
-            if not (lesson := resuming.lesson_in(last)):
+            if lesson := resuming.lesson_in(last):
+                outbox.replay(lesson.log)
+            else:
                 fitted = _fit(records, setup, last, checkpoints, outbox)
                 if fitted.setup.teaches:
-                    lesson = _lesson(
-                        records, fitted, model_info(fitted.setup, outbox.run, revision)
-                    )
+                    info = model_info(fitted.setup, outbox.run, revision)
+                    lesson = _lesson(records, fitted, info, outbox.transcript())
                     resuming.save_lesson(checkpoints, lesson)
                     last = None
             if lesson:
@@ -94,6 +97,7 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
                 writing.push(finishing)
                 folder = finishing.enter_context(atomic_directory(out, own_files, inputs))
             trained = save_model(folder, network, info, setup, state, compared)
+            outbox.log_file(SampleFacts.FILE, SampleFacts.of(trained).model_dump_json().encode())
             log_comparison(outbox, compared, folder / LABELS_FILE)
             finishing.close()  # the model is in place before the run counts as finished
             checkpoints.remove()
@@ -114,7 +118,7 @@ def _fit(
     return _Fitted(setup, state, network, compared)
 
 
-def _lesson(records: Path, teacher: _Fitted, info: ModelInfo) -> Lesson:
+def _lesson(records: Path, teacher: _Fitted, info: ModelInfo, calls: list[Call]) -> Lesson:
     setup = teacher.setup
     with teaching.exported(setup, teacher.network, info) as file:
         labels, offered = teaching.sure_labels(file, records, setup)
@@ -127,6 +131,7 @@ def _lesson(records: Path, teacher: _Fitted, info: ModelInfo) -> Lesson:
         upside_down=sorted(setup.look.upside_down),
         steps=teacher.state.steps,
         pretrained=info.pretrained,
+        log=calls,
         compared=[each.model_copy(update={"kept": False}) for each in teacher.compared] + measured,
     )
 

@@ -6,4 +6,5 @@ takeImages((file) => {
   const headers = $("token").value ? { Authorization: `Bearer ${$("token").value}` } : {};
   return request("read?characters=true", { method: "POST", body: file, headers });
 });
+$("token").value = new URLSearchParams(location.search).get("token") ?? "";
 $("locked").hidden = !(await request("openapi.json")).components.securitySchemes;

@@ -1,0 +1,114 @@
+"""Keeping the user's images and labels out of git's and DVC's hands, yet within the pipeline's.
+
+What either one tracks, it also reverts and deletes: `dvc exp apply` does so without asking.
+"""
+
+import logging
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from glyphline.commands.project.repository import add_lines, git
+from glyphline.core.image_files import IMAGE_SUFFIXES
+from glyphline.core.project import CORRECTIONS_FILE, DVC_EXPERIMENT, home
+
+log = logging.getLogger(__name__)
+
+_HEADING = "# Images and labels stay out of git, where a checkout could revert or delete them."
+_ANYWHERE = (
+    *(
+        "*" + re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", suffix)
+        for suffix in (*IMAGE_SUFFIXES, ".heic", ".heif", ".avif")
+    ),
+    *("labels.csv", CORRECTIONS_FILE, ".*.history"),
+    # Outputs that hold images, which DVC ignores only where its own stages write them.
+    *("*.tfrecord", "*.tfrecords", "report.html", "drift.html", "dvc_plots/"),
+)
+
+
+def keep_out_of_git(folder: Path, places: Iterable[Path]) -> Iterator[str]:
+    """Has git ignore `places` and all images in the project. Yields a line for each thing done."""
+    if add_lines(folder / ".gitignore", [_HEADING, *_ANYWHERE, *_anchored(folder, places)]):
+        yield "Git now ignores your images and labels, as a checkout could revert or delete them."
+
+
+def protect(folder: Path, places: Sequence[Path]) -> None:
+    """Adds what must hold whichever commit is checked out, and so cannot be in a tracked file."""
+    if not (found := git(folder, "rev-parse", "--git-path", "info/exclude", "--show-cdup")):
+        return
+    exclude, top = (Path(os.path.normpath(folder / line)) for line in found.split("\n")[:2])
+    (own,) = _anchored(top, [folder]) or [""]
+    add_lines(exclude, [_HEADING, *(f"{own}/**/{name}" for name in _ANYWHERE)])
+    add_lines(exclude, _anchored(top, places))
+    # Only applying an experiment makes DVC delete unsaved files. It passes over an ignored .dvc.
+    tracking = [file for place in places for file in _dvc_files(top, place)]
+    if tracking and (DVC_EXPERIMENT in os.environ or git(folder, "for-each-ref", "refs/exps")):
+        add_lines(exclude, _anchored(top, tracking))
+    else:
+        tracking = []
+    if home() != Path.cwd():  # nobody reads what a queued experiment says
+        return
+    for file in tracking:
+        if add_lines(exclude, [f"# Reported: {_anchored(top, [file])[0]}"]):
+            log.warning(
+                "DVC now passes over %s in this clone, as `dvc exp apply` would delete for good "
+                "whatever you add to that data. Nothing was removed. To share the data through "
+                "DVC, run `dvc add` on a copy of it.",
+                file.name,
+            )
+    inside = [os.path.relpath(place, folder) for place in places if place.is_relative_to(top)]
+    held = [name for name in inside if _is_in_git(folder, name)]
+    if held and add_lines(exclude, [f"# Reported: {name!r}" for name in held]):
+        log.warning(
+            "Git already holds %s, so a checkout or `dvc exp apply` can bring back old labels. To "
+            "take that out, run `git rm -r --cached --ignore-unmatch -- %s` and commit. Then give "
+            "it a new name, also in params.yaml, so that no earlier commit can overwrite it. "
+            "Earlier commits keep their copy until you rewrite them, as with git-filter-repo.",
+            *(" and ".join(held), shlex.join(held)),
+        )
+
+
+def bring_along(original: Path, copy: Path) -> None:
+    """Gives an experiment's passing copy what it lacks of `original`, as hard links if it can."""
+    if original.is_symlink() and not os.path.lexists(copy):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.symlink_to(original.resolve(), original.is_dir())
+    elif original.is_dir() and not copy.is_symlink():
+        copy.mkdir(parents=True, exist_ok=True)
+        for path in original.iterdir():
+            bring_along(path, copy / path.name)
+    elif original.is_file() and not os.path.lexists(copy):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            copy.hardlink_to(original)
+        except OSError:  # FAT and some shares have no links
+            shutil.copyfile(original, copy)
+
+
+def _anchored(folder: Path, paths: Iterable[Path]) -> list[str]:
+    """For an ignore file in `folder`: a pattern for each path below it."""
+    below = (path.relative_to(folder).as_posix() for path in paths if folder in path.parents)
+    return ["/" + re.sub(r"[\\*?[]| $", r"\\\g<0>", name).replace("\n", "?") for name in below]
+
+
+def _is_in_git(folder: Path, name: str) -> bool:
+    """Also if only an earlier commit or an experiment holds it."""
+    staged = git(folder, "ls-files", "--", name)
+    return bool(staged or git(folder, "log", "--all", "-1", "--format=%h", "--", name))
+
+
+def _dvc_files(top: Path, place: Path) -> Iterator[Path]:
+    """Those of `dvc add`, for the place or a folder above it. Any inside it are ignored with it."""
+    for folder in (folder for folder in place.parents if folder.is_relative_to(top)):
+        for file in filter(Path.is_file, folder.glob("?*.dvc")):
+            with suppress(YAMLError, KeyError, TypeError):
+                outputs = YAML(typ="safe").load(file)["outs"]
+                if any(place.is_relative_to(folder / output["path"]) for output in outputs):
+                    yield file

@@ -1,0 +1,54 @@
+"""What is known of a model's single samples. It stays out of the exported file, which is shipped.
+
+A file's name or a label is often a plate number, and a hash of one can be guessed back.
+"""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.stored import VersionedJson
+from glyphline.model.trained import TrainedModel
+from glyphline.tracking.run import Run, active_run
+from glyphline.tracking.store import has_store, open_store
+
+
+class SampleFacts(VersionedJson):
+    FILE = "samples.json"  # in the run
+    WRITER = "train"
+
+    format_version: int = 1
+    hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
+    test_sketch: str = ""  # `register` adds it, to know this model's data again
+
+    @classmethod
+    def of(cls, trained: TrainedModel) -> "SampleFacts":
+        return cls(hard_samples=trained.hard_samples)
+
+    def log_to(self, run: Run) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(Path(folder))
+            run.log_file(Path(folder, self.FILE))
+
+
+def sample_facts(run: Run | str, model: Path | None = None) -> SampleFacts:
+    """From the folder that this run trained, if that lies beside `model`, or else from the run.
+
+    The folder comes with `dvc pull`, and the run with a model that has left its project.
+    """
+    run_id = run if isinstance(run, str) else run.id
+    for file in model.parent.glob(f"*/{TrainedModel.FILE}") if model else ():
+        with suppress(GlyphlineError, OSError):  # another program's
+            if (trained := TrainedModel.load(file.parent)).info.run_id == run_id:
+                return SampleFacts.of(trained)
+    if isinstance(run, Run):
+        content = run.file(SampleFacts.FILE)
+        return SampleFacts.parse(content, SampleFacts.FILE) if content else SampleFacts()
+    if has_store():
+        with open_store() as client:
+            if active_run(client, run_id):
+                return sample_facts(Run(client, run_id, ""))
+    return SampleFacts()
