@@ -69,7 +69,7 @@ def test_serve_and_label_work(base, model, images):
     with started("serve model.onnx", base.bin) as server:
         assert ask(f"{server.url}/read", Path("new/007.png").read_bytes())[1]["text"] == "007"
     with started("label new", base.bin) as server:
-        assert ask(f"{server.url}/api/suggestion?name=100.png")[1]["text"] == "100"
+        assert server.ask("/api/suggestion?name=100.png")[1]["text"] == "100"
 
 
 def test_info_needs_only_the_file(base, model, project):

@@ -119,7 +119,8 @@ def test_from_the_wheel_init_and_repro_register_a_model(installed):
 
 
 def check_pages(installation):
-    for line, script in ("serve models/model.onnx", "page.js"), ("label scans", "label.js"):
+    image_folder(installation.project / "new", ["a.png"])
+    for line, script in ("serve models/model.onnx", "page.js"), ("label new", "label.js"):
         with started(line, installation.bin, cwd=installation.project) as server:
             assert script.encode() in ask(server.url)[1]
             assert [ask(f"{server.url}/static/{name}")[0] for name in (script, "base.css")] == [

@@ -1,13 +1,17 @@
 """`glyphline label` as a process, in a real browser."""
 
+import os
+import pty
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 from support import (
+    BIN,
     codes,
     drawn,
     free_port,
@@ -176,22 +180,33 @@ def test_turning_reads_again_and_the_page_fits_a_phone(page):
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
+def opened_grid(page):
+    shown(page)
+    page.keyboard.press("Alt+g")
+    page.wait_for_selector("#grid button")
+    return page.eval_on_selector_all("#grid button", "all => all.map(each => each.title)")
+
+
 def test_the_grid_confirms_all_but_those_left_out(page, model):
-    photos = photographs("photos", codes(12, "013457", 3))
+    photos = photographs("photos", codes(28, "013457", 3))
     with started(f"label photos --model {model}") as server:
         page.goto(server.address)
-        shown(page)
-        page.keyboard.press("Alt+g")
-        page.wait_for_selector("#grid button")
-        names = page.eval_on_selector_all("#grid button", "all => all.map(each => each.title)")
+        names = opened_grid(page)
         for key in "ArrowRight", "Space", "Enter":
             page.keyboard.press(key)
-        expect(page.locator("#count")).to_have_text(f"{len(names) - 1} of 12 done")
+        expect(page.locator("#count")).to_have_text(f"{len(names) - 1} of 28 done")
         assert len(names) > 5
-        assert saved() == {n: (photos[n], "accepted") for n in names if n != names[1]}
+        assert saved() == {n: (photos[n], "bulk") for n in names if n != names[1]}
+        page.keyboard.press("Escape")
+        shown(page)
+        page.keyboard.press("Alt+g")
+        expect(page.locator("#grid-note")).to_contain_text("No suggestion")
         page.keyboard.press("Escape")
         while shown(page) != names[1]:
             press(page, "ArrowDown")
+    write_rows("photos/labels.csv", [{"image": name, "text": photos[name]} for name in photos])
+    succeeds("convert photos --out records")
+    assert set(names) <= labels_in("records", "train").keys()
 
 
 def test_a_review_writes_corrections_that_convert_applies(page, model, empty_store):
@@ -208,7 +223,7 @@ def test_a_review_writes_corrections_that_convert_applies(page, model, empty_sto
     shutil.copy("report/suspects.csv", "corrections.csv")
     choices = {
         "IMG_0000.png": ("Shift+Enter",),
-        "IMG_0001.png": ("Enter", "0100"),
+        "IMG_0001.png": ("Shift+Enter", "0100"),
         "IMG_0002.png": ("Alt+u",),
     }
     with started("label photos --review report") as server:
@@ -230,6 +245,13 @@ def test_a_review_writes_corrections_that_convert_applies(page, model, empty_sto
     succeeds("convert photos --out records -S convert.corrections=corrections.csv")
     expected = photos | {"IMG_0001.png": "0100", "IMG_0003.png": "5"}
     assert labels_in("records") == {n: text for n, text in expected.items() if n != "IMG_0002.png"}
+    rows[3]["text"] = "345"  # the label that was kept is fixed in the source after all
+    write_rows("photos/labels.csv", rows)
+    shutil.copy("report/suspects.csv", "corrections.csv")  # and a stale copy is saved
+    assert "undone 3" in succeeds("convert photos -S convert.corrections=corrections.csv").stderr
+    succeeds("label report --restore")
+    succeeds("convert photos -S convert.corrections=corrections.csv")
+    assert labels_in("data/records") == labels_in("records") | {"IMG_0003.png": "345"}
     assert "Run `dvc repro` first" in refused("label report --port 0")
 
 
@@ -258,3 +280,101 @@ def test_only_this_page_gets_only_this_folders_images():
         server.send_signal(signal.SIGINT)
         assert "1 of 2 are done" in server.communicate()[0]
         assert server.returncode == 0
+
+
+def test_nobody_without_the_token_gets_anything(page):
+    photographs("photos", ["1"])
+    answer = [{"name": "IMG_0000.png", "text": "1", "source": "typed", "was": ""}]
+    with started("label photos") as server:
+        for route in "state", "waiting", "sure", "image?name=IMG_0000.png", "hints?token=%C3%A9":
+            assert ask(f"{server.url}/api/{route}")[0] == 401
+        assert ask(f"{server.url}/api/labels", answer)[0] == 401
+        page.goto(server.url)
+        expect(page.locator("#error")).to_contain_text("address that")
+    assert not Path("photos/labels.csv").exists()
+    secret = Path(os.environ["XDG_CONFIG_HOME"], "glyphline/label-secret")
+    assert secret.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_address_on_the_browsers_command_line_works_once(page):
+    photographs("photos", ["1"])
+    write("browser", '#!/bin/sh\necho "$1" > opened\n').chmod(0o755)
+    terminal, its_end = pty.openpty()
+    line = [BIN / "glyphline", "label", "photos", "--port", "0"]
+    with subprocess.Popen(line, stdout=its_end, env=os.environ | {"BROWSER": "./browser"}) as label:
+        try:
+            while not (Path("opened").exists() and (opened := Path("opened").read_text().strip())):
+                assert label.poll() is None
+                page.wait_for_timeout(50)
+            page.goto(opened)
+            assert shown(page) == "IMG_0000.png"
+            assert page.url in os.read(terminal, 4096).decode()
+            page.goto(opened)
+            expect(page.locator("#error")).to_contain_text("address that")
+        finally:
+            label.kill()
+
+
+def test_a_draft_is_plainly_not_saved(page):
+    photographs("photos", codes(3))
+    with started("label photos") as server:
+        page.goto(server.address)
+        name = press(page, "Enter", "ONE")
+        press(page, "ArrowUp")
+        expect(page.locator("#note")).to_have_text("saved, typed")
+        press(page, "ArrowDown", "TWO")
+        press(page, "ArrowUp")
+        expect(page.locator("#text")).to_have_value("TWO")
+        expect(page.locator("#note")).to_contain_text("not saved")
+        press(page, "Enter")
+    assert saved() == {name: ("TWO", "typed")}
+
+
+def test_enter_just_as_the_next_image_appears_saves_nothing_unseen(page):
+    photographs("photos", codes(3))
+    with started("label photos") as server:
+        page.goto(server.address)
+        shown(page)
+        page.evaluate("""() => new MutationObserver((_, observer) => {
+          observer.disconnect();
+          const key = new KeyboardEvent("keydown", { key: "Enter", bubbles: true });
+          setTimeout(() => document.getElementById("text").dispatchEvent(key), 20);
+        }).observe(document.getElementById("name"), { childList: true })""")
+        first = press(page, "Enter")
+        look(page)
+        assert list(saved()) == [first]
+        assert list(saved()) + [press(page, "Enter")] == list(saved())
+
+
+def test_the_page_says_what_a_spreadsheet_has_undone_and_restores_it(page):
+    photographs("photos", codes(2))
+    write("photos/labels.csv", stale := "image,text\nIMG_0000.png,WRONG\n")
+    with started("label photos") as server:
+        page.goto(server.address)
+        press(page, "ArrowUp")
+        press(page, "Enter", "RIGHT")
+        write("photos/labels.csv", stale)
+        page.evaluate("dispatchEvent(new Event('focus'))")
+        expect(page.locator("#undone")).to_contain_text("“RIGHT” for IMG_0000.png")
+        page.click("#restore")
+        expect(page.locator("#undone")).to_be_hidden()
+    assert saved() == {"IMG_0000.png": ("RIGHT", "typed")}
+
+
+def test_the_grid_confirms_only_what_was_in_view(page, model):
+    photographs("photos", codes(20, "013457", 3))
+    page.set_viewport_size({"width": 400, "height": 420})
+    in_view = """all => all.filter((card) => card.getBoundingClientRect().bottom
+      < document.querySelector("#many nav").getBoundingClientRect().top + 8).map((c) => c.title)"""
+    with started(f"label photos --model {model}") as server:
+        page.goto(server.address)
+        names, seen = opened_grid(page), page.eval_on_selector_all("#grid button", in_view)
+        assert 0 < len(seen) < len(names)
+        page.keyboard.press("Enter")
+        expect(page.locator("#grid button").first).to_have_attribute("title", names[len(seen)])
+        assert list(saved()) == seen
+        page.locator("#grid button").nth(len(seen)).scroll_into_view_if_needed()
+        look(page)
+        page.keyboard.press("Enter")
+        expect(page.locator("#count")).not_to_have_text(f"{len(seen)} of 20 done")
+        assert len(saved()) > 2 * len(seen)

@@ -38,11 +38,12 @@ def repo(first_pass):
 
 def test_every_stage_runs_without_noise(first_pass):
     stages, stderr = first_pass.stages, first_pass.stderr
-    assert stages == ["prepare", "convert", "train", "export", "evaluate", "register"]
+    assert stages == ["stamp", "prepare", "convert", "train", "export", "evaluate", "register"]
     ours = (
         "reading ",
         "for example: ",
         "composing ",
+        "writing ",
         "chose ",
         "starting from the built-in base",
         "training ",
@@ -103,7 +104,7 @@ def test_only_the_lock_and_the_metrics_are_left_for_git(repo):
 
 
 def test_a_second_repro_runs_nothing_and_the_reports_code_does_not_retrain(repo):
-    assert repro(repo)[0] == []
+    assert repro(repo)[0] == ["stamp"]
     for name in (
         "pipeline/evaluate/page.py",
         "pipeline/evaluate/templates/report.css",
@@ -112,6 +113,7 @@ def test_a_second_repro_runs_nothing_and_the_reports_code_does_not_retrain(repo)
         with (repo / "src/glyphline" / name).open("a") as file:
             file.write("\n")
     assert list(json.loads(run("dvc", "status", "--json", cwd=repo).stdout)) == [
+        "stamp",
         "evaluate",
         "register",
     ]
@@ -134,10 +136,10 @@ def test_a_training_parameter_reruns_train_and_after_a_kill_repro_resumes_it(rep
         wait_for_checkpoint(repo / "models/keras", 5, process)
         os.killpg(process.pid, signal.SIGKILL)
     stages, stderr = repro(repo, "train")
-    assert stages == ["train"]
+    assert stages == ["stamp", "train"]
     assert "Resuming from step" in stderr
     assert [one.info.status for one in all_runs(mlflow_client(repo))] == ["FINISHED"] * 2
-    assert list(json.loads(run("dvc", "status", "--json", cwd=repo).stdout)) == ["export"]
+    assert list(json.loads(run("dvc", "status", "--json", cwd=repo).stdout)) == ["stamp", "export"]
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))
@@ -164,7 +166,7 @@ def test_repro_picks_up_each_edit_of_a_copy_of_the_suspects(repo):
     for first in "12":
         row["text"] = first + row["text"][1:]
         write_rows(repo / "my fixes.csv", rows)
-        assert repro(repo, "convert")[0] == ["convert"]
+        assert repro(repo, "convert")[0] == ["stamp", "convert"]
         assert labels_in(repo / "data/records")[row["key"]] == row["text"]
     assert snapshot(repo / "data/raw") == raw
 
@@ -173,7 +175,7 @@ def test_the_source_alone_points_the_pipeline_at_a_folder(repo, project):
     shutil.copytree(project / "images", repo / "my images & more")
     set_params(repo, convert={"source": "my images & more"})
     stages, stderr = repro(repo, "convert")
-    assert stages == ["convert"]
+    assert stages == ["stamp", "convert"]
     assert "skipping composing" in stderr
     assert "007" in labels_in(repo / "data/records").values()
     (repo / "my images & more/007_501.png").unlink()

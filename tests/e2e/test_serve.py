@@ -8,15 +8,19 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
+from PIL import Image
 from playwright.sync_api import expect
-from support import ask, codes, refused, render, started, write
+from starlette.testclient import TestClient
+from support import ask, codes, refused, render, started, succeeds, write
 
 from glyphline import Reader
+from glyphline.web import listening
 
 pytestmark = pytest.mark.slow
 
@@ -100,7 +104,8 @@ def test_a_refusal_names_its_cause(url, query, body, status, cause):
 def test_too_many_parts_and_other_sites_are_refused(url):
     assert "256" in multipart(f"{url}/read", *[("a", b"")] * 257)[1]["error"]
     assert ask(f"{url}/read", png("1"), Origin="http://other.example")[0] == 403
-    assert ask(f"{url}/read", png("1"), Host="other.example")[0] == 400
+    status, answer = ask(f"{url}/read", png("1"), Host="other.example")
+    assert (status, "localhost" in answer["error"]) == (400, True)
 
 
 def test_fifty_clients_each_get_their_own_answer(url, model):
@@ -169,3 +174,81 @@ def test_an_empty_token_does_not_leave_the_server_open(model):
     assert "not empty" in refused("serve model.onnx --token ''")
     Path("model.onnx").write_bytes(b"")
     assert "model.onnx is" in refused("serve model.onnx")
+
+
+def connected(server, start=b""):
+    connection = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), 60)
+    connection.sendall(start)
+    return connection
+
+
+def head(size, path="/read", kind="image/png"):
+    lines = f"POST {path} HTTP/1.1", "Host: 127.0.0.1", f"Content-Type: {kind}"
+    return "\r\n".join([*lines, f"Content-Length: {size}", "", ""]).encode()
+
+
+def many_plates():
+    line = Image.fromarray(np.tile(np.asarray(render("0134570")), 52))
+    line.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def count_of(server, name):
+    found = re.findall(rf"glyphline_{name}\S* ([\d.]+)", server.ask("/metrics")[1].decode())
+    return sum(map(float, found))
+
+
+def test_a_multipart_body_that_is_cut_off_is_refused(url):
+    start = b'--edge\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
+    body = start + png("1") + b"\r\n" + start + png("7")[:50]
+    status, answer = ask(f"{url}/read", body, Content_Type="multipart/form-data; boundary=edge")
+    assert (status, "cut off" in answer["error"]) == (400, True)
+
+
+def test_a_search_has_a_limit_and_a_client_that_leaves_takes_its_work_along(model):
+    costly = "/read?top=20&beam_width=100&multi_view=true"
+    with started("serve model.onnx") as server:
+        status, answer = server.ask(costly, many_plates())
+        assert (status, "past the limit" in answer["error"]) == (400, True)
+        assert server.ask(costly, png("007"))[1]["text"] == "007"
+        assert server.ask("/read", many_plates())[0] == 200
+
+        part = b'--e\r\nContent-Disposition: form-data; name="a"; filename="a"\r\n\r\n'
+        body = (part + many_plates() + b"\r\n") * 50 + b"--e--"
+        with connected(server, head(len(body), costly, "multipart/form-data; boundary=e") + body):
+            while count_of(server, "images_total") < 4:
+                time.sleep(0.05)
+        while count_of(server, "requests_waiting"):
+            time.sleep(0.05)
+        assert server.ask("/read", png("1"))[0] == 200  # which waits for all that was left
+        assert count_of(server, "images_total") < 30
+
+
+def test_stalled_uploads_and_idle_connections_hold_little_and_are_dropped(model):
+    with started("serve model.onnx") as server, ExitStack() as stack:
+        idle = [stack.enter_context(connected(server, s)) for s in (b"", b"GET / HTTP/1.1\r\nHo")]
+        stalled = [
+            stack.enter_context(connected(server, head(30 * 10**6) + bytes(30 * 10**6 - 1)))
+            for _ in range(12)
+        ]
+        assert server.ask("/read", png("100"))[1]["text"] == "100"
+        statuses = [connection.recv(12)[-3:] for connection in stalled]
+        assert set(statuses) == {b"408", b"503"}
+        for connection in idle:
+            with suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
+
+
+@pytest.mark.parametrize(("options", "status"), [("", 401), ("--no-token", 200)])
+def test_a_server_for_other_machines_makes_a_token(model, options, status, monkeypatch):
+    def ask_once(app, listener):
+        answers.append(TestClient(app).post("/read", content=png("1")).status_code)
+        apps.append(app)
+
+    answers, apps = [], []
+    monkeypatch.setattr(listening, "run_until_stopped", ask_once)  # so nothing is ever served
+    said = succeeds(f"serve model.onnx --host 0.0.0.0 --port 0 {options}").stdout
+    assert answers == [status]
+    headers = dict(re.findall(r"`(Authorization): (.+)`", said))
+    assert TestClient(apps[0]).post("/read", content=png("1"), headers=headers).status_code == 200
+    assert "either" in refused("serve model.onnx --token a --no-token")

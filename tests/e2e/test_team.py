@@ -21,6 +21,7 @@ from support import (
     mlflow_server,
     read_json,
     refused,
+    repro,
     run,
     serving,
     snapshot,
@@ -60,7 +61,7 @@ def test_a_clone_pulls_a_working_model_and_goes_on_with_a_server(repo, server, m
     run("git", "clone", "-q", repo, clone := Path("clone"))
     run("git", "remote", "set-url", "origin", f"https://me:{TOKEN}@example.invalid/r", cwd=clone)
     dvc("pull", clone)
-    assert "Running stage" not in dvc("repro", clone)
+    assert repro(clone)[0] == ["stamp"]
     image = clone / "report/example.png"
     assert Reader(clone / "models/model.onnx").read(image) == Reader(
         repo / "models/model.onnx"

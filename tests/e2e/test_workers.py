@@ -11,6 +11,7 @@ from support import (
     activated,
     all_runs,
     free_port,
+    labels_in,
     mlflow_client,
     read_csv,
     read_json,
@@ -32,7 +33,8 @@ def test_two_replicas_give_the_gradient_of_one_and_train_on_the_listed_gpus(proj
     assert shown["convolutions_on"] == ["CPU:1", "CPU:2"]
     (only,) = all_runs(mlflow_client("."))
     assert only.data.tags["device"] == "/device:CPU:1, /device:CPU:2"
-    assert only.data.tags["chosen.train.batch_size"] == "for 409 images on 2 GPUs"
+    count = len(labels_in(project / "records", "train"))
+    assert only.data.tags["chosen.train.batch_size"] == f"for {count} images on 2 GPUs"
 
 
 @contextlib.contextmanager

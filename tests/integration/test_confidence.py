@@ -29,7 +29,7 @@ def test_blank_and_noise_images_have_no_confidence(model, shape):
     empty += [rng.integers(0, 256, shape, np.uint8) for _ in range(20)]
     empty += [(rng.random(shape) < 0.3).astype(np.uint8) * 255 for _ in range(20)]
     for reader in Reader(model), Reader(model, length=3):
-        assert {reading.confidence for reading in reader.read_many(empty)} == {0}
+        assert {(each.confidence, each.doubtful) for each in reader.read_many(empty)} == {(0, True)}
 
 
 def test_text_under_noise_is_not_taken_for_noise():

@@ -17,7 +17,8 @@ def test_init_sets_up_git_dvc_and_commented_parameters_for_the_data():
     succeeds("init --source 'my images' -S convert.alphabet=0123456789 -S train.steps=9")
     assert Path(".git").is_dir()
     assert run("dvc", "config", "core.analytics").stdout == "false\n"
-    assert Path(".gitignore").read_text() == "*.log\n/mlflow.db*\n/mlruns/\n"
+    assert Path(".gitignore").read_text().startswith("*.log\n/mlflow.db*\n/mlruns/\n")
+    assert run("git", "check-ignore", "my images").stdout
     assert "prepare" not in pipeline()["stages"]
     text = Path("params.yaml").read_text()
     assert all(part in text for part in ("alphabet: '0123456789'", "# the most samples"))

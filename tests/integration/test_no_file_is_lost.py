@@ -292,6 +292,7 @@ def quantise(path):
 
 @pytest.mark.slow
 def test_a_model_made_from_an_exported_one_stays():
+    succeeds("info models:/glyphline/1")  # the store finds that it has moved
     for _writer in "the release", "today's code":
         for change in annotate, quantise:
             change(shutil.copy("models/model.onnx", "mine.onnx"))
@@ -301,6 +302,18 @@ def test_a_model_made_from_an_exported_one_stays():
     model.graph.node[0].name = "mine"
     onnx.save(model, "mine.onnx")
     assert_kept("export models/keras --out mine.onnx", "mine.onnx would be replaced")
+
+
+def test_a_model_with_edited_weights_and_no_checksum_stays():
+    succeeds("info models:/glyphline/1")
+    for _writer in "the release", "today's code":
+        model = onnx.load("models/model.onnx")
+        del model.metadata_props[1:]  # the checksum, as the manual says
+        weights = max(model.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+        weights.raw_data = bytes(4) + weights.raw_data[4:]
+        onnx.save(model, "mine.onnx")
+        assert_kept("export models/keras --out mine.onnx", "mine.onnx would be replaced")
+        succeeds("export models/keras")
 
 
 def test_a_link_into_dvcs_cache_is_not_written_through():

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from support import (
     labels_in,
     load_pixels,
     mlflow_client,
+    plain_records,
     read_csv,
     read_json,
     released,
+    splits_in,
     succeeds,
 )
 
@@ -48,7 +51,16 @@ def test_records_hold_their_samples_and_the_same_source_gives_the_same_ones(comm
     assert dataset.counts == {"train": 101, "val": 8, "test": 11}
     succeeds("convert --params params.yaml --out again")
     then, now = (read_json(folder, "dataset.json") for folder in ("data/records", "again"))
-    assert {key: now[key] for key in then if key != "params"}.items() <= then.items()
+    # The source draws each text in one font, so near copies among them now share a split.
+    of_the_splits = "params", "counts", "shards", "data_hash"
+    assert all(now[key] == then[key] for key in then if key not in of_the_splits)
+    then, now = (plain_records(folder) for folder in ("data/records", "again"))
+    assert {key: (text, pixels.tobytes()) for key, (text, pixels) in now.items()} == {
+        key: (text, pixels.tobytes()) for key, (text, pixels) in then.items()
+    }
+    times = Counter(text for text, _ in then.values())
+    moved = splits_in("again").items() - splits_in("data/records").items()
+    assert all(times[then[key][0]] > 1 for key, _ in moved)
 
 
 @either_commit

@@ -9,6 +9,9 @@ from support import RELEASED, read_json, run
 import glyphline
 
 THEN = read_json(RELEASED, "390598e/surface.json")
+# Its default still follows the model, and `False` now overrules it: see CHANGELOG.md.
+next(each for each in THEN["python"]["Reader"] if each[0] == "multi_view")[2] = "None"
+THEN["commands"]["predict"]["--multi-view"]["default"] = "None"
 
 
 @pytest.mark.parametrize("name", THEN["python"])

@@ -1,5 +1,6 @@
 import random
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ def spoil(project, keys):
 
 def test_every_sample_is_listed_once_and_the_worst_comes_first(project):
     rows = read_csv(project, "report/suspects.csv")
-    assert list(rows[0]) == ["key", "text", "reading", "score", "split"]
+    assert list(rows[0]) == ["key", "text", "reading", "score", "split", "old_text"]
     assert len(rows) == len(labels := labels_in(project / "records"))
     assert {row["key"]: unescape_number(row["text"]) for row in rows} == labels
     assert {row["key"]: row["split"] for row in rows} == splits_in(project / "records")
@@ -53,10 +54,19 @@ def test_a_copy_of_the_next_suspects_repeats_the_earlier_corrections(project):
     succeeds(line, project / "images")
     assert labels_in("records") == corrected
 
+    # Labels that are then fixed in the source win over every copied row.
+    keys = "007_501.png", "100_502.png", "1111_503.png"
+    rows = [{"image": key, "text": text} for key, text in labels_in(project / "records").items()]
+    write_rows("fixed.csv", [row | {"text": "5"} if row["image"] in keys else row for row in rows])
+    succeeds(f"{line} -S convert.images={{}}", "fixed.csv", project / "images")
+    assert labels_in("records") == corrected | dict.fromkeys(keys, "5")
+
 
 @pytest.mark.slow
 def test_labels_that_the_model_has_memorised_lead_too(project):
-    keys = random.Random(0).sample(sorted(labels_in(project / "records", "train")), 8)
+    labels = labels_in(project / "records", "train")
+    times = Counter(labels.values())  # a look-alike with the right label would contradict it
+    keys = random.Random(0).sample(sorted(key for key in labels if times[labels[key]] == 1), 8)
     spoil(project, keys)
     options = "-S train.steps=700 -S train.augment=0 -S train.validations=1"
     succeeds(f"train records --out keras {SCRATCH} {options}")

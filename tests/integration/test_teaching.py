@@ -11,6 +11,7 @@ from support import (
     commit_all,
     curves,
     labels_in,
+    mlflow_client,
     only_run,
     read_csv,
     read_json,
@@ -27,6 +28,7 @@ from glyphline.pipeline.train import features, train
 from glyphline.pipeline.train.cross_validation import beats
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.tracking.unsent import Call
 
 pytestmark = pytest.mark.usefixtures("empty_store")
 
@@ -156,8 +158,16 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
     labelled(24)
     truth = unlabelled()
     succeeds("convert set --out records -S convert.unlabelled=more")
-    stopped_at(TrainSettings(steps=12, checkpoint_seconds=0), monkeypatch, 5, in_student=True)
+    with monkeypatch.context() as patch:  # the store is away throughout
+        patch.setattr(Call, "send", lambda *_: Path("the store").read_bytes())
+        stopped_at(TrainSettings(steps=12, checkpoint_seconds=0), monkeypatch, 5, in_student=True)
+    shutil.rmtree("mlflow-unsent")  # which `kill -9` would never have written
     said = succeeds("train records --out keras -S train.steps=12").stderr
+    run, client = only_run(), mlflow_client(".")
+    assert run.data.params["teacher.steps"] == "12"
+    assert client.list_artifacts(run.info.run_id, "teacher")
+    steps = [point.step for point in client.get_metric_history(run.info.run_id, "teacher_val_loss")]
+    assert len(set(steps)) == len(steps) > 0
     assert "Resuming from step" in said
     assert "the teacher's" not in said
     assert {"teacher_val_accuracy", "val_accuracy"} <= only_run().data.metrics.keys()

@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from ruamel.yaml import YAML
 
 STAGES = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
+del STAGES["stamp"]  # which is no part of the flow
 
 
 ONLY_PACKAGING = {
@@ -33,10 +34,8 @@ def test_a_stage_depends_on_exactly_the_packages_that_it_imports(name):
 def test_init_starts_from_the_same_stage(name):
     theirs = YAML(typ="safe").load(ROOT / "src/glyphline/commands/project/dvc.yaml")["stages"][name]
     ours = STAGES[name] | {"cmd": STAGES[name]["cmd"].replace("python -m stages.", "glyphline ")}
-    data = [dep for dep in ours["deps"] if dep.startswith("${") and "corrections" not in dep]
-    own = {"convert": ["inputs"], "train": ["start"]}.get(name, [])
-    stamps = [f"${{path.stamp}}/{file}.json" for file in (*own, "release")]
-    assert theirs == ours | {"deps": [*data, *stamps]}
+    data = [dep for dep in ours["deps"] if dep.startswith("${")]
+    assert theirs == ours | {"deps": [*data, "${path.stamp}/release.json"]}
 
 
 def test_the_pins_meet_the_projects_ranges_and_hold_no_addresses():

@@ -87,9 +87,10 @@ class Sheet:
             by_position = {self._column(column): cell for column, cell in cells.items()}
             for place in self._places[name]:
                 self._edit(place, by_position)
-        text = self._line_end.join(line for line in self._lines if line is not None)
+        text = "".join(f"{line}\n" for line in self._lines if line is not None)
         # Without a byte order mark, Excel garbles everything but ASCII.
-        self._file.write((text + self._line_end).encode("utf-8" if text.isascii() else "utf-8-sig"))
+        encoding = "utf-8" if text.isascii() else "utf-8-sig"
+        self._file.write(text.replace("\n", self._line_end).encode(encoding))
         changes = {name: (self.labels.get(name), label) for name, label in labels.items()}
         self.labels |= labels
         self._record(changes)

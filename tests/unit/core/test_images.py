@@ -90,7 +90,7 @@ def test_resizing_keeps_the_aspect_ratio_and_colour():
         (b"", "not a PNG"),
         (b"<html>", "not a PNG"),
         (saved(render("507"), "PNG")[:400], "damaged or cut short"),
-        (saved(Image.new("1", (8000, 8000)), "PNG"), "larger than 50,000,000 pixels"),
+        (saved(Image.new("1", (11_000, 11_000)), "PNG"), "larger than 120,000,000 pixels"),
         (saved(Image.new("L", (5000, 8)), "PNG"), "wider than 4096"),
     ],
     ids=["empty", "html", "cut", "huge", "wide"],

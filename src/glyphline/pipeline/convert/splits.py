@@ -45,7 +45,7 @@ def placed(
     for sample, image in samples:
         in_scene = sample._replace(group=scenes[sample.group]) if sample.group in scenes else sample
         original = originals.get(image.digest, image.digest)
-        split, twin = splitter.place(in_scene, original)
+        split, twin = splitter.place(in_scene, image.digest, original)
         reason = None if twin is None else SkipReason(COPY, twin)
         if sample.label_source == BULK and split != "train":
             # A model's reading must not score a model. It can train, unless that would leak.
@@ -109,6 +109,7 @@ class Splitter:
         self._test_fraction = 0.0 if "test" in kept else test_fraction
         # Copies are carved alike, so only images that were placed otherwise are remembered.
         self._first_held: dict[bytes, tuple[Split, str]] = {}
+        self._first_marked: dict[bytes, tuple[Split, str]] = {}
 
     def leave_none_empty(self, positions: Iterable[float]) -> None:
         """Widen a share that none of `positions` would fall into, if some remain to train on."""
@@ -119,16 +120,21 @@ class Splitter:
         if self._val_fraction:
             self._val_fraction = max(self._val_fraction, 1 - (ranked[-2] + ranked[-1]) / 2)
 
-    def place(self, sample: Sample, digest: bytes) -> tuple[Split, str | None]:
+    def place(self, sample: Sample, digest: bytes, original: bytes) -> tuple[Split, str | None]:
         """The sample's split, and the key of a copy that is already in another, if there is one.
 
-        Only samples of the kept splits may have one of their own, and they must come first.
+        `original` is the digest that it shares with its near copies. Only samples of the kept
+        splits may have a split of their own, and they must come first.
         """
         given = sample.split or self._of_groups.get(sample.group)
         shares = self._val_fraction, self._test_fraction
-        split = given or carved(position(sample.group, digest), *shares)
+        split = given or carved(position(sample.group, original), *shares)
         remembered = (
             self._first_held.setdefault if given or self._of_groups else self._first_held.get
         )
-        first_split, first_key = remembered(digest[:12], (split, sample.key))
+        first_split, first_key = remembered(original[:12], (split, sample.key))
+        if sample.split and sample.marked:  # its own row outweighs a mere likeness
+            first_split, first_key = self._first_marked.setdefault(digest[:12], (split, sample.key))
+        elif first_split == "train" and not (given or sample.group):
+            split = "train"
         return split, None if first_split == split else first_key

@@ -105,6 +105,7 @@ def test_keys_that_have_left_the_source_are_counted():
         ("key,text\nab.png,1,5\n", "line 2: the row does not have the header's cells"),
         ("key,text\nab.png\n", "line 2: the row does not have the header's cells"),
         ("key,text\nimages/ab.png,x\n", "No key of mine.csv is in the source"),
+        ("key,text,old_text\n007.png,x,7\n", "may be a spreadsheet's version of 007"),
         ("ab.png,x\n", "no header"),
         ("PK\3\4", "Save it as CSV"),
         ("key,text\n" + "".join(f"{key},\n" for key in LABELS), "gives it no label"),
@@ -113,6 +114,25 @@ def test_keys_that_have_left_the_source_are_counted():
 def test_a_doubtful_file_is_refused(content, cause):
     write("mine.csv", content)
     assert cause in refused(CONVERT)
+
+
+@pytest.mark.parametrize(
+    ("row", "label"),
+    [
+        ("x,typed,ab", "x"),
+        ("x,typed,", "x"),
+        ("x,kept,ab", "x"),  # a correction that a later review found right
+        ("x,typed,before", "ab"),
+        ("before,kept,before", "ab"),
+        ("before,,before", "ab"),
+        (",unreadable,before", "ab"),
+        ("before,kept,", "ab"),
+    ],
+)
+def test_a_row_applies_only_to_the_label_that_it_was_written_for(row, label):
+    write("mine.csv", f"key,text,label_source,old_text\nab.png,{row}\n")
+    succeeds(CONVERT)
+    assert labels_in("out")["ab.png"] == label
 
 
 def test_a_marked_number_is_taken_as_it_stands():
