@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 from support import (
     BIN,
+    ask,
     codes,
     drawn,
     free_port,
@@ -343,7 +344,8 @@ def test_enter_just_as_the_next_image_appears_saves_nothing_unseen(page):
         first = press(page, "Enter")
         look(page)
         assert list(saved()) == [first]
-        assert list(saved()) + [press(page, "Enter")] == list(saved())
+        second = press(page, "Enter")
+        assert list(saved()) == [first, second]
 
 
 def test_the_page_says_what_a_spreadsheet_has_undone_and_restores_it(page):

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 from support import (
     RELEASED,
     codes,
@@ -57,7 +58,15 @@ def present(folder="photos"):
 def data_in_git():
     """Of every commit, experiment and stash."""
     names = run("git", "rev-list", "--objects", "--all", "--reflog", "--indexed-objects").stdout
-    return [line for line in names.lower().splitlines() if line.endswith((".png", ".jpg", ".csv"))]
+    endings = ".png", ".jpg", ".tfrecord", "labels.csv", "corrections.csv", "notes.csv"
+    return [line for line in names.lower().splitlines() if line.endswith(endings)]
+
+
+def without_training():
+    """`dvc exp apply` fails on outputs that no stage has made."""
+    pipeline = YAML().load(Path("dvc.yaml"))
+    kept = {name: pipeline["stages"][name] for name in ("stamp", "convert")}
+    YAML().dump({"vars": pipeline["vars"], "stages": kept}, Path("dvc.yaml"))
 
 
 def as_released():
@@ -68,6 +77,7 @@ def as_released():
     for name in "dvc.yaml", "params.yaml":
         shutil.copy(RELEASED / "c5888c6-init" / name, name)
     shutil.copy(RELEASED / "c5888c6-init/gitignore", ".gitignore")
+    without_training()
 
 
 def commit_the_pipeline():
@@ -78,12 +88,13 @@ def commit_the_pipeline():
 def test_a_new_project_keeps_its_data_out_of_git_and_through_every_checkout():
     labelled("my [2] photos")
     succeeds("init --source 'my [2] photos'")
+    without_training()
     write("my [2] photos/notes.csv", "mine")
     render("1").save(write("later/IMG_1.JPG", b""), "JPEG")
     first = commit_all(".")
-    dvc("exp run --name first convert")
+    dvc("exp run --name first")
     more_work("my [2] photos")
-    dvc("exp run --queue --name queued -S convert.height=24 convert")
+    dvc("exp run --queue --name queued -S convert.height=24")
     dvc("exp run --run-all")
     commit_all(".")
     kept = more_work("my [2] photos")
@@ -105,8 +116,9 @@ def test_a_queued_experiment_finds_data_beside_the_project(monkeypatch):
     Path("project").mkdir()
     monkeypatch.chdir("project")
     succeeds("init --source ../photos/labels.csv")
+    without_training()
     commit_all(".")
-    dvc("exp run --temp --name apart convert")
+    dvc("exp run --temp --name apart")
     dvc("exp apply apart")
     assert len(labels_in("data/records")) == 20
 
@@ -114,7 +126,7 @@ def test_a_queued_experiment_finds_data_beside_the_project(monkeypatch):
 def test_a_released_project_is_protected_from_its_first_experiment_on():
     as_released()
     commit_the_pipeline()
-    assert "git rm" not in dvc("exp run --name first convert")
+    assert "git rm" not in dvc("exp run --name first")
     run("git", "checkout", "--", ".gitignore")  # as an earlier commit has it
     kept = more_work()
     run("git", "add", ".")
@@ -127,11 +139,11 @@ def test_photographs_that_dvc_tracks_outlast_an_experiment():
     as_released()
     dvc("add photos")
     commit_all(".")
-    assert "passes over" not in dvc("repro convert")  # which deletes nothing
+    assert "passes over" not in dvc("repro")  # which deletes nothing
     assert "photos" in dvc("ls . --dvc-only")
-    assert "passes over photos.dvc" in dvc("exp run --name first -S convert.height=24 convert")
+    assert "passes over photos.dvc" in dvc("exp run --name first -S convert.height=24")
     more_work()
-    dvc("exp run --temp --name second convert")
+    dvc("exp run --temp --name second")
     kept = more_work()
     for name in "first", "second":
         dvc(f"exp apply {name}")
@@ -145,7 +157,7 @@ def test_committed_photographs_get_advice_once_which_works():
     said = dvc("repro stamp")
     assert "git rm" not in dvc("repro stamp")
     more_work()
-    dvc("exp run --temp --name partly convert")  # the copy has only the committed ones
+    dvc("exp run --temp --name partly")  # the copy has only the committed ones
 
     run("sh", "-c", said.partition("run `")[2].partition("`")[0])
     Path("photos").rename("mine")
@@ -163,14 +175,37 @@ def test_committed_photographs_get_advice_once_which_works():
 
 def test_the_next_repro_uses_new_corrections_with_no_setting():
     as_released()
-    dvc("repro convert")
+    dvc("repro")
     write("corrections.csv", "invoice,amount\n1,2\n")  # someone's file of that name
-    assert "Running stage 'convert'" not in dvc("repro convert")
+    assert "Running stage 'convert'" not in dvc("repro")
     write("corrections.csv", "key,text\nIMG_0001.png,FIXED\n")
-    dvc("repro convert")
+    dvc("repro")
     assert labels_in("data/records")["IMG_0001.png"] == "FIXED"
     assert "convert" not in json.loads(run("dvc", "status", "--json").stdout)
 
     labelled("others")
     succeeds("convert others --params params.yaml --out apart")
     assert labels_in("apart")["IMG_0001.png"] != "FIXED"
+
+
+def test_an_experiment_from_before_the_upgrade_deletes_nothing_that_dvc_tracks():
+    as_released()
+    dvc("add photos")
+    dvc("repro")
+    run("git", "update-ref", f"refs/exps/{(first := commit_all('.'))[:2]}/{first[2:]}/old", first)
+    more_work()
+    said = dvc("repro") + dvc("repro")
+    assert said.count("passes over photos.dvc") == 1
+    kept = more_work()
+    dvc("exp apply old")
+    assert present() == kept
+
+
+def test_the_project_itself_never_passes_for_a_queued_copy(monkeypatch):
+    as_released()
+    kept, other = more_work(), shutil.copytree(".", Path("../elsewhere"))
+    write(other / "photos/labels.csv", "image,text\nIMG_0000.png,OTHER\n")
+    monkeypatch.setenv("DVC_EXP_NAME", "any")
+    monkeypatch.setenv("DVC_ROOT", str(other))
+    succeeds("stamp --params params.yaml")
+    assert present() == kept

@@ -14,7 +14,7 @@ def stamp(
     from glyphline.pipeline.train.settings import TrainSettings
 
     for_train, others = split_overrides(overrides, "train.")
-    settings = load_settings(ConvertSettings, "convert", params, others).in_project(params)
+    settings = load_settings(ConvertSettings, "convert", params, others)
     start_from = load_settings(TrainSettings, "train", params, for_train).start_from
-    release, inputs = stamp(out, settings, start_from)
+    release, inputs = stamp(out, settings, start_from, params)
     print(f"glyphline {release.version}, and {inputs.count:,} file(s) outside the source.")

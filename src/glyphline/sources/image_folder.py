@@ -110,7 +110,7 @@ def read_image_folder(
         doubt = None
         if kind == "auto":
             by_name = by_name.without_unlabelled_splits()
-            doubt = _doubt_of_names(root, by_name, others)
+            doubt = _doubt_of_names(root, by_name, others, reader)
         source = by_name.read_guessed(doubt)
     source = label_files.with_typed(source, typed)
     warn_of_unread({root / name for name in others}.difference(source.files))
@@ -169,13 +169,17 @@ def _spelt_out(
     return spelt_out(source, beside, reader.encoding)
 
 
-def _doubt_of_names(root: Entry, by_name: Names, others: set[str]) -> str | None:
+def _doubt_of_names(
+    root: Entry, by_name: Names, others: set[str], reader: LabelFileReader
+) -> str | None:
     unread = {name for name in others if name.lower().endswith(_UNREAD_LABELS)}
     suspects = sorted(unread.union(filter(label_files.may_hold_labels, others)))
     if not (reason := by_name.refusal(wary=bool(suspects))):
         return None
     if not suspects:
         problem = f"{root} has no label file"
+    elif label_files.holds_readings(root / suspects[0], reader):
+        problem = f"{root / suspects[0]} holds a model's readings, which are no labels"
     elif suspects[0].lower().endswith((*label_files.TEXT_SUFFIXES, *label_files.BINARY_SUFFIXES)):
         problem = f"{root / suspects[0]} {_NOT_LABELS[:-1]}"
     else:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -53,6 +54,13 @@ def find_label_files(
             others = [n for n in names if not split_of_file(n) and _is_from_the_page(root / n)]
             return found + [file for file in _read(root, others, reader, chosen) if file.is_typed]
     return list(_read(root, names, reader, chosen))
+
+
+def holds_readings(file: Entry, reader: LabelFileReader) -> bool:
+    with suppress(GlyphlineError):
+        found = may_hold_labels(file.name) and replace(reader, takes_readings=False).read(file, "")
+        return bool(found and found.is_readings)
+    return False
 
 
 def _is_from_the_page(file: Entry) -> bool:

@@ -26,7 +26,7 @@ from glyphline.labelling.job import Answer
 
 @pytest.fixture
 def photos():
-    return photographs("photos", codes(40, "013457", 3))
+    return photographs("photos", list(dict.fromkeys(codes(60, "013457", 3)))[:40])
 
 
 def opened(path="photos", **options):

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterable
-from contextlib import chdir, suppress
+from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
@@ -53,7 +53,9 @@ class Start(VersionedJson):
     sha256: str | None  # of the model in train.start_from, or of its description
 
 
-def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tuple[Release, Inputs]:
+def stamp(
+    out: Path, settings: ConvertSettings, start_from: Path | None, params: Path | None
+) -> tuple[Release, Inputs]:
     output = atomic_directory(out, _own_files, [*settings.named_files().values(), start_from])
     folders = (*glyphline.__path__, *glyphline.stages.__path__)  # apart, in a checkout
     modules = {builtin.FILE, *(path for top in folders for path in Path(top).rglob("*.py"))}
@@ -63,17 +65,22 @@ def stamp(out: Path, settings: ConvertSettings, start_from: Path | None) -> tupl
     release = Release(version=version("glyphline"), code_sha256=code_sha256)
 
     folder, original = Path.cwd(), home()
-    if original != folder:  # a queued experiment, whose copy has only what git and DVC track
+    # A queued experiment's copy has only what git and DVC track. Data is replaced in it, so another
+    # path to the project itself must never pass for one.
+    if in_copy := ".dvc" in folder.parts and not original.samefile(folder):
         with chdir(original):
-            files = _unwatched(settings)
-            _bring_along(original, folder, settings, start_from, files)
-            user_data.protect(original, data_places(original, settings, files))
-    files = _unwatched(settings)
+            files = _unwatched(there := settings.in_project(params))
+            user_data.protect(original, places := data_places(original, there, files), quietly=True)
+            named = map(absolute, filter(None, (*there.named_files().values(), start_from)))
+            others = [*named, *files]
+        user_data.bring_along(original, folder, places, others)
+    files = _unwatched(settings := settings.in_project(params))
     if (folder / PIPELINE_FILE).is_file():
         places = data_places(folder, settings, files)
         for line in user_data.keep_out_of_git(folder, places):
             log.info("%s", line)
-        user_data.protect(folder, places)
+        if not in_copy:
+            user_data.protect(folder, places)
     hashing = tracked(files, "hashing", len(files))
     lines = (f"{relative(file).as_posix()} {file_sha256(file)}" for file in hashing)
     inputs = Inputs(count=len(files), sha256=_joint(lines))
@@ -114,22 +121,6 @@ def outermost(folder: Path, files: Iterable[Path]) -> list[Path]:
     parents = {file.parent for file in files}
     places = {parent for parent in parents if not folder.is_relative_to(parent)}
     return sorted(place for place in places if places.isdisjoint(place.parents))
-
-
-def _bring_along(
-    original: Path, copy: Path, settings: ConvertSettings, start: Path | None, files: list[Path]
-) -> None:
-    named = map(absolute, filter(None, (*settings.named_files().values(), start)))
-    for path in [*named, *data_places(original, settings, files), *files]:
-        place = absolute(copy / relative(path, original))
-        if original.is_relative_to(path) or not path.exists():
-            continue
-        if place.is_relative_to(copy):
-            user_data.bring_along(path, place)
-        elif ".dvc" in place.parts and not place.exists():  # `../photos` leads among the copies
-            place.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):  # another experiment was first
-                place.symlink_to(path, path.is_dir())
 
 
 def _start_sha256(start_from: Path) -> str | None:

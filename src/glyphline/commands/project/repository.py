@@ -48,6 +48,11 @@ def git(folder: Path, *arguments: str) -> str:
     return "" if done.returncode else os.fsdecode(done.stdout)
 
 
+def is_up_to_date(dvc_file: Path) -> bool:
+    command = (*_DVC, "status", "--quiet", "--", dvc_file.name)
+    return subprocess.run(command, cwd=dvc_file.parent, capture_output=True).returncode == 0
+
+
 def add_lines(path: Path, lines: list[str]) -> list[str]:
     """Appends those that the file lacks, and returns them."""
     present = path.read_bytes() if path.exists() else b""

@@ -15,9 +15,9 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from glyphline.commands.project.repository import add_lines, git
+from glyphline.commands.project.repository import add_lines, git, is_up_to_date
 from glyphline.core.image_files import IMAGE_SUFFIXES
-from glyphline.core.project import CORRECTIONS_FILE, DVC_EXPERIMENT, home
+from glyphline.core.project import CORRECTIONS_FILE, DVC_EXPERIMENT, relative
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def keep_out_of_git(folder: Path, places: Iterable[Path]) -> Iterator[str]:
         yield "Git now ignores your images and labels, as a checkout could revert or delete them."
 
 
-def protect(folder: Path, places: Sequence[Path]) -> None:
+def protect(folder: Path, places: Sequence[Path], quietly: bool = False) -> None:
     """Adds what must hold whichever commit is checked out, and so cannot be in a tracked file."""
     if not (found := git(folder, "rev-parse", "--git-path", "info/exclude", "--show-cdup")):
         return
@@ -50,10 +50,13 @@ def protect(folder: Path, places: Sequence[Path]) -> None:
     # Only applying an experiment makes DVC delete unsaved files. It passes over an ignored .dvc.
     tracking = [file for place in places for file in _dvc_files(top, place)]
     if tracking and (DVC_EXPERIMENT in os.environ or git(folder, "for-each-ref", "refs/exps")):
+        # A `dvc repro` that is about to update such a file would fail on it. The next run does it.
+        if DVC_EXPERIMENT not in os.environ:
+            tracking = [file for file in tracking if is_up_to_date(file)]
         add_lines(exclude, _anchored(top, tracking))
     else:
         tracking = []
-    if home() != Path.cwd():  # nobody reads what a queued experiment says
+    if quietly:  # nobody reads what a queued experiment says
         return
     for file in tracking:
         if add_lines(exclude, [f"# Reported: {_anchored(top, [file])[0]}"]):
@@ -63,7 +66,7 @@ def protect(folder: Path, places: Sequence[Path]) -> None:
                 "DVC, run `dvc add` on a copy of it.",
                 file.name,
             )
-    inside = [os.path.relpath(place, folder) for place in places if place.is_relative_to(top)]
+    inside = [relative(place, folder).as_posix() for place in places if place.is_relative_to(top)]
     held = [name for name in inside if _is_in_git(folder, name)]
     if held and add_lines(exclude, [f"# Reported: {name!r}" for name in held]):
         log.warning(
@@ -75,17 +78,44 @@ def protect(folder: Path, places: Sequence[Path]) -> None:
         )
 
 
-def bring_along(original: Path, copy: Path) -> None:
-    """Gives an experiment's passing copy what it lacks of `original`, as hard links if it can."""
-    if original.is_symlink() and not os.path.lexists(copy):
-        copy.parent.mkdir(parents=True, exist_ok=True)
+def bring_along(original: Path, copy: Path, data: Sequence[Path], others: Sequence[Path]) -> None:
+    """Gives a queued experiment's copy the project's `data` as it is now, and `others` it lacks."""
+    from dvc.repo import Repo
+
+    with Repo(str(copy)) as repo:
+        stages = (stage for stage in repo.index.stages if not stage.is_data_source)
+        made = [Path(output.fs_path) for stage in stages for output in stage.outs]
+    for path, is_data in (*((path, True) for path in data), *((path, False) for path in others)):
+        place = Path(os.path.normpath(copy / relative(path, original)))
+        if original.is_relative_to(path) or not path.exists() or not place.is_relative_to(copy):
+            if ".dvc" in place.parts and path.exists() and not place.exists():
+                # `../photos` leads to a place among the copies, which they share.
+                place.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    place.symlink_to(path, path.is_dir())
+        elif not any(place.is_relative_to(out) or out.is_relative_to(place) for out in made):
+            if is_data and place.parent.resolve().is_relative_to(copy):  # not through a link
+                _remove(place)  # an earlier state, from git or DVC
+            if not os.path.lexists(place):
+                _link(path, place)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _link(original: Path, copy: Path) -> None:
+    """Hard links, which DVC hashes as it does the files. Pipes are left out."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if original.is_symlink():
         copy.symlink_to(original.resolve(), original.is_dir())
-    elif original.is_dir() and not copy.is_symlink():
-        copy.mkdir(parents=True, exist_ok=True)
+    elif original.is_dir():
         for path in original.iterdir():
-            bring_along(path, copy / path.name)
-    elif original.is_file() and not os.path.lexists(copy):
-        copy.parent.mkdir(parents=True, exist_ok=True)
+            _link(path, copy / path.name)
+    elif original.is_file():
         try:
             copy.hardlink_to(original)
         except OSError:  # FAT and some shares have no links

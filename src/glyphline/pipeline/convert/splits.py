@@ -108,8 +108,8 @@ class Splitter:
         self._val_fraction = 0.0 if "val" in kept else val_fraction
         self._test_fraction = 0.0 if "test" in kept else test_fraction
         # Copies are carved alike, so only images that were placed otherwise are remembered.
-        self._first_held: dict[bytes, tuple[Split, str]] = {}
-        self._first_marked: dict[bytes, tuple[Split, str]] = {}
+        self._first_held: dict[bytes, tuple[Split, str, bool]] = {}
+        self._first_marked: dict[bytes, tuple[Split, str, bool]] = {}  # by the exact pixels
 
     def leave_none_empty(self, positions: Iterable[float]) -> None:
         """Widen a share that none of `positions` would fall into, if some remain to train on."""
@@ -132,9 +132,10 @@ class Splitter:
         remembered = (
             self._first_held.setdefault if given or self._of_groups else self._first_held.get
         )
-        first_split, first_key = remembered(original[:12], (split, sample.key))
-        if sample.split and sample.marked:  # its own row outweighs a mere likeness
-            first_split, first_key = self._first_marked.setdefault(digest[:12], (split, sample.key))
+        own = split, sample.key, sample.marked
+        first_split, first_key, first_is_marked = remembered(original[:12], own)
+        if sample.marked and first_is_marked:  # their own rows outweigh a mere likeness
+            first_split, first_key, _ = self._first_marked.setdefault(digest[:12], own)
         elif first_split == "train" and not (given or sample.group):
             split = "train"
         return split, None if first_split == split else first_key
