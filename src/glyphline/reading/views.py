@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from glyphline.core.images import Pixels, to_image, to_pixels
+from glyphline.ctc import time_limit
 from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.search import Search
@@ -108,5 +109,7 @@ def views_of(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:
         box = left, top, left + width - margin, top + height - margin
         crop = np.asarray(image.resize(size, Image.Resampling.BILINEAR, box))
         crop = crop.reshape(height, -1, channels)
-        views.append(View.of(crop, model, left / width, frame_width / zoom / width))
+        with time_limit.counted():  # a request may ask for these
+            time_limit.check()
+            views.append(View.of(crop, model, left / width, frame_width / zoom / width))
     return views

@@ -14,6 +14,7 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.images import BadImageError
 from glyphline.core.threads import thread_count
 from glyphline.reading.options import Readers, ReadOptions
 from glyphline.reading.result import as_json
@@ -51,7 +52,8 @@ def reading_app(
             reading = readers.read(options, content)
         except GlyphlineError as error:
             metrics.count_image(None)
-            return {"error": f"The image cannot be read: {str(error).rstrip('.')}."}
+            bad = isinstance(error, BadImageError)
+            return {"error": f"The image cannot be read: {error}." if bad else str(error)}
         metrics.count_image(reading)
         return as_json(reading, options.characters, options.top is not None)
 
