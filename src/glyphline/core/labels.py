@@ -20,6 +20,12 @@ _UNSEEN = {
 }
 
 
+def plain_name(header_cell: str) -> str:
+    """`Label source` and `labelSource` are `label_source`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header_cell)
+    return "_".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
 def picked(pattern: str, label: str) -> str:
     """The first group of the regex, or the whole label if that does not fit."""
     return (match[1] or "") if (match := re.search(pattern, label)) else label

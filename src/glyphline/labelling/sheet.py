@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
-from glyphline.core.labels import LABEL_SOURCE, OLD_TEXT
+from glyphline.core.labels import LABEL_SOURCE, OLD_TEXT, plain_name
 from glyphline.core.scratch import scratch_beside
 from glyphline.core.spreadsheets import escape, unescape_number
 from glyphline.core.text import decode_text
@@ -166,7 +166,7 @@ class Sheet:
                 break
         for syntax in SEPARATORS:
             for row in islice(CUTTERS[syntax](lines), _HEADER_WITHIN):
-                named = {cell.lstrip("#").strip().lower(): at for at, cell in enumerate(row.cells)}
+                named = {plain_name(cell): at for at, cell in enumerate(row.cells)}
                 if is_label_file and not found and (usual := by_usual_names(row.cells)):
                     named = dict(zip((key, TEXT), usual, strict=True)) | named
                 if row.cells == wanted or {key, TEXT} <= named.keys():

@@ -11,7 +11,7 @@ from itertools import islice
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
 from glyphline.core.images import decode
-from glyphline.core.labels import BULK, LABEL_SOURCE
+from glyphline.core.labels import BULK, LABEL_SOURCE, plain_name
 from glyphline.core.samples import SkipReason, Split
 from glyphline.sources import label_studio
 from glyphline.sources.box_columns import BoxForm, without_box_columns
@@ -187,7 +187,8 @@ def _samples(
     boxes: BoxForm,
 ) -> Iterator[Sample]:
     others = other_columns(table, columns)
-    source = table.names.index(LABEL_SOURCE) if LABEL_SOURCE in table.names else None
+    names = list(map(plain_name, table.names))
+    source = names.index(LABEL_SOURCE) if LABEL_SOURCE in names else None
     for number, row in enumerate(table.rows, start=1):
         listed = row.cell(columns.image)[:_MAX_PATH]
         image = resolver.find(listed) if listed else SkipReason("the row names no image")
@@ -221,7 +222,7 @@ def _holds_readings(table: Table) -> bool:
         rows = table.rows[:ROWS_PROBED]
         scored = sum(_CONFIDENCE.fullmatch(row.cell(2)) is not None for row in rows)
         return table.syntax == "tab-separated" and scored > len(rows) / 2
-    names = {name.lower() for name in table.names}
+    names = set(map(plain_name, table.names))
     return any(names >= columns for columns in _OF_READINGS)
 
 

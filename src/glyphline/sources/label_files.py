@@ -11,7 +11,7 @@ from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
-from glyphline.core.labels import LABEL_SOURCE
+from glyphline.core.labels import LABEL_SOURCE, plain_name
 from glyphline.core.samples import Split
 from glyphline.records.summary import listed
 from glyphline.sources.entry import Entry
@@ -65,7 +65,8 @@ def holds_readings(file: Entry, reader: LabelFileReader) -> bool:
 
 def _is_from_the_page(file: Entry) -> bool:
     """By its start alone, so that a file that is passed over cannot fail."""
-    return file.is_file() and LABEL_SOURCE.encode() in file.start(2**12).replace(b"\0", b"")
+    start = file.start(2**12).replace(b"\0", b"") if file.is_file() else b""
+    return LABEL_SOURCE in plain_name(start.decode("ascii", "replace"))
 
 
 def without_side_files(files: list[LabelFile]) -> list[LabelFile]:

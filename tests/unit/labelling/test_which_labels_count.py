@@ -109,7 +109,7 @@ def test_a_typed_label_wins_over_a_name_and_a_row_and_keeps_the_split(photos):
 
     listed("photos/train.csv", part(photos, 1))
     listed("photos/test.csv", part(photos, 0, 1))
-    write("photos/labels.csv", "image,text,label_source\nIMG_0000.png,777,typed\n")
+    write("photos/labels.csv", "Image,Text,Label Source\nIMG_0000.png,777,typed\n")
     succeeds("convert photos --out records")
     assert labels_in("records", "test") == {"IMG_0000.png": "777"}
 

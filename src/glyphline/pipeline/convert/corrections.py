@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import KEPT, LABEL_SOURCE, OLD_TEXT
+from glyphline.core.labels import KEPT, LABEL_SOURCE, OLD_TEXT, plain_name
 from glyphline.core.samples import SkipReason, glyphs_of
 from glyphline.core.spreadsheets import number_behind, unescape_number
 from glyphline.records.summary import WITHDRAWN
@@ -158,7 +158,7 @@ def _header(lines: list[str]) -> tuple[Callable[[list[str]], Iterable[Row]], Row
 
 
 def _names(header: Row) -> list[str]:
-    return [cell.lstrip("#").strip().lower() for cell in header.cells]
+    return list(map(plain_name, header.cells))
 
 
 def _rows(file: Entry, encoding: str | None) -> Iterator[tuple[str, _Row]]:

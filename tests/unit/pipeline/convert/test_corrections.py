@@ -130,7 +130,7 @@ def test_a_doubtful_file_is_refused(content, cause):
     ],
 )
 def test_a_row_applies_only_to_the_label_that_it_was_written_for(row, label):
-    write("mine.csv", f"key,text,label_source,old_text\nab.png,{row}\n")
+    write("mine.csv", f"Key,Text,Label source,Old text\nab.png,{row}\n")
     succeeds(CONVERT)
     assert labels_in("out")["ab.png"] == label
 
