@@ -47,6 +47,7 @@ stages:
       - src/glyphline/model
       - src/glyphline/records
       - src/glyphline/ctc
+      - src/glyphline/versioning
       - src/glyphline/core
     params: [convert, train.start_from]
     outs:

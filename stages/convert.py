@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -20,9 +21,11 @@ def convert(
     ray: RayAddress = None,
 ) -> None:
     """Turn labelled images into TFRecords for train, val and test."""
+    from glyphline.core.project import is_queued_copy
     from glyphline.core.ray_cluster import connected
     from glyphline.pipeline.convert.convert import convert
     from glyphline.pipeline.convert.settings import ConvertSettings
+    from glyphline.versioning.user_data import protect
 
     start, others = split_overrides(overrides, START_FROM)
     settings = load_settings(ConvertSettings, "convert", params, others)
@@ -30,6 +33,8 @@ def convert(
         settings = settings.in_project(params)
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
+    if "DVC_STAGE" in os.environ and not is_queued_copy():
+        protect(Path.cwd(), [Path(os.path.normpath(source.expanduser().absolute()))])
     start_from = load_start_from(params, start)
     with connected(ray) as cluster:
         manifest = convert(source, out, settings, start_from, cluster=cluster)

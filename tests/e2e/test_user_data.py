@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 from support import (
+    BIN,
     RELEASED,
     codes,
     commit_all,
@@ -108,6 +110,7 @@ def test_a_new_project_keeps_its_data_out_of_git_and_through_every_checkout():
     run("git", "checkout", "--quiet", "--force", first)
     run("dvc", "checkout", "--force", "--allow-missing")
     assert present("my [2] photos") == kept
+    assert "data/" not in run("git", "status", "--porcelain").stdout
     assert data_in_git() == []
 
 
@@ -139,8 +142,6 @@ def test_photographs_that_dvc_tracks_outlast_an_experiment():
     as_released()
     dvc("add photos")
     commit_all(".")
-    assert "passes over" not in dvc("repro")  # which deletes nothing
-    assert "photos" in dvc("ls . --dvc-only")
     assert "passes over photos.dvc" in dvc("exp run --name first -S convert.height=24")
     more_work()
     dvc("exp run --temp --name second")
@@ -188,17 +189,24 @@ def test_the_next_repro_uses_new_corrections_with_no_setting():
     assert labels_in("apart")["IMG_0001.png"] != "FIXED"
 
 
-def test_an_experiment_from_before_the_upgrade_deletes_nothing_that_dvc_tracks():
+@pytest.mark.parametrize("wanted", [False, True])
+def test_one_run_keeps_earlier_commits_and_experiments_from_what_dvc_tracks(wanted):
     as_released()
     dvc("add photos")
-    dvc("repro")
     run("git", "update-ref", f"refs/exps/{(first := commit_all('.'))[:2]}/{first[2:]}/old", first)
+    if wanted:
+        write(".gitignore", Path(".gitignore").read_text() + "!/photos.dvc\n")
     more_work()
-    said = dvc("repro") + dvc("repro")
-    assert said.count("passes over photos.dvc") == 1
+    assert ("passes over photos.dvc" in dvc("repro")) != wanted
+    if wanted:
+        assert "photos" in dvc("ls . --dvc-only")
+        return
     kept = more_work()
-    dvc("exp apply old")
+    subprocess.run([BIN / "dvc", "exp", "apply", "old"])  # which fails on the outputs that it lacks
+    run("git", "checkout", "--quiet", "--force", first)
+    dvc("checkout --force --allow-missing")
     assert present() == kept
+    assert "passes over" not in dvc("repro")
 
 
 def test_the_project_itself_never_passes_for_a_queued_copy(monkeypatch):

@@ -16,6 +16,11 @@ def home() -> Path:
     return here
 
 
+def is_queued_copy() -> bool:
+    """Data is replaced in such a copy, so no other path to the project may pass for one."""
+    return ".dvc" in Path.cwd().parts and not home().samefile(Path.cwd())
+
+
 def project_of(path: Path) -> Path | None:
     """The nearest folder with a pipeline, from `path` upwards, or else from the working folder."""
     starts = Path(os.path.normpath(path.absolute())), Path.cwd()

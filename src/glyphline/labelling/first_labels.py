@@ -85,6 +85,11 @@ def first_labels(
     fractions: tuple[float, float] = (USUAL_FRACTION, USUAL_FRACTION),
 ) -> Iterator[FirstLabels]:
     path = folder.path
+    if folder.holds_readings(out):
+        raise GlyphlineError(
+            f"{out} holds a model's readings, which are no labels. Rename it, or choose another "
+            "--out."
+        )
     # Shuffled, so that the first hundred are a fair sample even of a video's frames.
     names = _ordered(folder, order) if order else sorted(folder.names, key=shuffled_place)
     if elsewhere := folder.labels(but=out):

@@ -15,7 +15,7 @@ from glyphline.core.project import CORRECTIONS_FILE, PIPELINE_FILE, relative
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.image_index import ImageIndex
 from glyphline.sources.label_file import LabelFile, LabelFileReader
-from glyphline.sources.label_files import find_label_files, may_hold_labels
+from glyphline.sources.label_files import find_label_files, holds_readings, may_hold_labels
 from glyphline.sources.path_resolver import PathResolver
 from glyphline.sources.sidecars import find_sidecars
 
@@ -60,6 +60,9 @@ class ImageFolder:
         for file in files:
             log.info("Reading labels from %s.", file.file)
         return {self.absolute(name): "" for name in sidecars} | _texts(files)
+
+    def holds_readings(self, file: Path) -> bool:
+        return file.is_file() and holds_readings(Entry.of(file), _reader(self._index))
 
     def usual_label_file(self) -> Path:
         """Its own, or the one above that already labels some of its images."""

@@ -80,7 +80,8 @@ def read_image_folder(
         insisted = bool(chosen) or kind != "auto"
         beside_sidecars = sidecars and files == typed  # `label` passes over their images
         enough = files and _label_enough(files, ImageSet(root, images), len(sidecars))
-        if files and (insisted or (enough and not beside_sidecars)):
+        beside_names = enough and files == typed and _correct_names(files, ImageSet(root, images))
+        if files and (insisted or (enough and not (beside_sidecars or beside_names))):
             return _from_label_files(root, files, images, others, reader)
         if insisted:
             raise GlyphlineError(f"{root / chosen[0] if chosen else root} {_NOT_LABELS}")
@@ -137,6 +138,16 @@ def _label_enough(files: list[LabelFile], images: ImageSet, sidecar_count: int) 
     alike = sum(_is_in_the_path(row.text, row.key) for row in rows)
     named_so = any(label_files.LABEL_WORD.search(file.name) for file in files)
     return alike <= len(rows) * _ALIKE_BY_CHANCE and (named_so or len(rows) >= _SEVERAL)
+
+
+def _correct_names(files: list[LabelFile], images: ImageSet) -> bool:
+    """Whether the rows show that the names are labels: they are the same but for a slip or two."""
+    if (names := Names(images)).refusal(wary=True):
+        return False
+    named = {sample.key: sample.text for sample in names.read_guessed(None).samples()}
+    pairs = [(row.text, named.get(row.key, "")) for file in files for row in file.samples]
+    alike = [len(a) == len(b) and Levenshtein.normalized_similarity(a, b) >= 0.5 for a, b in pairs]
+    return len(pairs) < len(named) and sum(alike) > len(pairs) / 2
 
 
 def _is_in_the_path(text: str, key: str) -> bool:

@@ -153,7 +153,12 @@ class LabelFileReader:
             if not (table := parse(is_image)):
                 continue
             if not self.takes_readings and _holds_readings(table):
-                return LabelFile(file, name, table.syntax, [], is_readings=True)
+                # An earlier release's page may have saved some rows in it, which are labels.
+                table = replace(
+                    table, rows=[r for r in table.rows if r.cells[-1] in _FROM_THE_PAGE]
+                )
+                if not table.rows:
+                    return LabelFile(file, name, table.syntax, [], is_readings=True)
             table = label_studio.with_boxes(table)
             if not self.text_column or any(table.names) or self.boxes not in ("auto", "ignore"):
                 table = without_box_columns(table, partial(size_of, is_image), self.boxes, file)

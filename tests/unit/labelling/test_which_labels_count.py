@@ -67,6 +67,17 @@ def test_predictions_among_the_images_are_no_labels(photos, model, options, name
     assert labels_in("records") == part(photos, 0, 20)
 
 
+def test_predictions_under_the_label_files_name_are_not_labelled_on(photos, model):
+    lines = succeeds("predict model.onnx photos --csv").stdout.splitlines()
+    write("photos/labels.csv", "\n".join(lines))
+    assert "holds a model's readings" in refused("label photos --port 0")
+    lines[0] += ",label_source"  # as c5888c6 went on with it
+    lines[1:21] = [f"{line},typed" for line in lines[1:21]]
+    write("photos/labels.csv", "\n".join(lines))
+    succeeds("convert photos --out records")
+    assert labels_in("records").keys() == part(photos, 0, 20).keys()
+
+
 def test_predictions_stay_so_once_a_spreadsheet_has_saved_them_unless_they_are_named(photos):
     flags = {"confidence": "0,93", "fits": "WAHR", "doubtful": "FALSCH"}
     rows = [{"path": name, "text": text} | flags for name, text in photos.items()]
@@ -99,13 +110,16 @@ def test_typed_labels_join_sidecars_however_many(photos, sidecars):
     assert labels_in("records") == part(photos, 0, 37)
 
 
-def test_a_typed_label_wins_over_a_name_and_a_row_and_keeps_the_split(photos):
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_typed_label_wins_over_a_name_and_a_row_and_keeps_the_split(photos, count):
     for text in codes(30):
         drawn(f"named/{text}.png", text)
     with opened("named") as job:
-        save(job, {f"{codes(1)[0]}.png": codes(1)[0][:-1] + "0"})
+        save(job, {f"{text}.png": text[:-1] + "0" for text in codes(count)})
     succeeds("convert named --out records")
-    assert sorted(labels_in("records").values()) == sorted([codes(1)[0][:-1] + "0", *codes(30)[1:]])
+    assert sorted(labels_in("records").values()) == sorted(
+        [*(text[:-1] + "0" for text in codes(count)), *codes(30)[count:]]
+    )
 
     listed("photos/train.csv", part(photos, 1))
     listed("photos/test.csv", part(photos, 0, 1))

@@ -9,11 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import glyphline.stages
-from glyphline.commands.project import user_data
 from glyphline.core.image_files import has_image_suffix, linked_folders, visible_names
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import quiet, tracked
-from glyphline.core.project import PIPELINE_FILE, home, relative
+from glyphline.core.project import PIPELINE_FILE, home, is_queued_copy, relative
 from glyphline.core.starts import start_kind
 from glyphline.core.stored import VersionedJson, file_sha256
 from glyphline.model import builtin
@@ -23,6 +22,7 @@ from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.source import Source
+from glyphline.versioning import user_data
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +65,7 @@ def stamp(
     release = Release(version=version("glyphline"), code_sha256=code_sha256)
 
     folder, original = Path.cwd(), home()
-    # A queued experiment's copy has only what git and DVC track. Data is replaced in it, so another
-    # path to the project itself must never pass for one.
-    if in_copy := ".dvc" in folder.parts and not original.samefile(folder):
+    if is_queued_copy():  # which has only what git and DVC track
         with chdir(original):
             files = _unwatched(there := settings.in_project(params))
             user_data.protect(original, places := data_places(original, there, files), quietly=True)
@@ -79,7 +77,7 @@ def stamp(
         places = data_places(folder, settings, files)
         for line in user_data.keep_out_of_git(folder, places):
             log.info("%s", line)
-        if not in_copy:
+        if not is_queued_copy():
             user_data.protect(folder, places)
     hashing = tracked(files, "hashing", len(files))
     lines = (f"{relative(file).as_posix()} {file_sha256(file)}" for file in hashing)

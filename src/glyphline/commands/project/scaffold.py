@@ -9,7 +9,6 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-from glyphline.commands.project import repository, user_data
 from glyphline.commands.project.fingerprints import absolute, data_places, files_outside, outermost
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.project import PARAMS_FILE, PIPELINE_FILE, relative
@@ -18,6 +17,7 @@ from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
+from glyphline.versioning import repository, user_data
 
 _TEMPLATES = Path(__file__).parent
 _SPARE_FOLDER = "glyphline-out"  # for the outputs, if their usual places are taken
@@ -64,8 +64,11 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text.getvalue())
     yield f"Wrote {PIPELINE_FILE} and {PARAMS_FILE}. The model will be {places['onnx']}."
-    if added := repository.add_lines(folder / ".gitignore", ["/mlflow.db*", "/mlruns/"]):
-        yield f"Added {' and '.join(added)} to .gitignore."
+    # DVC would ignore its outputs itself, but an experiment that is applied lacks those rules.
+    outputs = [f"/{place}" for name, place in places.items() if name != "report"]
+    outputs += [f"/{places['report']}/*", f"!/{places['report']}/metrics.json"]
+    if repository.add_lines(folder / ".gitignore", ["/mlflow.db*", "/mlruns/", *outputs]):
+        yield "Added the outputs and MLflow's store to .gitignore."
     data = data_places(folder, settings.model_copy(update={"source": source}), outside)
     yield from user_data.keep_out_of_git(folder, data)
     user_data.protect(folder, data)

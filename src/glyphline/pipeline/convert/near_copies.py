@@ -5,6 +5,7 @@ and a fixed camera's other readings are never taken for copies.
 """
 
 import logging
+import math
 import pickle
 from array import array
 from collections import defaultdict
@@ -15,9 +16,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 
-from glyphline.core.images import Pixels, to_image
+from glyphline.core.images import Pixels, to_image, to_pixels
 from glyphline.core.progress import tracked
 from glyphline.core.thumbnails import thumbnail
 from glyphline.pipeline.convert.decoding import DecodedImage
@@ -29,6 +30,7 @@ _Values = NDArray[np.float32]
 
 _COARSE, _FINE = (24, 6), (96, 24)  # width and height, to choose pairs and to judge them
 _SHIFT_X, _SHIFT_Y = 6, 3  # the most between two frames, in pixels of the fine size
+_MIN_DETAIL = 0.8  # an image's own size over its record's, below which it looks blurred
 _MAX_STRETCH = 1.12  # between their aspect ratios
 _MIN_UNMOVED, _MIN_SHIFTED, _MIN_ALIGNED = 0.98, 0.8, 0.97  # correlations
 _MIN_FOR_A_CHARACTER = 0.999  # of thumbnails: two people's handwritten 1 can reach 0.998
@@ -72,17 +74,18 @@ def find_originals(samples: DecodedSamples) -> dict[bytes, bytes]:
         return {}
     from scipy.cluster.hierarchy import DisjointSet  # only now: it takes a moment
 
-    copies, areas = DisjointSet(), dict[bytes, int]()
+    copies, ranks = DisjointSet(), dict[bytes, tuple[int, int, str]]()
     for places in tracked(shared, "comparing", len(shared)):
         for pair in _near_copies(samples, places, DisjointSet(places)):
-            for image in pair:
+            found = [samples[at] for at in pair]
+            for sample, image in found:
                 copies.add(image.digest)
-                areas[image.digest] = image.shape[0] * image.shape[1]
-            copies.merge(*(image.digest for image in pair))
+                # A copy tends to be smaller, or else to have a longer or a later name.
+                ranks[image.digest] = -math.prod(image.shape), len(sample.key), sample.key
+            copies.merge(*(image.digest for _, image in found))
     originals: dict[bytes, bytes] = {}
     for digests in copies.subsets():
-        # The start of a digest decides the split, so choosing by it would favour one.
-        original = max(digests, key=lambda digest: (areas[digest], digest[::-1]))
+        original = min(digests, key=ranks.__getitem__)
         originals |= dict.fromkeys(digests - {original}, original)
     if originals:
         log.info("Keeping %s near copies in the split of their original.", f"{len(originals):,}")
@@ -103,11 +106,9 @@ def photographs_of_one_scene(
 
 def _near_copies(
     samples: DecodedSamples, places: list[int], joined: Any
-) -> Iterator[tuple[DecodedImage, DecodedImage]]:
+) -> Iterator[tuple[int, int]]:
     """Enough pairs to connect the copies among `places`, which share a text."""
     image_at = lru_cache(_LEAF)(lambda at: samples[at][1])
-    fine_at = lru_cache(_LEAF)(lambda at: _grey(image_at(at).pixels, _FINE))
-    thumbnail_at = lru_cache(_LEAF)(lambda at: thumbnail(image_at(at).pixels))
     is_character = len(samples[places[0]][0].text) == 1
     coarse = np.empty((len(places), _COARSE[0] * _COARSE[1]), np.float32)
     for row, at in zip(coarse, places, strict=True):
@@ -119,10 +120,14 @@ def _near_copies(
         low, high = sorted(image.shape[1] / image.shape[0] for image in images)
         if high > _MAX_STRETCH * low:
             return False
-        alike = float(thumbnail_at(first) @ thumbnail_at(second))
+        # Records enlarge a small image, and the other must then be as blurred to match it.
+        detail = min(1, *(math.sqrt(math.prod(i.shape) / i.pixels[..., 0].size) for i in images))
+        blurred = detail < _MIN_DETAIL and images[0].shape != images[1].shape
+        pair = [_blurred(each.pixels, detail) if blurred else each.pixels for each in images]
+        alike = float(thumbnail(pair[0]) @ thumbnail(pair[1]))
         if is_character:
             return alike >= _MIN_FOR_A_CHARACTER
-        return alike >= _MIN_UNMOVED or _are_aligned(fine_at(first), fine_at(second))
+        return alike >= _MIN_UNMOVED or _are_aligned(*(_grey(pixels, _FINE) for pixels in pair))
 
     # Each round has one image for each set so far, whose neighbours are then other sets.
     rows, tried = np.arange(len(places)), set()
@@ -133,7 +138,7 @@ def _near_copies(
                 tried.add((first, second))
                 if are_copies(first, second):
                     joined.merge(first, second)
-                    yield image_at(first), image_at(second)
+                    yield first, second
         # Stopping at a small gain keeps the number of rounds logarithmic.
         if joined.n_subsets > 0.95 * len(rows) or joined.n_subsets == 1:
             return
@@ -175,6 +180,11 @@ def _are_aligned(first: _Values, second: _Values) -> bool:
     terms = np.reshape([best, np.ones_like(x), x, y, *blur, *moved], (-1, inner.size))
     weights = np.linalg.lstsq(terms @ terms.T, terms @ target)[0]
     return bool(1 - np.square(target - weights @ terms).sum() >= _MIN_ALIGNED**2)
+
+
+def _blurred(pixels: Pixels, detail: float) -> Pixels:
+    """Well past the blur of enlarging, so that it hardly matters which of two has had that."""
+    return to_pixels(to_image(pixels).filter(ImageFilter.GaussianBlur(0.7 / detail)))
 
 
 def _grey(pixels: Pixels, size: tuple[int, int]) -> _Values:

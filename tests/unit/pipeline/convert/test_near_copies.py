@@ -131,3 +131,19 @@ def test_each_image_is_compared_with_a_few_however_many_share_its_text(monkeypat
     splits = converted(rows, check_labels=False)
     assert all(len(own) == 1 for own in of_each_original(splits).values())
     assert 0 < len(pairs) < 20 * len(rows)
+
+
+@pytest.mark.parametrize("scale", [1, 0.4])
+def test_an_original_stays_put_when_a_copy_is_added_however_blurred(scale):
+    small = [photograph(text, at).resize((94, 24)) for at, text in enumerate(codes(100))]
+    rows = [
+        (f"o{at}", image, text)
+        for at, (image, text) in enumerate(zip(small, codes(100), strict=True))
+    ]
+    size = round(94 * scale), round(24 * scale)
+    copies = [
+        (f"{key}-copy", resaved(image.resize(size), 0), text) for key, image, text in rows[:60]
+    ]
+    splits = converted(rows + copies, height=24)
+    assert all(len(own) == 1 for own in of_each_original(splits).values())
+    assert converted(rows, "before").items() <= splits.items()

@@ -15,9 +15,9 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from glyphline.commands.project.repository import add_lines, git, is_up_to_date
 from glyphline.core.image_files import IMAGE_SUFFIXES
-from glyphline.core.project import CORRECTIONS_FILE, DVC_EXPERIMENT, relative
+from glyphline.core.project import CORRECTIONS_FILE, relative
+from glyphline.versioning.repository import add_lines, git, is_up_to_date
 
 log = logging.getLogger(__name__)
 
@@ -47,25 +47,21 @@ def protect(folder: Path, places: Sequence[Path], quietly: bool = False) -> None
     (own,) = _anchored(top, [folder]) or [""]
     add_lines(exclude, [_HEADING, *(f"{own}/**/{name}" for name in _ANYWHERE)])
     add_lines(exclude, _anchored(top, places))
-    # Only applying an experiment makes DVC delete unsaved files. It passes over an ignored .dvc.
-    tracking = [file for place in places for file in _dvc_files(top, place)]
-    if tracking and (DVC_EXPERIMENT in os.environ or git(folder, "for-each-ref", "refs/exps")):
-        # A `dvc repro` that is about to update such a file would fail on it. The next run does it.
-        if DVC_EXPERIMENT not in os.environ:
-            tracking = [file for file in tracking if is_up_to_date(file)]
-        add_lines(exclude, _anchored(top, tracking))
-    else:
-        tracking = []
-    if quietly:  # nobody reads what a queued experiment says
-        return
-    for file in tracking:
-        if add_lines(exclude, [f"# Reported: {_anchored(top, [file])[0]}"]):
+    for file in (file for place in places for file in _dvc_files(top, place)):
+        # DVC passes over an ignored .dvc, but a run that has yet to update one would fail on it.
+        # That run's `convert` comes after the update, and calls this again.
+        (pattern,) = _anchored(top, [file])
+        if not _is_ignored(file) and (quietly or is_up_to_date(file)):
+            add_lines(exclude, [pattern])
+        if _is_ignored(file) and not quietly and add_lines(exclude, [f"# Reported: {pattern}"]):
             log.warning(
-                "DVC now passes over %s in this clone, as `dvc exp apply` would delete for good "
-                "whatever you add to that data. Nothing was removed. To share the data through "
-                "DVC, run `dvc add` on a copy of it.",
+                "DVC now passes over %s in this clone, as `dvc checkout` and `dvc exp apply` would "
+                "delete what you add to that data. Nothing was removed, but `dvc push` no longer "
+                "sends it. To share the data through DVC, run `dvc add` on a copy of it.",
                 file.name,
             )
+    if quietly:  # nobody reads what a queued experiment says
+        return
     inside = [relative(place, folder).as_posix() for place in places if place.is_relative_to(top)]
     held = [name for name in inside if _is_in_git(folder, name)]
     if held and add_lines(exclude, [f"# Reported: {name!r}" for name in held]):
@@ -128,6 +124,10 @@ def _anchored(folder: Path, paths: Iterable[Path]) -> list[str]:
     return ["/" + re.sub(r"[\\*?[]| $", r"\\\g<0>", name).replace("\n", "?") for name in below]
 
 
+def _is_ignored(file: Path) -> bool:
+    return bool(git(file.parent, "check-ignore", "--no-index", f"./{file.name}"))
+
+
 def _is_in_git(folder: Path, name: str) -> bool:
     """Also if only an earlier commit or an experiment holds it."""
     staged = git(folder, "ls-files", "--", name)
@@ -139,6 +139,7 @@ def _dvc_files(top: Path, place: Path) -> Iterator[Path]:
     for folder in (folder for folder in place.parents if folder.is_relative_to(top)):
         for file in filter(Path.is_file, folder.glob("?*.dvc")):
             with suppress(YAMLError, KeyError, TypeError):
-                outputs = YAML(typ="safe").load(file)["outs"]
+                stage = YAML(typ="safe").load(file)
+                outputs = [] if "deps" in stage else stage["outs"]  # `dvc import` is another's data
                 if any(place.is_relative_to(folder / output["path"]) for output in outputs):
                     yield file

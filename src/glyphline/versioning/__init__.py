@@ -1,0 +1,1 @@
+"""What glyphline asks of git and DVC in the user's repository."""
