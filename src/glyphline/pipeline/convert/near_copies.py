@@ -31,8 +31,8 @@ _Values = NDArray[np.float32]
 _COARSE, _FINE = (24, 6), (96, 24)  # width and height, to choose pairs and to judge them
 _SHIFT_X, _SHIFT_Y = 6, 3  # the most between two frames, in pixels of the fine size
 _MIN_DETAIL = 0.8  # an image's own size over its record's, below which it looks blurred
-_MAX_STRETCH = 1.12  # between their aspect ratios
-_MIN_UNMOVED, _MIN_SHIFTED, _MIN_ALIGNED = 0.98, 0.8, 0.97  # correlations
+_MAX_STRETCH = 1.03  # between their aspect ratios
+_MIN_UNMOVED, _MIN_SHIFTED, _MIN_ALIGNED = 0.99, 0.8, 0.97  # correlations
 _MIN_FOR_A_CHARACTER = 0.999  # of thumbnails: two people's handwritten 1 can reach 0.998
 _NEIGHBOURS, _LEAF, _TREES = 4, 256, 3
 
@@ -118,16 +118,18 @@ def _near_copies(
     def are_copies(first: int, second: int) -> bool:
         images = image_at(first), image_at(second)
         low, high = sorted(image.shape[1] / image.shape[0] for image in images)
-        if high > _MAX_STRETCH * low:
+        rounding = 1 / min(min(image.shape) for image in images)
+        if high > (_MAX_STRETCH + rounding) * low:
             return False
+        pair = [image.pixels for image in images]
         # Records enlarge a small image, and the other must then be as blurred to match it.
-        detail = min(1, *(math.sqrt(math.prod(i.shape) / i.pixels[..., 0].size) for i in images))
-        blurred = detail < _MIN_DETAIL and images[0].shape != images[1].shape
-        pair = [_blurred(each.pixels, detail) if blurred else each.pixels for each in images]
-        alike = float(thumbnail(pair[0]) @ thumbnail(pair[1]))
+        detail = min(math.sqrt(math.prod(i.shape) / i.pixels[..., 0].size) for i in images)
+        enlarged = detail < _MIN_DETAIL and images[0].shape != images[1].shape
+        one, other = (thumbnail(_blurred(each, detail) if enlarged else each) for each in pair)
+        alike = float(one @ other)
         if is_character:
             return alike >= _MIN_FOR_A_CHARACTER
-        return alike >= _MIN_UNMOVED or _are_aligned(*(_grey(pixels, _FINE) for pixels in pair))
+        return alike >= _MIN_UNMOVED or _are_aligned(*(_grey(p, _FINE) for p in pair))
 
     # Each round has one image for each set so far, whose neighbours are then other sets.
     rows, tried = np.arange(len(places)), set()
@@ -165,6 +167,8 @@ def _neighbours(points: _Values, rows: NDArray[np.intp], least: float) -> Iterat
 
 def _are_aligned(first: _Values, second: _Values) -> bool:
     """Whether one is the other but for a small movement, focus and light."""
+    # Smoothed, as gradients stand for a part of a pixel's movement only where they change slowly.
+    first, second = (_smoothed(_smoothed(image).T).T for image in (first, second))
     inner = second[_SHIFT_Y:-_SHIFT_Y, _SHIFT_X:-_SHIFT_X]
     windows = sliding_window_view(first, inner.shape).reshape(-1, inner.size)
     windows, target = _unit(windows), _unit(inner.ravel())
@@ -180,6 +184,11 @@ def _are_aligned(first: _Values, second: _Values) -> bool:
     terms = np.reshape([best, np.ones_like(x), x, y, *blur, *moved], (-1, inner.size))
     weights = np.linalg.lstsq(terms @ terms.T, terms @ target)[0]
     return bool(1 - np.square(target - weights @ terms).sum() >= _MIN_ALIGNED**2)
+
+
+def _smoothed(rows: _Values) -> _Values:
+    padded = np.concatenate([rows[:1], rows, rows[-1:]])
+    return np.asarray((padded[:-2] + 6 * rows + padded[2:]) / 8)
 
 
 def _blurred(pixels: Pixels, detail: float) -> Pixels:
