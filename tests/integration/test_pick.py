@@ -19,7 +19,7 @@ from support import (
     write_rows,
 )
 
-from glyphline.labelling.picking import pick
+from glyphline.labelling.picking import Pick, pick
 from glyphline.reading.onnx_model import OnnxModel
 
 
@@ -57,7 +57,8 @@ def test_labelled_images_near_copies_and_blanks_are_left_out(model):
     assert "2 blank, 31 near copies, 1 unreadable" in result.stderr
 
 
-def test_picks_differ_from_each_other(model):
+def test_picks_differ_from_each_other(model, monkeypatch):
+    monkeypatch.setattr(Pick, "doubt", 0.5)  # how sure it is of unseen symbols is luck
     photographs("photos/one", [f"WWWW{digit}" for digit in "0134570134"], seed=50)
     photographs("photos/other", ["8K", "96M", "R6"])
     assert sum("other" in name for name in picked("photos --count 4")) >= 2
