@@ -154,9 +154,8 @@ class LabelFileReader:
                 continue
             if not self.takes_readings and _holds_readings(table):
                 # An earlier release's page may have saved some rows in it, which are labels.
-                table = replace(
-                    table, rows=[r for r in table.rows if r.cells[-1] in _FROM_THE_PAGE]
-                )
+                typed = [row for row in table.rows if row.cells and row.cells[-1] in _FROM_THE_PAGE]
+                table = replace(table, rows=typed)
                 if not table.rows:
                     return LabelFile(file, name, table.syntax, [], is_readings=True)
             table = label_studio.with_boxes(table)

@@ -78,6 +78,13 @@ def test_predictions_under_the_label_files_name_are_not_labelled_on(photos, mode
     assert labels_in("records").keys() == part(photos, 0, 20).keys()
 
 
+def test_predictions_that_were_cut_short_are_passed_over_too(photos, model):
+    write("photos/p.jsonl", succeeds("predict model.onnx photos --json").stdout[:-20])
+    listed("photos/labels.csv", part(photos, 0, 20))
+    succeeds("convert photos --out records")
+    assert labels_in("records") == part(photos, 0, 20)
+
+
 def test_predictions_stay_so_once_a_spreadsheet_has_saved_them_unless_they_are_named(photos):
     flags = {"confidence": "0,93", "fits": "WAHR", "doubtful": "FALSCH"}
     rows = [{"path": name, "text": text} | flags for name, text in photos.items()]
