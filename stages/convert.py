@@ -21,7 +21,7 @@ def convert(
     ray: RayAddress = None,
 ) -> None:
     """Turn labelled images into TFRecords for train, val and test."""
-    from glyphline.core.project import is_queued_copy
+    from glyphline.core.project import absolute, is_queued_copy
     from glyphline.core.ray_cluster import connected
     from glyphline.pipeline.convert.convert import convert
     from glyphline.pipeline.convert.settings import ConvertSettings
@@ -34,7 +34,7 @@ def convert(
     if not (source := source or settings.source):
         raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
     if "DVC_STAGE" in os.environ and not is_queued_copy():
-        protect(Path.cwd(), [Path(os.path.normpath(source.expanduser().absolute()))])
+        protect(Path.cwd(), [absolute(source)])
     start_from = load_start_from(params, start)
     with connected(ray) as cluster:
         manifest = convert(source, out, settings, start_from, cluster=cluster)

@@ -20,10 +20,14 @@ _UNSEEN = {
 }
 
 
+def header_words(header_cell: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header_cell)
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
 def plain_name(header_cell: str) -> str:
     """`Label source` and `labelSource` are `label_source`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header_cell)
-    return "_".join(re.findall(r"[^\W_]+", spaced.lower()))
+    return "_".join(header_words(header_cell))
 
 
 def picked(pattern: str, label: str) -> str:

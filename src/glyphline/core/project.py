@@ -23,12 +23,17 @@ def is_queued_copy() -> bool:
 
 def project_of(path: Path) -> Path | None:
     """The nearest folder with a pipeline, from `path` upwards, or else from the working folder."""
-    starts = Path(os.path.normpath(path.absolute())), Path.cwd()
+    starts = absolute(path), Path.cwd()
     for folder in (folder for start in starts for folder in (start, *start.parents)):
         files = folder / PIPELINE_FILE, folder / PARAMS_FILE
         if all(map(Path.is_file, files)) and b"glyphline" in files[0].read_bytes():
             return relative(folder)
     return None
+
+
+def absolute(path: Path) -> Path:
+    """Without `..`, and with links left alone: a link to the data is the same in every clone."""
+    return Path(os.path.normpath(path.expanduser().absolute()))
 
 
 def relative(path: Path, start: Path = Path()) -> Path:

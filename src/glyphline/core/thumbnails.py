@@ -15,12 +15,16 @@ Thumbnail = NDArray[np.float32]
 
 def thumbnail(pixels: Pixels) -> Thumbnail:
     """Flat, of zero mean and unit length, so that the product of two is their correlation."""
-    values = small_grey(pixels).ravel()
-    values -= values.mean()
-    return values / (np.linalg.norm(values) + np.float32(1e-6))
+    return normalised(small_grey(pixels).ravel())
 
 
-def small_grey(pixels: Pixels) -> NDArray[np.float32]:
-    """[`HEIGHT`, `WIDTH`], in grey levels."""
-    small = to_image(pixels).convert("F").resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
+def normalised(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each row with zero mean and unit length."""
+    values = values - values.mean(-1, keepdims=True)
+    return np.asarray(values / (np.linalg.norm(values, axis=-1, keepdims=True) + np.float32(1e-6)))
+
+
+def small_grey(pixels: Pixels, size: tuple[int, int] = (WIDTH, HEIGHT)) -> NDArray[np.float32]:
+    """[height, width], in grey levels. `size` is the width and the height."""
+    small = to_image(pixels).convert("F").resize(size, Image.Resampling.BILINEAR)
     return np.array(small, np.float32)

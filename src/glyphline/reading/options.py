@@ -1,5 +1,6 @@
 """The reader's options as a request gives them."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -48,10 +49,15 @@ class Readers:
         with time_limit.limited(MAX_SEARCH_SECONDS):
             return self._with(**given) if given else self._usual
 
-    def read(self, options: ReadOptions, image: bytes) -> Reading:
-        reader = self.of(options)
-        with time_limit.limited(MAX_SEARCH_SECONDS):
-            return reader.read(image, options.corners())
+    def reading_with(self, options: ReadOptions) -> Callable[[bytes], Reading]:
+        """A fault of the options is raised now, and one of an image when that is read."""
+        reader, corners = self.of(options), options.corners()
+
+        def read(image: bytes) -> Reading:
+            with time_limit.limited(MAX_SEARCH_SECONDS):
+                return reader.read(image, corners)
+
+        return read
 
     def _new(self, **given: Any) -> Reader:
         own_format: dict[str, Any] = dict.fromkeys(_FORMATS) if given.keys() & _FORMATS else {}

@@ -52,7 +52,7 @@ class _ServedReader:
         row_errors = given.pop("row_errors", False)
         try:
             options = ReadOptions(**given)
-            self._readers.of(options), options.corners()  # their faults are the request's
+            read = self._readers.reading_with(options)
         except ValidationError as error:
             first = error.errors()[0]
             raise _BadRequestError(f"{first['loc'][0]}: {first['msg']}.", BAD_REQUEST) from error
@@ -61,7 +61,7 @@ class _ServedReader:
         rows = []
         for row, image in enumerate(model_input["image"]):
             try:
-                reading, cause = self._readers.read(options, _file(image)), ""
+                reading, cause = read(_file(image)), ""
             except GlyphlineError as error:
                 if not row_errors:
                     message = f"The image in row {row}, counting from 0: {error}."

@@ -47,9 +47,9 @@ def reading_app(
 
     def read_one(content: bytes, options: ReadOptions) -> dict[str, Any]:
         """A fault of the options is raised, and one of the image is its answer."""
-        readers.of(options), options.corners()
+        read = readers.reading_with(options)
         try:
-            reading = readers.read(options, content)
+            reading = read(content)
         except GlyphlineError as error:
             metrics.count_image(None)
             bad = isinstance(error, BadImageError)

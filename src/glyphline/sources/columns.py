@@ -7,6 +7,7 @@ from itertools import islice
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.image_files import has_image_suffix
+from glyphline.core.labels import header_words
 from glyphline.sources.split_names import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
@@ -207,5 +208,4 @@ def _shown(table: Table, column: int) -> str:
 
 def _words(name: str) -> list[str]:
     """`imageFile`, `Image files` and `image_file` are one name."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return [re.sub(r"(?<=[^si])s$", "", word) for word in re.findall(r"[^\W_]+", spaced)]
+    return [re.sub(r"(?<=[^si])s$", "", word) for word in header_words(name)]

@@ -12,7 +12,7 @@ import glyphline.stages
 from glyphline.core.image_files import has_image_suffix, linked_folders, visible_names
 from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import quiet, tracked
-from glyphline.core.project import PIPELINE_FILE, home, is_queued_copy, relative
+from glyphline.core.project import PIPELINE_FILE, absolute, home, is_queued_copy, relative
 from glyphline.core.starts import start_kind
 from glyphline.core.stored import VersionedJson, file_sha256
 from glyphline.model import builtin
@@ -110,14 +110,17 @@ def data_places(folder: Path, settings: ConvertSettings, files: Iterable[Path]) 
     data = [file for file in files if file not in lists]
     places = {*map(absolute, filter(None, named)), *outermost(folder, data)}
     places |= {file for file in data if not has_image_suffix(file.name)}
-    places -= {folder, *folder.parents}
-    return sorted(place for place in places if places.isdisjoint(place.parents))
+    return _highest(folder, places)
 
 
 def outermost(folder: Path, files: Iterable[Path]) -> list[Path]:
-    """Their folders, but not one that holds the pipeline: that would hold its outputs too."""
-    parents = {file.parent for file in files}
-    places = {parent for parent in parents if not folder.is_relative_to(parent)}
+    """The fewest of their folders that cover them."""
+    return _highest(folder, {file.parent for file in files})
+
+
+def _highest(folder: Path, paths: set[Path]) -> list[Path]:
+    """Those within no other, but none that holds the pipeline: that would hold its outputs too."""
+    places = paths - {folder, *folder.parents}
     return sorted(place for place in places if places.isdisjoint(place.parents))
 
 
@@ -136,11 +139,6 @@ def files_outside(path: Path, source: Source, named: Iterable[Path]) -> list[Pat
     paths = {entry.disk_path for entry in entries} | set(filter(Path.is_file, lists))
     root = absolute(path)
     return sorted({file for file in map(absolute, paths) if not file.is_relative_to(root)})
-
-
-def absolute(path: Path) -> Path:
-    """Without `..`, and with links left alone: a link to the data is the same in every clone."""
-    return Path(os.path.normpath(path.expanduser().absolute()))
 
 
 def _own_files(folder: Path) -> list[str]:

@@ -9,9 +9,9 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-from glyphline.commands.project.fingerprints import absolute, data_places, files_outside, outermost
+from glyphline.commands.project.fingerprints import data_places, files_outside, outermost
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.project import PARAMS_FILE, PIPELINE_FILE, relative
+from glyphline.core.project import PARAMS_FILE, PIPELINE_FILE, absolute, relative
 from glyphline.core.settings import Settings
 from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.settings import ConvertSettings

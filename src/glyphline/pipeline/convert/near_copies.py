@@ -16,11 +16,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import ImageFilter
 
 from glyphline.core.images import Pixels, to_image, to_pixels
 from glyphline.core.progress import tracked
-from glyphline.core.thumbnails import thumbnail
+from glyphline.core.thumbnails import normalised, small_grey, thumbnail
 from glyphline.pipeline.convert.decoding import DecodedImage
 from glyphline.sources.source import Sample
 
@@ -112,8 +112,8 @@ def _near_copies(
     is_character = len(samples[places[0]][0].text) == 1
     coarse = np.empty((len(places), _COARSE[0] * _COARSE[1]), np.float32)
     for row, at in zip(coarse, places, strict=True):
-        row[:] = _grey(image_at(at).pixels, _COARSE).ravel()
-    coarse = _unit(coarse)
+        row[:] = small_grey(image_at(at).pixels, _COARSE).ravel()
+    coarse = normalised(coarse)
 
     def are_copies(first: int, second: int) -> bool:
         images = image_at(first), image_at(second)
@@ -129,7 +129,7 @@ def _near_copies(
         alike = float(one @ other)
         if is_character:
             return alike >= _MIN_FOR_A_CHARACTER
-        return alike >= _MIN_UNMOVED or _are_aligned(*(_grey(p, _FINE) for p in pair))
+        return alike >= _MIN_UNMOVED or _are_aligned(*(small_grey(p, _FINE) for p in pair))
 
     # Each round has one image for each set so far, whose neighbours are then other sets.
     rows, tried = np.arange(len(places)), set()
@@ -171,7 +171,7 @@ def _are_aligned(first: _Values, second: _Values) -> bool:
     first, second = (_smoothed(_smoothed(image).T).T for image in (first, second))
     inner = second[_SHIFT_Y:-_SHIFT_Y, _SHIFT_X:-_SHIFT_X]
     windows = sliding_window_view(first, inner.shape).reshape(-1, inner.size)
-    windows, target = _unit(windows), _unit(inner.ravel())
+    windows, target = normalised(windows), normalised(inner.ravel())
     shifted = np.einsum("ij,j", windows, target)
     if shifted.max() < _MIN_SHIFTED:
         return False
@@ -194,14 +194,3 @@ def _smoothed(rows: _Values) -> _Values:
 def _blurred(pixels: Pixels, detail: float) -> Pixels:
     """Well past the blur of enlarging, so that it hardly matters which of two has had that."""
     return to_pixels(to_image(pixels).filter(ImageFilter.GaussianBlur(0.7 / detail)))
-
-
-def _grey(pixels: Pixels, size: tuple[int, int]) -> _Values:
-    small = to_image(pixels).convert("F").resize(size, Image.Resampling.BILINEAR)
-    return np.asarray(small, np.float32)
-
-
-def _unit(values: _Values) -> _Values:
-    """Rows of zero mean and unit length, so that the product of two is their correlation."""
-    values = values - values.mean(-1, keepdims=True)
-    return np.asarray(values / (np.linalg.norm(values, axis=-1, keepdims=True) + np.float32(1e-6)))
