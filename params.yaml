@@ -79,15 +79,15 @@ train: # null is chosen from the data, and printed
   patience: null # steps without a gain before stopping early; 0 never stops
   validations: null # the best of these weights are kept
   start_from: null # builtin, scratch, a copy of an earlier models/keras, or a PP-OCR recogniser
-  distill: false # true lets that model teach, and keeps the small network
+  distill: false # true makes that model a teacher, and keeps its small student
   both_ways_up: null # true also reads each image upside down
-  last_fit: null # true ends by also learning from the validation split
+  last_fit: null # true ends by refitting on all labels, those for validation too
   batch_size: null # over all devices
   device: auto # or cpu, or gpu, which fails without one
   mixed_precision: null # float16 on a GPU that is fast at it
   checkpoint_seconds: 30 # a stopped training resumes from the last
   weight_decay: 0.1
-  flat_start: 100 # steps over which the network's own alignments come to be trusted
+  flat_start: null # steps in which a network from scratch comes to trust its own CTC alignments
   restarts: 2 # the most times to start again after a stall
   must_learn: true # fail, but keep the model, if it does no better than guessing
   preprocess_collapse_repeated: false # the three options of TensorFlow's CTC loss
@@ -98,7 +98,7 @@ train: # null is chosen from the data, and printed
 export:
   check_images: 256 # that ONNX must read as Keras does
   pattern: null # a regex, in single quotes, that readings must fit, such as '[A-Z]{2}[0-9]{4}'
-  multi_view: null # true reads six views of each image, false one; null looks again when unsure
+  multi_view: null # test-time augmentation: true always, false never, null when unsure
 
 evaluate:
   samples: 24 # test images in the picture

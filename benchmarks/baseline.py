@@ -8,12 +8,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Split
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Score, score
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
-from glyphline.model.quiet_keras import keras
+from glyphline.images.samples import Split
 from glyphline.pipeline.train import flat_start
 from glyphline.pipeline.train.input_pipeline import (
     TensorBatch,

@@ -16,7 +16,7 @@ from glyphline.pipeline.prepare.settings import PrepareSettings
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.train import train
 from glyphline.records.manifest import Manifest
-from glyphline.sources.origin import PreparedData
+from glyphline.sources.source import PreparedData
 
 
 @dataclass(frozen=True)

@@ -18,15 +18,14 @@ import typer
 from PIL import Image
 
 import glyphline
-from glyphline.core.direction import reordered
+from glyphline.core.labels import reordered
 from glyphline.pipeline.export.export import export
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.train import train
-from glyphline.render.camera import photograph
-from glyphline.render.glyphs import CAP
 from glyphline.render.layout import Layout, lay_out
-from glyphline.render.typefaces import Typefaces
+from glyphline.render.renderer import photograph
+from glyphline.render.typefaces import CAP, Typefaces
 
 Row = tuple[Image.Image, str]
 

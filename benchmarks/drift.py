@@ -17,8 +17,8 @@ from photos import SETS, Data, Only, Work, print_table, rows_of
 from picking import Rounds
 from PIL import Image, ImageFilter, ImageOps
 
-from glyphline.core.images import decode
 from glyphline.drift.comparison import compare
+from glyphline.images.decoding import decode
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.profile import Measured, measure
 from glyphline.reading.reader import Reader

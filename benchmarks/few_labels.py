@@ -22,8 +22,8 @@ from photos import SETS, Data, Only, Row, Work, print_table, rows_of, train_and_
 from PIL import Image, ImageOps
 
 import glyphline
-from glyphline.core.images import decode, preprocess
 from glyphline.core.starts import RECOGNISER_HEIGHT
+from glyphline.images.decoding import decode, preprocess
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
 from glyphline.pipeline.train.settings import TrainSettings

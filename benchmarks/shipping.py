@@ -30,8 +30,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import glyphline
-from glyphline.core.images import decode, preprocess
 from glyphline.core.starts import RECOGNISER_HEIGHT
+from glyphline.images.decoding import decode, preprocess
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
 from glyphline.pipeline.export.litert import LiteRtModel

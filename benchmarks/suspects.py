@@ -15,8 +15,8 @@ import typer
 from cases import run_stages
 
 import glyphline
-from glyphline.core.samples import SPLITS
-from glyphline.core.spreadsheets import write_csv
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.samples import SPLITS
 from glyphline.pipeline.evaluate.suspects import rank_suspects
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.reading.onnx_model import OnnxModel

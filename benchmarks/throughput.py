@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.pipeline.train.schedule import Rates
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.setup import Setup, load_and_plan

@@ -4,5 +4,5 @@ import sys
 from pathlib import Path
 
 if __name__ == "stages":
-    # Run from a checkout, use that checkout's library: it is the one whose files DVC watches.
+    # Run from a checkout, a stage uses that checkout's library, whichever is installed.
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "src"))

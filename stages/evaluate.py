@@ -44,10 +44,9 @@ def evaluate(
     if source and (origin := context.get_parameter_source("out")) and origin.name == "DEFAULT":
         out = Path("source-report")
 
-    from glyphline.pipeline.convert.for_scoring import records_to_score
+    from glyphline.pipeline.convert.convert import records_to_score
     from glyphline.pipeline.convert.settings import ConvertSettings
-    from glyphline.pipeline.evaluate.against import Rival
-    from glyphline.pipeline.evaluate.evaluate import evaluate
+    from glyphline.pipeline.evaluate.evaluate import Rival, evaluate
     from glyphline.reading.onnx_model import OnnxModel
     from glyphline.report import DIFFERENCES_FILE, PAGE_FILE
 

@@ -24,7 +24,7 @@ def register(
 
     settings = load_settings(RegisterSettings, "register", params, overrides)
 
-    from glyphline.core.outputs import atomic_file
+    from glyphline.files.outputs import atomic_file
     from glyphline.pipeline.register.register import Registration, register
 
     with atomic_file(out, ".json", Registration.own) if out else nullcontext() as receipt:

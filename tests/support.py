@@ -28,7 +28,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from glyphline.commands.main import app
-from glyphline.core.images import decode, errors_naming, preprocess
+from glyphline.images.decoding import decode, errors_naming, preprocess
 
 TRICKY_LABELS = ("0", "007", "100", "1111")
 SCRATCH = "-S train.start_from=scratch"
@@ -101,7 +101,7 @@ def wait_for_checkpoint(out, step, process):
 
 
 def weights_of(folder):
-    from glyphline.model.quiet_keras import keras
+    from glyphline.core.quiet_tensorflow import keras
 
     network = keras.saving.load_model(Path(folder, "model.keras"))
     return hashlib.sha256(b"".join(one.tobytes() for one in network.get_weights())).hexdigest()

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from glyphline.core.errors import GlyphlineError as GlyphlineError
-    from glyphline.core.samples import Record as Record
     from glyphline.ctc.decoders import ctc_beam_search as ctc_beam_search
     from glyphline.ctc.decoders import ctc_greedy_decode as ctc_greedy_decode
     from glyphline.ctc.loss import ctc_loss as ctc_loss
+    from glyphline.images.samples import Record as Record
     from glyphline.pipeline.convert.api import convert as convert
     from glyphline.reading.reader import Reader as Reader
     from glyphline.reading.reader import Reading as Reading
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "core.errors": ["GlyphlineError"],
-    "core.samples": ["Record"],
     "ctc.decoders": ["ctc_beam_search", "ctc_greedy_decode"],
     "ctc.loss": ["ctc_loss"],
+    "images.samples": ["Record"],
     "pipeline.convert.api": ["convert"],
     "reading.reader": ["Reader", "Reading"],
     "records.dataset": ["Batch", "Dataset", "ten_crops"],

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from support import image_folder, snapshot, succeeds
 
-from glyphline.core.outputs import atomic_directory
-from glyphline.pipeline.convert.ownership import own_files
+from glyphline.files.outputs import atomic_directory
+from glyphline.records.manifest import Manifest
 
 
 @pytest.mark.slow
@@ -15,8 +15,8 @@ from glyphline.pipeline.convert.ownership import own_files
     [
         ("records.shards:ShardWriter.write", 20, "old"),
         ("records.manifest:Manifest.save", 1, "old"),
-        ("core.outputs:Path.rename", 1, "old"),  # between the two renames
-        ("core.outputs:Path.rename", 2, "new"),
+        ("files.outputs:Path.rename", 1, "old"),  # between the two renames
+        ("files.outputs:Path.rename", 2, "new"),
     ],
 )
 def test_a_killed_convert_leaves_the_old_records_or_the_new(victim, calls, kept):
@@ -37,7 +37,7 @@ import glyphline.__main__
 """
     line = "convert images --out out -S convert.height=16"
     assert subprocess.run([sys.executable, "-c", script, *line.split()]).returncode == -9
-    with pytest.raises(KeyboardInterrupt), atomic_directory(Path("out"), own_files):
+    with pytest.raises(KeyboardInterrupt), atomic_directory(Path("out"), Manifest.own_files):
         raise KeyboardInterrupt
     assert snapshot("out") == snapshot(kept)
     succeeds(line)

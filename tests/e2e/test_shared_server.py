@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import BIN, ask, mlflow_server, read_json, refused, serving, succeeds, write
 
-from glyphline.tracking import lease, mlflow
+from glyphline.tracking import mlflow, registry
 from glyphline.tracking.outbox import Outbox
 from glyphline.tracking.run import Run
 
@@ -107,7 +107,7 @@ def test_two_registers_at_once_make_one_version(client, project):
     succeeds(f"evaluate {project}/model.onnx --records {project}/records")
     line = [BIN / "glyphline", "register", project / "model.onnx", "-S", "register.name=raced"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with lease.sole_use(client, "raced"):  # so that both start at the same moment
+    with registry.sole_use(client, "raced"):  # so that both start at the same moment
         rivals = [subprocess.Popen(line, **pipes) for _ in range(2)]
         assert all("Waiting for another" in rival.stderr.readline() for rival in rivals)
     said = sorted((*rival.communicate(), rival.returncode) for rival in rivals)
@@ -118,8 +118,8 @@ def test_two_registers_at_once_make_one_version(client, project):
 
 
 def test_a_killed_register_holds_up_the_next_only_for_a_while(client, monkeypatch):
-    monkeypatch.setattr(lease, "_SECONDS_OF_SILENCE", 0.1)
+    monkeypatch.setattr(registry, "_SECONDS_OF_SILENCE", 0.1)
     left = client.create_registered_model("stale.registering")
-    with lease.sole_use(client, "stale"):
+    with registry.sole_use(client, "stale"):
         taken = client.get_registered_model("stale.registering")
     assert taken.creation_timestamp > left.creation_timestamp

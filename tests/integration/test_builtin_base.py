@@ -22,7 +22,7 @@ from support import (
 
 import glyphline
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model import builtin
+from glyphline.model.base import FILE, Base
 from glyphline.model.network import build_base_network
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.pretrain import pretrain
@@ -71,8 +71,8 @@ def tuned(tmp_path_factory):
 
 
 def test_the_base_is_small_and_reads_each_style_as_it_comes():
-    base = builtin.Base.load()
-    assert builtin.FILE.stat().st_size < 3e6
+    base = Base.load()
+    assert FILE.stat().st_size < 3e6
     alphabet, rng = Alphabet(base.alphabet), random.Random(1)
     network = build_base_network(32, 1, alphabet.class_count)
     network.set_weights(base.weights)
@@ -245,7 +245,7 @@ def test_a_fine_tuning_that_is_stopped_in_its_last_fit_resumes_exactly(empty_sto
 def test_pretraining_writes_a_base_like_the_built_in_one():
     fonts = Path(typefaces.__file__).with_name("fonts")
     pretrain(fonts, write("words", "one\nTwo\nnaïve\nit's\n"), Path("new.npz"), steps=2)
-    new, shipped = builtin.Base.load(Path("new.npz")), builtin.Base.load()
+    new, shipped = Base.load(Path("new.npz")), Base.load()
     assert new.alphabet == shipped.alphabet
     assert [w.shape for w in new.weights] == [w.shape for w in shipped.weights]
     assert all(np.isfinite(weight).all() for weight in new.weights)

@@ -19,11 +19,9 @@ from support import (
 )
 
 from glyphline import Reader
-from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.loss import LossOptions
-from glyphline.model.network import build_network
-from glyphline.model.quiet_keras import keras
-from glyphline.model.training_forms import in_mixed_precision
+from glyphline.model.network import build_network, in_mixed_precision
 from glyphline.pipeline.train import flat_start
 from glyphline.pipeline.train.schedule import Rates
 from glyphline.pipeline.train.settings import TrainSettings

@@ -7,9 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 from support import codes, read_json, refused, render, stacked, succeeds
 
 import glyphline
-from glyphline.core.images import to_pixels
-from glyphline.model.base_reader import BaseReader
-from glyphline.model.builtin import Base
+from glyphline.images.decoding import to_pixels
+from glyphline.model.base import Base, BaseReader
 from glyphline.model.network import build_base_network
 
 LETTERS = "\u05d0\u05d1\u05d2\u05dc\u05e9"

@@ -84,7 +84,7 @@ def test_files_that_cannot_be_read_count_once_they_are_many(model):
 
 
 def test_a_large_folder_is_sampled(model, monkeypatch):
-    monkeypatch.setattr(check, "_MOST_IMAGES", 40)
+    monkeypatch.setattr(check, "_MAX_IMAGES", 40)
     photographs("new", usual(), seed=1000)
     assert "(40 were measured.)" in succeeds("drift model.onnx new").stdout
 

@@ -7,7 +7,7 @@ import pytest
 from support import labels_in, read_json, render, succeeds
 
 from glyphline import Reader, Reading
-from glyphline.core.grid import draw_grid
+from glyphline.images.grid import draw_grid
 from glyphline.pipeline.evaluate.evaluate import Row, sample_cell
 
 pytestmark = pytest.mark.usefixtures("empty_store")

@@ -4,7 +4,7 @@ import pytest
 from ruamel.yaml import YAML
 from support import image_folder, labels_in, refused, run, snapshot, succeeds, write
 
-from glyphline.cli.params_file import read_params_file
+from glyphline.cli.params import read_params_file
 
 
 def pipeline():

@@ -9,8 +9,8 @@ from PIL import Image
 from support import render
 
 from glyphline import GlyphlineError, Reader
-from glyphline.core.preprocessing import Preprocessing
 from glyphline.ctc.pattern import pattern_automaton
+from glyphline.images.preprocessing import Preprocessing
 
 
 def file_of(image, kind="PNG"):

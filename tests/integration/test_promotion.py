@@ -8,9 +8,8 @@ from PIL import ImageOps
 from support import SCRATCH, all_runs, mlflow_client, read_json, refused, render, succeeds, write
 
 import glyphline
-from glyphline.pipeline.register.compare import Comparison, readings
-from glyphline.pipeline.register.overlap import shares_samples, sketch
-from glyphline.reading import checksum
+from glyphline.pipeline.register.promotion import Comparison, readings, shares_samples, sketch
+from glyphline.reading import onnx_model
 from glyphline.records.manifest import Manifest
 
 pytestmark = pytest.mark.usefixtures("empty_store")
@@ -18,7 +17,9 @@ pytestmark = pytest.mark.usefixtures("empty_store")
 
 def editable(project):
     model = onnx.load(project / "model.onnx")
-    model.metadata_props.remove(next(p for p in model.metadata_props if p.key == checksum.KEY))
+    model.metadata_props.remove(
+        next(p for p in model.metadata_props if p.key == onnx_model.CHECKSUM_KEY)
+    )
     return model
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import read_csv, read_json, refused, render, succeeds, write, write_rows
 
-from glyphline.core.samples import glyphs_of
+from glyphline.images.samples import glyphs_of
 from glyphline.pipeline.evaluate.page import render_page
 from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.reading.onnx_model import OnnxModel

@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 from support import RELEASED, mlflow_client, read_csv, read_json, released, render, succeeds
 
 import glyphline
-from glyphline.core.images import to_pixels
+from glyphline.images.decoding import to_pixels
 from glyphline.model.sample_facts import sample_facts
-from glyphline.pipeline.register.overlap import sketch
+from glyphline.pipeline.register.promotion import sketch
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.options import Readers, ReadOptions
 from glyphline.tracking import mlflow

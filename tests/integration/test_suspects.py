@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import SCRATCH, labels_in, read_csv, read_json, splits_in, succeeds, write_rows
 
-from glyphline.core.spreadsheets import escape, unescape_number
+from glyphline.files.spreadsheets import escape, unescape_number
 
 pytestmark = pytest.mark.usefixtures("empty_store")
 

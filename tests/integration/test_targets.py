@@ -12,7 +12,7 @@ from support import codes, load_pixels, photographs, refused, render, succeeds, 
 from glyphline import GlyphlineError, Reader
 from glyphline.model.exporting import Exportable
 from glyphline.model.network import build_base_network, build_network
-from glyphline.pipeline.export import int8, onnx_file
+from glyphline.pipeline.export import export, int8
 from glyphline.pipeline.export.for_browser import check_for_browser, write_for_browser
 from glyphline.pipeline.export.litert import LiteRtModel, is_exported_litert, write_litert
 from glyphline.reading.confidence import log_odds
@@ -112,7 +112,7 @@ def test_the_browser_reads_as_python_does(model, page, needs_node_modules, chang
     import onnx
 
     info = OnnxModel(model).info.model_copy(update=changes | {"trims_padding": True})
-    onnx_file.save(onnx.load(model), info, model)
+    export.save(onnx.load(model), info, model)
     Path("browser").mkdir()
     write_for_browser(model, info, Path("browser"))
     for name, change in {

@@ -28,7 +28,7 @@ from glyphline.pipeline.train import features, train
 from glyphline.pipeline.train.cross_validation import beats
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.setup import load_and_plan
-from glyphline.tracking.unsent import Call
+from glyphline.tracking.outbox import Call
 
 pytestmark = pytest.mark.usefixtures("empty_store")
 
@@ -183,7 +183,7 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
 def test_the_cache_of_features_stops_at_its_limit(ppocr, monkeypatch):
     labelled(24)
     succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
-    monkeypatch.setattr(features, "MOST_BYTES", 50_000)
+    monkeypatch.setattr(features, "MAX_BYTES", 50_000)
     settings = TrainSettings(start_from=start, steps=1, both_ways_up=False)
     cached = load_and_plan(Path("records"), settings).tuning.train
     assert 50_000 < sum(record.pixels.size for record in cached) < 70_000

@@ -15,7 +15,7 @@ from support import (
     succeeds,
 )
 
-from glyphline.tracking.revision import Revision, current_revision
+from glyphline.versioning.repository import Revision, current_revision
 
 EVALUATE = "evaluate {} --records {} --out report"
 

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from support import all_runs, mlflow_client, read_json, refused, render, succeeds
 
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.stored import file_sha256
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model.padding import logits_without_padding
-from glyphline.model.quiet_keras import keras
+from glyphline.files.stored import file_sha256
+from glyphline.model.network import logits_without_padding
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.train.warm_start import WarmStart
 from glyphline.records.manifest import Manifest

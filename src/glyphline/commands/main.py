@@ -6,26 +6,21 @@ from typing import Annotated
 import typer
 
 from glyphline.cli.shell import build_app, run_app
-from glyphline.commands import (
-    download,
-    drift,
-    dump,
-    info,
-    init,
-    label,
-    pick,
-    predict,
-    send,
-    serve,
-    stamp,
-    ui,
-)
-from glyphline.stages import convert, evaluate, export, prepare, register, train
+from glyphline.commands.labelling import label, pick
+from glyphline.commands.project import dump, init, stamp
+from glyphline.commands.reading import drift, info, predict, serve
+from glyphline.commands.tracking import download, send, ui
+from glyphline.stages.convert import convert
+from glyphline.stages.evaluate import evaluate
+from glyphline.stages.export import export
+from glyphline.stages.prepare import prepare
+from glyphline.stages.register import register
+from glyphline.stages.train import train
 
 _STAGES = prepare, convert, train, export, evaluate, register
-# Each has a function of its name.
-_MODULES = label, init, *_STAGES, predict, serve, pick, drift, download, info, ui, dump, send, stamp
-app = build_app(*(getattr(module, module.__name__.rpartition(".")[2]) for module in _MODULES))
+app = build_app(
+    label, init, *_STAGES, predict, serve, pick, drift, download, info, ui, dump, send, stamp
+)
 
 
 def _show(wanted: bool) -> None:

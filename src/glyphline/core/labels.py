@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+# MERGED core.labels: Labels in one form, however they were typed.
 MAX_LENGTH = 256
 UNREADABLE = "###"  # ICDAR's mark, which other sets have taken over
 LABEL_SOURCE = "label_source"  # the column that `label` adds, which says how a label was made
@@ -42,3 +43,35 @@ def clean_text(label: str, label_case: str, drop_spaces: bool) -> str:
     if "\n" in text:  # as a plate's two rows are typed
         text = " ".join(filter(None, map(str.strip, text.split("\n"))))
     return "".join(text.split()) if drop_spaces else text.strip()
+
+
+# MERGED core.direction: Right-to-left text: between the order in which it is read, and that in which it is shown.
+#
+# This is Unicode's bidirectional algorithm for one right-to-left line with no control characters.
+# Its libraries give the reordered text alone, where a reading needs each character's place.
+# By Unicode's classes: letters of each direction, digits, and what may join or flank digits.
+_KINDS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "A", "CS": "C", "ES": "S", "ET": "T"}
+_AMONG_ARABIC = str.maketrans("N", "A")  # where a hyphen no longer joins two numbers
+_LEFT_TO_RIGHT = re.compile(r"L(?:[^R]*(?:L|NT*|A))?|(?:T*N(?:[CS]?N)*T*|A(?:C?A)*)+")
+
+
+def is_right_to_left(symbol: str) -> bool:
+    return unicodedata.bidirectional(symbol) in ("R", "AL")
+
+
+def reordering(text: str) -> list[int]:
+    """The places of the characters in the other order. Numbers and Latin words keep their own."""
+    classes = list(map(unicodedata.bidirectional, text))
+    kinds, places = "".join(_KINDS.get(name, " ") for name in classes), list(range(len(text)))
+    if "R" not in kinds:
+        return places
+    if "AL" in classes:
+        kinds = kinds.translate(_AMONG_ARABIC)
+    for run in _LEFT_TO_RIGHT.finditer(kinds):
+        places[run.start() : run.end()] = reversed(range(*run.span()))
+    return places[::-1]
+
+
+def reordered(text: str) -> str:
+    """From reading order to that of the image, left to right, or back."""
+    return "".join(text[place] for place in reordering(text))

@@ -1,4 +1,4 @@
-"""TensorFlow without its start-up noise. Every other module takes `tf` from here.
+"""TensorFlow without its start-up noise. Every other module takes `tf` and `keras` from here.
 
 Set TF_CPP_MIN_LOG_LEVEL=0 to see the messages, for instance when a GPU is not found.
 """
@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-__all__ = ["tf"]
+__all__ = ["keras", "tf"]
 
 
 @contextmanager
@@ -38,6 +38,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # on by default only for so
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
 
 with _native_stderr_shown_only_on_failure() if _quiet else nullcontext():
+    import keras
     import tensorflow as tf
 
     tf.config.list_physical_devices()  # looking for CUDA is the other source of noise

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 LOCAL = "local"
 
 _SECONDS_TO_ANSWER, _SECONDS_BETWEEN_WARNINGS = 5, 60
-_TASKS_PER_CORE, _MOST_TASKS = 3, 128  # in flight, which bounds the driver's memory
+_TASKS_PER_CORE, _MAX_TASKS = 3, 128  # in flight, which bounds the driver's memory
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1"}
 # Or Ray would knock for minutes at a port where something else listens.
 _IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_NUM_REDIS_GET_RETRIES": "1"}
@@ -40,7 +40,7 @@ class Cluster:
         self._ray, self._task = ray, ray.remote(_run)
         if not (cores := int(ray.cluster_resources().get("CPU", 0))):
             log.warning("The Ray cluster has no CPU yet. Waiting for one.")
-        self._ahead = min(_TASKS_PER_CORE * max(cores, 1), _MOST_TASKS)
+        self._ahead = min(_TASKS_PER_CORE * max(cores, 1), _MAX_TASKS)
 
     def map(
         self, function: Callable[..., B], tasks: Iterable[tuple[K, A]], *shared: object

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pydantic import BaseModel
+
+# MERGED core.scores: How good a set of readings is.
 Pair = tuple[str, str]  # a label with its reading
 
 
@@ -29,3 +32,17 @@ def wilson_interval(right: int, count: int) -> tuple[float, float]:
 
     low, high = binomtest(right, count).proportion_ci(0.95, "wilson")
     return float(low), float(high)
+
+
+# MERGED core.candidates: Models that a training measured side by side.
+class Candidate(BaseModel, frozen=True):
+    name: str
+    score: Score
+    images: str  # which it was scored on
+    kept: bool = False  # whether it is the model that was saved
+    megabytes: float | None = None  # of its ONNX file
+    milliseconds: float | None = None  # for each image, on one core
+
+    def __str__(self) -> str:
+        size = f", {self.megabytes:.1f} MB, {self.milliseconds:.1f} ms" if self.megabytes else ""
+        return f"{self.name}: {self.score.accuracy:.1%} of {self.score.count:,} {self.images}{size}"

@@ -9,13 +9,13 @@ from typing import TypeVar
 A = TypeVar("A")
 B = TypeVar("B")
 
-_MOST_THREADS, _AHEAD = 8, 8  # the second is items for each thread
+_MAX_THREADS, _AHEAD = 8, 8  # the second is items for each thread
 
 
 def thread_count() -> int:
     """One for each core that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(cores or 1, _MAX_THREADS)
 
 
 def on_all_cores(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:

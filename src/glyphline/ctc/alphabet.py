@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from glyphline.core.direction import reordered, reordering
+from glyphline.core.labels import reordered, reordering
 from glyphline.ctc.topology import CtcTopology, Labels, Scores
 
 BLANK = 0  # class 0, as cuDNN wants it; symbol i of the alphabet is class i + 1

@@ -10,9 +10,10 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.ctc import time_limit
 from glyphline.ctc.topology import Indices, Labels
 
+# MERGED ctc.automaton: A set of label sequences, as a deterministic automaton over class numbers.
 State = TypeVar("State", bound=Hashable)
 
-MOST_EDGES = 1_000_000
+MAX_EDGES = 1_000_000
 
 
 class TooLargeError(GlyphlineError):
@@ -43,7 +44,7 @@ class Automaton:
                 self._labels.append(label)
                 self._targets.append(numbers[target])
             self._first.append(len(self._labels))
-            if len(self._labels) > MOST_EDGES:
+            if len(self._labels) > MAX_EDGES:
                 raise TooLargeError
         self.accepting = np.array([accepts(state) for state in states])
         self.first: Indices = np.array(self._first, np.intp)
@@ -94,3 +95,52 @@ class Automaton:
         end = self._first[state + 1]
         edge = bisect_left(self._labels, label, self._first[state], end)
         return edge if edge < end and self._labels[edge] == label else -1
+
+
+# MERGED ctc.trie: A list of label sequences as a tree of their prefixes, in a few bytes for each node.
+class Trie:
+    """Numbered level by level, so edge `e` leads to node `e + 1`, and node 0 is the root."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        """A character stands for the label of its code point, as strings are small and quick."""
+        ordered = sorted(words)
+        flat = np.frombuffer("".join(ordered).encode("utf-32-le", "surrogatepass"), np.int32)
+        lengths = np.fromiter(map(len, ordered), np.intp, len(ordered))
+        del ordered
+        ends = lengths.cumsum()
+        at, nodes, count = ends - lengths, np.zeros(len(ends), np.int32), 1
+        labels, parents, accepted = [], [], []
+        while len(at):
+            accepted.append(nodes[done := at == ends])
+            at, ends, nodes = at[~done], ends[~done], nodes[~done]
+            symbols, new = flat[at], np.ones(len(at), bool)
+            new[1:] = (nodes[1:] != nodes[:-1]) | (symbols[1:] != symbols[:-1])
+            labels.append(symbols[new])
+            parents.append(nodes[new])
+            at, nodes, count = (
+                at + 1,
+                new.cumsum(dtype=np.int32) + (count - 1),
+                count + int(new.sum()),
+            )
+        self.labels = np.concatenate([*labels, flat[:0]])
+        numbers = np.arange(count + 1, dtype=np.int32)
+        self.first = np.searchsorted(np.concatenate([*parents, flat[:0]]), numbers).astype(np.int32)
+        self.accepting = np.zeros(count, bool)
+        for finished in accepted:
+            self.accepting[finished] = True
+
+    def targets_of(self, edges: Indices) -> Indices:
+        return edges + 1
+
+    def __contains__(self, labels: Labels) -> bool:
+        first, known, node = self.first.data, self.labels.data, 0
+        for label in labels:
+            edge = bisect_left(known, label, first[node], end := first[node + 1])
+            if edge == end or known[edge] != label:
+                return False
+            node = edge + 1
+        return bool(self.accepting[node])
+
+    @property
+    def allows_text(self) -> bool:
+        return len(self.labels) > 0

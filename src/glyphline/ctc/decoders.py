@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from glyphline.ctc.alphabet import BLANK
-from glyphline.ctc.beam import MOST_WIDTH, beam_search
+from glyphline.ctc.beam import MAX_WIDTH, beam_search
 from glyphline.ctc.checks import CtcError, blank_class, check_count, check_logits, check_per_sample
 from glyphline.ctc.pattern import pattern_automaton
 from glyphline.ctc.topology import CtcTopology, Decoded, Scores
@@ -39,7 +39,7 @@ def ctc_beam_search(
     With a `pattern`, only those that match it whole; `alphabet` then names the classes other than
     the blank, in order. A sample that can spell no match gets an empty list.
     """
-    check_count("beam_width", beam_width, MOST_WIDTH)
+    check_count("beam_width", beam_width, MAX_WIDTH)
     check_count("top_paths, which beam_width limits,", top_paths, beam_width)
     samples, class_count = _log_probs(logits, lengths)
     topology, allowed = CtcTopology(blank_class(blank_index, class_count), merge_repeated), None

@@ -16,8 +16,8 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton, TooLargeError
 
-_MOST_ITEMS = 5000  # with every repetition written out
-_MOST_VISITS = 1_000_000  # to what may be left to match, while the states are found
+_MAX_ITEMS = 5000  # with every repetition written out
+_MAX_VISITS = 1_000_000  # to what may be left to match, while the states are found
 _FLAGS = re.compile(r"(?:\(\?[aisu]+\))*")
 _TOKEN = re.compile(
     r"""(?P<open>\((?:\?:|\?P<\w+>|(?!\?)))
@@ -65,7 +65,7 @@ def _compiled(pattern: str, classes: Mapping[str, int]) -> Automaton:
     try:
         flags = re.compile(_unambiguous(pattern)).flags
         tokens = list(_tokens(pattern))
-        if _size(whole := _parsed(iter(tokens))) > 1 + _MOST_ITEMS:
+        if _size(whole := _parsed(iter(tokens))) > 1 + _MAX_ITEMS:
             raise TooLargeError
     except re.error as error:
         raise GlyphlineError(f"'{pattern}' is not a regular expression: {error}.") from error
@@ -83,7 +83,7 @@ def _compiled(pattern: str, classes: Mapping[str, int]) -> Automaton:
         time_limit.check()
         seen = set()
         while waiting:
-            if next(visits) > _MOST_VISITS:
+            if next(visits) > _MAX_VISITS:
                 raise TooLargeError
             if (rest := waiting.pop()) not in seen:
                 seen.add(rest)

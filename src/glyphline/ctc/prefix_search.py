@@ -9,9 +9,8 @@ import math
 import numpy as np
 
 from glyphline.ctc import time_limit
-from glyphline.ctc.automaton import Automaton
+from glyphline.ctc.automaton import Automaton, Trie
 from glyphline.ctc.topology import CtcTopology, Decoded, Scores, likeliest_first
-from glyphline.ctc.trie import Trie
 
 # Prefixes of one length exclude each other, so a lost text has under one chance in this many.
 _WIDEST = 20_000

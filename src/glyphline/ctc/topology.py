@@ -11,7 +11,7 @@ Labels: TypeAlias = tuple[int, ...]
 Scores: TypeAlias = NDArray[np.floating]  # [frames, classes]
 Indices: TypeAlias = NDArray[np.intp]
 
-_LEAST_SUM = -1e5  # of log-probabilities, below which their differences would lose precision
+_MIN_SUM = -1e5  # of log-probabilities, below which their differences would lose precision
 
 
 class Decoded(NamedTuple):
@@ -44,7 +44,7 @@ class CtcTopology:
         """Of all the paths that spell `labels`, together."""
         sums = np.zeros((len(labels) + 1, len(log_probs) + 1))
         log_probs.take([self.blank, *labels], 1).T.cumsum(1, np.float64, sums[:, 1:])
-        if labels and self.merge_repeated and len(log_probs) and sums[:, -1].min() > _LEAST_SUM:
+        if labels and self.merge_repeated and len(log_probs) and sums[:, -1].min() > _MIN_SUM:
             return min(0.0, _label_by_label(labels, sums))
         reach = _Lattice(self, labels).reach(log_probs, np.logaddexp)
         return min(0.0, float(np.logaddexp(*reach[-1, -2:])))

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import BadImageError
 from glyphline.core.progress import tracked
-from glyphline.core.stored import VersionedJson
 from glyphline.core.threads import on_all_cores
 from glyphline.drift.comparison import Finding, compare
-from glyphline.reading.inputs import inputs_at
+from glyphline.files.stored import VersionedJson
+from glyphline.images.decoding import BadImageError
 from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.predicting import inputs_at
 from glyphline.reading.printing import visible
 from glyphline.reading.profile import Measured, measure
 from glyphline.reading.reader import Reader
@@ -22,11 +22,11 @@ from glyphline.sources.source import key_of
 
 log = logging.getLogger(__name__)
 
-LEAST_IMAGES = 30
+MIN_IMAGES = 30
 
-_LEAST_PROFILED = 20
-_MOST_IMAGES = 2000  # more would show nothing that these do not
-_MOST_UNREADABLE = 0.1
+_MIN_PROFILED = 20
+_MAX_IMAGES = 2000  # more would show nothing that these do not
+_MAX_UNREADABLE = 0.1
 
 
 class DriftReport(VersionedJson):
@@ -57,9 +57,9 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
             f"{name} has no profile, as an earlier release exported it. Run `glyphline export` "
             "again, or `dvc repro`."
         )
-    if profile.images < _LEAST_PROFILED:
+    if profile.images < _MIN_PROFILED:
         raise GlyphlineError(
-            f"{name} knows only {profile.images} images, and a profile needs {_LEAST_PROFILED}. "
+            f"{name} knows only {profile.images} images, and a profile needs {_MIN_PROFILED}. "
             "Label more, and train again."
         )
     sample, total = _sample_of(folder)
@@ -83,9 +83,9 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
         else:
             files[key_of(str(path))] = path
             images.append(result)
-    if not (broken := causes.total() >= _MOST_UNREADABLE * len(sample)):
+    if not (broken := causes.total() >= _MAX_UNREADABLE * len(sample)):
         _check_enough(folder, len(images), " that can be read")
-    findings = list(compare(profile, images, list(files))) if len(images) >= LEAST_IMAGES else []
+    findings = list(compare(profile, images, list(files))) if len(images) >= MIN_IMAGES else []
     changes = [f.message for f in sorted(findings, key=lambda f: -abs(f.shift)) if f.message]
     if broken:
         changes.insert(0, f"{causes.total() / len(sample):.0%} of the files cannot be read.")
@@ -121,12 +121,12 @@ def _sample_of(folder: Path) -> tuple[list[Path], int]:
     def lot(path: Path) -> int:
         return zlib.crc32(bytes(path.relative_to(folder)))
 
-    return sorted(heapq.nsmallest(_MOST_IMAGES, paths(), lot)), total
+    return sorted(heapq.nsmallest(_MAX_IMAGES, paths(), lot)), total
 
 
 def _check_enough(folder: Path, count: int, which: str) -> None:
-    if count < LEAST_IMAGES:
+    if count < MIN_IMAGES:
         raise GlyphlineError(
             f"{folder} holds {count} image(s){which}, too few to tell. Collect at least "
-            f"{LEAST_IMAGES}, and 200 to find smaller changes."
+            f"{MIN_IMAGES}, and 200 to find smaller changes."
         )

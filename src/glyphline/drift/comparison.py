@@ -6,20 +6,64 @@ strictly, as some fifty things are tested on each run of a scheduled job.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from glyphline.drift.measures import MEASURES, Measure
 from glyphline.reading.profile import Distribution, Measured, Profile
 
+
+# MERGED drift.measures: Each measure in plain words, and the least difference in it that matters.
+class Measure(NamedTuple):
+    title: str
+    tolerance: float  # two images that differ by less are alike
+    lower: str  # finishes "The images are ..."
+    higher: str | None  # None if that is no harm
+    shown: Callable[[float], str]
+    plain: bool = True  # whether its figures mean something to a reader
+
+
+def _edge(side: str) -> Measure:
+    lower, higher = (
+        f"emptier at the {side} edge, as if cropped differently",
+        f"fuller at the {side} edge, as if cut off",
+    )
+    return Measure(
+        f"Strokes at the {side} edge", 0.25, lower, higher, lambda v: f"{2**v:.0%}", False
+    )
+
+
+MEASURES = {
+    "shape": Measure("Shape", 0.06, "narrower", "wider", lambda v: f"{2**v:.1f} to 1"),
+    "brightness": Measure("Brightness", 8, "darker", "brighter", lambda v: f"{v / 255:.0%}"),
+    "contrast": Measure("Contrast", 0.2, "fainter", "starker", lambda v: f"{2**v / 255:.0%}"),
+    "polarity": Measure(
+        "Polarity", 0.15, "more dark on light", "more light on dark", "{:+.1f}".format, False
+    ),
+    "colour": Measure("Colour", 5, "greyer", "more colourful", lambda v: f"{v / 255:.0%}"),
+    "sharpness": Measure(
+        "Sharpness", 0.06, "more blurred", "sharper or noisier", lambda v: f"{2**v:.2f}", False
+    ),
+    **{side: _edge(side) for side in ("left", "right", "top", "bottom")},
+    "length": Measure(
+        "Length of text", 0.5, "read as shorter texts", "read as longer texts", "{:.0f}".format
+    ),
+    "confidence": Measure("Confidence", 0.05, "read with less confidence", None, "{:.0%}".format),
+}
+
+
+# MERGED drift.comparison: Setting new images against a profile.
+#
+# A change counts only if it is large, and also beyond luck for both samples' sizes. Luck is judged
+# strictly, as some fifty things are tested on each run of a scheduled job.
 CHARACTERS = "characters"
 
-_LEAST_SHIFT, _SIGMAS = 0.25, 3.5
-_LEAST_BEYOND, _LUCK = 0.1, 1e-4
-_LEAST_SYMBOL_SHIFT, _SYMBOL_SIGMAS = 0.25, 4.5
+_MIN_SHIFT, _SIGMAS = 0.25, 3.5
+_MIN_BEYOND, _LUCK = 0.1, 1e-4
+_MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS = 0.25, 4.5
 _SYMBOLS_NAMED = 3
 
 
@@ -64,10 +108,10 @@ def _of_measure(
         beyond = int((sign * (values - end) > measure.tolerance).sum())
         if not words:
             continue
-        if sign * shift >= max(_LEAST_SHIFT, _SIGMAS * spread):
+        if sign * shift >= max(_MIN_SHIFT, _SIGMAS * spread):
             figures = f": {now} against {usual}" if measure.plain and now != usual else ""
             message = f"The images are {words}{figures}."
-        elif beyond >= _LEAST_BEYOND * ours and _chance_to_lead(beyond, ours, theirs) < _LUCK:
+        elif beyond >= _MIN_BEYOND * ours and _chance_to_lead(beyond, ours, theirs) < _LUCK:
             message = (
                 f"{beyond / ours:.0%} of the images are {words.partition(',')[0]} than any before."
             )
@@ -110,7 +154,7 @@ def _of_symbols(profile: Profile, images: Sequence[Measured], names: Sequence[st
     def has_drifted(symbol: str) -> bool:
         pooled = (counts[symbol] + profile.symbols.get(symbol, 0)) / (ours + theirs)
         spread = math.sqrt(max(0, pooled * (1 - pooled)) * (1 / ours + 1 / theirs))
-        return abs(change(symbol)) >= max(_LEAST_SYMBOL_SHIFT, _SYMBOL_SIGMAS * spread)
+        return abs(change(symbol)) >= max(_MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS * spread)
 
     if not (ranked := sorted(shares, key=lambda s: (not has_drifted(s), -abs(change(s))))):
         return Finding(measure=CHARACTERS, drifted=False, shift=0, before="none", now="none")

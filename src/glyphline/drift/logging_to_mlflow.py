@@ -4,8 +4,8 @@ import logging
 import tempfile
 from pathlib import Path
 
-from glyphline.core.model_info import ModelInfo
 from glyphline.drift.check import DriftReport
+from glyphline.model_info import ModelInfo
 from glyphline.tracking.runs import check_run
 
 log = logging.getLogger(__name__)

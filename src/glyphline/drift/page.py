@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
-from glyphline.core.images import decode
-from glyphline.core.pages import png_url, templates
 from glyphline.drift.check import DriftReport
-from glyphline.drift.measures import MEASURES
+from glyphline.drift.comparison import MEASURES
+from glyphline.images.decoding import decode
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
+from glyphline.report.pages import png_url, templates
 
 _SEAL = b"<!-- glyphline drift %s -->\n"
 _LARGEST, _SAMPLES = (480, 160), 10

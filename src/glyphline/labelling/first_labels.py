@@ -10,23 +10,20 @@ from pathlib import Path
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import decode
 from glyphline.core.labels import UNREADABLE
-from glyphline.core.samples import USUAL_FRACTION, carved, pixel_digest, position
+from glyphline.images.decoding import decode
+from glyphline.images.samples import USUAL_FRACTION, carved, pixel_digest, position
 from glyphline.labelling import suggesting
 from glyphline.labelling.folder import ImageFolder
-from glyphline.labelling.hints import Hints
-from glyphline.labelling.job import Answer, Job
+from glyphline.labelling.job import Answer, Hints, Job
 from glyphline.labelling.sheet import CORRECTIONS, Form, Sheet, open_sheet
 from glyphline.labelling.suggesting import Suggestion
 from glyphline.reading.onnx_model import OnnxModel
-from glyphline.sources.cutting import CUTTERS, SEPARATORS
+from glyphline.sources.delimited import CUTTERS, SEPARATORS
 from glyphline.sources.entry import Entry, OpenFiles
-from glyphline.sources.image_index import ImageIndex
+from glyphline.sources.image_paths import ImageIndex, PathResolver
 from glyphline.sources.label_history import Label, LabelHistory
-from glyphline.sources.path_resolver import PathResolver
-from glyphline.sources.source import shuffled_place
-from glyphline.sources.split_names import split_of_folder, split_of_word
+from glyphline.sources.source import shuffled_place, split_of_folder, split_of_word
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import NOT_A_FILE, has_image_suffix, is_special, visible_names
 from glyphline.core.progress import quiet
 from glyphline.core.project import CORRECTIONS_FILE, PIPELINE_FILE, relative
+from glyphline.files.image_files import NOT_A_FILE, has_image_suffix, is_special, visible_names
 from glyphline.sources.entry import Entry, OpenFiles
-from glyphline.sources.image_index import ImageIndex
-from glyphline.sources.label_file import LabelFile, LabelFileReader
-from glyphline.sources.label_files import find_label_files, holds_readings, may_hold_labels
-from glyphline.sources.path_resolver import PathResolver
-from glyphline.sources.sidecars import find_sidecars
+from glyphline.sources.image_paths import ImageIndex, PathResolver
+from glyphline.sources.readers.label_file import LabelFile, LabelFileReader
+from glyphline.sources.readers.label_files import find_label_files, holds_readings, may_hold_labels
+from glyphline.sources.readers.sidecars import find_sidecars
 
 log = logging.getLogger(__name__)
 

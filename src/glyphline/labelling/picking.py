@@ -11,30 +11,36 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.core import thumbnails
-from glyphline.core.images import BadImageError, Pixels
 from glyphline.core.progress import tracked
+from glyphline.core.project import relative
 from glyphline.core.threads import on_all_cores
-from glyphline.core.thumbnails import NEAR_COPY, Thumbnail, thumbnail
+from glyphline.images import thumbnails
+from glyphline.images.decoding import BadImageError, Pixels
+from glyphline.images.thumbnails import NEAR_COPY, Thumbnail, thumbnail
 from glyphline.reading.confidence import is_noise
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.printing import visible
 from glyphline.reading.reader import Reader
 
+# MERGED labelling.picking: Which images to label next: those that the model is unsure of, and that differ from each other.
+#
+# One pass keeps a shortlist of the least sure, so memory does not grow with the folder. Each pick is
+# then the one with the most doubt times its distance from the picks before it.
 log = logging.getLogger(__name__)
 
-MOST_PICKS = 2000
+MAX_PICKS = 2000
 
 _SHORTLIST = 4  # candidates for each pick
-_MOST_LABELLED = 20_000  # images that are compared with
+_MAX_LABELLED = 20_000  # images that are compared with
 _SAME_SCENE = 0.9  # the correlation from which two images with one text are near copies
-_LEAST_DETAIL = 1.0  # grey levels, for a model that does not know how faint its text may be
-_MOST_DOUBT = 0.6
+_MIN_DETAIL = 1.0  # grey levels, for a model that does not know how faint its text may be
+_MAX_DOUBT = 0.6
 _EMPTY_DOUBT = 1e-9  # what has no reading is more often rubbish than hard text, so it comes last
 _BLANK, _COPY, _UNREAD = "blank", "near copies", "unreadable"
 
@@ -48,9 +54,7 @@ class Pick(NamedTuple):
     def doubt(self) -> float:
         """The very least sure are mostly illegible, so among the unsure, chance decides."""
         lot = zlib.crc32(os.fsencode(self.image.name)) / 2**32
-        return (
-            min(1 - self.confidence, _MOST_DOUBT * (1 + lot / 100)) if self.text else _EMPTY_DOUBT
-        )
+        return min(1 - self.confidence, _MAX_DOUBT * (1 + lot / 100)) if self.text else _EMPTY_DOUBT
 
 
 class _Looks:
@@ -80,7 +84,7 @@ def pick(
     """Up to `count`, the most useful first. None is a near copy of one that is `labelled`."""
     reader, known = Reader(model), _looks_of(model, labelled)
     calibration = model.info.calibration
-    least_detail = max(_LEAST_DETAIL, calibration.least_contrast / 2 if calibration else 0)
+    least_detail = max(_MIN_DETAIL, calibration.least_contrast / 2 if calibration else 0)
 
     def examined(path: Path) -> tuple[Pick, Thumbnail] | str:
         try:
@@ -143,7 +147,7 @@ def _symbols(texts: list[str]) -> NDArray[np.float32]:
 
 
 def _looks_of(model: OnnxModel, labelled: Mapping[Path, str]) -> _Looks:
-    looks = _Looks(size := min(len(labelled), _MOST_LABELLED))
+    looks = _Looks(size := min(len(labelled), _MAX_LABELLED))
     for place, path in enumerate(tracked(islice(labelled, size), "comparing", size)):
         try:
             looks.put(place, thumbnail(model.fitted(model.line(path))), labelled[path])
@@ -159,3 +163,26 @@ def _detail(pixels: Pixels) -> float:
     columns = np.arange(thumbnails.WIDTH)
     light = np.polyval(np.polyfit(columns, grey.mean(0), 2), columns)
     return float((grey - light).std())
+
+
+# MERGED labelling.tasks: Picked images as tasks for Label Studio, each with the model's suggestion.
+def label_studio_tasks(picks: Iterable[Pick], model_version: str) -> list[dict[str, Any]]:
+    """Paths are from this folder, as its document root. `split` comes back in its export."""
+    return [
+        {
+            "data": {"image": _address(pick.image), "split": "train"},
+            "predictions": [
+                {"model_version": model_version, "score": pick.confidence, "result": _result(pick)}
+            ],
+        }
+        for pick in picks
+    ]
+
+
+def _address(image: Path) -> str:
+    return f"/data/local-files/?d={quote(relative(image).as_posix())}"
+
+
+def _result(pick: Pick) -> list[dict[str, Any]]:
+    area = {"from_name": "text", "to_name": "image", "type": "textarea"}
+    return [area | {"value": {"text": [pick.text]}}] if pick.text else []

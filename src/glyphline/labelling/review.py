@@ -9,21 +9,19 @@ from PIL import Image
 
 from glyphline import report
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import has_image_suffix, is_special
-from glyphline.core.images import BadImageError, Pixels, decode, to_image, to_pixels
-from glyphline.core.samples import SPLITS
-from glyphline.core.spreadsheets import read_csv, unescape, unescape_number
-from glyphline.core.thumbnails import thumbnail
-from glyphline.labelling.hints import Hints
-from glyphline.labelling.job import Answer, Item, Job
+from glyphline.files.image_files import has_image_suffix, is_special
+from glyphline.files.spreadsheets import read_csv, unescape, unescape_number
+from glyphline.images.decoding import BadImageError, Pixels, decode, to_image, to_pixels
+from glyphline.images.samples import SPLITS
+from glyphline.images.thumbnails import thumbnail
+from glyphline.labelling.job import Answer, Hints, Item, Job
 from glyphline.labelling.sheet import CORRECTIONS, Sheet, open_sheet
 from glyphline.labelling.suggesting import Suggestion
 from glyphline.pipeline.convert.corrections import check_composed, check_outside
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report import FIRST_SUSPECT_COLUMNS, SUSPECT_COLUMNS
-from glyphline.report.evaluation import Evaluation
-from glyphline.report.glyphs import blamed_glyph
+from glyphline.report.evaluation import Evaluation, blamed_glyph
 from glyphline.sources.label_history import Label
 
 _MOST = 1000

@@ -11,8 +11,8 @@ from fastapi import Body, Depends, FastAPI, HTTPException, Query, Request, Respo
 from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 from starlette.routing import Route
 
-from glyphline.core.images import BadImageError
 from glyphline.core.labels import MAX_LENGTH, clean_text
+from glyphline.images.decoding import BadImageError
 from glyphline.labelling.job import Answer, ChangedElsewhereError, Item, Job
 from glyphline.labelling.suggesting import SURE
 from glyphline.web.app import new_app

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.scratch import NEW, OLD
-from glyphline.core.text import decode_text
+from glyphline.files.outputs import NEW, OLD
+from glyphline.files.text import decode_text
 from glyphline.sources.entry import MAX_TEXT_BYTES, Entry
 
 # Seconds since another program's change, after which it counts as done: if that program has the

@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import has_image_suffix
 from glyphline.core.labels import LABEL_SOURCE, OLD_TEXT, plain_name
-from glyphline.core.scratch import scratch_beside
-from glyphline.core.spreadsheets import escape, unescape_number
-from glyphline.core.text import decode_text
+from glyphline.files.image_files import has_image_suffix
+from glyphline.files.outputs import scratch_beside
+from glyphline.files.spreadsheets import escape, unescape_number
+from glyphline.files.text import decode_text
 from glyphline.labelling.shared_file import SharedFile
 from glyphline.sources.columns import by_usual_names, find_columns
-from glyphline.sources.cutting import CUTTERS, SEPARATORS
-from glyphline.sources.delimited import parse_delimited
+from glyphline.sources.delimited import CUTTERS, SEPARATORS, parse_delimited
 from glyphline.sources.label_history import Label, LabelHistory
 from glyphline.sources.table import Row
 

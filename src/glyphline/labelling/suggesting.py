@@ -6,8 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
-from glyphline.model.base_reader import BaseReader
-from glyphline.model.builtin import Base
+from glyphline.model.base import Base, BaseReader
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.views import View

@@ -7,9 +7,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import compose
 
-from glyphline.core.images import Pixels
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.images.decoding import Pixels
 from glyphline.model.recogniser import FEATURES, OPSET
 from glyphline.reading.onnx_model import INPUT, OUTPUT, session_of
 

@@ -1,15 +1,60 @@
 """The networks: convolutions only, so that they read any width and export plainly."""
 
 import math
+from collections.abc import Callable
 
-from glyphline.core.images import USUAL_HEIGHT
-from glyphline.model.quiet_keras import keras
-from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_POOLS, SHAPES, Size
-from glyphline.model.training_forms import FusedBatchNorm
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.images.decoding import USUAL_HEIGHT
+from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_POOLS, SHAPES, Size, frame_count
 
+
+# MERGED model.training_forms: The faster forms that a network takes while it trains, and the way back to the plain one.
+class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
+    """Through TensorFlow's fused kernel, where Keras's own takes a dozen small ops."""
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not (training and self.trainable):
+            return super().call(inputs, training=False)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs, self.gamma, self.beta, epsilon=self.epsilon
+        )
+        for moving, latest in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
+        return outputs
+
+
+def with_standard_layers(network: keras.Model) -> keras.Model:
+    """A copy that plain Keras can load, so that stored models do not depend on our classes."""
+
+    def standard(layer: keras.Layer) -> keras.Layer:
+        kind = keras.layers.BatchNormalization if isinstance(layer, FusedBatchNorm) else type(layer)
+        return kind.from_config(layer.get_config())
+
+    return _copy(network, standard)
+
+
+def in_mixed_precision(network: keras.Model, half: str = "float16") -> keras.Model:
+    """A copy that computes in `half` from its first convolution, up to the one for the logits."""
+    first, *_, last = (at for at, layer in enumerate(network.layers) if layer.weights)
+    halved = network.layers[first:last]
+
+    def mixed(layer: keras.Layer) -> keras.Layer:
+        dtype = {"dtype": f"mixed_{half}"} if layer in halved else {}
+        return type(layer).from_config(layer.get_config() | dtype)
+
+    return _copy(network, mixed)
+
+
+def _copy(network: keras.Model, renewed: Callable[[keras.Layer], keras.Layer]) -> keras.Model:
+    copy = keras.models.clone_model(network, clone_function=renewed)
+    copy.set_weights(network.get_weights())
+    return copy
+
+
+# MERGED model.network: The networks: convolutions only, so that they read any width and export plainly.
 layers = keras.layers
 
-_BASE_LEAST_ROWS = 24
+_BASE_MIN_ROWS = 24
 _HEAD_FEATURES = 96
 
 
@@ -106,7 +151,7 @@ def _resized(x: keras.KerasTensor, cell: tuple[int, int]) -> keras.KerasTensor:
         if max(down) > 1:
             x = layers.ZeroPadding2D([(0, size - 1) for size in down])(x)  # so that sizes round up
             x = layers.AveragePooling2D(down)(x)
-    if (lacking := _BASE_LEAST_ROWS - x.shape[1]) > 0:
+    if (lacking := _BASE_MIN_ROWS - x.shape[1]) > 0:
         x = layers.ZeroPadding2D([(lacking // 2, lacking - lacking // 2), (0, 0)])(x)
     return x
 
@@ -120,3 +165,39 @@ def _convolved(
 def _activated(x: keras.KerasTensor) -> keras.KerasTensor:
     # Keras's default momentum of 0.99 lags so far that short runs validate as if untrained.
     return layers.ReLU()(FusedBatchNorm(momentum=0.9)(x))
+
+
+# MERGED model.padding: Running a network on a padded batch, so that each image gives what it would give alone.
+
+
+def logits_without_padding(network: keras.Model, images: tf.Tensor, widths: tf.Tensor) -> tf.Tensor:
+    """Frames beyond an image's own `widths` [batch] are meaningless.
+
+    Before each layer that looks sideways, what lies beyond an image's edge is set to what the layer
+    assumes there: the least value for max pooling, and zero for the others.
+    """
+    known = {id(network.input): (images, widths)}
+    for operation in network.operations[1:]:
+        inputs = [known[id(tensor)] for tensor in keras.tree.flatten(operation.input)]
+        x, own = inputs[0]
+        if isinstance(operation, layers.GlobalAveragePooling2D):
+            share = tf.cast(own / tf.shape(x)[2], x.dtype)[:, None, None, None]
+            known[id(operation.output)] = operation(_masked(x, own, 0.0)) / share, own
+            continue
+        if isinstance(operation, layers.Conv2D) and operation.kernel_size[1] > 1:
+            x, own = _masked(x, own, 0.0), frame_count(own, operation.strides[1])
+        elif isinstance(operation, layers.MaxPool2D) and operation.pool_size[1] > 1:
+            x, own = _masked(x, own, x.dtype.min), frame_count(own, operation.strides[1])
+        elif isinstance(operation, layers.UpSampling2D):
+            own *= operation.size[1]
+        elif isinstance(operation, layers.ZeroPadding2D):
+            x, own = _masked(x, own, 0.0), own + operation.padding[1][1]
+        elif isinstance(operation, layers.AveragePooling2D):  # of whole windows only
+            own //= operation.pool_size[1]
+        output = operation(x if len(inputs) == 1 else [value for value, _ in inputs])
+        known[id(operation.output)] = output, own
+    return known[id(network.output)][0]
+
+
+def _masked(x: tf.Tensor, widths: tf.Tensor, beyond: float) -> tf.Tensor:
+    return tf.where(tf.sequence_mask(widths, tf.shape(x)[2])[:, None, :, None], x, beyond)

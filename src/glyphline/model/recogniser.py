@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from onnx import compose, numpy_helper, parser, version_converter
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import Pixels
 from glyphline.core.starts import RECOGNISER_HEIGHT
 from glyphline.ctc.alphabet import BLANK, Alphabet
+from glyphline.images.decoding import Pixels
 from glyphline.model.recogniser_files import RecogniserFiles, read_dictionary
 from glyphline.model.shapes import RECOGNISER_FRAME_WIDTH
 from glyphline.reading.onnx_model import INPUT, METADATA_KEY, session_of
@@ -25,7 +25,7 @@ OPSET, IR_VERSION = 17, 8
 FEATURES = "features"  # float32 [batch, 1, frames, features]; the last are the classes' scores
 
 _POOLING = "AveragePool", "MaxPool"
-_LEAST_PROBABILITY = 6e-6  # where a symbol starts that the dictionary lacks
+_MIN_PROBABILITY = 6e-6  # where a symbol starts that the dictionary lacks
 _PROBED_FRAMES = 5
 
 # Pixels as the recogniser takes them: BGR from -1 to 1, widened to whole frames. Each image is
@@ -138,7 +138,7 @@ class Recogniser:
             "kernel": self._kernel[:, kept],
             "bias": self._bias[kept],
             "classes": np.repeat(range(len(groups)), list(map(len, groups))),
-            "least": np.full(len(groups), _LEAST_PROBABILITY, np.float32),
+            "least": np.full(len(groups), _MIN_PROBABILITY, np.float32),
         }
         after.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
         trunk = compose.add_prefix(self._trunk, "ppocr/")

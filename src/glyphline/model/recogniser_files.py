@@ -10,8 +10,8 @@ from ruamel.yaml.error import YAMLError
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.starts import HUB, start_name
-from glyphline.core.stored import file_sha256
-from glyphline.core.text import decode_text
+from glyphline.files.stored import file_sha256
+from glyphline.files.text import decode_text
 
 _USUAL_NAME = "inference.onnx"
 _FETCHED = ["*.onnx", "*.yml", "*dict*.txt", "*keys*.txt", "README.md"]

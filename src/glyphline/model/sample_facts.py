@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import Field
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.stored import VersionedJson
+from glyphline.files.stored import VersionedJson
 from glyphline.model.trained import TrainedModel
 from glyphline.tracking.run import Run, active_run
 from glyphline.tracking.store import has_store, open_store

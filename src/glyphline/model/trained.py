@@ -1,15 +1,13 @@
 """The folder that `train` writes: the Keras model, its learning curves, and `model.json`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import Field
 
-from glyphline.core.candidates import Candidate
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.model_info import ModelInfo
-from glyphline.core.spreadsheets import read_csv
-from glyphline.core.stored import Inventory, has_sha256
+from glyphline.core.scores import Candidate
+from glyphline.files.stored import Inventory, has_sha256
+from glyphline.model_info import ModelInfo
 
 NETWORK_FILE = "model.keras"
 FROZEN_FILE = "frozen.onnx"  # a recogniser's layers, if the Keras model is only their head
@@ -49,15 +47,3 @@ def _checked(path: Path, sha256: str) -> Path:
             "`glyphline train` again."
         )
     return path
-
-
-def own_files(folder: Path) -> set[str]:
-    return TrainedModel.own_files(folder, _unlisted)
-
-
-def _unlisted(folder: Path, trained: TrainedModel) -> Iterator[str]:
-    if has_sha256(folder / NETWORK_FILE, trained.network_sha256):
-        yield NETWORK_FILE
-    rows = read_csv(folder / HISTORY_FILE, HISTORY_COLUMNS) or []
-    if any(row[0] == str(trained.best_step) for row in rows):
-        yield HISTORY_FILE

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field
 
-from glyphline.core.images import Pixels
+from glyphline.images.decoding import Pixels
 
 _SUREST = 1 - 1e-6  # beyond this, float32 has no more to say
 _LEAST = 1e-30
 _FAINTEST, _BLANK_SHARE = 0.01, 0.2  # a share of the images, and one of their contrast
-_MOST_PAIRS = 4096  # of neighbouring pixels, for the noise test
+_MAX_PAIRS = 4096  # of neighbouring pixels, for the noise test
 _GLANCE, _SMOOTH = 512, 0.5  # pixels, and a correlation that noise never has among so many
-_NOISE_SIGMAS, _MOST_NOISE_CORRELATION = 4, 0.15
+_NOISE_SIGMAS, _MAX_NOISE_CORRELATION = 4, 0.15
 
 
 class Curve(BaseModel, frozen=True, allow_inf_nan=False):
@@ -79,13 +79,13 @@ def is_noise(pixels: Pixels) -> bool:
     Resizing would make neighbours alike, so this takes the image at its own size.
     """
     height, width = pixels.shape[:2]
-    step = math.ceil(math.sqrt(height * width / _MOST_PAIRS))
+    step = math.ceil(math.sqrt(height * width / _MAX_PAIRS))
     own = pixels[:-1:step, :-1:step]
     if not (count := own.shape[0] * own.shape[1]):
         return False
     if count >= _GLANCE and _is_plainly_smooth(pixels):
         return False
-    by_chance = min(_MOST_NOISE_CORRELATION, _NOISE_SIGMAS / math.sqrt(count))
+    by_chance = min(_MAX_NOISE_CORRELATION, _NOISE_SIGMAS / math.sqrt(count))
     centred = _centred(own, count)
     neighbours = pixels[:-1:step, 1::step], pixels[1::step, :-1:step]
     return all(

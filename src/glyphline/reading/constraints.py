@@ -7,17 +7,16 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import MAX_WIDTH
 from glyphline.ctc import time_limit
 from glyphline.ctc.alphabet import BLANK, Alphabet
-from glyphline.ctc.automaton import Automaton
+from glyphline.ctc.automaton import Automaton, Trie
 from glyphline.ctc.checks import check_count
 from glyphline.ctc.pattern import pattern_automaton
-from glyphline.ctc.trie import Trie
+from glyphline.images.decoding import MAX_WIDTH
 
 log = logging.getLogger(__name__)
 
-MOST_WORD_SYMBOLS = 32_000_000
+MAX_WORD_SYMBOLS = 32_000_000
 
 
 @time_limit.counted()
@@ -60,10 +59,8 @@ def _spellable(words: Iterable[str], alphabet: Alphabet) -> list[str]:
     plain = [unicodedata.normalize("NFC", word.strip()) for word in given if word.strip()]
     if not plain:
         raise GlyphlineError("The word list is empty.")
-    if sum(map(len, plain)) > MOST_WORD_SYMBOLS:
-        raise GlyphlineError(
-            f"The word list is past the limit of {MOST_WORD_SYMBOLS:,} characters."
-        )
+    if sum(map(len, plain)) > MAX_WORD_SYMBOLS:
+        raise GlyphlineError(f"The word list is past the limit of {MAX_WORD_SYMBOLS:,} characters.")
     usable = plain if alphabet.spells("".join(plain)) else list(filter(alphabet.spells, plain))
     if len(usable) < len(plain):
         example = next(word for word in plain if not alphabet.spells(word))

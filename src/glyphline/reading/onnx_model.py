@@ -1,17 +1,20 @@
 """An exported model file, run by ONNX Runtime."""
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from glyphline.core.boxes import Box, BoxLike
-from glyphline.core.candidates import Candidate
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import (
+from glyphline.core.scores import Candidate
+from glyphline.ctc.alphabet import Alphabet
+from glyphline.images.boxes import Box, BoxLike
+from glyphline.images.decoding import (
     MAX_WIDTH,
     ImageLike,
     Pixels,
@@ -21,17 +24,33 @@ from glyphline.core.images import (
     to_image,
     to_pixels,
 )
-from glyphline.core.model_info import ModelInfo
-from glyphline.ctc.alphabet import Alphabet
-from glyphline.reading import checksum
+from glyphline.model_info import ModelInfo
 from glyphline.reading.confidence import Calibration
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.profile import Profile
 from glyphline.reading.search import Search
 
+# MERGED reading.checksum: The checksum of a model file: the SHA-256 of the file without the entry that states it.
+CHECKSUM_KEY = "glyphline_sha256"
+
+# The entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
+_ENTRY_START = b"\x72\x54\x0a\x10" + CHECKSUM_KEY.encode() + b"\x12\x40"
+_DIGITS = 64
+
+
+def is_intact(content: bytes) -> bool | None:
+    """None if it states no checksum, as files of earlier releases do not."""
+    if (start := content.rfind(_ENTRY_START)) < 0:
+        return None
+    end, whole = start + len(_ENTRY_START) + _DIGITS, memoryview(content)
+    digest = hashlib.sha256(whole[:start])
+    digest.update(whole[end:])
+    return digest.hexdigest().encode() == content[end - _DIGITS : end]
+
+
+# MERGED reading.onnx_model: An exported model file, run by ONNX Runtime.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
 
-import onnxruntime
 
 INPUT = "image"  # uint8 [batch, height, width, channels]
 OUTPUT = "log_probs"  # float32 [batch, frames, classes]
@@ -78,10 +97,10 @@ class OnnxModel:
                 f"{path} {'is not a file' if path.exists() else 'does not exist'}. {advice}"
             )
         self.content = content = path.read_bytes() if isinstance(path, Path) else path
-        if checksum.is_intact(content) is False:
+        if is_intact(content) is False:
             raise GlyphlineError(
                 f"{name} is damaged: it does not match its checksum. Copy or export it again. If "
-                f"you changed it on purpose, remove `{checksum.KEY}` from its metadata."
+                f"you changed it on purpose, remove `{CHECKSUM_KEY}` from its metadata."
             )
         try:
             self._session = session_of(content)

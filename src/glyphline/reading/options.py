@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from glyphline.core.boxes import Box
 from glyphline.ctc import time_limit
+from glyphline.images.boxes import Box
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.result import Reading

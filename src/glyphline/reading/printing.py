@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from glyphline.core.spreadsheets import escape
+from glyphline.files.spreadsheets import escape
 from glyphline.reading.result import Reading, as_json
 
 Printer = Callable[[str, Reading], None]

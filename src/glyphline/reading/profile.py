@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from glyphline.core.images import Pixels
+from glyphline.images.decoding import Pixels
 from glyphline.reading.result import Reading
 
 CONFIDENCE = "confidence"
 
-_QUANTILES, _MOST_SYMBOLS = 101, 200
+_QUANTILES, _MAX_SYMBOLS = 101, 200
 _BORDER = 1 / 8  # of the height
 _FAINT = 0.01  # grey levels, so that a blank image has a finite logarithm
 
@@ -43,7 +43,7 @@ class Profile(BaseModel, frozen=True):
             quantiles = np.quantile(values, levels, method="nearest").round(3).tolist()
             measures[name] = Distribution(images=len(values), quantiles=quantiles)
         symbols = Counter(symbol for image in images for symbol in sorted(image.symbols))
-        commonest = dict(symbols.most_common(_MOST_SYMBOLS))
+        commonest = dict(symbols.most_common(_MAX_SYMBOLS))
         return cls(images=len(images), measures=measures, symbols=commonest)
 
 

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from glyphline.core.boxes import BoxLike
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import ImageLike, decode, errors_naming, is_array
-from glyphline.core.margins import WHOLE, unpadded
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.topology import Decoded
+from glyphline.images.boxes import BoxLike
+from glyphline.images.decoding import ImageLike, decode, errors_naming, is_array
+from glyphline.images.preprocessing import WHOLE, unpadded
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
 from glyphline.reading.result import Alternative, Character, Reading, deferring

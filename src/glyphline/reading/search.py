@@ -6,21 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from glyphline.ctc import time_limit
-from glyphline.ctc.automaton import Automaton
-from glyphline.ctc.beam import MOST_WIDTH, beam_search
+from glyphline.ctc.automaton import Automaton, Trie
+from glyphline.ctc.beam import MAX_WIDTH, beam_search
 from glyphline.ctc.checks import check_count
 from glyphline.ctc.prefix_search import prefix_search
 from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores, likeliest_first
-from glyphline.ctc.trie import Trie
 
 USUAL_WIDTH = 16
 _UNBEATABLE = math.log(0.5)  # the probabilities of all texts sum to 1
 
 
 def check_widths(beam_width: int | None, top: int) -> None:
-    check_count("top", top, MOST_WIDTH)
+    check_count("top", top, MAX_WIDTH)
     if beam_width is not None:
-        check_count("The beam width", beam_width, MOST_WIDTH)
+        check_count("The beam width", beam_width, MAX_WIDTH)
         check_count("top, which the beam width limits,", top, beam_width)
 
 
@@ -38,7 +37,7 @@ class Search:
         self._topology, self._allowed, self._top = topology, allowed, top
         self._greedy = allowed is None and beam_width is None and top == 1
         self._usual: tuple[Automaton | Trie, float] | None = None
-        self._width = beam_width or max(USUAL_WIDTH, min(2 * top, MOST_WIDTH))
+        self._width = beam_width or max(USUAL_WIDTH, min(2 * top, MAX_WIDTH))
 
     def prefer(self, usual: Automaton | Trie, odds: float) -> None:
         """Put a `usual` text first, if the likeliest is under `odds` times as likely."""

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from glyphline.core.images import Pixels, to_image, to_pixels
 from glyphline.ctc import time_limit
 from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores
+from glyphline.images.decoding import Pixels, to_image, to_pixels
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.search import Search
 

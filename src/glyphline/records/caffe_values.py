@@ -7,9 +7,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from glyphline.core.images import Pixels
-from glyphline.core.samples import SkipReason
-from glyphline.records.protos import message_classes
+from glyphline.images.decoding import Pixels
+from glyphline.images.samples import SkipReason
+from glyphline.records.tfrecord import message_classes
 
 _MESSAGES = message_classes(
     {

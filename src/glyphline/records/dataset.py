@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import Pixels, preprocess, to_image
-from glyphline.core.samples import SPLITS, Record, Split
+from glyphline.images.decoding import Pixels, preprocess, to_image
+from glyphline.images.samples import SPLITS, Record, Split
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records, records_from
 

@@ -2,28 +2,92 @@
 
 import hashlib
 import logging
+import shutil
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import to_image
-from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import tracked
-from glyphline.core.samples import SPLITS, Record, Split
-from glyphline.core.spreadsheets import escape, write_csv
-from glyphline.records import dump_info
+from glyphline.files.outputs import atomic_directory
+from glyphline.files.spreadsheets import escape, write_csv
+from glyphline.files.stored import Inventory
+from glyphline.images.decoding import to_image
+from glyphline.images.samples import SPLITS, Record, Split
 from glyphline.records.caffe_values import encode_tensors
-from glyphline.records.databases import Kind, write_database
-from glyphline.records.dump_info import IMAGE_NAME, LABELS_FILE, DumpInfo, split_name
+from glyphline.records.databases import Kind, read_leveldb, read_lmdb, read_minidb, write_database
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
-from glyphline.records.tfrecord import encode_example
+from glyphline.records.tfrecord import encode_example, read_examples
 
+# MERGED records.dump_info: `dump.json`: what `dump` wrote, and whether those files are still as it wrote them.
+LABELS_FILE, LABELS_COLUMNS = "labels.csv", ("image", "text", "split", "key")
+IMAGE_NAME = "{}/{:08}.png"  # a split and a number, as not every label can be a name
+
+_LEVELDB_FILES = ("[0-9]*.log", "[0-9]*.ldb", "CURRENT", "LOCK", "LOG", "LOG.old", "MANIFEST-*")
+_DRIVERS_FILES = {"leveldb": _LEVELDB_FILES, "lmdb": ("data.mdb", "lock.mdb")}
+
+
+class DumpInfo(Inventory):
+    FILE = "dump.json"
+    WRITER = "dump"
+
+    format_version: int = 1
+    format: str
+    alphabet: str  # in class order
+    counts: dict[Split, int]
+    data_hash: str  # of the records
+    # Of a database's keys and values: its files change whenever a program opens it.
+    contents_sha256: dict[Split, str] | None = None
+
+
+def split_name(split: Split, kind: str) -> str:
+    """Of the file or database that holds a split."""
+    onehot = f"{split.replace('val', 'valid')}.tfrecords"
+    return {"onehot": onehot, "minidb": f"{split}.minidb"}.get(kind, f"{split}-{kind}")
+
+
+def own_files(folder: Path) -> set[str]:
+    names = DumpInfo.own_files(folder)
+    dumped = DumpInfo.own(folder / DumpInfo.FILE)
+    for database in _whole(folder, dumped) if dumped and dumped.format in _DRIVERS_FILES else ():
+        for glob in _DRIVERS_FILES[database.name.partition("-")[2]]:
+            names.update(f"{database.name}/{path.name}" for path in database.glob(glob))
+    return names
+
+
+def _whole(folder: Path, dumped: DumpInfo) -> Iterator[Path]:
+    """The splits that still have as many entries, and the same ones if that was noted."""
+    for split, count in dumped.counts.items():
+        path, digest = folder / split_name(split, dumped.format), hashlib.sha256()
+        with suppress(OSError, GlyphlineError):
+            found = 0
+            for pair in _pairs(path, dumped.format):
+                digest.update(b"".join(pair))
+                found += 1
+            noted = (dumped.contents_sha256 or {}).get(split)
+            if found == count and noted in (None, digest.hexdigest()):
+                yield path
+
+
+def _pairs(path: Path, kind: str) -> Iterator[tuple[bytes, ...]]:
+    if kind == "lmdb":
+        yield from read_lmdb(path / "data.mdb", path)
+    elif kind == "leveldb":
+        with TemporaryDirectory() as copy:
+            yield from read_leveldb(shutil.copytree(path, Path(copy, kind)), path)
+    else:
+        with path.open("rb") as file:
+            examples = (() for features in read_examples(file, path) if features)  # only counted
+            yield from read_minidb(file, path) if kind == "minidb" else examples
+
+
+# MERGED records.dump: Records back out, in the formats that older training code reads.
 log = logging.getLogger(__name__)
 
 Format: TypeAlias = Literal["folder", "onehot", "leveldb", "lmdb", "minidb"]
@@ -38,7 +102,7 @@ def dump(
     """Write every split, or `only` one, with at most `limit` records of each."""
     if channel_first and to in ("folder", "onehot"):
         raise GlyphlineError("--channel-first goes with leveldb, lmdb and minidb.")
-    output = atomic_directory(out, partial(dump_info.own_files, records), [records])
+    output = atomic_directory(out, own_files, [records])
     manifest = Manifest.load(records)
     wanted = [only] if only else [split for split in SPLITS if manifest.counts[split]]
     counts = {split: min(manifest.counts[split], limit or 2**63) for split in wanted}
@@ -50,7 +114,7 @@ def dump(
     alphabet, contents = manifest.alphabet, {}
     with output as folder:
         if to == "folder":
-            write_csv(folder / LABELS_FILE, dump_info.LABELS_COLUMNS, _rows(folder, splits))
+            write_csv(folder / LABELS_FILE, LABELS_COLUMNS, _rows(folder, splits))
         elif to == "onehot":
             _write_onehot(folder, splits, alphabet)
         else:

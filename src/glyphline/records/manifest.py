@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.preprocessing import PLAIN, Preprocessing
-from glyphline.core.samples import Split
-from glyphline.core.stored import Inventory, has_sha256
+from glyphline.files.stored import Inventory, has_sha256
+from glyphline.images.preprocessing import PLAIN, Preprocessing
+from glyphline.images.samples import Split
 from glyphline.records.summary import Summary
 
 _LONGEST_NAME = 100

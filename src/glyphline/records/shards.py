@@ -8,8 +8,8 @@ from typing import IO, Any
 import numpy as np
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.samples import SPLITS, Record, Split
-from glyphline.core.stored import file_sha256
+from glyphline.files.stored import file_sha256
+from glyphline.images.samples import SPLITS, Record, Split
 from glyphline.records.manifest import Shard
 from glyphline.records.tfrecord import encode_example, read_examples
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from glyphline.core.spreadsheets import read_csv, unescape
+from glyphline.files.spreadsheets import read_csv, unescape
 
 SKIPPED_FILE = "skipped.csv"
 DUPLICATES_FILE = "duplicates.csv"

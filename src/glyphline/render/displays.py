@@ -6,8 +6,7 @@ from functools import cache, lru_cache, partial
 import numpy as np
 from PIL import Image, ImageDraw
 
-from glyphline.render.glyphs import CAP, Glyph, Glyphs
-from glyphline.render.typefaces import Typeface
+from glyphline.render.typefaces import CAP, Glyph, Glyphs, Typeface
 
 # Clockwise from the top are a to f, and g is the middle. Some digits have two forms.
 _LIT = {

@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 from PIL import Image, ImageDraw
 
 from glyphline.render import displays
-from glyphline.render.glyphs import CAP, Glyph, Glyphs
-from glyphline.render.typefaces import Typefaces
+from glyphline.render.typefaces import CAP, Glyph, Glyphs, Typefaces
 
 Style: TypeAlias = Literal["printed", "plate", "segments", "dots", "drum", "jumbled"]
 STYLES: tuple[Style, ...] = get_args(Style)

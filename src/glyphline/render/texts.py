@@ -12,7 +12,7 @@ from glyphline.ctc.pattern import pattern_automaton
 
 PRINTABLE = "".join(sorted(string.digits + string.ascii_letters + string.punctuation))
 
-_LONGEST, _MOST_LENGTHS, _OPEN_LENGTHS = 64, 24, 8
+_LONGEST, _MAX_LENGTHS, _OPEN_LENGTHS = 64, 24, 8
 
 
 def everyday_text(rng: random.Random, words: Sequence[str]) -> str:
@@ -68,7 +68,7 @@ class PatternTexts:
         self._lengths = [length for length in range(1, _LONGEST + 1) if self._ways[length][0]]
         if not self._lengths:
             raise GlyphlineError(f"'{pattern}' allows no text of up to {_LONGEST} characters.")
-        if len(self._lengths) > _MOST_LENGTHS:  # as with + or *
+        if len(self._lengths) > _MAX_LENGTHS:  # as with + or *
             del self._lengths[_OPEN_LENGTHS:]
 
     def draw(self, rng: random.Random) -> str:

@@ -2,9 +2,10 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import matplotlib
 import numpy as np
@@ -12,8 +13,34 @@ from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.render.glyphs import CAP, Glyph
 
+# MERGED render.glyphs: A symbol's ink, at the one size at which lines are laid out.
+CAP = 32  # the height of a capital, in pixels
+
+
+class Glyph(NamedTuple):
+    ink: Image.Image  # grey; 255 is full ink
+    left: int  # from the pen
+    top: int  # from the baseline, so mostly negative
+    advance: float
+
+    def scaled(self, factor: float) -> "Glyph":
+        size = max(1, round(self.ink.width * factor)), max(1, round(self.ink.height * factor))
+        ink = self.ink.resize(size, Image.Resampling.BILINEAR)
+        return Glyph(
+            ink, round(self.left * factor), round(self.top * factor), self.advance * factor
+        )
+
+    def turned(self, degrees: float) -> "Glyph":
+        ink = self.ink.rotate(degrees, Image.Resampling.BILINEAR, expand=True)
+        wider, higher = ink.width - self.ink.width, ink.height - self.ink.height
+        return Glyph(ink, self.left - wider // 2, self.top - higher // 2, self.advance)
+
+
+Glyphs: TypeAlias = Callable[[str], Glyph]
+
+
+# MERGED render.typefaces: The fonts to draw with: the package's own, Matplotlib's, and the user's.
 _SUFFIXES = (".ttf", ".otf", ".ttc")
 _OWN = Path(__file__).parent / "fonts"
 _OF_MATPLOTLIB = (
@@ -22,7 +49,7 @@ _OF_MATPLOTLIB = (
 )
 _USERS_SHARE = 0.75  # of the lines, when the user's fonts can draw them
 _SAME_SHAPE = 0.7  # a correlation
-_MOST_GLYPHS = 512  # kept for each font
+_MAX_GLYPHS = 512  # kept for each font
 
 
 class Typeface:
@@ -37,7 +64,7 @@ class Typeface:
         model = next((symbol for symbol in "H8" if symbol in self.symbols), None)
         height = -self._font.getbbox(model, anchor="ls")[1] if model else 0
         self._font = self._font.font_variant(size=100 * CAP / (height or 72))
-        self.glyph = lru_cache(_MOST_GLYPHS)(self._drawn)
+        self.glyph = lru_cache(_MAX_GLYPHS)(self._drawn)
         if self._only_capitals():  # or an `A` would be labelled `a`
             self.symbols = frozenset(symbol for symbol in self.symbols if not symbol.islower())
 

@@ -12,8 +12,8 @@ from glyphline.core.scores import wilson_interval
 
 _BINS = 15
 _CURVE_POINTS = 100
-_LEAST_THRESHOLD = 0.5  # a reading that is more likely wrong than right is doubtful in any case
-_LEAST_DECIMALS = 3
+_MIN_THRESHOLD = 0.5  # a reading that is more likely wrong than right is doubtful in any case
+_MIN_DECIMALS = 3
 _ENOUGH_TO_JUDGE = 100  # test images; on fewer, even a true confidence seems a tenth off
 
 
@@ -125,7 +125,7 @@ def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> float | None:
     ranked = sorted(outcomes, reverse=True)
     lowest, errors, claimed = None, 0, 0.0
     for kept, (confidence, right) in enumerate(ranked, start=1):
-        if confidence < _LEAST_THRESHOLD:
+        if confidence < _MIN_THRESHOLD:
             break
         errors, claimed = errors + (not right), claimed + confidence
         ends_a_tie = kept == len(ranked) or ranked[kept].confidence < confidence
@@ -137,14 +137,14 @@ def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> float | None:
         return None
     # A reading that is itself likely enough lowers no accuracy, whether or not the split had one.
     if all(right for confidence, right in ranked if wanted <= confidence < lowest):
-        lowest = max(_LEAST_THRESHOLD, min(lowest, wanted))
+        lowest = max(_MIN_THRESHOLD, min(lowest, wanted))
     below = max((confidence for confidence, _ in ranked if confidence < lowest), default=0)
     return _short(lowest, below)
 
 
 def _short(threshold: float, below: float) -> float:
     """With as few decimals as keep the same readings. `below` is the best of those left out."""
-    for decimals in range(_LEAST_DECIMALS, 12):
+    for decimals in range(_MIN_DECIMALS, 12):
         if below < (short := math.floor(threshold * 10**decimals) / 10**decimals) <= threshold:
             return float(short)
     return threshold

@@ -1,14 +1,17 @@
 """`evaluation.json`."""
 
 from pydantic import ConfigDict, Field
+from rapidfuzz.distance import Levenshtein
 
 from glyphline.core.scores import Score
-from glyphline.core.stored import Inventory
+from glyphline.files.stored import Inventory
+from glyphline.images.samples import glyphs_of
 from glyphline.report import EVALUATION_FILE
 from glyphline.report.calibration import CalibrationReport
 from glyphline.report.comparison import Difference
 
 
+# MERGED report.evaluation: `evaluation.json`.
 class Evaluation(Inventory):
     """Ties the scores to the very file and records that gave them."""
 
@@ -32,3 +35,12 @@ class Evaluation(Inventory):
 
     def tracked_metrics(self) -> dict[str, float]:
         return {f"test_{name}": value for name, value in self.metrics().items()}
+
+
+# MERGED report.glyphs: Tracing a composed captcha's error to its source glyph, which many captchas share.
+def blamed_glyph(key: str, label: str, reading: str) -> str | None:
+    """The key of the first glyph that was misread. None if the sample is not composed."""
+    if len(glyphs := glyphs_of(key)) != len(label):
+        return None
+    edits = Levenshtein.editops(label, reading)
+    return next((glyphs[edit.src_pos] for edit in edits if edit.tag != "insert"), None)

@@ -2,29 +2,86 @@
 
 import asyncio
 import hmac
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    generate_latest,
+)
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import BadImageError
 from glyphline.core.threads import thread_count
+from glyphline.images.decoding import BadImageError
+from glyphline.model_info import ModelInfo
 from glyphline.reading.options import Readers, ReadOptions
-from glyphline.reading.result import as_json
+from glyphline.reading.result import Reading, as_json
 from glyphline.server import schema
-from glyphline.server.metrics import Metrics
 from glyphline.web.app import new_app
 
+# MERGED server.metrics: What the server counts, for Prometheus. No text that a client sent or got is among it.
+_SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
+_CONFIDENCES = 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99
+
+
+class Metrics:
+    def __init__(self, model: ModelInfo) -> None:
+        self.registry = own = CollectorRegistry()
+        ProcessCollector(registry=own)
+        Info("glyphline_model", "The model that reads.", registry=own).info(
+            {"run_id": model.run_id}
+        )
+        self.waiting = Gauge("glyphline_requests_waiting", "Not yet answered.", registry=own)
+        self._requests = Counter("glyphline_requests", "To /read.", ["status"], registry=own)
+        self._seconds = Histogram(
+            "glyphline_request_seconds", "Of /read.", registry=own, buckets=_SECONDS
+        )
+        self._images = Counter("glyphline_images", "By their outcome.", ["outcome"], registry=own)
+        self._confidence = Histogram(
+            "glyphline_confidence", "Of readings.", registry=own, buckets=_CONFIDENCES
+        )
+
+    def count_image(self, reading: Reading | None) -> None:
+        outcome = "unreadable" if reading is None else "doubtful" if reading.doubtful else "read"
+        self._images.labels(outcome).inc()
+        if reading:
+            self._confidence.observe(reading.confidence)
+
+    def counting(self, app: ASGIApp) -> ASGIApp:
+        """A middleware, so that every refusal counts too."""
+
+        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+            started = time.perf_counter()
+
+            async def noting(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    self._requests.labels(message["status"]).inc()
+                    self._seconds.observe(time.perf_counter() - started)
+                await send(message)
+
+            await app(scope, receive, noting if scope.get("path") == "/read" else send)
+
+        return counted
+
+
+# MERGED server.app: The routes. The event loop only moves bytes, and a thread for each core reads.
 T = TypeVar("T")
 
-MOST_IMAGES = 256  # in one request
+MAX_IMAGES = 256  # in one request
 
 
 def reading_app(
@@ -127,7 +184,7 @@ async def _files(request: Request) -> list[tuple[str, bytes]]:
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
     if boundary and b"--%s--" % boundary not in await request.body():
         raise GlyphlineError("The multipart body is cut off: its closing boundary is missing.")
-    async with request.form(max_files=MOST_IMAGES) as form:
+    async with request.form(max_files=MAX_IMAGES) as form:
         files = []
         for field, part in form.multi_items():
             if not isinstance(part, UploadFile):

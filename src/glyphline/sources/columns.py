@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import has_image_suffix
 from glyphline.core.labels import header_words
-from glyphline.sources.split_names import split_of_word
+from glyphline.files.image_files import has_image_suffix
+from glyphline.sources.source import split_of_word
 from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
 log = logging.getLogger(__name__)
 
-_MOST_OTHERS = 8
+_MAX_OTHERS = 8
 _REGEX = re.compile(r"[\\^$*+?(\[{|]")
 _IMAGE_WORDS = {"image", "img", "file", "filename", "filepath", "path", "picture", "photo"}
 _TEXT_WORDS = {
@@ -118,7 +118,7 @@ def other_columns(table: Table, columns: Columns) -> dict[int, str]:
         if at not in taken and any(row.cell(at) for row in head)
         if not (_NEVER_TEXT_WORDS - {"id"}).intersection(_words(name))
     )
-    return dict(islice(others, _MOST_OTHERS))
+    return dict(islice(others, _MAX_OTHERS))
 
 
 def column_name(table: Table, column: int) -> str:

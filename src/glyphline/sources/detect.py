@@ -6,29 +6,35 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
+from glyphline.files.image_files import has_image_suffix, starts_like_an_image, warn_of_unread
 from glyphline.records.databases import Kind, is_minidb
-from glyphline.records.dump_info import DumpInfo
+from glyphline.records.dump import DumpInfo
 from glyphline.records.manifest import Manifest
 from glyphline.records.summary import SKIPPED_FILE
 from glyphline.records.tfrecord import is_tfrecord
-from glyphline.sources.caffe import database_kind, read_databases
+from glyphline.sources.archive import TAR_SUFFIXES
 from glyphline.sources.classes import chosen_classes, classes_of
 from glyphline.sources.entry import MAX_TEXT_BYTES, Entry, OpenFiles
-from glyphline.sources.idx import read_idx_pairs
-from glyphline.sources.idx_file import is_idx_name
-from glyphline.sources.image_folder import read_image_folder, read_one_label_file, split_images
-from glyphline.sources.image_index import ImageIndex
-from glyphline.sources.label_file import LabelFileReader
-from glyphline.sources.label_files import BINARY_SUFFIXES
-from glyphline.sources.onehot import read_onehot
-from glyphline.sources.origin import PreparedData
-from glyphline.sources.parquet import holds_images, read_parquet
+from glyphline.sources.image_paths import ImageIndex
+from glyphline.sources.readers.databases import (
+    database_kind,
+    is_text_lmdb,
+    read_databases,
+    read_text_lmdbs,
+)
+from glyphline.sources.readers.idx import is_idx_name, read_idx_pairs
+from glyphline.sources.readers.image_folder import (
+    read_image_folder,
+    read_one_label_file,
+    split_images,
+)
+from glyphline.sources.readers.label_file import LabelFileReader
+from glyphline.sources.readers.label_files import BINARY_SUFFIXES
+from glyphline.sources.readers.onehot import read_onehot
+from glyphline.sources.readers.parquet import holds_images, read_parquet
+from glyphline.sources.readers.workbooks import WORKBOOK_SUFFIXES
 from glyphline.sources.settings import SourceSettings
-from glyphline.sources.source import Source
-from glyphline.sources.tars import TAR_SUFFIXES
-from glyphline.sources.text_lmdb import is_text_lmdb, read_text_lmdbs
-from glyphline.sources.workbooks import WORKBOOK_SUFFIXES
+from glyphline.sources.source import PreparedData, Source
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from glyphline.core.image_files import NOT_A_FILE, is_special, is_visible, visible_names
-from glyphline.core.text import decode_text, encoding_of, with_plain_lines
-from glyphline.sources.archive import Archive, UnreadableFileError, member_name
-from glyphline.sources.tars import TAR_SUFFIXES, repack
+from glyphline.files.image_files import NOT_A_FILE, is_special, is_visible, visible_names
+from glyphline.files.text import decode_text, encoding_of, with_plain_lines
+from glyphline.sources.archive import (
+    TAR_SUFFIXES,
+    Archive,
+    UnreadableFileError,
+    member_name,
+    repack,
+)
 
 MAX_TEXT_BYTES, MAX_IMAGE_BYTES = 2**30, 2**26
 
 _HEAD_BYTES, _LARGE_BYTES = 2**18, 2**21
-_MOST_BLANK_LINES, _MOST_BLANK_BYTES = 2**21, 2**25  # a spreadsheet has up to 2**20 rows
+_MAX_BLANK_LINES, _MAX_BLANK_BYTES = 2**21, 2**25  # a spreadsheet has up to 2**20 rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +132,7 @@ class Entry:
                 if len(chunk.translate(None, b" \t\r\n,;|\0")) < len(chunk) / 50:
                     lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
                     blank += len(chunk)
-                if lines > _MOST_BLANK_LINES or blank > _MOST_BLANK_BYTES:
+                if lines > _MAX_BLANK_LINES or blank > _MAX_BLANK_BYTES:
                     limit = "2 million blank lines, or 32 MiB of them"
                     raise UnreadableFileError(self, f"it is past the limit of {limit}")
 

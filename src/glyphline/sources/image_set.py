@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from glyphline.core.image_files import has_image_suffix
-from glyphline.core.samples import Split
+from glyphline.files.image_files import has_image_suffix
+from glyphline.images.samples import Split
 from glyphline.sources.entry import Entry
-from glyphline.sources.source import Sample, key_of
-from glyphline.sources.split_names import split_of_folder
+from glyphline.sources.source import Sample, key_of, split_of_folder
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.spreadsheets import number_behind
+from glyphline.files.spreadsheets import number_behind
 
 log = logging.getLogger(__name__)
 

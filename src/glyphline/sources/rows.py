@@ -9,10 +9,16 @@ import numpy as np
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.images import BadImageError, Pixels, decode, is_array
-from glyphline.core.samples import SkipReason
-from glyphline.sources.source import MISSING, Sample, Source, key_of, with_unique_keys
-from glyphline.sources.split_names import split_of_word
+from glyphline.images.decoding import BadImageError, Pixels, decode, is_array
+from glyphline.images.samples import SkipReason
+from glyphline.sources.source import (
+    MISSING,
+    Sample,
+    Source,
+    key_of,
+    split_of_word,
+    with_unique_keys,
+)
 
 Feeding: TypeAlias = list[str] | dict[str, int] | None
 

@@ -1,16 +1,22 @@
 """What every reader returns."""
 
 import hashlib
+import posixpath
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
-from glyphline.core.boxes import Box
-from glyphline.core.images import ImageLike
-from glyphline.core.samples import SkipReason, Split
+from glyphline.files.stored import Inventory
+from glyphline.images.boxes import Box
+from glyphline.images.decoding import ImageLike
+from glyphline.images.samples import SkipReason, Split
 from glyphline.sources.entry import Entry
 
+# MERGED sources.source: What every reader returns.
 MISSING = "the image is missing"
 DISOWNED = "the source marks it as illegible or badly cut"
 DATE_MARK = "#DATE!"  # the text of a workbook's cell that holds a date
@@ -78,3 +84,47 @@ def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:
             key = f"{sample.key}#{seen[sample.key]}"
         seen[key] = 1
         yield sample if key == sample.key else sample._replace(key=key)
+
+
+# MERGED sources.split_names: The split that the name of a folder or file stands for.
+_SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "valset"), "val"),
+    **dict.fromkeys(("test", "testing", "testset", "t10k"), "test"),
+}
+
+
+@lru_cache(maxsize=64)
+def split_of_word(word: str) -> Split | None:
+    return _SPLIT_WORDS.get(unicodedata.normalize("NFKC", word).lower().strip(" ."))
+
+
+def split_of_file(path: str) -> Split | None:
+    """For a file or database that holds many samples: by a word of its name, or by its folder."""
+    folder, name = posixpath.split(path)
+    named = {_SPLIT_WORDS[word] for word in _words(name) if word in _SPLIT_WORDS}
+    return named.pop() if len(named) == 1 else split_of_folder(folder)
+
+
+@lru_cache(maxsize=1024)
+def split_of_folder(path: str) -> Split | None:
+    """`train` counts for more than `train_images`, which may be the whole set's name."""
+    folders = [words for name in path.split("/") if (words := _words(name))]
+    whole = [words[0] for words in reversed(folders) if len(words) == 1]
+    parts = [word for words in folders for word in words]
+    return next((_SPLIT_WORDS[word] for word in (*whole, *parts) if word in _SPLIT_WORDS), None)
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"t10k|[^\W\d_]+|\d+", spaced.lower())
+
+
+# MERGED sources.origin: `prepared.json`: how `prepare` made a folder of raw data.
+class PreparedData(Inventory):
+    FILE = "prepared.json"
+    WRITER = "prepare"
+
+    format_version: int = 1
+    count: int
+    params: dict[str, Any]

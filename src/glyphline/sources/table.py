@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from glyphline.core.boxes import Box
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.samples import SkipReason
+from glyphline.images.boxes import Box
+from glyphline.images.samples import SkipReason
 
 IsImage: TypeAlias = Callable[[str], bool]  # whether a cell names an image
 

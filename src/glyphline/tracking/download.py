@@ -7,9 +7,8 @@ from pathlib import Path
 import mlflow
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.stored import file_sha256
-from glyphline.tracking.home import STORE_FILE
-from glyphline.tracking.store import has_store, open_store
+from glyphline.files.stored import file_sha256
+from glyphline.tracking.store import STORE_FILE, has_store, open_store
 
 _downloading = threading.Lock()  # `open_store` sets MLflow's global state
 

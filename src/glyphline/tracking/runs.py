@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
@@ -14,18 +15,48 @@ import mlflow
 import psutil
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.system_metrics.system_metrics_monitor import SystemMetricsMonitor
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.model_info import ModelInfo
 from glyphline.core.project import DVC_EXPERIMENT
+from glyphline.model_info import ModelInfo
 from glyphline.records.manifest import Manifest
-from glyphline.tracking import unsent
-from glyphline.tracking.outbox import Outbox
-from glyphline.tracking.revision import Revision
-from glyphline.tracking.run import VIEW, Run, active_run
+from glyphline.tracking.outbox import Outbox, discard, send
+from glyphline.tracking.run import VIEW, Run, active_run, now_ms
 from glyphline.tracking.store import create_experiment, open_store, short_cause, taking_turns
-from glyphline.tracking.system import system_metrics
+from glyphline.versioning.repository import Revision
 
+# MERGED tracking.system: The machine's load during a training.
+_SECONDS_BETWEEN_SAMPLES = 5
+
+
+@contextmanager
+def system_metrics(outbox: Outbox, started_ms: int) -> Iterator[None]:
+    """Their steps are the seconds since the run started, so that a resumed run repeats none."""
+    # Only its gauges: its own thread waits for the store, and ends at the first failure.
+    gauges, done = SystemMetricsMonitor(outbox.run.id).monitors, threading.Event()
+
+    def sample() -> None:
+        last, finished = -1, False
+        while not finished:
+            finished = done.wait(_SECONDS_BETWEEN_SAMPLES)
+            metrics: dict[str, float] = {}
+            for gauge in gauges:
+                gauge.collect_metrics()
+                metrics |= {f"system/{k}": v for k, v in gauge.aggregate_metrics().items()}
+                gauge.clear_metrics()
+            outbox.log_metrics(metrics, last := max(last + 1, (now_ms() - started_ms) // 1000))
+
+    sampler = threading.Thread(target=sample, daemon=True)
+    sampler.start()
+    try:
+        yield
+    finally:
+        done.set()
+        sampler.join()
+
+
+# MERGED tracking.runs: Starting a run, ending it truthfully, and finding it again.
 log = logging.getLogger(__name__)
 
 DEFAULT_EXPERIMENT = "glyphline"
@@ -52,7 +83,7 @@ def start_run(
         tags |= {"mlflow.source.git.commit": revision.commit, "git_dirty": str(revision.dirty)}
     with open_store() as client:
         if resumed_id:
-            unsent.discard(resumed_id)
+            discard(resumed_id)
         _end_abandoned(client, name)
         if earlier := resumed_id and active_run(client, resumed_id):
             name = client.get_experiment(earlier.info.experiment_id).name
@@ -85,7 +116,7 @@ def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -
     not have that run, it is a run of its own, so that no test score overwrites another.
     """
     with open_store() as client:
-        if unsent.send(client, model.run_id):
+        if send(client, model.run_id):
             log.info("Sent what the training could not log.")
         if data_hash == model.data_hash and _claim(client, model.run_id, file_sha256):
             yield Run(client, model.run_id, model.experiment)
@@ -130,7 +161,7 @@ def _end_abandoned(client: mlflow.MlflowClient, experiment: str) -> None:
     """After `kill -9`, only a later process on the same machine can tell that a run is over."""
     query = "attributes.status = 'RUNNING'"
     for found in client.search_runs([_experiment_id(client, experiment)], query):
-        if unsent.send(client, found.info.run_id):  # it has ended, unknown to the store
+        if send(client, found.info.run_id):  # it has ended, unknown to the store
             continue
         machine, _, process = found.data.tags.get(_PROCESS, "").partition(" ")
         if machine == _machine() and process.isdecimal() and not psutil.pid_exists(int(process)):

@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
 
+# MERGED versioning.repository: Setting up git and DVC for a folder, where they are not there yet.
 _DVC = (sys.executable, "-m", "dvc")
 
 
@@ -75,3 +77,29 @@ def _run(folder: Path, *command: str) -> None:
     if done.returncode:
         name = "git" if command[0] == "git" else "dvc"
         raise GlyphlineError(f"`{name} init` failed: {' '.join(done.stderr.split())}")
+
+
+# MERGED tracking.revision: The git commit of the folder that a stage runs in.
+# The pipeline rewrites these as it runs, so they say nothing of the code that ran.
+_PIPELINE_OUTPUTS = (":(exclude,glob)**/dvc.lock", ":(exclude,glob)**/metrics.json")
+
+
+@dataclass(frozen=True)
+class Revision:
+    commit: str
+    dirty: bool  # tracked files differ from the commit
+
+
+def current_revision() -> Revision | None:
+    """None without git, outside a repository, or before its first commit."""
+    try:
+        commit = _git("rev-parse", "HEAD")
+        changes = _git("status", "--porcelain", "--untracked-files=no", "--", *_PIPELINE_OUTPUTS)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return Revision(commit, dirty=bool(changes))
+
+
+def _git(*arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], capture_output=True, check=True)
+    return done.stdout.decode(errors="replace").strip()

@@ -15,8 +15,8 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from glyphline.core.image_files import IMAGE_SUFFIXES
 from glyphline.core.project import CORRECTIONS_FILE, relative
+from glyphline.files.image_files import IMAGE_SUFFIXES
 from glyphline.versioning.repository import add_lines, git, is_up_to_date
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.loss import LossOptions
-from glyphline.model.quiet_keras import keras
 from glyphline.pipeline.train.hard_samples import SampleLosses
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.input_pipeline import TensorBatch

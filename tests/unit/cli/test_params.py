@@ -7,8 +7,7 @@ import pytest
 from imports import ROOT
 from support import RELEASED, refused, succeeds
 
-from glyphline.cli.params import SECTIONS, keys_of, load_settings
-from glyphline.cli.params_file import read_params_file
+from glyphline.cli.params import SECTIONS, keys_of, load_settings, read_params_file
 
 ALL_KEYS = {key for name, home in SECTIONS.items() for key in keys_of(resolve_name(home), name)}
 
@@ -122,7 +121,7 @@ def test_params_yaml_differs_from_the_defaults_only_in_source_composing_and_expe
 
 
 def test_init_starts_from_the_same_params_yaml():
-    template = ROOT / "src/glyphline/commands/project/params.yaml"
+    template = ROOT / "src/glyphline/project/params.yaml"
     assert template.read_bytes() == (ROOT / "params.yaml").read_bytes()
 
 

@@ -5,13 +5,13 @@ import pytest
 
 from glyphline import ctc_loss
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.ctc import kernel
+from glyphline.ctc import loss
 from glyphline.ctc.loss import LossOptions
 from glyphline.pipeline.train import flat_start
 
 LABELS, FRAMES = [[1, 1, 2], [4], [3, 2]], [12, 5, 9]
 LOGITS = np.random.default_rng(0).normal(size=(12, 3, 5)).astype(np.float32)
-REAL = kernel.native_losses
+REAL = loss.native_losses
 
 
 def of_public(labels=LABELS, logits=LOGITS, frames=FRAMES, **options):
@@ -68,9 +68,9 @@ def nan_in_a_gradient(losses, gradient, _):
 )
 def test_a_faulty_kernel_changes_no_loss_or_gradient(monkeypatch, caplog, spoil, compute):
     expected = compute()
-    monkeypatch.setattr(kernel, "native_losses", spoiling(spoil))
-    monkeypatch.setattr(kernel.log, "warning", (said := []).append)
-    kernel._say_once.cache_clear()
+    monkeypatch.setattr(loss, "native_losses", spoiling(spoil))
+    monkeypatch.setattr(loss.log, "warning", (said := []).append)
+    loss._say_once.cache_clear()
     for _ in range(2):
         for found, wanted in zip(compute(), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-4, equal_nan=False)
@@ -85,7 +85,7 @@ def test_with_a_gpu_the_kernel_never_gets_a_label_of_256(monkeypatch):
     rng = np.random.default_rng(0)
     given = [[1, 2] * 128, [3]], rng.normal(size=(400, 2, 5)).astype(np.float32), [400, 7]
     expected = of_public(*given)
-    monkeypatch.setattr(kernel, "native_losses", limited)
+    monkeypatch.setattr(loss, "native_losses", limited)
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind])
     for found, wanted in zip(of_public(*given), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=2e-3)

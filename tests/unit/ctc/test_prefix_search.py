@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.ctc.automaton import Trie
 from glyphline.ctc.prefix_search import prefix_search
 from glyphline.ctc.topology import CtcTopology
-from glyphline.ctc.trie import Trie
 from glyphline.reading.constraints import allowed_texts
 
 

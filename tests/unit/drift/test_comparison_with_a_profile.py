@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from glyphline.drift.comparison import compare
-from glyphline.drift.measures import MEASURES
+from glyphline.drift.comparison import MEASURES, compare
 from glyphline.reading.profile import Measured, Profile, measure
 from glyphline.reading.result import Reading
 

@@ -25,8 +25,7 @@ from glyphline import GlyphlineError
 from glyphline.core.labels import clean_text
 from glyphline.labelling.first_labels import first_labels
 from glyphline.labelling.folder import ImageFolder
-from glyphline.labelling.hints import Hints
-from glyphline.labelling.job import Answer, ChangedElsewhereError
+from glyphline.labelling.job import Answer, ChangedElsewhereError, Hints
 
 OUT = Path("photos/labels.csv")
 

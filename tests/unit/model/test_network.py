@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.network import build_base_network, build_network
-from glyphline.model.padding import logits_without_padding
+from glyphline.model.network import (
+    build_base_network,
+    build_network,
+    logits_without_padding,
+    with_standard_layers,
+)
 from glyphline.model.shapes import frame_count
-from glyphline.model.training_forms import with_standard_layers
 
 
 @pytest.mark.parametrize(

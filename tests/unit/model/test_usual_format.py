@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model.usual_format import usual_format
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.search import Search
+from glyphline.reading.usual_format import usual_format
 
 READINGS = ["0123.4", "99999", "5555.5"] * 30
 

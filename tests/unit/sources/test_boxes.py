@@ -19,7 +19,7 @@ from support import (
     write,
 )
 
-from glyphline.core.boxes import Box
+from glyphline.images.boxes import Box
 
 SIZE = 400, 200
 WIDTH, HEIGHT = render("ABCDE").size

@@ -16,15 +16,15 @@ from wire import field, minidb
 
 from glyphline import GlyphlineError
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import SkipReason
-from glyphline.core.spreadsheets import write_csv
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.records.caffe_values import decode_value, encode_tensors
 from glyphline.records.databases import read_minidb
 from glyphline.records.tfrecord import encode_example, read_examples
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import Entry, OpenFiles
-from glyphline.sources.idx_file import read_idx
+from glyphline.sources.readers.idx import read_idx
 
 seeded = settings(
     max_examples=200,

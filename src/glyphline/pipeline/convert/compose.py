@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from pydantic import Field, model_validator
 
-from glyphline.core.images import MAX_WIDTH, Pixels
-from glyphline.core.samples import SPLITS, Record, Split
 from glyphline.core.settings import Settings
+from glyphline.images.decoding import MAX_WIDTH, Pixels
+from glyphline.images.samples import SPLITS, Record, Split
 
 _STRINGS_PER_TASK = 500
 _SOLID = 96  # ink at least this strong counts when glyphs are pushed together

@@ -1,28 +1,28 @@
 """From a source to a records folder."""
 
+import heapq
 import logging
+import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-from glyphline.core.model_info import ModelInfo
-from glyphline.core.outputs import atomic_directory
-from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.progress import tracked
 from glyphline.core.ray_cluster import Cluster
-from glyphline.core.samples import SPLITS, Record, SkipReason, Split
+from glyphline.files.outputs import atomic_directory
+from glyphline.images.grid import QUIET, SMALL, Caption, Cell, draw_grid, font_with, shown
+from glyphline.images.preprocessing import PLAIN, Preprocessing
+from glyphline.images.samples import SPLITS, Record, SkipReason, Split
+from glyphline.model_info import ModelInfo
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
-from glyphline.pipeline.convert.contact_sheet import ContactSheet
 from glyphline.pipeline.convert.decode_task import Form
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
-from glyphline.pipeline.convert.glances import Glanced
 from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.near_copies import DecodedSamples
-from glyphline.pipeline.convert.ownership import own_files
 from glyphline.pipeline.convert.preprocessing import choose_preprocessing
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
@@ -30,16 +30,45 @@ from glyphline.pipeline.convert.sizing import Sizing, earlier_model, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
+from glyphline.pipeline.convert.zero_shot import Glanced
 from glyphline.records.manifest import Manifest, data_hash
 from glyphline.records.shards import ShardWriter, read_records
-from glyphline.records.summary import save_old_texts
+from glyphline.records.summary import SHEET_FILE, save_old_texts
 from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
-from glyphline.sources.origin import PreparedData
-from glyphline.sources.source import Sample, Source
+from glyphline.sources.source import PreparedData, Sample, Source
 
+# MERGED pipeline.convert.contact_sheet: A picture of some records with their labels, to see at a glance that the two belong together.
 log = logging.getLogger(__name__)
 
+_COUNT = 48
+
+
+class ContactSheet:
+    """Keeps the records whose keys hash highest: a fair sample, and the same one each time."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[int, str, Split, Record]] = []
+
+    def offer(self, split: Split, record: Record) -> None:
+        item = zlib.crc32(record.key.encode()), record.key, split, record
+        (heapq.heappush if len(self._kept) < _COUNT else heapq.heappushpop)(self._kept, item)
+
+    def save(self, folder: Path) -> None:
+        texts = (record.text for *_, record in self._kept)
+        if lacking := next((s for text in texts for s in text if not font_with(s)), None):
+            log.warning("No installed font has %r, so %s shows code points.", lacking, SHEET_FILE)
+        cells = [
+            Cell(
+                record.pixels,
+                [Caption(shown(record.text)), Caption(f"{split} {key}", QUIET, SMALL)],
+            )
+            for _, key, split, record in sorted(self._kept)
+        ]
+        draw_grid(cells).save(folder / SHEET_FILE, compress_level=3)
+
+
+# MERGED pipeline.convert.convert: From a source to a records folder.
 _LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
 
 
@@ -57,7 +86,7 @@ def convert(
     """
     if isinstance(source, Path):
         settings = settings.model_copy(update={"source": (source := source.expanduser())})
-    output = atomic_directory(out, own_files, settings.named_files().values())
+    output = atomic_directory(out, Manifest.own_files, settings.named_files().values())
     with OpenFiles(settings.encoding) as opened:
         unlabelled = find_unlabelled(settings.unlabelled, opened) if settings.unlabelled else []
         found = open_source(source, settings, opened) if isinstance(source, Path) else source()
@@ -115,7 +144,6 @@ def _write_records(
                 unlabelled, folder, Form(height, channels, preprocessing), copies, held_out, cluster
             )
         manifest = Manifest(
-            format_version=1 if preprocessing == PLAIN else 2,  # which earlier releases still open
             preprocessing=preprocessing,
             alphabet=alphabet,
             counts=writer.counts,
@@ -221,3 +249,13 @@ def _params(settings: ConvertSettings, sizing: Sizing, composing: bool) -> dict[
     if settings.source and (settings.source / PreparedData.FILE).is_file():
         return {"prepare": PreparedData.load(settings.source).params, "convert": used}
     return {"convert": used}
+
+
+# MERGED pipeline.convert.for_scoring: A whole source as test records, at the size that one model takes.
+@contextmanager
+def records_to_score(source: Path, settings: ConvertSettings, model: ModelInfo) -> Iterator[Path]:
+    own = {"height": model.height, "color": model.channels == 3, "group": None, "unlabelled": None}
+    settings = settings.model_copy(update=own | {"compose": ComposeSettings(enabled=False)})
+    with TemporaryDirectory(prefix="glyphline-") as folder:
+        convert(source, records := Path(folder, "records"), settings, to_score=model)
+        yield records

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import KEPT, LABEL_SOURCE, OLD_TEXT, plain_name
-from glyphline.core.samples import SkipReason, glyphs_of
-from glyphline.core.spreadsheets import number_behind, unescape_number
+from glyphline.files.spreadsheets import number_behind, unescape_number
+from glyphline.images.samples import SkipReason, glyphs_of
 from glyphline.records.summary import WITHDRAWN
-from glyphline.sources.cutting import CUTTERS
+from glyphline.sources.delimited import CUTTERS
 from glyphline.sources.entry import Entry
 from glyphline.sources.label_history import Label, LabelHistory, warn_of_undone
 from glyphline.sources.source import Line, Sample, Source

@@ -10,12 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 from PIL import Image
 
-from glyphline.core.boxes import Box
-from glyphline.core.images import BadImageError, ImageLike, decode, resized, to_image, to_pixels
-from glyphline.core.margins import unpadded
-from glyphline.core.preprocessing import Preprocessing
 from glyphline.core.ray_cluster import check_reach
-from glyphline.core.samples import pixel_digest
+from glyphline.images.boxes import Box
+from glyphline.images.decoding import BadImageError, ImageLike, decode, resized, to_image, to_pixels
+from glyphline.images.preprocessing import Preprocessing, unpadded
+from glyphline.images.samples import pixel_digest
 
 # The resized pixels; a digest of the grey ones at their own size; that height and width. Plain
 # values cross to another process several times faster than arrays do. A string names a fault.

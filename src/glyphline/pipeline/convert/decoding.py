@@ -14,10 +14,10 @@ from joblib.externals.loky import ProcessPoolExecutor
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.image_files import NOT_A_FILE, is_special
-from glyphline.core.images import ImageLike, Pixels
 from glyphline.core.ray_cluster import Cluster
-from glyphline.core.samples import SkipReason
+from glyphline.files.image_files import NOT_A_FILE, is_special
+from glyphline.images.decoding import ImageLike, Pixels
+from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.decode_task import (
     Crop,
     Form,

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from glyphline.core.samples import Split
-from glyphline.core.spreadsheets import write_csv
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.samples import Split
 from glyphline.records.summary import DUPLICATES_COLUMNS, DUPLICATES_FILE
 from glyphline.sources.source import Sample
 

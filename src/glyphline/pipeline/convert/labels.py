@@ -1,24 +1,95 @@
 """A source's final labels: read, corrected, cleaned, and checked against a few of the images."""
 
 import logging
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import clean_text, picked
+from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text, picked
+from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.corrections import Corrections, check_place
-from glyphline.pipeline.convert.damage import find_filler
-from glyphline.pipeline.convert.glances import Glanced, glance_at
-from glyphline.pipeline.convert.groups import grouping
-from glyphline.pipeline.convert.label_checks import with_clean_label
-from glyphline.pipeline.convert.other_readings import better_reading
-from glyphline.pipeline.convert.plausibility import check_labels
+from glyphline.pipeline.convert.plausibility import better_reading, check_labels, find_filler
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.skipped import NO_LABEL, Skipped
-from glyphline.sources.source import Sample, Source
+from glyphline.pipeline.convert.zero_shot import Glanced, glance_at
+from glyphline.sources.source import DATE_MARK, DISOWNED, Sample, Source
 
+# MERGED pipeline.convert.label_checks: Marking the samples whose labels cannot be learnt.
+_JSON = re.compile(r'\[?\s*\{\s*"\w+"\s*:')
+_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|N/A)")
+
+
+def with_clean_label(sample: Sample, clean: Callable[[str], str], alphabet: str | None) -> Sample:
+    """`sample` with its label tidied, or with a reason to skip it in place of its image."""
+    if isinstance(sample.image, SkipReason):
+        return sample
+    text = clean(sample.text)
+    if reason := _skip_reason(text, alphabet):
+        return sample._replace(image=reason)
+    return sample if text == sample.text else sample._replace(text=text)
+
+
+def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
+    if not text:
+        return SkipReason(NO_LABEL)
+    if len(text) > MAX_LENGTH:
+        return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
+    if text.upper() == DATE_MARK:
+        return SkipReason("the spreadsheet took the label for a date, so type it again as text")
+    if text == UNREADABLE:
+        return SkipReason(DISOWNED)
+    if NOT_TEXT.search(text):
+        return SkipReason("the label holds a control character, or bytes that are not text")
+    if _JSON.match(text):
+        return SkipReason(
+            "the label is a JSON document, so pick its text with convert.label_pattern"
+        )
+    if _SPREADSHEET_ERROR.fullmatch(text.upper()):
+        return SkipReason("the label is a spreadsheet's error value", text)
+    if alphabet and (stray := next((symbol for symbol in text if symbol not in alphabet), None)):
+        detail = f"{stray!r}, which is not in convert.alphabet"
+        return SkipReason("the label has a stray symbol", detail)
+    return None
+
+
+# MERGED pipeline.convert.groups: `convert.group`: which samples show the same thing, and so must share a split.
+_BY_LABEL = "text"
+
+
+def grouping(source: Source, group: str | None) -> Callable[[Sample], Sample]:
+    """What gives a sample its group. A label file's reader has done so if it has that column."""
+    if not group:
+        return lambda s: s._replace(group=s.photograph) if s.photograph and not s.group else s
+    if any(sample.group for sample in source.samples()):
+        return lambda sample: sample
+    if group == _BY_LABEL:
+        return lambda sample: sample._replace(group=sample.text)
+    neither = f"convert.group={group} is no filled column of a label file"
+    try:
+        pattern = re.compile(group)
+    except re.error as error:
+        raise GlyphlineError(f"{neither}, and no regular expression ({error}).") from error
+
+    def grouped(sample: Sample) -> Sample:
+        found = pattern.search(sample.key)
+        return sample._replace(group=(found and found[min(1, pattern.groups)]) or "")
+
+    names, example = set(), ""
+    for sample in source.samples():
+        example = example or sample.key
+        names.add(grouped(sample).group)
+        if len(names - {""}) > 1:
+            return grouped
+    raise GlyphlineError(
+        f"{neither}, and as a regex it tells no two keys apart, such as {example!r}."
+    )
+
+
+# MERGED pipeline.convert.labels: A source's final labels: read, corrected, cleaned, and checked against a few of the images.
 log = logging.getLogger(__name__)
 
 

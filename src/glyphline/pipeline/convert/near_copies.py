@@ -18,9 +18,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import ImageFilter
 
-from glyphline.core.images import Pixels, to_image, to_pixels
 from glyphline.core.progress import tracked
-from glyphline.core.thumbnails import normalised, small_grey, thumbnail
+from glyphline.images.decoding import Pixels, to_image, to_pixels
+from glyphline.images.thumbnails import normalised, small_grey, thumbnail
 from glyphline.pipeline.convert.decoding import DecodedImage
 from glyphline.sources.source import Sample
 

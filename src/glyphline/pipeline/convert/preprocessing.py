@@ -6,13 +6,13 @@ import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 
-from glyphline.core.direction import is_right_to_left
-from glyphline.core.preprocessing import Preprocessing
-from glyphline.pipeline.convert.glances import ALIKE, Glanced, Way, mean_similarity
+from glyphline.core.labels import is_right_to_left
+from glyphline.images.preprocessing import Preprocessing
 from glyphline.pipeline.convert.settings import ConvertSettings
+from glyphline.pipeline.convert.zero_shot import ALIKE, Glanced, Way, mean_similarity
 
 _LONG = 3  # characters, which no upright image that is taller than wide holds in one line
-_LEAST, _LEAST_SHARE = 2, 0.03
+_LEAST, _MIN_SHARE = 2, 0.03
 _NARROW = 0.36  # a character's width in heights, if two rows are taken for one
 _READ = 12  # images
 _FINAL_LETTERS = "[\u05da\u05dd\u05df\u05e3\u05e5\u0629\ufe94]"  # which only end a word
@@ -52,7 +52,7 @@ def choose_preprocessing(
 
 
 def _some(found: Glanced, glanced: Glanced, finding: str, share: float) -> str | None:
-    if len(found) < max(_LEAST, max(share, _LEAST_SHARE) * len(glanced)):
+    if len(found) < max(_LEAST, max(share, _MIN_SHARE) * len(glanced)):
         return None
     return f"{len(found)} of {len(glanced)} images, such as {found[0][0].key}, {finding}"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import BULK
 from glyphline.core.progress import tracked
-from glyphline.core.samples import SkipReason, Split
+from glyphline.images.samples import SkipReason, Split
 from glyphline.pipeline.convert.skipped import Skipped
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Sample, Source

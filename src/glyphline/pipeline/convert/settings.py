@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from glyphline.core.project import CORRECTIONS_FILE
-from glyphline.core.samples import USUAL_FRACTION
+from glyphline.images.samples import USUAL_FRACTION
 from glyphline.pipeline.convert.compose import ComposeSettings
 from glyphline.pipeline.convert.corrections import is_corrections_file
 from glyphline.sources.settings import SourceSettings

@@ -9,17 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from glyphline.core.images import USUAL_HEIGHT
-from glyphline.core.model_info import ModelInfo
-from glyphline.core.preprocessing import PLAIN, Preprocessing
 from glyphline.core.starts import RECOGNISER_HEIGHT, start_kind
-from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
+from glyphline.images.decoding import USUAL_HEIGHT
+from glyphline.images.preprocessing import (
+    DETAILED_HEIGHT,
+    FEW_ROWS,
+    PLAIN,
+    Preprocessing,
+    text_rows,
+)
 from glyphline.model.trained import TrainedModel
+from glyphline.model_info import ModelInfo
 from glyphline.pipeline.convert.decoding import decoded_images
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.source import Sample
 
-_LEAST_HEIGHT = 4
+_MIN_HEIGHT = 4
 _NARROW = 20  # pixels of width for each character, at the usual height
 _SHORT = 4  # heights: a longer line costs too much to train on in detail
 _THUMBNAIL = (256, 64)
@@ -112,7 +117,7 @@ def _height(looks: Sequence[_Look], for_base: bool) -> tuple[int, str]:
     if for_base and (own <= USUAL_HEIGHT or rows >= FEW_ROWS):
         return USUAL_HEIGHT, "the built-in base was trained at that"
     if own <= USUAL_HEIGHT:  # enlarging would add nothing
-        return max(_LEAST_HEIGHT, own), f"the images are {own} high"
+        return max(_MIN_HEIGHT, own), f"the images are {own} high"
     detailed = min(own, DETAILED_HEIGHT)
     text = "".join(look.text for look in looks)
     if sum(unicodedata.east_asian_width(symbol) == "W" for symbol in text) > len(text) / 10:

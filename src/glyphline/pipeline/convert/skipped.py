@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.samples import SkipReason
-from glyphline.core.spreadsheets import write_csv
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.samples import SkipReason
 from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
 from glyphline.sources.source import DISOWNED, MISSING, Line, Sample
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from glyphline.core.labels import BULK
-from glyphline.core.samples import SPLITS, SkipReason, Split, carved, position
+from glyphline.images.samples import SPLITS, SkipReason, Split, carved, position
 from glyphline.pipeline.convert.decoding import DecodedImage
 from glyphline.pipeline.convert.near_copies import (
     DecodedSamples,

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from glyphline.core import thumbnails
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.ray_cluster import Cluster
-from glyphline.core.samples import Record, SkipReason
-from glyphline.core.thumbnails import NEAR_COPY, thumbnail
+from glyphline.images import thumbnails
+from glyphline.images.samples import Record, SkipReason
+from glyphline.images.thumbnails import NEAR_COPY, thumbnail
 from glyphline.pipeline.convert.decode_task import Form
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates
@@ -22,13 +22,13 @@ from glyphline.records.manifest import Unlabelled
 from glyphline.records.shards import ShardWriter
 from glyphline.sources.detect import as_folder
 from glyphline.sources.entry import Entry, OpenFiles
-from glyphline.sources.image_folder import split_images
+from glyphline.sources.readers.image_folder import split_images
 from glyphline.sources.source import Sample, key_of
 
 log = logging.getLogger(__name__)
 
 _LABELLED, _HELD_OUT = "the same image has a label", "it is a copy of a validation or test image"
-_MOST_COMPARED = 20_000  # held-out images
+_MAX_COMPARED = 20_000  # held-out images
 
 
 def find_unlabelled(path: Path, opened: OpenFiles) -> list[Sample]:
@@ -49,7 +49,7 @@ def write_unlabelled(
 ) -> Unlabelled:
     """Into a subfolder of `records`."""
     (folder := records / Unlabelled.FOLDER).mkdir()
-    looks = [thumbnail(record.pixels) for record in islice(held_out, _MOST_COMPARED)]
+    looks = [thumbnail(record.pixels) for record in islice(held_out, _MAX_COMPARED)]
     held, skipped = np.reshape(looks, (-1, thumbnails.SIZE)), Skipped()
     decoded = decode_all(samples, len(samples), form, cluster)
     with closing(decoded), ShardWriter(folder) as writer:

@@ -4,25 +4,26 @@ import json
 import logging
 import shutil
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from glyphline import report
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
-from glyphline.core.images import USUAL_HEIGHT, Pixels, to_image
-from glyphline.core.outputs import atomic_directory
+from glyphline.core.progress import tracked
 from glyphline.core.project import relative
-from glyphline.core.samples import Split
-from glyphline.core.scores import score
-from glyphline.core.stored import file_sha256
+from glyphline.core.scores import Score, score
+from glyphline.core.threads import on_all_cores
+from glyphline.files.outputs import atomic_directory
+from glyphline.files.spreadsheets import write_csv
+from glyphline.files.stored import file_sha256
+from glyphline.images.decoding import USUAL_HEIGHT, Pixels, to_image
+from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
+from glyphline.images.samples import Record, Split
 from glyphline.model.sample_facts import sample_facts
-from glyphline.pipeline.evaluate.against import Rival, compare
 from glyphline.pipeline.evaluate.charts import coverage_chart
 from glyphline.pipeline.evaluate.findings import OTHER_RECORDS, confident_errors
-from glyphline.pipeline.evaluate.ownership import own_files
 from glyphline.pipeline.evaluate.page import render_page
-from glyphline.pipeline.evaluate.rows import Row, read_rows
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
 from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
 from glyphline.reading.onnx_model import OnnxModel
@@ -31,9 +32,69 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.records.summary import SKIPPED_FILE
 from glyphline.report.calibration import CalibrationReport, Outcome
+from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.runs import run_of
 
+
+# MERGED pipeline.evaluate.rows: What a model reads in each record.
+class Row(NamedTuple):
+    """Of `readings.jsonl`."""
+
+    key: str
+    text: str
+    reading: str
+    confidence: float
+
+
+def read_rows(reader: Reader, shards: Sequence[Path], count: int) -> list[Row]:
+    def row(record: Record) -> Row:
+        reading = reader.read(record.pixels)
+        return Row(record.key, record.text, reading.text, reading.confidence)
+
+    return (
+        list(tracked(on_all_cores(row, read_records(shards)), "reading", count)) if shards else []
+    )
+
+
+# MERGED pipeline.evaluate.against: A second model on the same test samples.
+_COLUMNS = ("key", "text", "reading", "other_reading")
+
+
+class Rival(NamedTuple):
+    model: Path
+    records: Path  # of the same samples, at the size that this model takes if that is known
+
+
+def compare(ours: Sequence[Row], rival: Rival, folder: Path) -> Difference:
+    """Also lists, in `folder`, the samples that the two read differently."""
+    manifest = Manifest.load(rival.records)
+    shards = manifest.checked_shards(rival.records, "test")
+    rows = read_rows(Reader(rival.model), shards, manifest.counts["test"])
+    if [row.key for row in rows] != [row.key for row in ours]:
+        raise GlyphlineError("Some images are too wide for one of the models. Leave those out.")
+    pairs = zip(ours, rows, strict=True)
+    differing = [(*own[:3], other.reading) for own, other in pairs if own.reading != other.reading]
+    write_csv(folder / report.DIFFERENCES_FILE, _COLUMNS, differing, True, "utf-8-sig")
+    theirs, own_pairs = ([(row.text, row.reading) for row in each] for each in (rows, ours))
+    return Difference.of(theirs, own_pairs)
+
+
+# MERGED pipeline.evaluate.ownership: Which files of an earlier report are still as `evaluate` wrote them.
+_SCORES = set(Score.__annotations__)
+_OPTIONAL = {"ece", "threshold", "threshold_coverage", "threshold_accuracy"}
+
+
+def own_files(folder: Path) -> set[str]:
+    names = Evaluation.own_files(folder)
+    # Git keeps the metrics, so they may be another commit's, or stand alone in a clone.
+    with suppress(OSError, ValueError, TypeError):
+        if set(json.loads((folder / report.METRICS_FILE).read_bytes())) - _OPTIONAL == _SCORES:
+            names.add(report.METRICS_FILE)
+    return names
+
+
+# MERGED pipeline.evaluate.evaluate: Scoring an exported model on the test split, and ranking the labels of every split.
 log = logging.getLogger(__name__)
 
 
@@ -47,7 +108,7 @@ def evaluate(
 ) -> Evaluation:
     """If `records` were made from a `source` only to be scored, nothing is tracked."""
     inputs = [model_file, records, source, *(rival or ())]
-    output = atomic_directory(out, partial(own_files, records), inputs)
+    output = atomic_directory(out, own_files, inputs)
     model, manifest = OnnxModel(model_file), Manifest.load(records)
     _check_sizes(model, records, manifest)
     shards = _usable_shards(records, manifest)

@@ -1,21 +1,84 @@
 """`report.html`: one page with no script, and nothing to fetch."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from glyphline.core.pages import data_url, templates
-from glyphline.core.samples import Split
+from glyphline.images.decoding import Pixels, to_image
+from glyphline.images.samples import Split
 from glyphline.pipeline.evaluate.charts import as_svg, calibration_chart, coverage_chart
-from glyphline.pipeline.evaluate.confusions import Confusion, by_length, confusions
-from glyphline.pipeline.evaluate.findings import findings
-from glyphline.pipeline.evaluate.gallery import galleries
+from glyphline.pipeline.evaluate.findings import (
+    Confusion,
+    Piece,
+    aligned,
+    by_length,
+    confusions,
+    findings,
+)
 from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.reading.onnx_model import ExportedInfo
+from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.report import WORTH_A_LOOK
 from glyphline.report.evaluation import Evaluation
+from glyphline.report.pages import data_url, png_url, templates
 
+# MERGED pipeline.evaluate.gallery: The samples that the page shows, each with its image and its differences marked.
+_MAX_CARDS = 24
+_WIDE = 7  # heights
+
+
+class Card(NamedTuple):
+    sample: Suspect
+    image: str  # a data URL
+    wide: bool
+    pieces: list[Piece]
+    confidence: float  # of the reading in `pieces`
+    runner_up: bool  # the model reads the label itself, so `pieces` have its next best reading
+    alike: int = 1  # captchas that its glyph spoils
+
+
+def galleries(
+    suspects: Sequence[Suspect], shards: Mapping[Split, Sequence[Path]], model: Path
+) -> tuple[list[Card], list[Card]]:
+    """The worst test errors, and the most suspect labels."""
+    groups = [
+        dict(islice(by_glyph(rows).items(), _MAX_CARDS))
+        for rows in (
+            (row for row in suspects if row.split == "test" and row.reading != row.text),
+            (row for row in suspects if row.score >= WORTH_A_LOOK),
+        )
+    ]
+    wanted = {(row.split, row.key): row for group in groups for row in group}
+    reader, cards = Reader(model, top=2), {}
+    for split in {split for split, _ in wanted}:
+        for record in read_records(shards[split]):
+            if sample := wanted.get((split, record.key)):
+                cards[sample] = _card(sample, record.pixels, reader)
+    errors, doubted = ([cards[row]._replace(alike=group[row]) for row in group] for group in groups)
+    return errors, doubted
+
+
+def _card(sample: Suspect, pixels: Pixels, reader: Reader) -> Card:
+    chances = dict(reader.read(pixels).alternatives)
+    other = sample.reading
+    if agrees := other == sample.text:
+        other = next((text for text in chances if text != sample.text), other)
+    return Card(
+        sample,
+        png_url(to_image(pixels)),
+        pixels.shape[1] > _WIDE * pixels.shape[0],
+        list(aligned(sample.text, other)),
+        chances.get(other, 0.0),
+        runner_up=agrees,
+    )
+
+
+# MERGED pipeline.evaluate.page: `report.html`: one page with no script, and nothing to fetch.
 _CHART_INCHES = (5.2, 3.6)
-_MOST_CONFUSIONS, _MOST_IN_MATRIX = 12, 12
+_MAX_CONFUSIONS, _MAX_IN_MATRIX = 12, 12
 
 
 def render_page(
@@ -46,8 +109,8 @@ def render_page(
         evaluation=evaluation,
         findings=list(findings(evaluation, pairs, confused, suspects, own_records, info)),
         lengths=by_length(pairs),
-        confusions=confused[:_MOST_CONFUSIONS],
-        other_confusions=sum(edit.times for edit in confused[_MOST_CONFUSIONS:]),
+        confusions=confused[:_MAX_CONFUSIONS],
+        other_confusions=sum(edit.times for edit in confused[_MAX_CONFUSIONS:]),
         matrix_symbols=_most_confused(confused),
         matrix={(edit.label, edit.reading): edit.times for edit in confused},
         charts=charts,
@@ -63,7 +126,7 @@ def _most_confused(confused: Sequence[Confusion]) -> list[str]:
     """In pairs, so that each symbol of a large alphabet comes with the one it is taken for."""
     symbols: set[str] = set()
     for label, reading, *_ in confused:
-        if label and reading and len({*symbols, label, reading}) <= _MOST_IN_MATRIX:
+        if label and reading and len({*symbols, label, reading}) <= _MAX_IN_MATRIX:
             symbols |= {label, reading}
     return sorted(symbols)
 

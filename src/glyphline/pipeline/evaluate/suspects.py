@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glyphline.core.images import preprocess, to_image
-from glyphline.core.margins import WHOLE, unpadded
-from glyphline.core.model_info import key_mark
 from glyphline.core.progress import tracked
-from glyphline.core.samples import Record, Split, glyphs_of
-from glyphline.core.spreadsheets import write_csv
 from glyphline.core.threads import on_all_cores
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.decoding import preprocess, to_image
+from glyphline.images.preprocessing import WHOLE, unpadded
+from glyphline.images.samples import Record, Split, glyphs_of
+from glyphline.model_info import key_mark
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.records.summary import load_old_texts, withdrawn_keys
 from glyphline.report import SUSPECT_COLUMNS
-from glyphline.report.glyphs import blamed_glyph
+from glyphline.report.evaluation import blamed_glyph
 
 _IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
 

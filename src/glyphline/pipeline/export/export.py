@@ -1,6 +1,8 @@
 """From a trained Keras model to one self-contained ONNX file that is known to read the same."""
 
+import hashlib
 import logging
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -8,34 +10,54 @@ import numpy as np
 import onnx
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.outputs import atomic_file
 from glyphline.core.progress import tracked
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.starts import FEW_IMAGES
+from glyphline.files.outputs import atomic_file
+from glyphline.images.samples import Record
 from glyphline.model.exporting import Exportable, Frozen
-from glyphline.model.quiet_keras import keras
 from glyphline.model.trained import TrainedModel
-from glyphline.model.usual_format import usual_format
-from glyphline.pipeline.export import onnx_file
-from glyphline.pipeline.export.calibrate import calibrate
-from glyphline.pipeline.export.profiling import profile_of
+from glyphline.pipeline.export.calibrate import calibrate, profile_of
 from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.reading import onnx_model
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
+from glyphline.reading.usual_format import usual_format
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.tracking.download import is_registered
 
+
+# MERGED pipeline.export.onnx_file: Writing the ONNX file with its description and checksum, and knowing it again.
+def save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    sha256 = hashlib.sha256(model.SerializeToString()).hexdigest()
+    model.metadata_props.add(key=onnx_model.CHECKSUM_KEY, value=sha256)
+    onnx.save(model, path)
+
+
+def is_exported(path: Path) -> bool:
+    """Not a model that someone made from ours, which keeps our metadata."""
+    with suppress(GlyphlineError):
+        model = OnnxModel(path)
+        if onnx_model.is_intact(model.content):
+            return True
+        # These formats had no checksum. If the registry has the same bytes, nothing is lost.
+        return model.info.format_version < 3 and is_registered(path)
+    return False
+
+
+# MERGED pipeline.export.export: From a trained Keras model to one self-contained ONNX file that is known to read the same.
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
-_MOST_CALIBRATING = 10_000  # images
+_MAX_CALIBRATING = 10_000  # images
 
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
     """Write the model to `out`, and return the number of images on which it was checked."""
-    output = atomic_file(out, ".onnx", onnx_file.is_exported)
+    output = atomic_file(out, ".onnx", is_exported)
     trained, manifest = TrainedModel.load(model_dir), Manifest.load(records)
     trained.info.check_reads(records, manifest.height, manifest.channels)
     shards = manifest.checked_shards(records, "val")
@@ -66,16 +88,16 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         network = keras.saving.load_model(trained.checked_network(model_dir))
         exportable = Exportable(network, Frozen(onnx.load(frozen)) if frozen else None)
         model = exportable.to_onnx()
-        onnx_file.save(model, info, path)
+        save(model, info, path)
         _check_same_readings(exportable, OnnxModel(path), images)
-        count = min(manifest.counts["val"], _MOST_CALIBRATING)
+        count = min(manifest.counts["val"], _MAX_CALIBRATING)
         sample = tracked(islice(read_records(shards), count), "calibrating", count)
         if learnt := info.last_fit and own_records:
             log.info("The confidence is not calibrated: the last fit used the validation split.")
         calibration = calibrate(Reader(path), sample, learnt)
-        onnx_file.save(model, info := info.model_copy(update={"calibration": calibration}), path)
+        save(model, info := info.model_copy(update={"calibration": calibration}), path)
         profile = profile_of(OnnxModel(path), records, manifest)
-        onnx_file.save(model, info.model_copy(update={"profile": profile}), path)
+        save(model, info.model_copy(update={"profile": profile}), path)
     return len(images)
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.stored import Inventory
 from glyphline.ctc.automaton import Automaton
+from glyphline.files.stored import Inventory
 from glyphline.reading import views
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.onnx_model import ExportedInfo

@@ -13,13 +13,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from glyphline.core.images import Pixels
 from glyphline.core.progress import tracked
+from glyphline.images.decoding import Pixels
 from glyphline.reading.onnx_model import INPUT, session_of
 
 _Matrix = NDArray[np.float64]
 
-_LEAST_WEIGHTS = 8000  # a smaller kernel saves little, and the first and last are the most delicate
+_MIN_WEIGHTS = 8000  # a smaller kernel saves little, and the first and last are the most delicate
 _DAMPING = 0.01
 
 
@@ -32,7 +32,7 @@ def with_int8_weights(model: onnx.ModelProto, images: Sequence[Pixels]) -> onnx.
         node.input[1]: node.input[0]
         for node in graph.node
         if node.op_type == "Conv" and node.input[1] in tensors
-        if np.prod(tensors[node.input[1]].dims) >= _LEAST_WEIGHTS
+        if np.prod(tensors[node.input[1]].dims) >= _MIN_WEIGHTS
         if all(each.i == 1 for each in node.attribute if each.name == "group")
     }
     kernels = {name: numpy_helper.to_array(tensors[name]) for name in layers}

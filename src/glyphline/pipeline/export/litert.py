@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.core.images import Pixels
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.images.decoding import Pixels
 from glyphline.reading.onnx_model import INPUT, OUTPUT, ExportedInfo, OnnxModel
 
 _DESCRIPTION = "glyphline.json"

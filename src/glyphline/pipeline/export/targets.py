@@ -4,7 +4,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,25 +11,23 @@ from typing import NamedTuple
 import onnx
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.outputs import atomic_directory, atomic_file
 from glyphline.core.progress import tracked
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.files.outputs import atomic_directory, atomic_file
+from glyphline.images.samples import Record
 from glyphline.model.trained import TrainedModel
-from glyphline.pipeline.export import onnx_file
-from glyphline.pipeline.export.export import export
+from glyphline.pipeline.export.calibrate import held_out_first
+from glyphline.pipeline.export.export import export, is_exported, save
 from glyphline.pipeline.export.for_browser import BrowserModel, check_for_browser, write_for_browser
 from glyphline.pipeline.export.int8 import with_int8_weights
 from glyphline.pipeline.export.litert import LiteRtModel, is_exported_litert, write_litert
-from glyphline.pipeline.export.profiling import held_out_first
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 
-_LEAST_AGREEMENT = 0.99
+_MIN_AGREEMENT = 0.99
 _QUANTISING = 128  # training images
 
 
@@ -41,12 +38,12 @@ class _Trial(NamedTuple):
 
 def export_int8(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> str:
     """Returns what was measured, as do the two below."""
-    output = atomic_file(out, ".onnx", onnx_file.is_exported)
+    output = atomic_file(out, ".onnx", is_exported)
     with _exported(model_dir, records, settings) as reference, output as path:
         train = read_records(Manifest.load(records).checked_shards(records, "train"))
         images = [record.pixels for record in islice(train, _QUANTISING)]
         model = with_int8_weights(onnx.load(reference), images)
-        onnx_file.save(model, OnnxModel(reference).info, path)
+        save(model, OnnxModel(reference).info, path)
         return _compared(reference, OnnxModel(path), path, records, settings)
 
 
@@ -64,8 +61,7 @@ def export_litert(model_dir: Path, records: Path, out: Path, settings: ExportSet
 
 
 def export_browser(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> str:
-    own_files = partial(BrowserModel.own_files, unlisted=lambda *_: ())
-    output = atomic_directory(out, own_files, [model_dir, records])
+    output = atomic_directory(out, BrowserModel.own_files, [model_dir, records])
     with _exported(model_dir, records, settings) as reference, output as folder:
         check_for_browser(info := OnnxModel(reference).info)
         write_for_browser(reference, info, folder)
@@ -88,10 +84,10 @@ def _compared(
     texts = zip(images, before.texts, after.texts, strict=True)
     differing = [(image.key, first, second) for image, first, second in texts if first != second]
     agreement = f"{len(images) - len(differing):,} of {len(images):,} images as the ONNX file does"
-    if len(differing) > (1 - _LEAST_AGREEMENT) * len(images):
+    if len(differing) > (1 - _MIN_AGREEMENT) * len(images):
         key, first, second = differing[0]
         raise GlyphlineError(
-            f"This export reads only {agreement}, under {_LEAST_AGREEMENT:.0%}: in {key}, "
+            f"This export reads only {agreement}, under {_MIN_AGREEMENT:.0%}: in {key}, "
             f"{second!r} for {first!r}. Nothing was written. Ship the ONNX file."
         )
 

@@ -10,9 +10,9 @@ from unittest.mock import patch
 import joblib
 from pydantic import Field, field_validator
 
-from glyphline.core.images import png_size
 from glyphline.core.progress import progress
 from glyphline.core.settings import Settings
+from glyphline.images.decoding import png_size
 
 _IMAGES_PER_TASK = 100
 _NOT_IN_FILE_NAMES = set('/\\:*?"<>|.')

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import progress
 from glyphline.sources.entry import Entry
-from glyphline.sources.idx_file import encode_idx, index_files, read_idx
+from glyphline.sources.readers.idx import encode_idx, index_files, read_idx
 
 log = logging.getLogger(__name__)
 

@@ -1,16 +1,14 @@
 """Putting one of the built-in data sets on disk."""
 
 import logging
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from glyphline.core.outputs import atomic_directory
-from glyphline.pipeline.prepare.captchas import CaptchaSettings, own_captchas, write_captchas
-from glyphline.pipeline.prepare.mnist import own_idx_files, write_mnist, write_mnist_5k
+from glyphline.files.outputs import atomic_directory
+from glyphline.pipeline.prepare.captchas import write_captchas
+from glyphline.pipeline.prepare.mnist import write_mnist, write_mnist_5k
 from glyphline.pipeline.prepare.rendered import write_rendered
 from glyphline.pipeline.prepare.settings import PrepareSettings
-from glyphline.sources.origin import PreparedData
+from glyphline.sources.source import PreparedData
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +17,9 @@ def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
     for name in sorted({"captcha", "rendered"} - {settings.dataset}):
         if getattr(settings, name) != getattr(PrepareSettings(), name):
             log.warning("prepare.%s has no effect without prepare.dataset=%s.", name, name)
-    own_files = partial(PreparedData.own_files, unlisted=_unlisted)
     inputs = [Path(settings.source)] if settings.source else []
     inputs += [fonts] if (fonts := settings.rendered.fonts) else []
-    with atomic_directory(out, own_files, inputs) as folder:
+    with atomic_directory(out, PreparedData.own_files, inputs) as folder:
         match settings.dataset:
             case "mnist-5k":
                 count = write_mnist_5k(folder)
@@ -39,9 +36,3 @@ def prepare(out: Path, settings: PrepareSettings) -> PreparedData:
         origin = PreparedData(count=count, params=params)
         origin.save(folder)
     return origin
-
-
-def _unlisted(folder: Path, prepared: PreparedData) -> Iterator[str]:
-    if "captcha" in prepared.params:
-        return own_captchas(folder, CaptchaSettings(**prepared.params["captcha"]))
-    return own_idx_files(folder)

@@ -13,8 +13,8 @@ from typing import Any
 import joblib
 from pydantic import Field, field_validator
 
-from glyphline.core.direction import reordered
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import reordered
 from glyphline.core.progress import progress
 from glyphline.core.settings import Settings
 from glyphline.render.layout import STYLES, Style

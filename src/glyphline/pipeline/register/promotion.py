@@ -1,29 +1,123 @@
 """Whether a version becomes the champion of its data. docs/review.md states the rule."""
 
+import heapq
 import logging
 import os
 import re
 import tempfile
-from collections.abc import Collection
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
 from pydantic import BaseModel
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import clean_text
+from glyphline.core.progress import tracked
 from glyphline.core.project import DVC_EXPERIMENT
-from glyphline.core.scores import score
+from glyphline.core.scores import Pair, Score, score
+from glyphline.images.decoding import to_image
+from glyphline.images.samples import Record
 from glyphline.model.sample_facts import sample_facts
-from glyphline.pipeline.register.compare import Comparison, readings
-from glyphline.pipeline.register.overlap import shares_samples
 from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.registry import Registry
 
+
+# MERGED pipeline.register.compare: Two models, scored afresh on the same test records.
+class Comparison(BaseModel, frozen=True):
+    champion_version: int
+    champion: Score
+    challenger: Score
+    only_champion_right: int
+    only_challenger_right: int
+    p_value: float | None = None  # the chance that an equal model would gain as much
+
+    @classmethod
+    def of(cls, version: int, champion: Sequence[Pair], challenger: Sequence[Pair]) -> "Comparison":
+        difference = Difference.of(champion, challenger)
+        return cls(
+            champion_version=version,
+            champion=difference.other,
+            challenger=score(challenger),
+            only_champion_right=difference.lost,
+            only_challenger_right=difference.gained,
+            p_value=difference.p_better,
+        )
+
+    @property
+    def won(self) -> bool:
+        ours, theirs = self.challenger, self.champion
+        return (ours.accuracy, -ours.cer) > (theirs.accuracy, -theirs.cer)
+
+    def __str__(self) -> str:
+        ours, theirs = self.challenger, self.champion
+        figures = f"{ours.accuracy:.2%} against {theirs.accuracy:.2%}"
+        if ours.accuracy == theirs.accuracy:
+            figures = f"{ours.accuracy:.2%} each, CER {ours.cer:.2%} against {theirs.cer:.2%}"
+        return (
+            f"{figures} on the same {ours.count:,} test images ({self.only_challenger_right:,} "
+            f"gained, {self.only_champion_right:,} lost)"
+        )
+
+
+def readings(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
+    """With the model's own pattern, as it would ship.
+
+    They are folded as the labels were, or a model from before a change of case would get all wrong.
+    """
+    used = manifest.params.get("convert", {})
+    folds = used.get("label_case", "keep"), used.get("drop_spaces", False)
+    reader = Reader(model)
+    records = tracked(read_records(shards), "comparing", manifest.counts["test"])
+    return [(r.text, clean_text(reader.read(r.pixels).text, *folds)) for r in records]
+
+
+# MERGED pipeline.register.overlap: Whether two sets of records share samples, whatever their names, height or colour.
+_SAMPLES = 64
+_GRID = (16, 4)  # 64 bits
+_MAX_DIFFERENT_BITS = 8
+_SHARED = 0.25
+
+
+def sketch(records: Iterable[Record]) -> str:
+    """The label's checksum and the rough look of a few. A short label can be guessed back."""
+    picked = heapq.nsmallest(_SAMPLES, records, key=lambda record: zlib.crc32(record.key.encode()))
+    return " ".join(f"{_checksum(record):x}-{_look(record):x}" for record in picked)
+
+
+def shares_samples(sketched: str, records: Iterable[Record]) -> bool:
+    unfound: defaultdict[int, list[int]] = defaultdict(list)
+    for sample in (samples := sketched.split()):
+        checksum, look = (int(part, 16) for part in sample.split("-"))
+        unfound[checksum].append(look)
+    for record in records if samples else ():
+        if looks := unfound.get(_checksum(record)):
+            own = _look(record)
+            looks[:] = [bits for bits in looks if (bits ^ own).bit_count() > _MAX_DIFFERENT_BITS]
+    return bool(samples) and sum(map(len, unfound.values())) <= (1 - _SHARED) * len(samples)
+
+
+def _checksum(record: Record) -> int:
+    return zlib.crc32(record.text.lower().replace(" ", "").encode())  # `convert` may fold either
+
+
+def _look(record: Record) -> int:
+    cells = np.asarray(to_image(record.pixels).convert("L").resize(_GRID, Image.Resampling.BOX))
+    return int.from_bytes(np.packbits(cells > cells.mean()).tobytes())
+
+
+# MERGED pipeline.register.promotion: Whether a version becomes the champion of its data. docs/review.md states the rule.
 log = logging.getLogger(__name__)
 
 CHAMPION = "champion"

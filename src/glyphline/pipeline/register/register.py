@@ -10,19 +10,17 @@ from PIL import Image, ImageDraw, ImageFont
 
 import glyphline.tracking  # noqa: F401  # it must set MLflow up before `serving` imports that
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.model_info import ModelInfo
-from glyphline.core.stored import VersionedJson, file_sha256
+from glyphline.files.stored import VersionedJson, file_sha256
 from glyphline.model.sample_facts import sample_facts
-from glyphline.pipeline.register.overlap import sketch
-from glyphline.pipeline.register.promotion import Promotion, decide
+from glyphline.model_info import ModelInfo
+from glyphline.pipeline.register.promotion import Promotion, decide, sketch
 from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.serving import LOADER_MODULE, PARAMS
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.evaluation import Evaluation
-from glyphline.tracking.lease import sole_use
-from glyphline.tracking.registry import Registry
+from glyphline.tracking.registry import Registry, sole_use
 from glyphline.tracking.run import Run
 from glyphline.tracking.runs import run_of
 

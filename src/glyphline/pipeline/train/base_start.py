@@ -1,9 +1,9 @@
 """Starting from the built-in base, for any alphabet, colour and height."""
 
+from glyphline.core.quiet_tensorflow import keras
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model.builtin import Base
+from glyphline.model.base import Base
 from glyphline.model.network import build_base_network
-from glyphline.model.quiet_keras import keras
 from glyphline.pipeline.train.transfer import for_alphabet, for_channels
 from glyphline.records.manifest import Manifest
 

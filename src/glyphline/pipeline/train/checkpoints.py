@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.outputs import ignored_folder, remove_ignored_folder
-from glyphline.core.stored import VersionedJson
+from glyphline.files.outputs import ignored_folder, remove_ignored_folder
+from glyphline.files.stored import VersionedJson
 
 log = logging.getLogger(__name__)
 

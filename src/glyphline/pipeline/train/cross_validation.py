@@ -5,9 +5,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from glyphline.core.candidates import Candidate
 from glyphline.core.progress import tracked
-from glyphline.core.scores import Pair, score
+from glyphline.core.scores import Candidate, Pair, score
 from glyphline.core.threads import on_all_cores
 from glyphline.pipeline.train.hard_samples import SampleLosses
 from glyphline.pipeline.train.input_pipeline import WorkerShare

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from glyphline.core.images import Pixels, to_image, to_pixels
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.images.decoding import Pixels, to_image, to_pixels
+from glyphline.images.samples import Record
 from glyphline.model.exporting import Frozen
 from glyphline.pipeline.train import input_pipeline
 from glyphline.pipeline.train.augment import augment
@@ -27,9 +27,9 @@ from glyphline.records.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
-MOST_BYTES = 2**29  # of one set's features
+MAX_BYTES = 2**29  # of one set's features
 
-_LEAST_STRETCH, _MOST_STRETCH = 0.85, 1.25
+_MIN_STRETCH, _MAX_STRETCH = 0.85, 1.25
 _DROPOUT = 0.2  # here, and not in the network, so that it follows from the seed and the step
 _ONE_BUCKET = [2**31 - 1]  # the widths to batch by: frames cannot be stretched, as pixels are
 
@@ -59,7 +59,7 @@ class Features:
 
         def distorted(pixels: Pixels, camera: bool) -> Pixels:
             height, width, _ = pixels.shape
-            size = max(1, round(width * rng.uniform(_LEAST_STRETCH, _MOST_STRETCH))), height
+            size = max(1, round(width * rng.uniform(_MIN_STRETCH, _MAX_STRETCH))), height
             image = to_pixels(to_image(pixels).resize(size, Image.Resampling.BILINEAR))
             seeds = tf.constant([seed, rng.getrandbits(31)])
             return np.asarray(self._augment(tf.constant(image[None]), seeds, strength, camera)[0])
@@ -99,7 +99,7 @@ class Features:
         return batch._replace(images=features, widths=batch.widths * self._frame_width)
 
     def _bounded(self, records: Iterable[Record]) -> Iterator[Record]:
-        room, stream = MOST_BYTES, iter(records)
+        room, stream = MAX_BYTES, iter(records)
         for done, record in enumerate(stream, start=1):
             yield record
             room -= record.pixels.shape[1] // self._frame_width * 2 * self.frozen.depth

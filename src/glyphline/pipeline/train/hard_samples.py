@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.core.model_info import key_mark
+from glyphline.model_info import key_mark
 
-_LEAST_PASSES = 3  # with fewer, nothing is memorised, and the final model shows wrong labels itself
-_MOST_SAMPLES = 200_000  # of which the network is too small to memorise many; it bounds the memory
-_LEAST_EXCESS = 0.1
-_MOST_KEPT = 1000
+_MIN_PASSES = 3  # with fewer, nothing is memorised, and the final model shows wrong labels itself
+_MAX_SAMPLES = 200_000  # of which the network is too small to memorise many; it bounds the memory
+_MIN_EXCESS = 0.1
+_MAX_KEPT = 1000
 
 
 @dataclass
@@ -25,7 +25,7 @@ class SampleLosses:
     sums: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def add(self, keys: Iterable[bytes], losses: NDArray[np.float32]) -> None:
-        if self.passes < _LEAST_PASSES or self.samples > _MOST_SAMPLES:
+        if self.passes < _MIN_PASSES or self.samples > _MAX_SAMPLES:
             return
         usual = float(np.median(losses))
         weight = 1 / (1 + usual) ** 2  # on the plateau, a loss says nothing of its label
@@ -39,8 +39,8 @@ class SampleLosses:
 
     def hardest(self) -> dict[str, float]:
         means = ((excess / weight, mark) for mark, (excess, weight) in self.sums.items())
-        hardest = heapq.nlargest(_MOST_KEPT, means)
-        return {mark: round(mean, 2) for mean, mark in hardest if mean >= _LEAST_EXCESS}
+        hardest = heapq.nlargest(_MAX_KEPT, means)
+        return {mark: round(mean, 2) for mean, mark in hardest if mean >= _MIN_EXCESS}
 
     def _add(self, mark: str, excess: float, weight: float) -> None:
         before = self.sums.get(mark, (0.0, 0.0))

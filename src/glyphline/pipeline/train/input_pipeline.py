@@ -18,7 +18,7 @@ from glyphline.records.manifest import Manifest
 _SHARDS_AT_ONCE = 8
 _SHUFFLED_RECORDS, _SHUFFLED_BYTES = 8192, 2**28  # the most that are held in memory
 _VALIDATION_BATCH, _PREFETCHED = 64, 4
-_MOST_STRETCH = 1.15
+_MAX_STRETCH = 1.15
 _FEATURES = {
     "text": tf.io.FixedLenFeature([], tf.string),
     "image": tf.io.FixedLenFeature([], tf.string),
@@ -64,7 +64,7 @@ def bucket_widths(widths: Collection[int]) -> list[int]:
     """The fewest of `widths`, ascending, such that each is at most a little short of one."""
     buckets: list[int] = []
     for width in sorted(widths, reverse=True):
-        if not buckets or width * _MOST_STRETCH < buckets[-1]:
+        if not buckets or width * _MAX_STRETCH < buckets[-1]:
             buckets.append(width)
     return buckets[::-1]
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from glyphline.core.candidates import Candidate
-from glyphline.core.direction import reordered
-from glyphline.core.model_info import Pretrained
-from glyphline.core.samples import Record
-from glyphline.core.spreadsheets import write_csv
+from glyphline.core.labels import reordered
+from glyphline.core.scores import Candidate
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.samples import Record
+from glyphline.model_info import Pretrained
 from glyphline.pipeline.train.rehearsal import NO_KEY
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
-from glyphline.tracking.unsent import Call
+from glyphline.tracking.outbox import Call
 
 _COLUMNS = "key", "text", "confidence", "label_source"
 

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from glyphline.core.progress import tracked
-from glyphline.core.samples import Record
+from glyphline.images.samples import Record
 from glyphline.pipeline.train.probe import Impression
 from glyphline.pipeline.train.record_set import LOOKED_AT, RecordSet
 
-_LEAST_TURNED, _LEAST_TURNED_SHARE = 2, 0.03
+_MIN_TURNED, _MIN_TURNED_SHARE = 2, 0.03
 _SOME_OTHER_CASE = 0.15  # below it are the letters whose cases look alike
 
 
@@ -35,7 +35,7 @@ def look_at(records: RecordSet, probe: Judge, both_ways_up: bool | None) -> Look
     loss = statistics.median(each.loss for each in seen)
     if both_ways_up is None:
         plain = sum(each.plainly_upside_down for each in seen)
-        both_ways_up = plain >= max(_LEAST_TURNED, _LEAST_TURNED_SHARE * len(seen))
+        both_ways_up = plain >= max(_MIN_TURNED, _MIN_TURNED_SHARE * len(seen))
     if not both_ways_up:
         return Look(other_case=other_case, loss=loss)
 

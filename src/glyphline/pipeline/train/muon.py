@@ -7,8 +7,7 @@ as common ones. Keras's own Muon leaves convolutions to AdamW.
 import math
 from collections.abc import Sequence
 
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
 
 _MOMENTUM = 0.9
 _MAX_GRADIENT_NORM = 5.0

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from glyphline.core.grid import QUIET, RIGHT, WRONG, Caption, Cell, draw_grid, shown
-from glyphline.core.images import Pixels
 from glyphline.core.quiet_tensorflow import tf
+from glyphline.images.decoding import Pixels
+from glyphline.images.grid import QUIET, RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.pipeline.train.augment import augment
 from glyphline.pipeline.train.validation import KEPT, Validation
 
@@ -17,7 +17,7 @@ AUGMENTATIONS_FILE = "augmentations.png"
 READINGS_FILE = "readings-over-time.png"
 
 _SHOWN, _VARIANTS = 6, 4
-_MOST_ROWS = 14
+_MAX_ROWS = 14
 
 
 class Example(NamedTuple):
@@ -53,8 +53,8 @@ def draw_readings(
     examples: Sequence[Example], history: Sequence[tuple[int, Validation]]
 ) -> Image.Image:
     # Most changes come early, so the rows lie closer there.
-    places = np.geomspace(1, len(history), _MOST_ROWS).round().astype(int) - 1
-    rows = history if len(history) <= _MOST_ROWS else [history[at] for at in np.unique(places)]
+    places = np.geomspace(1, len(history), _MAX_ROWS).round().astype(int) - 1
+    rows = history if len(history) <= _MAX_ROWS else [history[at] for at in np.unique(places)]
     variety = [len({result.first[at] for _, result in rows}) for at in range(len(examples))]
     steps = (Caption(f"{step:<6} {result.score.accuracy:>4.0%}", QUIET) for step, result in rows)
     cells = [Cell(None, [Caption("label"), *steps])]

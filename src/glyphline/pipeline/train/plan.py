@@ -17,22 +17,22 @@ USUAL_RATE = 0.012
 _USUAL_FRAME_WIDTH = 4
 _FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
 _COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
-_MOST_WORK = 8e8  # pixels through the small network: some four minutes on two cores
+_MAX_WORK = 8e8  # pixels through the small network: some four minutes on two cores
 _IMAGES_PER_ROOT = 2000  # to train on, for each unit of the square root of the sample count
-_LEAST_STEPS = 1000
-_LEAST_PATIENCE = 300
+_MIN_STEPS = 1000
+_MIN_PATIENCE = 300
 _SHORT_RUN = 2500  # steps
 _USUAL_BATCH, _GPU_BATCH = 32, 128  # for each replica
-_LEAST_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
-_MOST_RATE_GAIN = 1.5
+_MIN_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
+_MAX_RATE_GAIN = 1.5
 _FEW_TO_VALIDATE = 30
 _HELD_OUT = 0.7  # of the steps, before a last fit
 
 # From the base.
 _BASE_RATES = 0.0015, 0.005  # for few images, on which it would forget, and for more
-_BASE_STEPS, _LEAST_BASE_STEPS = 0.3, 400  # a share of those from scratch: each takes twice as long
+_BASE_STEPS, _MIN_BASE_STEPS = 0.3, 400  # a share of those from scratch: each takes twice as long
 _BASE_COMPOSED_AUGMENT = 1.6
-_MOST_RENDERED = 1500
+_MAX_RENDERED = 1500
 _UNFAMILIAR_LOSS = 3.0  # that of a blind guess among 20 symbols
 _UNFAMILIAR_RATE = 0.008
 _UNFAMILIAR_FRAMES = 6  # for each character
@@ -134,7 +134,7 @@ def make_plan(
     patience = _patience(steps, bool(settings.steps), last_fit)
     augment = _augment(seen / samples, manifest.composed, from_base)
     # Rendered lines only distract from a style unlike theirs, but they do teach another script.
-    most_rendered = min(_HEAD_RENDERED, seen // 20) if network.head else _MOST_RENDERED
+    most_rendered = min(_HEAD_RENDERED, seen // 20) if network.head else _MAX_RENDERED
     rehearses = pretrained and (few or model_labelled is not None)
     rehearses &= not unfamiliar or math.isinf(network.base_loss)
     return Plan(
@@ -176,7 +176,7 @@ def _size(samples: int, symbols: int) -> tuple[Size, str]:
 
 def _batch_size(samples: int, devices: DeviceInfo) -> tuple[int, str]:
     replicas = devices.replicas
-    most = max(_USUAL_BATCH, samples // _LEAST_BATCHES_A_PASS)
+    most = max(_USUAL_BATCH, samples // _MIN_BATCHES_A_PASS)
     each = max(2, min(_GPU_BATCH if devices.gpu else _USUAL_BATCH, most // replicas))
     names = f"{replicas} {'GPU' if devices.gpu else 'CPU'}{'s' * (replicas > 1)}"
     return each * replicas, f"for {samples:,} images on {names}"
@@ -195,17 +195,17 @@ def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
 def _steps(
     samples: int, work_per_image: float, batch_size: int, pretrained: bool
 ) -> tuple[int, str]:
-    images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MOST_WORK / work_per_image)
-    steps = max(_LEAST_STEPS, int(round(images / batch_size, -2)))
+    images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MAX_WORK / work_per_image)
+    steps = max(_MIN_STEPS, int(round(images / batch_size, -2)))
     if pretrained:
-        steps = max(_LEAST_BASE_STEPS, round(steps * _BASE_STEPS))
+        steps = max(_MIN_BASE_STEPS, round(steps * _BASE_STEPS))
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 
 def _learning_rate(steps: int, batch_gain: float, usual: float) -> tuple[float, str]:
     """At the rate that suits a short run, a long one spends most of its steps jittering."""
     rate = usual * min(1, math.sqrt(_SHORT_RUN / steps))
-    rate *= min(_MOST_RATE_GAIN, math.sqrt(batch_gain))  # a larger batch jitters less
+    rate *= min(_MAX_RATE_GAIN, math.sqrt(batch_gain))  # a larger batch jitters less
     return float(f"{rate:.2g}"), f"for {steps:,} steps{' of larger batches' * (batch_gain > 1)}"
 
 
@@ -230,7 +230,7 @@ def _patience(steps: int, steps_given: bool, last_fit: bool) -> tuple[int, str]:
         return 0, "there is no early stop before a last fit"
     if steps_given:
         return 0, "train.steps is set, so there is no early stop"
-    return max(_LEAST_PATIENCE, steps // 5), "steps without a gain before stopping early"
+    return max(_MIN_PATIENCE, steps // 5), "steps without a gain before stopping early"
 
 
 def _validations(steps: int, seen: int, val_count: int) -> tuple[int, str]:

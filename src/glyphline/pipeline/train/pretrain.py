@@ -10,16 +10,14 @@ import typer
 from numpy.typing import NDArray
 from PIL import Image
 
-from glyphline.core.images import Pixels, to_pixels
 from glyphline.core.progress import progress
-from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
-from glyphline.model import builtin
-from glyphline.model.network import build_base_network
-from glyphline.model.quiet_keras import keras
+from glyphline.images.decoding import Pixels, to_pixels
+from glyphline.model.base import FILE, Base
+from glyphline.model.network import build_base_network, in_mixed_precision
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
-from glyphline.model.training_forms import in_mixed_precision
 from glyphline.pipeline.train import flat_start
 from glyphline.pipeline.train.muon import Muon
 from glyphline.pipeline.train.schedule import Rates, Schedule
@@ -34,7 +32,7 @@ _STEPS_PER_SAVE = 1000
 
 
 def pretrain(
-    fonts: Path, words: Path, out: Path = builtin.FILE, steps: int = 28_000, seed: int = 0
+    fonts: Path, words: Path, out: Path = FILE, steps: int = 28_000, seed: int = 0
 ) -> None:
     """Train the base on lines in the FONTS of a folder, and the WORDS of a file among others."""
     keras.utils.set_random_seed(seed)
@@ -71,7 +69,7 @@ def pretrain(
             losses.append(float(step(*next(batches), np.array(schedule.at(done), np.float32))))
             update(done, f"loss {np.mean(losses[-200:]):.3f}")
             if done % _STEPS_PER_SAVE == 0 or done == steps:
-                builtin.Base(alphabet.symbols, ema_model.get_weights()).save(out)
+                Base(alphabet.symbols, ema_model.get_weights()).save(out)
 
 
 def _batches(

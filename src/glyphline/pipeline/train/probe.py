@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 from rapidfuzz.distance import Levenshtein
 
-from glyphline.core.images import to_image, to_pixels
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
 from glyphline.ctc.alphabet import BLANK, Alphabet
 from glyphline.ctc.topology import Scores
-from glyphline.model.builtin import Base
+from glyphline.images.decoding import to_image, to_pixels
+from glyphline.images.samples import Record
+from glyphline.model.base import Base
 from glyphline.model.network import build_base_network
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
 

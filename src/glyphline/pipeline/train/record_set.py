@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from glyphline.core.direction import reordered
-from glyphline.core.samples import Record
+from glyphline.core.labels import reordered
+from glyphline.images.samples import Record
 from glyphline.records.shards import ShardWriter, read_records
 
 LOOKED_AT = 256  # the first records, from which choices are made

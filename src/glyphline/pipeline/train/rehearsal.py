@@ -10,16 +10,16 @@ from itertools import islice
 
 from PIL import Image
 
-from glyphline.core.images import to_pixels
 from glyphline.core.progress import tracked
-from glyphline.core.samples import Record
+from glyphline.images.decoding import to_pixels
+from glyphline.images.samples import Record
 from glyphline.render.renderer import Renderer
 
 NO_KEY = ""  # of a rendered record
 
 _SWAPPED = 0.6  # of a label's letters and digits, for others of their kind
 _NONSENSE = 400  # lines
-_LEAST_STRETCH, _MOST_STRETCH = 0.75, 1.5
+_MIN_STRETCH, _MAX_STRETCH = 0.75, 1.5
 
 
 def rendered_like(
@@ -59,7 +59,7 @@ def rendered_like(
             )
         height, own_width, channels = model.pixels.shape
         image = renderer.draw(shown, rng, height, channels)
-        wanted = min(max(own_width, _LEAST_STRETCH * image.width), _MOST_STRETCH * image.width)
+        wanted = min(max(own_width, _MIN_STRETCH * image.width), _MAX_STRETCH * image.width)
         if roomy := [width for width in widths if width >= 2 * len(text) * frame_width]:
             size = min(roomy, key=lambda width: abs(width - wanted)), height
             yield Record(NO_KEY, text, to_pixels(image.resize(size, Image.Resampling.BILINEAR)))

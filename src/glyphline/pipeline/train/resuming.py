@@ -12,8 +12,7 @@ from pathlib import Path
 from glyphline import ctc, model, render
 from glyphline.core import interrupts, scores
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
 from glyphline.pipeline.train.diagnostics import check_finite
 from glyphline.pipeline.train.lesson import Lesson

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from PIL import Image
 
-from glyphline.core.candidates import Candidate
-from glyphline.core.spreadsheets import write_csv
+from glyphline.core.scores import Candidate
 from glyphline.core.starts import start_name
+from glyphline.files.spreadsheets import write_csv
 from glyphline.model.trained import HISTORY_COLUMNS
 from glyphline.pipeline.train import pictures
 from glyphline.pipeline.train.diagnostics import outcome

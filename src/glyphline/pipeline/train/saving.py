@@ -6,16 +6,16 @@ from pathlib import Path
 
 import onnx
 
-from glyphline.core.candidates import Candidate
-from glyphline.core.model_info import ModelInfo
-from glyphline.core.stored import file_sha256
+from glyphline.core.quiet_tensorflow import keras
+from glyphline.core.scores import Candidate
+from glyphline.files.stored import file_sha256
 from glyphline.model import trained
-from glyphline.model.quiet_keras import keras
+from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train.run_logger import write_history
 from glyphline.pipeline.train.setup import Setup
 from glyphline.pipeline.train.train_state import TrainState
-from glyphline.tracking.revision import Revision
 from glyphline.tracking.run import Run
+from glyphline.versioning.repository import Revision
 
 
 def model_info(setup: Setup, run: Run, revision: Revision | None) -> ModelInfo:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 _WARM_UP_STEPS = 30
 _HOLD = 0.4  # of the steps
 _EARLY_FALL = 0.4  # of the steps done
-_MOST_FLAT = 0.25  # of the steps
-_EMA_SHARE, _MOST_EMA_STEPS = 0.1, 100  # the average reaches back over this share of the steps done
+_MAX_FLAT = 0.25  # of the steps
+_EMA_SHARE, _MAX_EMA_STEPS = 0.1, 100  # the average reaches back over this share of the steps done
 
 
 class Rates(NamedTuple):
@@ -32,7 +32,7 @@ class Schedule:
 
     @classmethod
     def of(cls, steps: int, peak_rate: float, flat_start: int) -> "Schedule":
-        flat_start = min(flat_start, int(steps * _MOST_FLAT))
+        flat_start = min(flat_start, int(steps * _MAX_FLAT))
         return cls(steps, steps, peak_rate, flat_start, (int(steps * _HOLD), 1.0))
 
     def rate(self, step: int) -> float:
@@ -42,7 +42,7 @@ class Schedule:
         return self.peak_rate * min(step / warm_up, share * min(1, left))
 
     def at(self, step: int) -> Rates:
-        ema_steps = min(_MOST_EMA_STEPS, max(1, step * _EMA_SHARE))
+        ema_steps = min(_MAX_EMA_STEPS, max(1, step * _EMA_SHARE))
         return Rates(self.rate(step), min(1, step / (self.flat_start + 1)), 1 / ema_steps)
 
     def validates(self, step: int, count: int) -> bool:

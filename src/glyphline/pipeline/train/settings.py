@@ -33,7 +33,7 @@ class TrainSettings(Settings):
     mixed_precision: bool | None = None
     checkpoint_seconds: float = Field(30, ge=0)
     weight_decay: float = Field(0.1, ge=0)
-    flat_start: int = Field(_USUAL_FLAT_START, ge=0)
+    flat_start: int | None = Field(None, ge=0)
     restarts: int = Field(2, ge=0)
     must_learn: bool = True
     preprocess_collapse_repeated: bool = False
@@ -54,7 +54,7 @@ class TrainSettings(Settings):
         """A setting that the built-in base cannot honour."""
         wishes = {
             "size": self.size,
-            "flat_start": self.flat_start not in (0, _USUAL_FLAT_START),
+            "flat_start": self.flat_start not in (None, 0, _USUAL_FLAT_START),
             "ctc_merge_repeated": not self.ctc_merge_repeated,
             "preprocess_collapse_repeated": self.preprocess_collapse_repeated,
         }

@@ -7,17 +7,16 @@ from itertools import chain, islice
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.model_info import Pretrained
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.starts import FEW_IMAGES, StartKind, start_kind
 from glyphline.ctc.alphabet import Alphabet, frames_needed
 from glyphline.ctc.loss import LossOptions
-from glyphline.model.builtin import Base
+from glyphline.images.samples import Record
+from glyphline.model.base import Base
 from glyphline.model.exporting import Frozen
 from glyphline.model.network import build_head, build_network
-from glyphline.model.quiet_keras import keras
 from glyphline.model.shapes import frame_count
+from glyphline.model_info import Pretrained
 from glyphline.pipeline.train import input_pipeline
 from glyphline.pipeline.train.base_start import base_network
 from glyphline.pipeline.train.completion import completed

@@ -5,11 +5,10 @@ from statistics import fmean
 
 from glyphline.pipeline.train.plan import USUAL_RATE
 from glyphline.pipeline.train.schedule import Schedule
-from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.validation import Validation
 
 _WINDOW = 150  # steps, and at least one for each class: a large alphabet takes longer to start
-_LEAST_FALL = 0.1  # of the training loss, from one window to the next
+_MIN_FALL = 0.1  # of the training loss, from one window to the next
 
 
 @dataclass
@@ -33,7 +32,7 @@ class StallDetector:
         if self.clear or self.steps < 2 * self.window or self.steps % self.window:
             return False
         before, now = fmean(self.losses[: self.window]), fmean(self.losses[self.window :])
-        return now > before * (1 - _LEAST_FALL)
+        return now > before * (1 - _MIN_FALL)
 
     def confirms(self, result: Validation) -> bool:
         """Call this with every validation."""
@@ -44,4 +43,4 @@ class StallDetector:
 def gentler(stalled: Schedule, steps: int) -> Schedule:
     """A lower rate and a longer flat start, and at least as careful as the defaults."""
     rate = min(stalled.peak_rate / 2, USUAL_RATE)
-    return Schedule.of(steps, rate, max(2 * stalled.flat_start, TrainSettings().flat_start))
+    return Schedule.of(steps, rate, max(2 * stalled.flat_start, 100))

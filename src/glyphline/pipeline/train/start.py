@@ -3,11 +3,10 @@
 import statistics
 from itertools import islice
 
-from glyphline.core.images import to_image
-from glyphline.core.margins import WHOLE, unpadded
 from glyphline.core.starts import FEW_IMAGES, StartKind, start_kind
-from glyphline.core.text_size import DETAILED_HEIGHT, FEW_ROWS, text_rows
-from glyphline.model.builtin import Base
+from glyphline.images.decoding import to_image
+from glyphline.images.preprocessing import DETAILED_HEIGHT, FEW_ROWS, WHOLE, text_rows, unpadded
+from glyphline.model.base import Base
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
 from glyphline.pipeline.train.dataset_stats import DatasetStats
 from glyphline.pipeline.train.record_set import LOOKED_AT, RecordSet

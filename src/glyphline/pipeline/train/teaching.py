@@ -11,33 +11,31 @@ from tempfile import TemporaryDirectory
 
 import onnx
 
-from glyphline.core.candidates import Candidate
-from glyphline.core.model_info import ModelInfo
 from glyphline.core.progress import tracked
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
-from glyphline.core.scores import score
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.scores import Candidate, score
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.core.threads import on_all_cores
+from glyphline.images.samples import Record
 from glyphline.model.exporting import Exportable
-from glyphline.model.quiet_keras import keras
-from glyphline.model.usual_format import usual_format
+from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train.lesson import ModelLabel
 from glyphline.pipeline.train.record_set import LOOKED_AT
 from glyphline.pipeline.train.setup import Setup
 from glyphline.reading.confidence import contrast, least_contrast
 from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
+from glyphline.reading.usual_format import usual_format
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 
 log = logging.getLogger(__name__)
 
-MOST_LABELLED = 20_000  # unlabelled images that a teacher reads
+MAX_LABELLED = 20_000  # unlabelled images that a teacher reads
 
 _SURE = 0.7
-_MOST_MEASURED = 500  # test images
+_MAX_MEASURED = 500  # test images
 
 
 @contextmanager
@@ -65,7 +63,7 @@ def sure_labels(teacher: Path, records: Path, setup: Setup) -> tuple[dict[str, M
     if not (unlabelled := setup.manifest.unlabelled) or not unlabelled.count:
         return {}, 0
     model = OnnxModel(teacher)
-    search, count = model.own_search(), min(unlabelled.count, MOST_LABELLED)
+    search, count = model.own_search(), min(unlabelled.count, MAX_LABELLED)
     blank = least_contrast([contrast(r.pixels) for r in islice(setup.labelled, LOOKED_AT)])
 
     def labelled(record: Record) -> tuple[str, ModelLabel | None]:
@@ -93,7 +91,7 @@ def measured(
     name: str, model: Path, records: Path, manifest: Manifest, kept: bool = False
 ) -> list[Candidate]:
     """On the test split, if there is one. Nothing is decided by it."""
-    if not (count := min(manifest.counts["test"], _MOST_MEASURED)):
+    if not (count := min(manifest.counts["test"], _MAX_MEASURED)):
         return []
     tests = list(islice(read_records(manifest.checked_shards(records, "test")), count))
     (reader := Reader(model)).read(tests[0].pixels)  # the first reading is slow

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core import interrupts
-from glyphline.core.candidates import Candidate
-from glyphline.core.model_info import ModelInfo
-from glyphline.core.outputs import atomic_directory
 from glyphline.core.progress import progress
-from glyphline.core.quiet_tensorflow import tf
-from glyphline.model.quiet_keras import keras
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.scores import Candidate
+from glyphline.files.outputs import atomic_directory
 from glyphline.model.sample_facts import SampleFacts
-from glyphline.model.trained import LABELS_FILE, TrainedModel, own_files
+from glyphline.model.trained import LABELS_FILE, TrainedModel
+from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall, teaching
 from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
 from glyphline.pipeline.train.cross_validation import cross_validated
@@ -33,16 +32,15 @@ from glyphline.pipeline.train.setup import Setup, load_and_plan, new_trainer
 from glyphline.pipeline.train.train_state import Attempt, Best, TrainState
 from glyphline.pipeline.train.trainer import Trainer
 from glyphline.records.summary import SHEET_FILE
-from glyphline.tracking.outbox import Outbox
-from glyphline.tracking.revision import current_revision
+from glyphline.tracking.outbox import Call, Outbox
 from glyphline.tracking.run import now_ms
 from glyphline.tracking.runs import start_run
-from glyphline.tracking.unsent import Call
+from glyphline.versioning.repository import current_revision
 
 log = logging.getLogger(__name__)
 
 _RESTART_SEEDS = 1_000_003  # apart, so that a restart is not the next seed's run
-_MOST_SKIPPED = 25  # steps in a row
+_MAX_SKIPPED = 25  # steps in a row
 _STEPS_PER_LOSS = 25  # the loss that is shown and logged is a mean over this many steps
 
 
@@ -61,7 +59,7 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
             loop(setup, *build(setup, resuming.agreed(setup, None)))
         return None
 
-    output = atomic_directory(out, own_files, inputs := [records, settings.start_from])
+    output = atomic_directory(out, TrainedModel.own_files, inputs := [records, settings.start_from])
     setup, revision = load_and_plan(records, settings.of_teacher), current_revision()
     with setup.hardware.short_errors(), ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
@@ -95,7 +93,9 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
             if fails(state, setup) and (out / TrainedModel.FILE).exists():
                 out, finishing = Path(f"{out}-unlearnt"), ExitStack()
                 writing.push(finishing)
-                folder = finishing.enter_context(atomic_directory(out, own_files, inputs))
+                folder = finishing.enter_context(
+                    atomic_directory(out, TrainedModel.own_files, inputs)
+                )
             trained = save_model(folder, network, info, setup, state, compared)
             outbox.log_file(SampleFacts.FILE, SampleFacts.of(trained).model_dump_json().encode())
             log_comparison(outbox, compared, folder / LABELS_FILE)
@@ -143,7 +143,11 @@ def build(setup: Setup, last: Checkpoint | None = None) -> tuple[TrainState, Tra
         (trainer := build_trainer(setup, state)).restore(variables)
         return state, trainer
     # A pretrained model already knows where characters are.
-    flat_start = 0 if setup.plan.base_cell_height or setup.tuning else setup.settings.flat_start
+    flat_start = (
+        0
+        if setup.plan.base_cell_height or setup.tuning
+        else (100 if setup.settings.flat_start is None else setup.settings.flat_start)
+    )
     schedule = Schedule.of(setup.plan.steps, setup.plan.learning_rate, flat_start)
     state = TrainState(attempt=_new_attempt(setup, schedule))
     return state, build_trainer(setup, state)
@@ -181,7 +185,7 @@ def _counting_skips(state: TrainState, loss: float, skipped: bool) -> float:
     """A loss that has overflowed did no harm, and the one before stands in, unless that goes on."""
     state.skipped += skipped
     state.skipped_in_a_row = (state.skipped_in_a_row + 1) * skipped
-    harmless = 0 < state.skipped_in_a_row < _MOST_SKIPPED and state.attempt.losses
+    harmless = 0 < state.skipped_in_a_row < _MAX_SKIPPED and state.attempt.losses
     return state.attempt.losses[-1] if harmless and not math.isfinite(loss) else loss
 
 

@@ -7,14 +7,12 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from glyphline.core.quiet_tensorflow import tf
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Pair
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
-from glyphline.model.padding import logits_without_padding
-from glyphline.model.quiet_keras import keras
+from glyphline.model.network import in_mixed_precision, logits_without_padding, with_standard_layers
 from glyphline.model.shapes import frame_count
-from glyphline.model.training_forms import in_mixed_precision, with_standard_layers
 from glyphline.pipeline.train import flat_start
 from glyphline.pipeline.train.hard_samples import SampleLosses
 from glyphline.pipeline.train.hardware import Hardware

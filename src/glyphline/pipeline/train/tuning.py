@@ -6,23 +6,23 @@ from functools import cached_property
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.model_info import Pretrained
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.core.samples import Record
 from glyphline.core.starts import RECOGNISER_HEIGHT
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.images.samples import Record
 from glyphline.model.exporting import Frozen
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
 from glyphline.model.shapes import RECOGNISER_FRAME_WIDTH
+from glyphline.model_info import Pretrained
 from glyphline.pipeline.train.features import Features
 from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.probe import Impression
 from glyphline.pipeline.train.record_set import RecordSet
 from glyphline.records.manifest import Manifest
 
-_COPIES_IN_ALL, _MOST_COPIES = 700, 12
+_COPIES_IN_ALL, _MAX_COPIES = 700, 12
 _SEEN_EACH = 10  # times at least, or a copy is not worth encoding
 _NO_FIT = 1e3  # the loss of a label that is too long for its image
 
@@ -112,5 +112,5 @@ class Tuning:
     def _copies(self, images: RecordSet) -> RecordSet:
         plan, labelled = self._plan, sum(split.count for split in self.images)
         in_all = min(_COPIES_IN_ALL, plan.steps * plan.batch_size / _SEEN_EACH)
-        copies = min(_MOST_COPIES, round(in_all / labelled))
+        copies = min(_MAX_COPIES, round(in_all / labelled))
         return self.features.of_copies(images, copies, plan.augment, self._seed)

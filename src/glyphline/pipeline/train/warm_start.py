@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.quiet_tensorflow import keras
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model.quiet_keras import keras
+from glyphline.model.network import FusedBatchNorm
 from glyphline.model.trained import TrainedModel
-from glyphline.model.training_forms import FusedBatchNorm
 from glyphline.pipeline.train.transfer import for_alphabet, for_channels
 from glyphline.records.manifest import Manifest
 

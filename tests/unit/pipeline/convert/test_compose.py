@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import image_folder, labels_in, plain_records, render, snapshot, succeeds, write_idx
 
-from glyphline.core.samples import Record
+from glyphline.images.samples import Record
 from glyphline.pipeline.convert import compose as composing
 from glyphline.pipeline.convert.compose import ComposeSettings, compose
 

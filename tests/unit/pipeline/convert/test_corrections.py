@@ -17,7 +17,7 @@ from support import (
     write_rows,
 )
 
-from glyphline.core.spreadsheets import escape
+from glyphline.files.spreadsheets import escape
 
 CONVERT = "convert images --out out -S convert.corrections=mine.csv"
 LABELS = {"007.png": "007", "1e5.png": "1e5", "ab.png": "ab", "cd.png": "cd", "汉.png": "汉"}

@@ -6,8 +6,8 @@ from PIL import Image
 from support import codes, plain_records, read_json, render, stacked, succeeds, write
 
 import glyphline
-from glyphline.core.direction import reordered
-from glyphline.core.preprocessing import Preprocessing
+from glyphline.core.labels import reordered
+from glyphline.images.preprocessing import Preprocessing
 
 TEXTS = codes(16, length=6)
 HEBREW = str.maketrans("ABCD", "\u05d0\u05d1\u05d2\u05dd")

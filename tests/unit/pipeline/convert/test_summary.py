@@ -6,7 +6,7 @@ from matplotlib import font_manager
 from PIL import Image
 from support import image_folder, labels_in, read_csv, read_json, succeeds, write
 
-from glyphline.core import fonts
+from glyphline.images import grid
 
 
 def summary_of(texts, options=""):
@@ -79,5 +79,5 @@ def test_a_font_installed_after_matplotlib_listed_them_is_found(monkeypatch):
     (only,) = (font for font in listed if font.fname.endswith("/STIXGeneral.ttf"))
     monkeypatch.setattr(font_manager.fontManager, "ttflist", [])
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [only.fname])
-    assert importlib.reload(fonts).font_with("a").fname == only.fname
-    importlib.reload(fonts)
+    assert importlib.reload(grid).font_with("a").fname == only.fname
+    importlib.reload(grid)

@@ -1,9 +1,8 @@
 import pytest
 
-from glyphline.core.model_info import ModelInfo, Pretrained
 from glyphline.core.scores import score
-from glyphline.pipeline.evaluate.confusions import Confusion, by_length, confusions
-from glyphline.pipeline.evaluate.findings import findings
+from glyphline.model_info import ModelInfo, Pretrained
+from glyphline.pipeline.evaluate.findings import Confusion, by_length, confusions, findings
 from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.report.evaluation import Evaluation
 

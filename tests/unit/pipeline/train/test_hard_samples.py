@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from glyphline.core.model_info import key_mark
+from glyphline.model_info import key_mark
 from glyphline.pipeline.train.hard_samples import SampleLosses
 
 

@@ -1,0 +1,79 @@
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glyphline.cli.shell import command, require_train_extra, stage
+from glyphline.core.errors import GlyphlineError
+
+# MERGED commands.ui:
+_SECONDS_TO_STOP = 10
+
+
+@stage
+def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+    """Serve MLflow's UI for this folder's runs, also after the folder has moved."""
+    import psutil
+
+    from glyphline.tracking.runs import link_to_runs
+    from glyphline.tracking.store import open_store, store_uri
+
+    if (uri := store_uri()).startswith("http"):
+        raise GlyphlineError("MLFLOW_TRACKING_URI names a server. Open that address in a browser.")
+    with open_store() as client:
+        print(f"Open http://127.0.0.1:{port}/{link_to_runs(client)}")
+    sys.stdout.flush()
+    # Job workers serve only MLflow's GenAI features, and cost eight processes.
+    settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    line = [sys.executable, "-m", "mlflow", "ui", *options]
+    server = psutil.Popen(line, env=os.environ | settings)
+    try:
+        raise typer.Exit(server.wait())
+    finally:
+        # MLflow starts the real server as a child of its own, which would keep the port.
+        with suppress(psutil.NoSuchProcess):
+            processes = [*server.children(recursive=True), server]
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.terminate()
+            psutil.wait_procs(processes, _SECONDS_TO_STOP)
+
+
+# MERGED commands.send:
+@stage
+def send() -> None:
+    """Send MLflow what a training could not log while the store was away."""
+    from glyphline.tracking.outbox import send_all
+
+    lines = [f"Sent the rest of MLflow run {run_id}." for run_id in send_all()]
+    print("\n".join(lines) or "Nothing is waiting to be sent from this folder.")
+
+
+# MERGED commands.download:
+@command
+def download(
+    model: Annotated[str, typer.Argument(help="models:/NAME@ALIAS or models:/NAME/VERSION.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("model.onnx"),
+) -> None:
+    """Fetch a registered model's ONNX file, which reads with no MLflow."""
+    if not model.startswith("models:/"):
+        raise GlyphlineError(
+            f"{model} is no address in the registry, such as models:/NAME@champion."
+        )
+    require_train_extra("`download`", ("mlflow",))
+
+    from glyphline.files.outputs import atomic_file
+    from glyphline.reading.onnx_model import OnnxModel
+    from glyphline.tracking.download import download_model, is_registered
+
+    # What the registry holds can be fetched again, so replacing it loses nothing.
+    with atomic_file(out, ".onnx", is_registered) as path, tempfile.TemporaryDirectory() as folder:
+        info = OnnxModel(file := download_model(model, Path(folder)), name=model).info
+        shutil.copyfile(file, path)
+    print(f"Wrote {out} ({out.stat().st_size / 1000:,.0f} kB), from run {info.run_id}.")

@@ -1,0 +1,1 @@
+"""Files: outputs that replace only their own, stored JSON, text and spreadsheets."""

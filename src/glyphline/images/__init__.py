@@ -1,0 +1,1 @@
+"""Images: decoding them, cutting boxes out, preprocessing, and drawing them in grids."""

@@ -1,0 +1,106 @@
+"""The built-in base in NumPy, for `convert` and `label`, which must not wait for TensorFlow.
+
+It follows `build_base_network`, and a test holds the two together.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import Image
+from threadpoolctl import ThreadpoolController
+
+from glyphline.ctc.alphabet import Alphabet
+from glyphline.model.shapes import BASE_HEIGHT, BASE_POOLS
+
+# MERGED model.builtin: The built-in base as it is stored in the package. `docs/base.md` is its model card.
+FILE = Path(__file__).with_name("builtin.npz")
+
+
+class Base(NamedTuple):
+    alphabet: str
+    weights: Sequence[NDArray[np.float32]]  # of `build_base_network`, for grey images
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(b"".join(weight.tobytes() for weight in self.weights)).hexdigest()
+
+    @classmethod
+    def load(cls, file: Path = FILE) -> "Base":
+        with np.load(file) as stored:
+            count = len(stored.files) - 1
+            weights = [stored[f"arr_{at}"].astype(np.float32) for at in range(count)]
+            return cls(str(stored["alphabet"]), weights)
+
+    def save(self, file: Path) -> None:
+        """Kernels take half the room as float16. Batch norm's variances would overflow it."""
+        weights = [w.astype(np.float16) if w.ndim > 1 else w for w in self.weights]
+        np.savez_compressed(file, *weights, alphabet=self.alphabet)
+
+
+# MERGED model.base_reader: The built-in base in NumPy, for `convert` and `label`, which must not wait for TensorFlow.
+#
+# It follows `build_base_network`, and a test holds the two together.
+_Values = NDArray[np.float32]  # [rows, columns, features]
+
+_EPSILON = 1e-3
+_MIN_WIDTH, _MAX_WIDTH = 16, 512
+
+
+class BaseReader:
+    def __init__(self, base: Base) -> None:
+        self.alphabet = Alphabet(base.alphabet)
+        *inner, self._kernel, self._bias = base.weights
+        self._threads = ThreadpoolController()
+        self._layers = []
+        for at in range(0, len(inner), 5):
+            kernel, gain, shift, mean, variance = inner[at : at + 5]
+            scale = gain / np.sqrt(variance + _EPSILON)
+            self._layers.append((kernel, scale, shift - mean * scale))
+
+    def read(self, image: Image.Image) -> tuple[str, float]:
+        """The greedy text, and its probability."""
+        scores, topology = self.scores(image), self.alphabet.topology
+        labels = topology.labels(scores.argmax(1))
+        return self.alphabet.text(labels), float(np.exp(topology.log_probability(labels, scores)))
+
+    def scores(self, image: Image.Image) -> _Values:
+        """`log_probs`, of any image."""
+        width = round(image.width * BASE_HEIGHT / image.height)
+        size = min(max(width, _MIN_WIDTH), _MAX_WIDTH), BASE_HEIGHT
+        grey = np.asarray(image.convert("L").resize(size, Image.Resampling.BILINEAR))
+        with self._threads.limit(limits=1, user_api="blas"):  # on a busy machine, more only spin
+            return self.log_probs(grey)
+
+    def log_probs(self, grey: NDArray[np.uint8]) -> _Values:
+        """[frames, classes], of [`BASE_HEIGHT`, width]."""
+        x = grey[..., None].astype(np.float32) / 127.5
+        x -= x.mean()
+        x *= np.sign((x**3).mean() + 1e-9) / np.sqrt(np.square(x).mean() + _EPSILON)
+        layers = iter(self._layers)
+        for pool, (kernel, scale, shift) in zip(BASE_POOLS, layers, strict=False):
+            x = np.maximum(_pooled(_convolved(x, kernel), pool or (1, 1)) * scale + shift, 0)
+        kernel, scale, shift = next(layers)
+        x = np.maximum(_convolved(x, kernel, padded=False) * scale + shift, 0).max(0, keepdims=True)
+        for kernel, scale, shift in layers:
+            x = x + np.maximum(_convolved(x, kernel) * scale + shift, 0)
+        logits = _convolved(x, self._kernel)[0] + self._bias
+        return np.asarray(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
+
+
+def _convolved(x: _Values, kernel: _Values, padded: bool = True) -> _Values:
+    rows, columns = kernel.shape[:2]
+    if padded:
+        x = np.pad(x, [(rows // 2,) * 2, (columns // 2,) * 2, (0, 0)])
+    windows = sliding_window_view(x, kernel.shape[:3])[:, :, 0]
+    return np.tensordot(windows, kernel, 3)
+
+
+def _pooled(x: _Values, pool: tuple[int, int]) -> _Values:
+    for axis, size in enumerate(pool):
+        x = np.maximum.reduceat(x, range(0, x.shape[axis], size), axis) if size > 1 else x
+    return x

@@ -1,0 +1,57 @@
+"""What a model carries besides its weights."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.files.stored import VersionedJson
+from glyphline.images.preprocessing import PLAIN, Preprocessing
+
+
+def key_mark(key: str) -> str:
+    """Stands for a sample in a trained model's folder and in its run."""
+    return hashlib.sha256(key.encode()).hexdigest()[:12]
+
+
+class Pretrained(BaseModel, frozen=True):
+    """Someone else's model that this one holds, or has learnt from."""
+
+    origin: str
+    sha256: str
+    licence: str
+
+
+class ModelInfo(VersionedJson):
+    """The format fixes the rest: `images.preprocess` makes the input, and class 0 is blank."""
+
+    WRITER = "export"
+
+    format_version: int = 3
+    alphabet: str
+    height: int
+    channels: int
+    frame_width: int
+    merge_repeated: bool = True  # format 1 has only such models
+    preprocessing: Preprocessing = PLAIN
+    both_ways_up: bool = False  # whether each image is also read turned, and the surer way kept
+    trims_padding: bool = False  # whether an image's padding is cut off before it is read
+    second_look: bool = False  # whether an unsure reading is made again from several views
+    last_fit: bool = False  # whether it also learnt from the validation split
+    start: str | None = None  # builtin, scratch, earlier or recogniser
+    pretrained: Pretrained | None = None
+    model_labelled: int = 0  # training images whose labels a model gave
+    run_id: str
+    experiment: str
+    data_hash: str
+    git_commit: str | None
+    git_dirty: bool = False  # whether tracked files differed from that commit
+
+    def check_reads(self, records: Path, height: int, channels: int) -> None:
+        if (height, channels) != (self.height, self.channels):
+            raise GlyphlineError(
+                f"The images in {records} are {height} high with {channels} channel(s), but the "
+                f"model takes {self.height} and {self.channels}. Convert them with "
+                f"convert.height={self.height} and convert.color={str(self.channels == 3).lower()}."
+            )

@@ -1,0 +1,31 @@
+"""The shapes that labels usually have, which a few images are too few to teach a network."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import groupby
+
+from glyphline.reading.onnx_model import UsualFormat
+
+_ALPHANUMERIC, _OTHER_SCRIPT = "[0-9A-Za-z]", r"[^\x00-\x7f]"
+_MAX_UNUSUAL, _MAX_SYMBOLS = 0.25, 1000
+
+
+def usual_format(labels: Iterable[str]) -> UsualFormat | None:
+    """None if they have too many. A shape is a label's length, and where its punctuation is."""
+    shapes = Counter(tuple(map(_kind, label)) for label in labels)
+    # Good and Turing: a new shape is about as likely as those that came once.
+    unusual = (sum(count == 1 for count in shapes.values()) + 1) / (shapes.total() + 2)
+    if unusual > _MAX_UNUSUAL or sum(map(len, shapes)) > _MAX_SYMBOLS:
+        return None
+    branches = (
+        "".join(f"{kind}{{{len(list(run))}}}" for kind, run in groupby(shape))
+        for shape in sorted(shapes)
+    )
+    return UsualFormat(pattern="|".join(branches), odds=round((1 - unusual) / unusual, 1))
+
+
+def _kind(symbol: str) -> str:
+    if not symbol.isascii():
+        return _OTHER_SCRIPT
+    return _ALPHANUMERIC if symbol.isalnum() else re.escape(symbol)
