@@ -49,7 +49,7 @@ def commands():
     for name, command in typer.main.get_command(apps[0]).commands.items():
         found[name], position = {}, 0
         for parameter in command.params:
-            flags = parameter.opts
+            flags = [*parameter.opts, *parameter.secondary_opts]
             if parameter.param_type_name == "argument":
                 flags, position = [f"argument {position}"], position + 1
             for flag in flags:

@@ -77,8 +77,8 @@ def as_released():
     run("git", "init", "-q")
     run("dvc", "init", "-q")
     for name in "dvc.yaml", "params.yaml":
-        shutil.copy(RELEASED / "c5888c6-init" / name, name)
-    shutil.copy(RELEASED / "c5888c6-init/gitignore", ".gitignore")
+        shutil.copy(RELEASED / "c5888c6" / name, name)
+    shutil.copy(RELEASED / "c5888c6/gitignore", ".gitignore")
     without_training()
 
 
