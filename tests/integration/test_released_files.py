@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from support import (
     RELEASED,
@@ -21,7 +22,6 @@ from support import (
 )
 
 import glyphline
-from glyphline.reading.onnx_model import OnnxModel
 
 either_commit = pytest.mark.parametrize("commit", ["9da4316", "390598e"])
 
@@ -52,8 +52,8 @@ def test_records_hold_their_samples_and_the_same_source_gives_the_same_ones(comm
     succeeds("convert --params params.yaml --out again")
     then, now = (read_json(folder, "dataset.json") for folder in ("data/records", "again"))
     # The source draws each text in one font, so near copies among them now share a split.
-    of_the_splits = "params", "counts", "shards", "data_hash"
-    assert all(now[key] == then[key] for key in then if key not in of_the_splits)
+    may_differ = "format_version", "params", "counts", "shards", "data_hash"
+    assert all(now[key] == then[key] for key in then if key not in may_differ)
     then, now = (plain_records(folder) for folder in ("data/records", "again"))
     assert {key: (text, pixels.tobytes()) for key, (text, pixels) in now.items()} == {
         key: (text, pixels.tobytes()) for key, (text, pixels) in then.items()
@@ -82,9 +82,10 @@ def test_a_registered_model_reads_the_same(commit):
 def test_a_trained_model_exports_and_starts_a_training(commit):
     released(commit)
     succeeds("export models/keras --out again.onnx --params params.yaml")
-    info, then = OnnxModel(Path("again.onnx")).info, read_json("models/keras/model.json")["info"]
-    assert (info.format_version, info.calibration.images) == (3, 8)
-    assert info.model_dump().items() >= (then | {"format_version": 3}).items()
+    info = json.loads(succeeds("info again.onnx --json").stdout)
+    then = read_json("models/keras/model.json")["info"]
+    assert info["calibration"]["images"] == 8
+    assert info.items() >= (then | {"format_version": 3}).items()
     # Format 1 had no calibration, which a new export adds.
     assert_predicts_as_then("again.onnx", ["path", "text"] if commit == "9da4316" else None)
     options = "-S train.steps=1 -S train.learning_rate=1e-6 -S train.start_from=models/keras"
@@ -165,7 +166,8 @@ def test_format_1_gives_the_models_own_probability_and_takes_a_constraint():
         RELEASED / "9da4316" / name for name in ("models/model.onnx", "report/example.png")
     )
     reading = glyphline.Reader(model).read(image)
-    log_probs = OnnxModel(model).log_probs(load_pixels(image, 16, 1))
+    pixels = load_pixels(image, 16, 1)[None]
+    ((log_probs,),) = onnxruntime.InferenceSession(model).run(["log_probs"], {"image": pixels})
     ((best,),) = glyphline.ctc_beam_search(log_probs[:, None], beam_width=1000)
     assert reading.confidence == pytest.approx(np.exp(best.log_probability), abs=1e-4)
     assert len(glyphline.Reader(model, length=2).read(image).text) == 2
