@@ -5,12 +5,14 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import warm
 from imports import ROOT
 from playwright.sync_api import sync_playwright
 
@@ -18,18 +20,22 @@ from playwright.sync_api import sync_playwright
 os.environ.update(DVC_NO_ANALYTICS="1", MLFLOW_DISABLE_TELEMETRY="true", ORT_DISABLE_TELEMETRY="1")
 for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LEVEL", "TF_CONFIG"):
     os.environ.pop(name, None)
-if "PYTEST_XDIST_WORKER" in os.environ:  # the cores are all busy, so more threads would only spin
-    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+# The workers keep every core busy, so more threads would only spin.
+os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of processes would compile glyphline
 _settings = tempfile.TemporaryDirectory()  # where `label` keeps its secret
 os.environ["XDG_CONFIG_HOME"] = _settings.name
 gc.set_threshold(50_000)  # as in the commands
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share these servers
+    warm.start()
 
 pytest.register_assert_rewrite("support")
 
 from support import (  # noqa: E402
     SCRATCH,
     TRICKY_LABELS,
+    activated,
     built_once,
     commit_all,
     mlflow_client,
@@ -40,9 +46,18 @@ from support import (  # noqa: E402
 )
 
 CHECKOUT = (
-    *("src", "stages", "notebooks", "dvc.yaml", "params.yaml"),
+    *("notebooks", "dvc.yaml", "params.yaml"),
     *(".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"),
 )
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as many tests wait for a server, a browser or a shared fixture."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_finish():
+    gc.freeze()  # TensorFlow's million objects, which each full collection would search
 
 
 def pytest_collection_modifyitems(items):
@@ -60,6 +75,29 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def _new_tables():
+    with contextlib.closing(sqlite3.connect(":memory:", check_same_thread=False)) as tables:
+        yield tables
+
+
+@pytest.fixture(autouse=True)
+def _tables_are_migrated_once(_new_tables, monkeypatch):
+    """MLflow takes seconds to create a store's tables, so later stores get a copy of the first."""
+
+    def create_tables(engine):
+        with contextlib.closing(engine.raw_connection()) as store:
+            if _new_tables.execute("SELECT 1 FROM sqlite_master").fetchone():
+                _new_tables.backup(store.driver_connection)
+            else:
+                migrate(engine)
+                store.driver_connection.backup(_new_tables)
+
+    if database := sys.modules.get("mlflow.store.db.utils"):
+        migrate = database._initialize_tables
+        monkeypatch.setattr(database, "_initialize_tables", create_tables)
+
+
+@pytest.fixture(scope="session")
 def _new_store(tmp_path_factory):
     mlflow_client(folder := tmp_path_factory.mktemp("store")).search_experiments()
     return folder / "mlflow.db"
@@ -67,7 +105,7 @@ def _new_store(tmp_path_factory):
 
 @pytest.fixture
 def empty_store(_new_store, tmp_path):
-    """Saves the seconds that MLflow takes to create one."""
+    """Saves the seconds that MLflow takes to create one, also in another process."""
     shutil.copy(_new_store, tmp_path)
 
 
@@ -112,7 +150,7 @@ def _run_by_hand(folder):
 
 @pytest.fixture(scope="session")
 def first_pass(tmp_path_factory):
-    """A copy of the checkout, after a small `dvc repro`. Tests only read it."""
+    """The checkout's pipeline, after a small `dvc repro` by the real programs. Only to read."""
     repo, facts = built_once(tmp_path_factory, "a repo", _run_with_dvc)
     return SimpleNamespace(repo=repo, **facts)
 
@@ -122,22 +160,29 @@ def _run_with_dvc(repo):
         (repo / name).parent.mkdir(exist_ok=True)
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, repo / name)
     counts = {"train_count": 400, "val_count": 40, "test_count": 50}
-    set_params(repo, compose=counts, train={"steps": 50, "validations": 2})
+    set_params(repo, compose=counts, train={"steps": 50, "validations": 2, "batch_size": 8})
     commit = commit_all(repo)
-    stages, stderr = repro(repo)
+    stages, stderr = repro(repo, env=activated())
     return {"commit": commit, "stages": stages, "stderr": stderr}
 
 
-@pytest.fixture
-def page():
-    """A page of headless Chromium that can reach only files and loopback."""
+@pytest.fixture(scope="module")  # Playwright holds the thread's event loop, which notebooks need
+def _browser():
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=offline)
-        yield browser.new_page(viewport={"width": 1600, "height": 1000})
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(_browser):
+    """A page of headless Chromium that can reach only files and loopback."""
+    yield _browser.new_page(viewport={"width": 1600, "height": 1000})
+    for context in _browser.contexts:
+        context.close()
 
 
 @pytest.fixture

@@ -22,11 +22,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import warm
 from filelock import FileLock
 from PIL import Image, ImageDraw, ImageFont
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
+from glyphline import stages
 from glyphline.commands.main import app
 from glyphline.images.decoding import decode, errors_naming, preprocess
 
@@ -62,9 +64,14 @@ def activated():
     return {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
-def run(*arguments, cwd=None):
-    """Run a real process, which must succeed."""
-    done = subprocess.run(arguments, cwd=cwd, env=activated(), capture_output=True, text=True)
+def warmed():
+    """Likewise, but `glyphline`, `dvc`, `mlflow` and `warm-python` start quickly: see warm.py."""
+    return {**os.environ, "PATH": f"{os.environ[warm.FOLDER]}{os.pathsep}{activated()['PATH']}"}
+
+
+def run(*arguments, cwd=None, env=None):
+    """Run a process, which must succeed. With `env=activated()`, it starts from nothing."""
+    done = subprocess.run(arguments, cwd=cwd, env=env or warmed(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 
@@ -85,8 +92,16 @@ def set_params(repo, **sections):
     yaml.dump(params, repo / "params.yaml")
 
 
-def repro(repo, *targets):
-    done = run("dvc", "repro", *targets, cwd=repo)
+def copy_of_the_code(folder):
+    """The package in `folder`, which a test may edit and name in PYTHONPATH."""
+    package, ignore = Path(folder, "glyphline"), shutil.ignore_patterns("__pycache__", "stages")
+    shutil.copytree(sys.modules["glyphline"].__path__[0], package, ignore=ignore)
+    shutil.copytree(stages.__path__[0], package / "stages", ignore=ignore)
+    return package
+
+
+def repro(repo, *targets, env=None):
+    done = run("dvc", "repro", *targets, cwd=repo, env=env)
     return re.findall(r"Running stage '(\w+)'", done.stdout), done.stderr
 
 
@@ -121,12 +136,12 @@ def mlflow_server(folder):
 
 @contextlib.contextmanager
 def serving(line, folder, options="--host 127.0.0.1 --workers 1"):
-    """The URL at which one of MLflow's servers answers."""
+    """The URL at which one of MLflow's servers answers. `line` starts with a program's name."""
     url = f"http://127.0.0.1:{free_port()}"
     server = subprocess.Popen(
         shlex.split(f"{line} {options} --port {url.rpartition(':')[2]}"),
         cwd=folder,
-        env={**activated(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        env={**warmed(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         start_new_session=True,
     )
     try:
@@ -136,7 +151,7 @@ def serving(line, folder, options="--host 127.0.0.1 --workers 1"):
             assert server.poll() is None
         yield url
     finally:
-        os.killpg(server.pid, 15)
+        os.killpg(warm.pid_behind(server), 15)
         server.wait()
 
 

@@ -14,6 +14,7 @@ from nbclient import NotebookClient
 from support import (
     activated,
     all_runs,
+    copy_of_the_code,
     labels_in,
     mlflow_client,
     read_csv,
@@ -23,12 +24,15 @@ from support import (
     set_params,
     snapshot,
     wait_for_checkpoint,
+    warmed,
     write_rows,
 )
 
 from glyphline.tracking import mlflow
 
 pytestmark = pytest.mark.slow
+
+STAGES = ["stamp", "prepare", "convert", "train", "export", "evaluate", "register"]
 
 
 @pytest.fixture
@@ -38,7 +42,7 @@ def repo(first_pass):
 
 def test_every_stage_runs_without_noise(first_pass):
     stages, stderr = first_pass.stages, first_pass.stderr
-    assert stages == ["stamp", "prepare", "convert", "train", "export", "evaluate", "register"]
+    assert stages == STAGES
     ours = (
         "reading ",
         "for example: ",
@@ -103,20 +107,19 @@ def test_only_the_lock_and_the_metrics_are_left_for_git(repo):
     assert status.splitlines() == ["?? dvc.lock", "?? report/metrics.json"]
 
 
-def test_a_second_repro_runs_nothing_and_the_reports_code_does_not_retrain(repo):
+def test_a_second_repro_runs_nothing_and_a_change_of_any_code_outdates_every_stage(
+    repo, monkeypatch
+):
+    package = copy_of_the_code("code")
+    monkeypatch.setenv("PYTHONPATH", str(package.parent.resolve()))
     assert repro(repo)[0] == ["stamp"]
-    for name in (
-        "pipeline/evaluate/page.py",
-        "pipeline/evaluate/templates/report.css",
-        "report/calibration.py",
-    ):
-        with (repo / "src/glyphline" / name).open("a") as file:
-            file.write("\n")
-    assert list(json.loads(run("dvc", "status", "--json", cwd=repo).stdout)) == [
-        "stamp",
-        "evaluate",
-        "register",
-    ]
+    releases = {read_json(repo, "data/stamp/release.json")["code_sha256"]}
+    for name in "pipeline/evaluate/page.py", "pipeline/evaluate/templates/report.css":
+        (package / name).write_bytes((package / name).read_bytes() + b"\n")
+        repro(repo, "stamp")
+        releases.add(read_json(repo, "data/stamp/release.json")["code_sha256"])
+    assert len(releases) == 3
+    assert list(json.loads(run("dvc", "status", "--json", cwd=repo).stdout)) == STAGES
 
 
 @pytest.mark.parametrize(
@@ -124,14 +127,14 @@ def test_a_second_repro_runs_nothing_and_the_reports_code_does_not_retrain(repo)
 )
 def test_repro_leaves_a_users_file_in_an_output_and_says_why(repo, name):
     (mine := repo / name).write_text("mine")
-    done = subprocess.run(["dvc", "repro"], cwd=repo, env=activated(), capture_output=True)
+    done = subprocess.run(["dvc", "repro"], cwd=repo, env=warmed(), capture_output=True)
     assert f"holds {mine.name}".encode() in done.stderr
     assert mine.read_text() == "mine"
 
 
 def test_a_training_parameter_reruns_train_and_after_a_kill_repro_resumes_it(repo):
-    set_params(repo, train={"steps": 30, "batch_size": 8, "checkpoint_seconds": 0})
-    started = {"cwd": repo, "env": activated(), "start_new_session": True}
+    set_params(repo, train={"steps": 30, "checkpoint_seconds": 0})
+    started = {"cwd": repo, "env": warmed(), "start_new_session": True}
     with subprocess.Popen(["dvc", "repro"], **started) as process:
         wait_for_checkpoint(repo / "models/keras", 5, process)
         os.killpg(process.pid, signal.SIGKILL)

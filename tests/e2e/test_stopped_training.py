@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 import pytest
 from support import (
-    activated,
     curves,
     only_run,
     read_json,
@@ -18,8 +17,10 @@ from support import (
     snapshot,
     succeeds,
     wait_for_checkpoint,
+    warmed,
     weights_of,
 )
+from warm import pid_behind
 
 pytestmark = pytest.mark.usefixtures("empty_store")
 
@@ -32,7 +33,7 @@ TRAIN += " -S train.start_from=scratch"
 @contextlib.contextmanager
 def training(seconds):
     command = ["glyphline", *TRAIN.split(), "-S", f"train.checkpoint_seconds={seconds}"]
-    with subprocess.Popen(command, env=activated(), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, env=warmed(), stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -58,10 +59,12 @@ def test_a_training_that_is_stopped_again_and_again_ends_as_an_unbroken_one(proj
 
     with training(0) as process:
         wait_for_checkpoint("keras", step + 30, process)
-        process.send_signal(signal.SIGSTOP)
-        assert "Another command is writing" in refused(TRAIN)
-        assert only_run().info.status == "RUNNING"
-        process.kill()
+        (paused := psutil.Process(pid_behind(process))).suspend()
+        try:
+            assert "Another command is writing" in refused(TRAIN)
+            assert only_run().info.status == "RUNNING"
+        finally:
+            paused.kill()
         assert f"Resuming from step {step}," in process.communicate()[1]
     *_, before, newest = sorted(Path("keras.checkpoints").glob("step-*"))
     newest.write_bytes(newest.read_bytes()[:-9999])
@@ -69,7 +72,7 @@ def test_a_training_that_is_stopped_again_and_again_ends_as_an_unbroken_one(proj
     with training(0) as process:
         wait_for_checkpoint("keras", int(newest.stem[5:]) + 30, process)
         # From here on a checkpoint does not fit, as on a full disk.
-        psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+        psutil.Process(pid_behind(process)).rlimit(psutil.RLIMIT_FSIZE, (1_000_000, 1_000_000))
         said = process.communicate()[1]
     assert f"{newest.name}, which is damaged" in said
     assert f"Resuming from step {int(before.stem[5:])}," in said
