@@ -11,13 +11,14 @@ from glyphline.core.errors import GlyphlineError
 
 log = logging.getLogger(__name__)
 
-MAX_DEPTH = 64  # of folders within folders
 NOT_A_FILE = "it is a pipe or a device, not a file"
 DESKTOP_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
 )
+
+_MAX_DEPTH = 64  # of folders within folders
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{4}\0{4}|RIFF.{4}WEBP|II\*\0|MM\0\*", re.DOTALL
 )
@@ -33,7 +34,7 @@ def starts_like_an_image(start: bytes) -> bool:
 
 def is_visible(name: str) -> bool:
     """False for hidden files, desktop litter, and the lock files of office programs."""
-    if name[:1] == "." and name[1:2].isdecimal():  # `.5.png` is a reading
+    if name[:1] == "." and name[1:2].isdecimal():  # `.5.png` is an image labelled .5
         return has_image_suffix(name)
     return not name.startswith((".", "~$")) and name not in (*DESKTOP_LITTER, "__MACOSX")
 
@@ -48,8 +49,11 @@ def is_special(path: str | Path) -> bool:
 
 
 def check_depth(top: object, depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise GlyphlineError(f"{top} has folders nested past the limit of {MAX_DEPTH}. Flatten it.")
+    if depth > _MAX_DEPTH:
+        raise GlyphlineError(
+            f"{top} has folders nested past the limit of {_MAX_DEPTH}. Move the images into fewer "
+            "levels of folders."
+        )
 
 
 def warn_of_unread(files: Collection[object]) -> None:

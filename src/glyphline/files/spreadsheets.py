@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-Rows = Iterable[Sequence[object]]
-
+_Rows = Iterable[Sequence[object]]
 _FORMULA = re.compile(r"(?![+-][\d.]+$)'*[=+\-@\t\r]")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _REWRITTEN = re.compile(
@@ -17,22 +16,25 @@ _REWRITTEN = re.compile(
 )
 
 
-def is_rewritten(cell: str) -> bool:
-    """Whether a spreadsheet would take it for a number, a date or a truth value, and change it."""
-    return _REWRITTEN.fullmatch(cell) is not None
+def write_csv(
+    path: Path, header: Sequence[str], rows: _Rows, numbers: bool = False, encoding: str = "utf-8"
+) -> None:
+    with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        for row in rows:
+            writer.writerow(escape(c, numbers) if isinstance(c, str) else c for c in row)
 
 
-def number_behind(text: str, *candidates: str) -> str | None:
-    """The one of `candidates` that a spreadsheet would have turned into `text`: 007 for 7."""
-    for candidate in filter(is_rewritten, candidates):
-        try:
-            ours, theirs = (float(number.replace(",", ".")) for number in (text, candidate))
-        except ValueError:
-            continue
-        rounded = "E+" in text and abs(ours - theirs) <= 0.01 * abs(theirs)
-        if candidate != text and (ours == theirs or rounded):
-            return candidate
-    return None
+def read_csv(path: Path, header: Sequence[str]) -> list[list[str]] | None:
+    """The rows that `write_csv` wrote, as they stand. None if the file has another form."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = list(csv.reader(file))
+    except (OSError, csv.Error):
+        return None
+    fits = rows[:1] == [list(header)] and all(len(row) == len(header) for row in rows)
+    return rows[1:] if fits else None
 
 
 def escape(cell: str, numbers: bool = False) -> str:
@@ -59,27 +61,24 @@ def unquoted(line: str) -> str:
     return line[1:-1].replace('""', '"') if quoted else line
 
 
-def write_csv(
-    path: Path, header: Sequence[str], rows: Rows, numbers: bool = False, encoding: str = "utf-8"
-) -> None:
-    with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        for row in rows:
-            writer.writerow(escape(c, numbers) if isinstance(c, str) else c for c in row)
+def number_behind(text: str, *candidates: str) -> str | None:
+    """The one of `candidates` that a spreadsheet would have turned into `text`: 007 for 7."""
+    for candidate in filter(_is_rewritten, candidates):
+        try:
+            ours, theirs = (float(number.replace(",", ".")) for number in (text, candidate))
+        except ValueError:
+            continue
+        rounded = "E+" in text and abs(ours - theirs) <= 0.01 * abs(theirs)
+        if candidate != text and (ours == theirs or rounded):
+            return candidate
+    return None
 
 
-def read_csv(path: Path, header: Sequence[str]) -> list[list[str]] | None:
-    """The rows that `write_csv` wrote, as they stand. None if the file has another form."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = list(csv.reader(file))
-    except (OSError, csv.Error):
-        return None
-    fits = rows[:1] == [list(header)] and all(len(row) == len(header) for row in rows)
-    return rows[1:] if fits else None
+def _is_rewritten(cell: str) -> bool:
+    """Whether a spreadsheet would take it for a number, a date or a truth value, and change it."""
+    return _REWRITTEN.fullmatch(cell) is not None
 
 
 def _is_number(cell: str) -> bool:
     bare = cell.lstrip("'")
-    return is_rewritten(bare) or (bare != cell and bare.isdecimal())
+    return _is_rewritten(bare) or (bare != cell and bare.isdecimal())

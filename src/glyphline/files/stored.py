@@ -73,7 +73,7 @@ class Inventory(VersionedJson):
     files: dict[str, str] | None = None  # None in a folder from before they were listed
 
     def save(self, folder: Path) -> None:
-        """Comes last."""
+        """Call this last, once every other file is in `folder`."""
         paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
         names = sorted(name for name in paths if name != self.FILE and paths[name].is_file())
         files = {name: file_sha256(paths[name]) for name in tracked(names, "hashing", len(names))}
@@ -83,7 +83,7 @@ class Inventory(VersionedJson):
 
     @classmethod
     def own_files(cls, folder: Path) -> set[str]:
-        """Those that are as they were written."""
+        """The names of the listed files that are still as they were written."""
         if not (described := cls.own(folder / cls.FILE)):
             return set()
         if (files := described.files) is None:

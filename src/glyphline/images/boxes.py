@@ -15,7 +15,8 @@ _Points: TypeAlias = NDArray[np.float64]  # [count, 2]
 
 _MAX_POINTS = 1000
 _MIN_INSIDE = 0.5  # of a box's width, and of its height
-_MAX_GROWTH, _SMALL = 4, 2**20  # of a box's area on straightening it, once past so many pixels
+_MAX_GROWTH = 4  # of a box's area on straightening it
+_MAX_UNCHECKED_PIXELS = 2**20  # up to this size, any growth is allowed
 
 
 class Box(NamedTuple):
@@ -54,12 +55,12 @@ class Box(NamedTuple):
         return cls.of(text.replace(",", " ").split())
 
     def cut_from(self, image: Image.Image) -> Image.Image:
-        """Straightened. A polygon that is no quadrilateral gives the least rectangle round it."""
+        """Straightened. A polygon without four corners gives the smallest rectangle round it."""
         if not self.lies_in(image.size):
             raise BadImageError("the box is empty, or lies outside the image")
         corners = self._pixels(image.size)
         if not self.ordered:
-            corners = _from_top_left(corners if len(corners) == 4 else _least_rectangle(corners))
+            corners = _from_top_left(corners if len(corners) == 4 else _min_area_rectangle(corners))
         (left, top), (right, _), (_, bottom), _ = upright = corners.clip(0, image.size).round()
         level = [[left, top], [right, top], [right, bottom], [left, bottom]]
         if upright.tolist() == level and left < right and top < bottom:
@@ -70,7 +71,7 @@ class Box(NamedTuple):
         area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
         if size[0] * size[1] > MAX_PIXELS:
             raise BadImageError(f"the box, straightened, is larger than {MAX_PIXELS:,} pixels")
-        if size[0] * size[1] > max(_SMALL, _MAX_GROWTH * area):
+        if size[0] * size[1] > max(_MAX_UNCHECKED_PIXELS, _MAX_GROWTH * area):
             raise BadImageError(f"the box is too skewed: it would grow over {_MAX_GROWTH} times")
         try:
             numbers = perspective(np.array(Box.of([0, 0, *size]).points), corners)
@@ -92,7 +93,7 @@ def _from_top_left(corners: _Points) -> _Points:
     return np.roll(clockwise, -int((rightwards - np.roll(rightwards, 2)).argmax()), 0)
 
 
-def _least_rectangle(points: _Points) -> _Points:
+def _min_area_rectangle(points: _Points) -> _Points:
     angles = np.radians(np.arange(0, 90, 0.5))
     cos, sin = np.cos(angles), np.sin(angles)
     turns = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)  # [angles, 2, 2]

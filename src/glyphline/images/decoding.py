@@ -3,8 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import TypeAlias
 
 import numpy as np
@@ -13,8 +12,13 @@ from PIL import ExifTags, Image, ImageStat, UnidentifiedImageError
 
 from glyphline.core.errors import GlyphlineError
 
-# MERGED core.pixel_formats: From any image that Pillow opens to an upright, opaque one of 8 bits.
+Pixels: TypeAlias = NDArray[np.uint8]
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
+
 BIT_DEPTH = "glyphline.bit_depth"  # in the `info` of an image that had more than 8
+USUAL_HEIGHT = 32
+MAX_PIXELS = 120_000_000  # a phone's "108 MP" is 12,000 by 9,000
+MAX_WIDTH = 4096  # after resizing
 
 _DEPTHS = 1, 8, 10, 12, 16  # 1 also stands for floats from 0 to 1
 _WHITE_IS_ZERO = 0
@@ -29,91 +33,9 @@ _UPRIGHT = {
     7: _Transpose.TRANSVERSE,
     8: _Transpose.ROTATE_90,
 }
-
-
-def plain(image: Image.Image, bit_depth: int | None) -> Image.Image:
-    """Grey or RGB. A deeper image is taken to use `bit_depth` bits, or more if it must."""
-    image.load()  # which also turns a TIFF
-    turn = _turn(image)
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _to_8_bits(image, bit_depth)
-    elif image.has_transparency_data:
-        image = _flattened(image)
-    elif image.mode not in ("L", "RGB"):
-        image = image.convert("RGB")
-    if turn is None:
-        return image
-    image = image.transpose(turn)
-    image.info = {key: value for key, value in image.info.items() if key == BIT_DEPTH}
-    return image
-
-
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    """Pillow's `exif_transpose` also writes the EXIF data back, and fails on any odd entry."""
-    if not image.info and image.format in (None, "PNG"):  # there is nowhere for it to be
-        return None
-    if image.format == "JPEG" and not {"exif", "xmp"} & image.info.keys():
-        return None
-    try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # its parser fails in many ways, none of which harms the pixels
-        return None
-
-
-def _to_8_bits(image: Image.Image, least_depth: int | None) -> Image.Image:
-    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-    # Cameras also store 10 or 12 bits in 16, which the full scale would turn black.
-    values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False)
-    brightest = np.quantile(values, 0.999, method="higher")  # and no hot pixel
-    depth = max(least_depth or 1, next((d for d in _DEPTHS if brightest < 2**d - 0.5), 16))
-    values *= 255 / (2**depth - 1)
-    grey = values.round(out=values).clip(0, 255, out=values).astype(np.uint8)
-    # Pillow heeds this tag only up to 8 bits.
-    tags = getattr(image, "tag_v2", {})
-    inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
-    result = Image.fromarray(255 - grey if inverted else grey)
-    result.info[BIT_DEPTH] = depth
-    return result
-
-
-def _flattened(image: Image.Image) -> Image.Image:
-    """Lay the image on white, as a viewer would, or on black if white would hide the text."""
-    alphas = {strip.getchannel("A").getextrema() for _, strip in _strips(image)}
-    colour = None
-    if alphas not in ({(255, 255)}, {(0, 0)}):  # an unused channel is all 0
-        colour = "black" if _spread(image, "white") < _spread(image, "black") / 5 else "white"
-    flat = Image.new("RGB", image.size)
-    for top, strip in _strips(image):
-        flat.paste(_laid_on(colour, strip) if colour else strip.convert("RGB"), (0, top))
-    return flat
-
-
-def _spread(image: Image.Image, colour: str) -> float:
-    counts = [_laid_on(colour, strip).convert("L").histogram() for _, strip in _strips(image)]
-    return ImageStat.Stat(np.sum(counts, 0).tolist()).stddev[0]
-
-
-def _laid_on(colour: str, rgba: Image.Image) -> Image.Image:
-    return Image.alpha_composite(Image.new("RGBA", rgba.size, colour), rgba).convert("RGB")
-
-
-def _strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:
-    """RGBA, each with its top row. Whole copies of a large image would take gigabytes."""
-    rows = max(1, _STRIP_PIXELS // image.width)
-    for top in range(0, image.height, rows):
-        yield top, image.crop((0, top, image.width, min(top + rows, image.height))).convert("RGBA")
-
-
-# MERGED core.images: Decoding and resizing: the one path from an image to pixels, for training and for reading.
-Pixels: TypeAlias = NDArray[np.uint8]
-ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
-
-FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
+_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
 _CHANNELS = ((), (1,), (3,), (4,))  # what follows the height and width of an array
-USUAL_HEIGHT = 32
-MAX_PIXELS = 120_000_000  # a phone's "108 MP" is 12,000 by 9,000
-MAX_SIDE = 32_768
-MAX_WIDTH = 4096  # after resizing
+_MAX_SIDE = 32_768
 
 
 class BadImageError(GlyphlineError):
@@ -124,31 +46,21 @@ class BadImageError(GlyphlineError):
         self.reason = reason
 
 
-@contextmanager
-def errors_naming(source: ImageLike) -> Iterator[None]:
-    try:
-        yield
-    except BadImageError as error:
-        if isinstance(source, str | os.PathLike):
-            raise BadImageError(error.reason, os.fspath(source)) from error
-        raise
-
-
 def decode(source: ImageLike, bit_depth: int | None = None) -> Image.Image:
     """An upright, opaque, 8-bit grey or RGB image. Files are recognised by their content."""
     if isinstance(source, np.ndarray):
-        return _plain(_from_array(source), bit_depth)
+        return _grey_or_rgb(_from_array(source), bit_depth)
     if not isinstance(source, str | os.PathLike | bytes | Image.Image):
         raise TypeError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")
     try:
         if isinstance(source, Image.Image):
-            return _plain(source, bit_depth)
+            return _grey_or_rgb(source, bit_depth)
         # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that EXIF turns.
         with (
             io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
-            Image.open(file, formats=FORMATS) as image,
+            Image.open(file, formats=_FORMATS) as image,
         ):
-            return _plain(image, bit_depth)
+            return _grey_or_rgb(image, bit_depth)
     except UnidentifiedImageError as error:
         raise BadImageError("not a PNG, JPEG, GIF, BMP, WebP, TIFF or PNM image") from error
     except Image.DecompressionBombError as error:
@@ -158,6 +70,16 @@ def decode(source: ImageLike, bit_depth: int | None = None) -> Image.Image:
     except Exception as error:  # Pillow's decoders fail on damaged files in many ways
         cause = getattr(error, "strerror", None) or "the image is damaged or cut short"
         raise BadImageError(cause) from error
+
+
+@contextmanager
+def errors_naming(source: ImageLike) -> Iterator[None]:
+    try:
+        yield
+    except BadImageError as error:
+        if isinstance(source, str | os.PathLike):
+            raise BadImageError(error.reason, os.fspath(source)) from error
+        raise
 
 
 def preprocess(image: Image.Image, height: int, channels: int) -> Pixels:
@@ -193,13 +115,6 @@ def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.ndim >= 2 and value.shape[2:] in _CHANNELS
 
 
-def png_size(path: Path) -> tuple[int, int]:
-    """The width and height; zeros for any other file, or none."""
-    with suppress(OSError), Image.open(path, formats=["PNG"]) as image:
-        return image.size
-    return 0, 0
-
-
 def _from_array(array: Pixels) -> Image.Image:
     if array.dtype != np.uint8 or not is_array(array):
         raise BadImageError(
@@ -209,15 +124,90 @@ def _from_array(array: Pixels) -> Image.Image:
     return to_image(array)
 
 
+def _grey_or_rgb(image: Image.Image, bit_depth: int | None) -> Image.Image:
+    """Upright, opaque, of 8 bits. A deeper image is taken to use at least `bit_depth` bits."""
+    _check_size(image)
+    image.load()  # which also turns a TIFF
+    turn = _exif_transposition(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        image = _to_8_bits(image, bit_depth)
+    elif image.has_transparency_data:
+        image = _flattened(image)
+    elif image.mode not in ("L", "RGB"):
+        image = image.convert("RGB")
+    if turn is None:
+        return image
+    image = image.transpose(turn)
+    image.info = {key: value for key, value in image.info.items() if key == BIT_DEPTH}
+    return image
+
+
+def _check_size(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_many_pixels()
+    if max(image.size) > _MAX_SIDE:
+        raise BadImageError(f"wider or higher than {_MAX_SIDE:,} pixels")
+    if not image.width or not image.height:
+        raise BadImageError("the image has no pixels")
+
+
 def _too_many_pixels() -> BadImageError:
     return BadImageError(f"larger than {MAX_PIXELS:,} pixels")
 
 
-def _plain(image: Image.Image, bit_depth: int | None) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
-        raise _too_many_pixels()
-    if max(image.size) > MAX_SIDE:
-        raise BadImageError(f"wider or higher than {MAX_SIDE:,} pixels")
-    if not image.width or not image.height:
-        raise BadImageError("the image has no pixels")
-    return plain(image, bit_depth)
+def _exif_transposition(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's `exif_transpose` also writes the EXIF data back, and fails on any odd entry."""
+    if not image.info and image.format in (None, "PNG"):  # there is nowhere for it to be
+        return None
+    if image.format == "JPEG" and not {"exif", "xmp"} & image.info.keys():
+        return None
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # its parser fails in many ways, none of which harms the pixels
+        return None
+
+
+def _to_8_bits(image: Image.Image, min_depth: int | None) -> Image.Image:
+    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    # Cameras also store 10 or 12 bits in 16, which the full scale would turn black.
+    values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False)
+    brightest = np.quantile(values, 0.999, method="higher")  # and no hot pixel
+    depth = max(min_depth or 1, next((d for d in _DEPTHS if brightest < 2**d - 0.5), 16))
+    values *= 255 / (2**depth - 1)
+    grey = values.round(out=values).clip(0, 255, out=values).astype(np.uint8)
+    # Pillow heeds this tag only up to 8 bits.
+    tags = getattr(image, "tag_v2", {})
+    inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+    result = Image.fromarray(255 - grey if inverted else grey)
+    result.info[BIT_DEPTH] = depth
+    return result
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """Lay the image on white, as a viewer would, or on black if white would hide the text."""
+    alphas = {strip.getchannel("A").getextrema() for _, strip in _strips(image)}
+    colour = None
+    if alphas not in ({(255, 255)}, {(0, 0)}):  # an unused channel is all 0
+        colour = (
+            "black" if _contrast_on(image, "white") < _contrast_on(image, "black") / 5 else "white"
+        )
+    flat = Image.new("RGB", image.size)
+    for top, strip in _strips(image):
+        flat.paste(_laid_on(colour, strip) if colour else strip.convert("RGB"), (0, top))
+    return flat
+
+
+def _contrast_on(image: Image.Image, colour: str) -> float:
+    counts = [_laid_on(colour, strip).convert("L").histogram() for _, strip in _strips(image)]
+    return ImageStat.Stat(np.sum(counts, 0).tolist()).stddev[0]
+
+
+def _laid_on(colour: str, rgba: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", rgba.size, colour), rgba).convert("RGB")
+
+
+def _strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:
+    """RGBA, each with its top row. Whole copies of a large image would take gigabytes."""
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        yield top, image.crop((0, top, image.width, min(top + rows, image.height))).convert("RGBA")

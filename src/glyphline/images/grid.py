@@ -1,4 +1,4 @@
-"""A picture of images in rows, each with lines of text below it."""
+"""A picture of images in rows, with captions in whichever installed fonts have their symbols."""
 
 import statistics
 from collections.abc import Sequence
@@ -14,27 +14,90 @@ from PIL import Image, ImageDraw, ImageFont
 from glyphline.core.labels import reordered
 from glyphline.images.decoding import Pixels, to_image
 
-# MERGED core.fonts: Drawing labels, with an installed font for each symbol.
-_USUAL_FAMILY = "DejaVu Sans Mono"  # comes with Matplotlib
+QUIET, RIGHT, WRONG = "#555555", "#15603a", "#b3261e"
+SMALL = 11  # the smallest font size
+
+_DEFAULT_FAMILY = "DejaVu Sans Mono"  # comes with Matplotlib
+_PAGE_WIDTH = 1200
+_INK, _PAPER, _FRAME = "#111111", "#ffffff", "#bbbbbb"
+_GAP, _LEADING, _IMAGE_HEIGHT, _MIN_WIDTH = 16, 6, 56, 130
 
 
-def drawable(text: str) -> str:
-    """`text` with code points for what no installed font has."""
-    return "".join(s if font_with(s) else f"<{ord(s):04X}>" for s in text)
+class Caption(NamedTuple):
+    text: str
+    colour: str = _INK
+    size: int = 17
 
 
-def runs(text: str, size: int) -> list[tuple[str, ImageFont.FreeTypeFont]]:
-    """The stretches of `text` that share a font, left to right, as the model reads them."""
-    return [("".join(run), _font(file, size)) for file, run in groupby(text, _font_file) if file]
+class Cell(NamedTuple):
+    pixels: Pixels | None
+    captions: Sequence[Caption] = ()
+    frame: str = _FRAME
+
+
+def draw_grid(cells: Sequence[Cell], title: str = "", columns: int | None = None) -> Image.Image:
+    """Without `columns`, a row has as many as suit the usual image."""
+    aspects = (cell.pixels.shape[1] / len(cell.pixels) for cell in cells if cell.pixels is not None)
+    wanted = max(_MIN_WIDTH, statistics.median(aspects) * _IMAGE_HEIGHT)
+    columns = columns or max(1, int((_PAGE_WIDTH - _GAP) // (wanted + _GAP)))
+    pitch, top = (_PAGE_WIDTH - _GAP) // columns, _GAP * (3 if title else 1)
+    below = max(sum(caption.size + _LEADING for caption in cell.captions) for cell in cells)
+    height, rows = _IMAGE_HEIGHT + below + _GAP, -(-len(cells) // columns)
+
+    page = Image.new("RGB", (_PAGE_WIDTH, top + rows * height), _PAPER)
+    pen = ImageDraw.Draw(page)
+    _write(pen, Caption(title, QUIET), _GAP, 2 * _GAP, _PAGE_WIDTH - 2 * _GAP)
+    for index, (pixels, captions, frame) in enumerate(cells):
+        row, column = divmod(index, columns)
+        left, bottom = _GAP + column * pitch, top + row * height + _IMAGE_HEIGHT
+        if pixels is not None:
+            image = to_image(pixels)
+            zoom = min((pitch - _GAP) / image.width, _IMAGE_HEIGHT / image.height)
+            size = max(1, round(image.width * zoom)), max(1, round(image.height * zoom))
+            page.paste(image.resize(size, Image.Resampling.BILINEAR), (left, bottom - size[1]))
+            pen.rectangle((left - 1, bottom - size[1] - 1, left + size[0], bottom), outline=frame)
+        for caption in captions:
+            bottom += caption.size + _LEADING
+            _write(pen, caption, left, bottom - _LEADING / 2, pitch - _GAP)
+    return page
+
+
+def shown(label: str, in_reading_order: bool = True) -> str:
+    """From left to right, with a sign for each space."""
+    return (reordered(label) if in_reading_order else label).replace(" ", "\u2423")
 
 
 @cache
 def font_with(symbol: str) -> font_manager.FontEntry | None:
+    """An installed font that has `symbol`, if there is one."""
     for fonts in (_fonts, _fonts_with_new_ones):
         for font in fonts():
             if ord(symbol) in _code_points(font.fname):
                 return font
     return None
+
+
+def _write(
+    pen: ImageDraw.ImageDraw, caption: Caption, left: float, baseline: float, room: int
+) -> None:
+    """Text that is too long gets smaller, and then loses its middle."""
+    text, size = _drawable(caption.text), caption.size
+    while sum(font.getlength(run) for run, font in _font_runs(text, size)) > room:
+        half = len(text) * 2 // 5
+        text, size = (text, size - 1) if size > SMALL else (f"{text[:half]}…{text[-half:]}", size)
+    for run, font in _font_runs(text, size):
+        pen.text((left, baseline), run, caption.colour, font, anchor="ls")
+        left += font.getlength(run)
+
+
+def _drawable(text: str) -> str:
+    """`text` with code points for what no installed font has."""
+    return "".join(s if font_with(s) else f"<{ord(s):04X}>" for s in text)
+
+
+def _font_runs(text: str, size: int) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+    """The stretches of `text` that share a font, left to right, as the model reads them."""
+    return [("".join(run), _font(file, size)) for file, run in groupby(text, _font_file) if file]
 
 
 @cache
@@ -51,7 +114,8 @@ def _fonts() -> list[font_manager.FontEntry]:
     # Matplotlib's own "Last Resort" font has a placeholder box for everything.
     fonts = [font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name]
     return sorted(
-        fonts, key=lambda f: (f.name != _USUAL_FAMILY, f.style != "normal", f.weight != 400, f.name)
+        fonts,
+        key=lambda f: (f.name != _DEFAULT_FAMILY, f.style != "normal", f.weight != 400, f.name),
     )
 
 
@@ -72,68 +136,3 @@ def _code_points(font_file: str) -> frozenset[int]:
         return frozenset(FT2Font(font_file).get_charmap())
     except (OSError, RuntimeError):  # removed since Matplotlib listed it
         return frozenset()
-
-
-# MERGED core.grid: A picture of images in rows, each with lines of text below it.
-INK, QUIET, RIGHT, WRONG = "#111111", "#555555", "#15603a", "#b3261e"
-PAGE_WIDTH, SMALL = 1200, 11
-
-_PAPER, _FRAME = "#ffffff", "#bbbbbb"
-_GAP, _LEADING, _IMAGE_HEIGHT, _MIN_WIDTH = 16, 6, 56, 130
-
-
-class Caption(NamedTuple):
-    text: str
-    colour: str = INK
-    size: int = 17
-
-
-class Cell(NamedTuple):
-    pixels: Pixels | None
-    captions: Sequence[Caption] = ()
-    frame: str = _FRAME
-
-
-def shown(label: str, in_reading_order: bool = True) -> str:
-    """From left to right, with a sign for each space."""
-    return (reordered(label) if in_reading_order else label).replace(" ", "\u2423")
-
-
-def draw_grid(cells: Sequence[Cell], title: str = "", columns: int | None = None) -> Image.Image:
-    """Without `columns`, a row has as many as suit the usual image."""
-    aspects = (cell.pixels.shape[1] / len(cell.pixels) for cell in cells if cell.pixels is not None)
-    wanted = max(_MIN_WIDTH, statistics.median(aspects) * _IMAGE_HEIGHT)
-    columns = columns or max(1, int((PAGE_WIDTH - _GAP) // (wanted + _GAP)))
-    pitch, top = (PAGE_WIDTH - _GAP) // columns, _GAP * (3 if title else 1)
-    below = max(sum(caption.size + _LEADING for caption in cell.captions) for cell in cells)
-    height, rows = _IMAGE_HEIGHT + below + _GAP, -(-len(cells) // columns)
-
-    page = Image.new("RGB", (PAGE_WIDTH, top + rows * height), _PAPER)
-    pen = ImageDraw.Draw(page)
-    _write(pen, Caption(title, QUIET), _GAP, 2 * _GAP, PAGE_WIDTH - 2 * _GAP)
-    for index, (pixels, captions, frame) in enumerate(cells):
-        row, column = divmod(index, columns)
-        left, bottom = _GAP + column * pitch, top + row * height + _IMAGE_HEIGHT
-        if pixels is not None:
-            image = to_image(pixels)
-            zoom = min((pitch - _GAP) / image.width, _IMAGE_HEIGHT / image.height)
-            size = max(1, round(image.width * zoom)), max(1, round(image.height * zoom))
-            page.paste(image.resize(size, Image.Resampling.BILINEAR), (left, bottom - size[1]))
-            pen.rectangle((left - 1, bottom - size[1] - 1, left + size[0], bottom), outline=frame)
-        for caption in captions:
-            bottom += caption.size + _LEADING
-            _write(pen, caption, left, bottom - _LEADING / 2, pitch - _GAP)
-    return page
-
-
-def _write(
-    pen: ImageDraw.ImageDraw, caption: Caption, left: float, baseline: float, room: int
-) -> None:
-    """Text that is too long gets smaller, and then loses its middle."""
-    text, size = drawable(caption.text), caption.size
-    while sum(font.getlength(run) for run, font in runs(text, size)) > room:
-        half = len(text) * 2 // 5
-        text, size = (text, size - 1) if size > SMALL else (f"{text[:half]}…{text[-half:]}", size)
-    for run, font in runs(text, size):
-        pen.text((left, baseline), run, caption.colour, font, anchor="ls")
-        left += font.getlength(run)

@@ -1,4 +1,4 @@
-"""How a set's text lies in its images, and bringing an image to one level line."""
+"""Bringing an image to one level line, and measuring its rows, its padding and its text's size."""
 
 import math
 from dataclasses import dataclass
@@ -9,18 +9,23 @@ from PIL import Image
 
 from glyphline.images.decoding import MAX_PIXELS, USUAL_HEIGHT, BadImageError, Pixels
 
-# MERGED core.preprocessing: How a set's text lies in its images, and bringing an image to one level line.
-TALL = 1.25  # an image's height over its width, from which it is turned
+WHOLE = slice(None), slice(None)  # the rows and columns of an image without padding
+DETAILED_HEIGHT = 48  # in place of the usual height, for small or fine text
+FEW_ROWS = 14  # of text at the usual height, below which it needs the detailed one
 
-_ROWS = 48
+_MIN_TALLNESS = 1.25  # an image's height over its width, from which it is turned
+_ROWS = 48  # the height at which a gap between two rows of text is sought
 _BETWEEN_ROWS = slice(16, 31)  # of `_ROWS`
 _OVERLAP = 0.04  # of the height, which each row takes from the other
-_GAP = 0.4  # of the edges of the weaker row, that the gap between two has at most
+_MAX_GAP_EDGES = 0.4  # of the edges of the weaker row, that the gap between two has at most
+_MIN_PADDING = 0.06  # of the height, on every side
+_MAX_MEAN_DIFFERENCE, _MAX_DIFFERENCE = 0.5, 16  # grey levels that JPEG puts between equal lines
+_TEXT_EDGE_SHARE, _MAX_COLUMNS = 0.8, 256
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """`convert` finds it, and records and models carry it."""
+    """What is done to every image of a set. `convert` chooses it; records and models store it."""
 
     right_to_left: bool = False
     turns_tall: bool = False
@@ -33,10 +38,10 @@ class Preprocessing:
             image = image.transpose(Image.Transpose.ROTATE_90)
         if self.two_rows_below and image.width < self.two_rows_below * image.height:
             image = side_by_side(image)
-            if image.width < (least := math.ceil(1.05 * self.two_rows_below * image.height)):
-                if least * image.height > MAX_PIXELS:
+            if image.width < (min_size := math.ceil(1.05 * self.two_rows_below * image.height)):
+                if min_size * image.height > MAX_PIXELS:
                     raise BadImageError(f"larger than {MAX_PIXELS:,} pixels as one line")
-                image = image.resize((least, image.height), Image.Resampling.BILINEAR)
+                image = image.resize((min_size, image.height), Image.Resampling.BILINEAR)
         return image
 
 
@@ -44,7 +49,7 @@ PLAIN = Preprocessing()
 
 
 def is_tall(image: Image.Image) -> bool:
-    return image.height >= TALL * image.width
+    return image.height >= _MIN_TALLNESS * image.width
 
 
 def has_two_rows(image: Image.Image) -> bool:
@@ -52,7 +57,9 @@ def has_two_rows(image: Image.Image) -> bool:
     edges = _edges_by_row(image)
     gap = _gap(edges)
     above, below = (np.sort(part)[-len(part) // 4] for part in (edges[:gap], edges[gap:]))
-    return bool(edges[gap] < _GAP * min(above, below) and min(above, below) > edges.max() / 5)
+    return bool(
+        edges[gap] < _MAX_GAP_EDGES * min(above, below) and min(above, below) > edges.max() / 5
+    )
 
 
 def side_by_side(image: Image.Image) -> Image.Image:
@@ -65,6 +72,33 @@ def side_by_side(image: Image.Image) -> Image.Image:
         row = image.resize((width, own_height), Image.Resampling.BILINEAR, (0, top, width, bottom))
         line.paste(row, (at * width, 0))
     return line
+
+
+def unpadded(pixels: Pixels) -> tuple[slice, slice]:
+    """The rows and columns within a crop's padding, which is one colour or the repeated edge.
+
+    The result is `WHOLE` unless all four sides have some.
+    """
+    min_size, inside = max(2, _MIN_PADDING * len(pixels)), []
+    if _repeats_of_the_first(pixels[:2]) < 2:  # as in most images
+        return WHOLE
+    for lines in pixels, pixels.swapaxes(0, 1):
+        start = _repeats_of_the_first(lines)
+        stop = len(lines) - _repeats_of_the_first(lines[start:][::-1]) if start < len(lines) else 0
+        if min(start, stop - start, len(lines) - stop) < min_size:
+            return WHOLE
+        inside.append(slice(start, stop))
+    return inside[0], inside[1]
+
+
+def text_rows(image: Image.Image) -> int:
+    """How many rows hold most of the upright edges, at the usual height: few, in wide margins."""
+    grey = image.convert("L").resize((min(image.width, _MAX_COLUMNS), USUAL_HEIGHT))
+    by_row = np.abs(np.diff(np.asarray(grey, np.float64))).sum(1)
+    running = np.sort(by_row)[::-1].cumsum()
+    if not running[-1]:
+        return USUAL_HEIGHT
+    return int(np.searchsorted(running, _TEXT_EDGE_SHARE * running[-1])) + 1
 
 
 def _edges_by_row(image: Image.Image) -> NDArray[np.float64]:
@@ -81,48 +115,10 @@ def _gap(edges: NDArray[np.float64]) -> int:
     return int(_BETWEEN_ROWS.start + quiet[len(quiet) // 2])
 
 
-# MERGED core.margins: Finding the padding that a program has put round a crop: one colour, or the repeated edge.
-WHOLE = slice(None), slice(None)
-
-_LEAST = 0.06  # of the height, on every side
-_MAX_MEAN, _MAX_PEAK = 0.5, 16  # grey levels between two lines that are alike but for JPEG
-
-
-def unpadded(pixels: Pixels) -> tuple[slice, slice]:
-    """The rows and columns within the padding. `WHOLE`, unless all four sides have some."""
-    least, inside = max(2, _LEAST * len(pixels)), []
-    if _repeats_of_the_first(pixels[:2]) < 2:  # as in most images
-        return WHOLE
-    for lines in pixels, pixels.swapaxes(0, 1):
-        start = _repeats_of_the_first(lines)
-        stop = len(lines) - _repeats_of_the_first(lines[start:][::-1]) if start < len(lines) else 0
-        if min(start, stop - start, len(lines) - stop) < least:
-            return WHOLE
-        inside.append(slice(start, stop))
-    return inside[0], inside[1]
-
-
 def _repeats_of_the_first(lines: Pixels) -> int:
     first = lines[0].astype(np.int16)
     for count in range(1, len(lines)):
         apart = np.abs(lines[count] - first)
-        if apart.sum() > _MAX_MEAN * apart.size or apart.max() > _MAX_PEAK:
+        if apart.sum() > _MAX_MEAN_DIFFERENCE * apart.size or apart.max() > _MAX_DIFFERENCE:
             return count
     return len(lines)
-
-
-# MERGED core.text_size: How much of an image's height its text takes.
-DETAILED_HEIGHT = 48
-FEW_ROWS = 14  # of text at the usual height, below which it needs the detailed one
-
-_MAX_EDGES, _MAX_COLUMNS = 0.8, 256
-
-
-def text_rows(image: Image.Image) -> int:
-    """How many rows hold most of the upright edges, at the usual height: few, in wide margins."""
-    grey = image.convert("L").resize((min(image.width, _MAX_COLUMNS), USUAL_HEIGHT))
-    by_row = np.abs(np.diff(np.asarray(grey, np.float64))).sum(1)
-    running = np.sort(by_row)[::-1].cumsum()
-    if not running[-1]:
-        return USUAL_HEIGHT
-    return int(np.searchsorted(running, _MAX_EDGES * running[-1])) + 1

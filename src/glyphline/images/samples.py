@@ -23,7 +23,7 @@ def pixel_digest(image: Image.Image) -> bytes:
 
 
 def position(group: str, digest: bytes = b"") -> float:
-    """From 0 to 1. By the pixels, so an image stays put as files are added or renamed."""
+    """A hash from 0 to 1, of the group or else the pixels, so new files move no image's split."""
     if group:
         digest = hashlib.sha256(group.encode(errors="surrogatepass")).digest()
     return int.from_bytes(digest[:6]) / 2**48

@@ -6,8 +6,8 @@ from PIL import Image
 
 from glyphline.images.decoding import Pixels, to_image
 
-WIDTH, HEIGHT = 48, 12
-SIZE = WIDTH * HEIGHT
+_WIDTH, _HEIGHT = 48, 12
+SIZE = _WIDTH * _HEIGHT
 NEAR_COPY = 0.997  # the correlation of thumbnails that only resizing or JPEG has set apart
 
 Thumbnail = NDArray[np.float32]
@@ -24,7 +24,7 @@ def normalised(values: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(values / (np.linalg.norm(values, axis=-1, keepdims=True) + np.float32(1e-6)))
 
 
-def small_grey(pixels: Pixels, size: tuple[int, int] = (WIDTH, HEIGHT)) -> NDArray[np.float32]:
+def small_grey(pixels: Pixels, size: tuple[int, int] = (_WIDTH, _HEIGHT)) -> NDArray[np.float32]:
     """[height, width], in grey levels. `size` is the width and the height."""
     small = to_image(pixels).convert("F").resize(size, Image.Resampling.BILINEAR)
     return np.array(small, np.float32)

@@ -14,10 +14,9 @@ Kind: TypeAlias = Literal["leveldb", "lmdb", "minidb"]
 Pair: TypeAlias = tuple[bytes, bytes]
 
 NAMES: dict[Kind, str] = {"leveldb": "LevelDB", "lmdb": "LMDB", "minidb": "minidb"}
-MAX_VALUE_BYTES = 2**28
 
 _LENGTHS = struct.Struct("<ii")  # of a minidb's key and value
-_MAX_KEY_BYTES = 1024
+_MAX_KEY_BYTES, _MAX_VALUE_BYTES = 1024, 2**28
 _PAIRS_PER_COMMIT = 1000
 
 
@@ -113,7 +112,7 @@ def _write_lmdb(path: Path, commits: Iterator[list[Pair]]) -> None:
 
 
 def _are_likely(key_length: int, value_length: int) -> bool:
-    return 0 < key_length <= _MAX_KEY_BYTES and 0 <= value_length <= MAX_VALUE_BYTES
+    return 0 < key_length <= _MAX_KEY_BYTES and 0 <= value_length <= _MAX_VALUE_BYTES
 
 
 def _damaged(name: object, kind: Kind) -> GlyphlineError:

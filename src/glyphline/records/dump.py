@@ -1,10 +1,10 @@
-"""Records back out, in the formats that older training code reads."""
+"""Writing records back out, in the formats that older training code reads."""
 
 import hashlib
 import logging
 import shutil
+import string
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,20 +20,24 @@ from glyphline.files.stored import Inventory
 from glyphline.images.decoding import to_image
 from glyphline.images.samples import SPLITS, Record, Split
 from glyphline.records.caffe_values import encode_tensors
-from glyphline.records.databases import Kind, read_leveldb, read_lmdb, read_minidb, write_database
+from glyphline.records.databases import Kind, Pair, read_leveldb, read_lmdb, write_database
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
-from glyphline.records.tfrecord import encode_example, read_examples
+from glyphline.records.tfrecord import encode_example
 
-# MERGED records.dump_info: `dump.json`: what `dump` wrote, and whether those files are still as it wrote them.
-LABELS_FILE, LABELS_COLUMNS = "labels.csv", ("image", "text", "split", "key")
-IMAGE_NAME = "{}/{:08}.png"  # a split and a number, as not every label can be a name
+log = logging.getLogger(__name__)
 
+Format: TypeAlias = Literal["folder", "onehot", "leveldb", "lmdb", "minidb"]
+
+_LABELS_FILE, _LABELS_COLUMNS = "labels.csv", ("image", "text", "split", "key")
 _LEVELDB_FILES = ("[0-9]*.log", "[0-9]*.ldb", "CURRENT", "LOCK", "LOG", "LOG.old", "MANIFEST-*")
-_DRIVERS_FILES = {"leveldb": _LEVELDB_FILES, "lmdb": ("data.mdb", "lock.mdb")}
+_DATABASE_FILES = {"leveldb": _LEVELDB_FILES, "lmdb": ("data.mdb", "lock.mdb")}
+_Splits: TypeAlias = dict[Split, Iterator[Record]]
 
 
 class DumpInfo(Inventory):
+    """What `dump` wrote, by which a later dump tells whether the folder has changed since."""
+
     FILE = "dump.json"
     WRITER = "dump"
 
@@ -46,63 +50,13 @@ class DumpInfo(Inventory):
     contents_sha256: dict[Split, str] | None = None
 
 
-def split_name(split: Split, kind: str) -> str:
-    """Of the file or database that holds a split."""
-    onehot = f"{split.replace('val', 'valid')}.tfrecords"
-    return {"onehot": onehot, "minidb": f"{split}.minidb"}.get(kind, f"{split}-{kind}")
-
-
-def own_files(folder: Path) -> set[str]:
-    names = DumpInfo.own_files(folder)
-    dumped = DumpInfo.own(folder / DumpInfo.FILE)
-    for database in _whole(folder, dumped) if dumped and dumped.format in _DRIVERS_FILES else ():
-        for glob in _DRIVERS_FILES[database.name.partition("-")[2]]:
-            names.update(f"{database.name}/{path.name}" for path in database.glob(glob))
-    return names
-
-
-def _whole(folder: Path, dumped: DumpInfo) -> Iterator[Path]:
-    """The splits that still have as many entries, and the same ones if that was noted."""
-    for split, count in dumped.counts.items():
-        path, digest = folder / split_name(split, dumped.format), hashlib.sha256()
-        with suppress(OSError, GlyphlineError):
-            found = 0
-            for pair in _pairs(path, dumped.format):
-                digest.update(b"".join(pair))
-                found += 1
-            noted = (dumped.contents_sha256 or {}).get(split)
-            if found == count and noted in (None, digest.hexdigest()):
-                yield path
-
-
-def _pairs(path: Path, kind: str) -> Iterator[tuple[bytes, ...]]:
-    if kind == "lmdb":
-        yield from read_lmdb(path / "data.mdb", path)
-    elif kind == "leveldb":
-        with TemporaryDirectory() as copy:
-            yield from read_leveldb(shutil.copytree(path, Path(copy, kind)), path)
-    else:
-        with path.open("rb") as file:
-            examples = (() for features in read_examples(file, path) if features)  # only counted
-            yield from read_minidb(file, path) if kind == "minidb" else examples
-
-
-# MERGED records.dump: Records back out, in the formats that older training code reads.
-log = logging.getLogger(__name__)
-
-Format: TypeAlias = Literal["folder", "onehot", "leveldb", "lmdb", "minidb"]
-_Splits: TypeAlias = dict[Split, Iterator[Record]]
-
-_DIGITS = "0123456789"
-
-
 def dump(
     records: Path, out: Path, to: Format, only: Split | None, limit: int | None, channel_first: bool
 ) -> DumpInfo:
     """Write every split, or `only` one, with at most `limit` records of each."""
     if channel_first and to in ("folder", "onehot"):
-        raise GlyphlineError("--channel-first goes with leveldb, lmdb and minidb.")
-    output = atomic_directory(out, own_files, [records])
+        raise GlyphlineError("--channel-first applies only to leveldb, lmdb and minidb.")
+    output = atomic_directory(out, _own_files, [records])
     manifest = Manifest.load(records)
     wanted = [only] if only else [split for split in SPLITS if manifest.counts[split]]
     counts = {split: min(manifest.counts[split], limit or 2**63) for split in wanted}
@@ -114,25 +68,25 @@ def dump(
     alphabet, contents = manifest.alphabet, {}
     with output as folder:
         if to == "folder":
-            write_csv(folder / LABELS_FILE, LABELS_COLUMNS, _rows(folder, splits))
+            write_csv(folder / _LABELS_FILE, _LABELS_COLUMNS, _saved_images(folder, splits))
         elif to == "onehot":
             _write_onehot(folder, splits, alphabet)
         else:
-            if set(alphabet) <= set(_DIGITS):
-                alphabet = _DIGITS  # a digit's class is its value, whichever digits there are
+            if set(alphabet) <= set(string.digits):
+                alphabet = string.digits  # a digit's class is its value, even if some are absent
             contents = _write_databases(folder, splits, to, alphabet, channel_first)
         dumped = DumpInfo(format=to, alphabet=alphabet, counts=counts, data_hash=manifest.data_hash)
         dumped.model_copy(update={"contents_sha256": contents}).save(folder)
     return dumped
 
 
-def _rows(folder: Path, splits: _Splits) -> Iterator[tuple[str, ...]]:
+def _saved_images(folder: Path, splits: _Splits) -> Iterator[tuple[str, ...]]:
     """Save each image, and yield its row."""
     escaped = 0
     for split, records in splits.items():
         (folder / split).mkdir()
         for index, record in enumerate(records):
-            name = IMAGE_NAME.format(split, index)
+            name = f"{split}/{index:08}.png"  # not every label can be a file name
             to_image(record.pixels).save(folder / name)
             escaped += escape(record.text) != record.text
             yield name, record.text, split, record.key
@@ -140,7 +94,7 @@ def _rows(folder: Path, splits: _Splits) -> Iterator[tuple[str, ...]]:
         log.warning(
             "%d label(s) have ' before them in %s, so that a spreadsheet does not run them as "
             "formulas. convert takes it off again.",
-            *(escaped, LABELS_FILE),
+            *(escaped, _LABELS_FILE),
         )
 
 
@@ -148,7 +102,7 @@ def _write_onehot(folder: Path, splits: _Splits, alphabet: str) -> None:
     first: Record | None = None
     widths = set()
     for split, records in splits.items():
-        with (folder / split_name(split, "onehot")).open("wb") as file:
+        with (folder / _split_name(split, "onehot")).open("wb") as file:
             for record in records:
                 first = first or record
                 if len(record.text) != len(first.text):
@@ -189,5 +143,44 @@ def _write_databases(
 
     for split, records in splits.items():
         pairs = (pair(split, index, record) for index, record in enumerate(records))
-        write_database(kind, folder / split_name(split, kind), pairs)
+        write_database(kind, folder / _split_name(split, kind), pairs)
     return {split: digest.hexdigest() for split, digest in digests.items()}
+
+
+def _split_name(split: Split, kind: str) -> str:
+    """Of the file or database that holds a split."""
+    onehot = f"{split.replace('val', 'valid')}.tfrecords"
+    return {"onehot": onehot, "minidb": f"{split}.minidb"}.get(kind, f"{split}-{kind}")
+
+
+def _own_files(folder: Path) -> set[str]:
+    """Opening a database changes its files, so they count as ours if its entries are unchanged."""
+    names = DumpInfo.own_files(folder)
+    dumped = DumpInfo.own(folder / DumpInfo.FILE)
+    if not dumped or dumped.format not in _DATABASE_FILES:
+        return names
+    for split, sha256 in (dumped.contents_sha256 or {}).items():
+        database = folder / _split_name(split, dumped.format)
+        if _contents_sha256(database, dumped.format) == sha256:
+            for glob in _DATABASE_FILES[dumped.format]:
+                names.update(f"{database.name}/{path.name}" for path in database.glob(glob))
+    return names
+
+
+def _contents_sha256(database: Path, kind: str) -> str | None:
+    """None if it cannot be read."""
+    digest = hashlib.sha256()
+    try:
+        for key, value in _pairs(database, kind):
+            digest.update(key + value)
+    except (OSError, GlyphlineError):
+        return None
+    return digest.hexdigest()
+
+
+def _pairs(database: Path, kind: str) -> Iterator[Pair]:
+    if kind == "lmdb":
+        yield from read_lmdb(database / "data.mdb", database)
+    else:
+        with TemporaryDirectory() as copy:
+            yield from read_leveldb(shutil.copytree(database, Path(copy, kind)), database)

@@ -12,7 +12,7 @@ from glyphline.images.preprocessing import PLAIN, Preprocessing
 from glyphline.images.samples import Split
 from glyphline.records.summary import Summary
 
-_LONGEST_NAME = 100
+_MAX_NAME_LENGTH = 100
 
 
 class Shard(BaseModel):
@@ -67,7 +67,7 @@ class Manifest(Inventory):
     def name(self) -> str:
         """What to call the data."""
         built_in = self.params.get("prepare", {}).get("dataset")
-        return str(built_in or Path(self.source_name or "records").stem)[:_LONGEST_NAME]
+        return str(built_in or Path(self.source_name or "records").stem)[:_MAX_NAME_LENGTH]
 
     def checked_shards(self, folder: Path, split: Split) -> list[Path]:
         """The files of `split` in order, once each has been found unchanged."""

@@ -11,13 +11,12 @@ from glyphline.files.spreadsheets import read_csv, unescape
 SKIPPED_FILE = "skipped.csv"
 DUPLICATES_FILE = "duplicates.csv"
 SHEET_FILE = "samples.png"
-CORRECTED_FILE = "corrected.json"
-
 SKIPPED_COLUMNS = ("key", "reason", "file", "line")
 DUPLICATES_COLUMNS = ("key", "text", "split", "group", "conflict")
 WITHDRAWN = "the corrections file gives it no label"  # stored, and read back: it cannot change
 
-_LISTED = 12
+_CORRECTED_FILE = "corrected.json"
+_MAX_LISTED = 12
 
 
 class Summary(BaseModel):
@@ -25,7 +24,7 @@ class Summary(BaseModel):
 
     source: str  # what it was read as
     samples: int
-    sizes: tuple[int, int, int, int]  # least and most width, then height, before resizing
+    sizes: tuple[int, int, int, int]  # min and max width, then height, before resizing
     lengths: dict[int, int]
     symbols: dict[str, int]
     rare: str
@@ -36,8 +35,8 @@ class Summary(BaseModel):
     advice: list[str]
 
     def lines(self, folder: Path) -> list[str]:
-        least_width, most_width, least_height, most_height = self.sizes
-        size = f"{_span(least_width, most_width)} wide, {_span(least_height, most_height)} high"
+        min_width, max_width, min_height, max_height = self.sizes
+        size = f"{_span(min_width, max_width)} wide, {_span(min_height, max_height)} high"
         lengths = [f"{length} ({count:,})" for length, count in self.lengths.items()]
         rare = [f"{symbol!r} ({self.symbols.get(symbol, 0)})" for symbol in self.rare]
         lines = [
@@ -67,18 +66,18 @@ def withdrawn_keys(folder: Path) -> list[str]:
 def save_old_texts(folder: Path, old_texts: Mapping[str, str]) -> None:
     if old_texts:
         text = json.dumps(old_texts, indent=2, sort_keys=True)
-        (folder / CORRECTED_FILE).write_bytes(text.encode() + b"\n")
+        (folder / _CORRECTED_FILE).write_bytes(text.encode() + b"\n")
 
 
 def load_old_texts(folder: Path) -> dict[str, str]:
     """By key, the source's own label of each sample that corrections changed or left out."""
-    return json.loads(file.read_bytes()) if (file := folder / CORRECTED_FILE).is_file() else {}
-
-
-def _span(least: int, most: int) -> str:
-    return str(least) if least == most else f"{least} to {most}"
+    return json.loads(file.read_bytes()) if (file := folder / _CORRECTED_FILE).is_file() else {}
 
 
 def listed(items: list[str]) -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + more
+    more = f" and {len(items) - _MAX_LISTED} more" if len(items) > _MAX_LISTED else ""
+    return ", ".join(items[:_MAX_LISTED]) + more
+
+
+def _span(low: int, high: int) -> str:
+    return str(low) if low == high else f"{low} to {high}"

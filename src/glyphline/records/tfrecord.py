@@ -1,5 +1,7 @@
-"""TFRecord files of `tf.train.Example`s, without TensorFlow, whose import takes longer than
-converting most data sets. A record is its length, a checksum, its bytes and another checksum.
+"""TFRecord files of `tf.train.Example`s, read and written without TensorFlow.
+
+Importing it takes longer than converting most data sets. A record is its length, a checksum, its
+bytes and another checksum.
 """
 
 import struct
@@ -12,55 +14,11 @@ from google.protobuf.message import DecodeError
 
 from glyphline.core.errors import GlyphlineError
 
-# MERGED records.protos: Protocol buffer classes from a few lines of schema, so that no generated code is needed.
-_Field = descriptor_pb2.FieldDescriptorProto
-
-
-def message_classes(schema: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    """Each field reads `[repeated|packed|map] TYPE NAME NUMBER`. A map's keys are strings."""
-    file = descriptor_pb2.FileDescriptorProto(name="schema.proto")
-    for name, fields in schema.items():
-        message = file.message_type.add(name=name)
-        for field in fields:
-            _add_field(message, *reversed(field.split()))
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {one: message_factory.GetMessageClass(pool.FindMessageTypeByName(one)) for one in schema}
-
-
-def _add_field(message: Any, number: str, name: str, kind: str, shape: str = "") -> None:
-    if shape == "map":
-        entry = message.nested_type.add(name=f"{name.title()}Entry")
-        entry.options.map_entry = True
-        _add_field(entry, "1", "key", "string")
-        _add_field(entry, "2", "value", kind)
-        kind = entry.name
-    label = _Field.LABEL_REPEATED if shape else _Field.LABEL_OPTIONAL
-    field = message.field.add(name=name, number=int(number), label=label)
-    if kind.islower():
-        field.type = getattr(_Field, f"TYPE_{kind.upper()}")
-    else:
-        field.type, field.type_name = _Field.TYPE_MESSAGE, kind
-    if shape == "packed":
-        field.options.packed = True
-
-
-# MERGED records.tfrecord: TFRecord files of `tf.train.Example`s, without TensorFlow, whose import takes longer than
-# converting most data sets. A record is its length, a checksum, its bytes and another checksum.
 Features: TypeAlias = Mapping[str, bytes | int]
 
-MAX_RECORD_BYTES = 2**28
-
+_Field = descriptor_pb2.FieldDescriptorProto
+_MAX_RECORD_BYTES = 2**28
 _HEADER = struct.Struct("<8s4s")
-_Example = message_classes(
-    {
-        "BytesList": ["repeated bytes value 1"],
-        "Int64List": ["packed int64 value 1"],
-        "Feature": ["BytesList bytes_list 1", "Int64List int64_list 3"],
-        "Features": ["map Feature feature 1"],
-        "Example": ["Features features 1"],
-    }
-)["Example"]
 
 
 def is_tfrecord(start: bytes) -> bool:
@@ -88,12 +46,44 @@ def read_examples(file: IO[bytes], name: object) -> Iterator[Features | None]:
         if not is_tfrecord(header):
             raise GlyphlineError(f"{name} is damaged, or is not an uncompressed TFRecord file.")
         length = int.from_bytes(header[:8], "little")
-        if length > MAX_RECORD_BYTES:
+        if length > _MAX_RECORD_BYTES:
             raise GlyphlineError(f"{name} holds a record past the limit of 256 MiB.")
         body, checksum = file.read(length), file.read(4)
         if len(checksum) < 4:
             raise GlyphlineError(f"{name} is cut short. Copy it again.")
         yield _features(body) if checksum == _checksum(body) else None
+
+
+def message_classes(schema: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """Protocol buffer classes from a few lines of schema, so that no generated code is needed.
+
+    Each field reads `[repeated|packed|map] TYPE NAME NUMBER`. A map's keys are strings.
+    """
+    file = descriptor_pb2.FileDescriptorProto(name="schema.proto")
+    for name, fields in schema.items():
+        message = file.message_type.add(name=name)
+        for field in fields:
+            _add_field(message, *reversed(field.split()))
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return {one: message_factory.GetMessageClass(pool.FindMessageTypeByName(one)) for one in schema}
+
+
+def _add_field(message: Any, number: str, name: str, kind: str, shape: str = "") -> None:
+    if shape == "map":
+        entry = message.nested_type.add(name=f"{name.title()}Entry")
+        entry.options.map_entry = True
+        _add_field(entry, "1", "key", "string")
+        _add_field(entry, "2", "value", kind)
+        kind = entry.name
+    label = _Field.LABEL_REPEATED if shape else _Field.LABEL_OPTIONAL
+    field = message.field.add(name=name, number=int(number), label=label)
+    if kind.islower():
+        field.type = getattr(_Field, f"TYPE_{kind.upper()}")
+    else:
+        field.type, field.type_name = _Field.TYPE_MESSAGE, kind
+    if shape == "packed":
+        field.options.packed = True
 
 
 def _features(body: bytes) -> Features | None:
@@ -108,3 +98,14 @@ def _features(body: bytes) -> Features | None:
 def _checksum(data: bytes) -> bytes:
     crc: int = google_crc32c.value(data)
     return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
+
+
+_Example = message_classes(
+    {
+        "BytesList": ["repeated bytes value 1"],
+        "Int64List": ["packed int64 value 1"],
+        "Feature": ["BytesList bytes_list 1", "Int64List int64_list 3"],
+        "Features": ["map Feature feature 1"],
+        "Example": ["Features features 1"],
+    }
+)["Example"]

@@ -16,7 +16,7 @@ _LIT = {
 }
 SEGMENT_SYMBOLS = frozenset([*_LIT, ".", ":"])
 _DESIGNS = 2000  # of seven-segment displays, each drawn once
-_FINER = 3  # shapes are drawn this much larger, for smooth edges
+_OVERSAMPLING = 3  # shapes are drawn this much larger, for smooth edges
 
 
 def seven_segment(rng: random.Random) -> Glyphs:
@@ -29,7 +29,7 @@ def dot_matrix(rng: random.Random, face: Typeface) -> Glyphs:
 
 @cache
 def _segment_glyph(design: int, symbol: str) -> Glyph:
-    rng, height = random.Random(design), CAP * _FINER
+    rng, height = random.Random(design), CAP * _OVERSAMPLING
     width, thick = height * rng.uniform(0.42, 0.66), height * rng.uniform(0.055, 0.17)
     gap, space = thick * rng.uniform(0, 0.35), height * rng.uniform(0.13, 0.34)
     tip = thick / 2 * rng.choice([1, 1, 0.5, 0])
@@ -44,7 +44,9 @@ def _segment_glyph(design: int, symbol: str) -> Glyph:
             pen.rounded_rectangle((0, bottom - dot, dot, bottom), dot * rng.uniform(0, 0.5), 255)
         advance = dot * 1.5 if own_cell < 0.3 or symbol == ":" else 0
         left = (advance - space - dot) / 2
-        return Glyph(ink.reduce(_FINER), round(left / _FINER), -CAP, advance / _FINER)
+        return Glyph(
+            ink.reduce(_OVERSAMPLING), round(left / _OVERSAMPLING), -CAP, advance / _OVERSAMPLING
+        )
 
     half, lit = thick / 2, rng.choice(_LIT[symbol])
     x, y = (half, width - half), (half, height / 2, height - half)
@@ -57,7 +59,7 @@ def _segment_glyph(design: int, symbol: str) -> Glyph:
         if name in lit or unlit:
             points = outline if name in bars else [(b, a) for a, b in outline]
             pen.polygon(points, 255 if name in lit else unlit)
-    return Glyph(ink.reduce(_FINER), 0, -CAP, (width + space) / _FINER)
+    return Glyph(ink.reduce(_OVERSAMPLING), 0, -CAP, (width + space) / _OVERSAMPLING)
 
 
 @lru_cache(20_000)

@@ -12,8 +12,8 @@ from glyphline.render.typefaces import CAP, Glyph, Glyphs, Typefaces
 
 Style: TypeAlias = Literal["printed", "plate", "segments", "dots", "drum", "jumbled"]
 STYLES: tuple[Style, ...] = get_args(Style)
-Bounds: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 
+_Bounds: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 _BORDER = 2 * CAP  # of the canvas, around the line
 _BASELINE = _BORDER + CAP
 _CLUTTER = string.ascii_letters + string.ascii_uppercase + string.digits
@@ -21,8 +21,8 @@ _CLUTTER = string.ascii_letters + string.ascii_uppercase + string.digits
 
 class Layout(NamedTuple):
     ink: Image.Image
-    text_box: Bounds
-    panel: Bounds | None  # the plate, display or label that the text is on
+    text_box: _Bounds
+    panel: _Bounds | None  # the plate, display or label that the text is on
     style: Style
 
 
@@ -57,7 +57,7 @@ def lay_out(text: str, style: Style, fonts: Typefaces, rng: random.Random) -> La
         first, size = text.rfind(".") + 1 or len(text) - 1, rng.uniform(0.5, 0.8)
         glyphs[first:] = [glyph.scaled(size) for glyph in glyphs[first:]]
 
-    placed, cells = _set(text, glyphs, style, rng)
+    placed, cells = _typeset(text, glyphs, style, rng)
     left, right = min(p.x for p in placed), max(p.x + p.ink.width for p in placed)
     top, bottom = min(p.y for p in placed), max(p.y + p.ink.height for p in placed)
     if bottom - top < 0.6 * CAP or rng.random() < 0.3:  # a dash alone is not cropped to its ink
@@ -95,7 +95,7 @@ def _glyphs(text: str, style: Style, fonts: Typefaces, rng: random.Random) -> Gl
     return glyph
 
 
-def _set(
+def _typeset(
     text: str, glyphs: Sequence[Glyph], style: Style, rng: random.Random
 ) -> tuple[list[_Placed], list[tuple[float, float]]]:
     """Where each glyph goes, and the left and right of its cell."""
@@ -163,7 +163,7 @@ def _add_drums(
 
 
 def _add_neighbours(
-    canvas: Image.Image, box: Bounds, fonts: Typefaces, rng: random.Random, small: bool
+    canvas: Image.Image, box: _Bounds, fonts: Typefaces, rng: random.Random, small: bool
 ) -> None:
     """Parts of the lines above and below, and small print such as a unit."""
     left, top, right, bottom = box
@@ -184,7 +184,7 @@ def _add_neighbours(
             x += glyph.advance
 
 
-def _add_scratches(canvas: Image.Image, box: Bounds, rng: random.Random) -> None:
+def _add_scratches(canvas: Image.Image, box: _Bounds, rng: random.Random) -> None:
     left, top, right, bottom = box
     pen = ImageDraw.Draw(canvas)
     for _ in range(rng.randint(1, 5)):
@@ -195,7 +195,7 @@ def _add_scratches(canvas: Image.Image, box: Bounds, rng: random.Random) -> None
         pen.line(ends, rng.choice([0, 120, 255, 255]), rng.choice([1, 1, 2]))
 
 
-def _add_frame(canvas: Image.Image, box: Bounds, style: Style, rng: random.Random) -> Bounds:
+def _add_frame(canvas: Image.Image, box: _Bounds, style: Style, rng: random.Random) -> _Bounds:
     before, after = (CAP * rng.uniform(0.1, 1.2 if style == "segments" else 0.5) for _ in range(2))
     above, below = (CAP * rng.uniform(0.1, 0.35) for _ in range(2))
     frame = box[0] - before, box[1] - above, box[2] + after, box[3] + below

@@ -1,4 +1,7 @@
-"""A text and a random generator in, a photograph of the text out."""
+"""Rendering a text as a synthetic photograph.
+
+The text is laid out as ink, and then given a crop and perspective, colour, light, blur and noise.
+"""
 
 import io
 import math
@@ -16,34 +19,51 @@ from glyphline.images.decoding import Pixels, to_image, to_pixels
 from glyphline.render.layout import STYLES, Layout, Style, lay_out, style_weights
 from glyphline.render.typefaces import CAP, Typefaces
 
-# MERGED render.camera: From a layout to a photograph of it: crop and perspective, colour, light, lens and sensor.
-Floats: TypeAlias = NDArray[np.float32]
-
+_Floats: TypeAlias = NDArray[np.float32]
 _LUMA = 0.299, 0.587, 0.114
 _MIN_CONTRAST = 18  # grey levels between ink and ground
 _MIN_PITCH = 0.27  # of the image's height, for each character
 
 
+class Renderer:
+    """Draws texts in the given `styles`, with the package's fonts and the user's `fonts`."""
+
+    def __init__(self, fonts: Sequence[Path] = (), styles: Collection[Style] = STYLES) -> None:
+        self.fonts, self._styles = Typefaces(fonts), styles
+
+    def styles_for(self, text: str) -> dict[Style, float]:
+        """Those of the renderer's that can show `text`, each with its weight."""
+        weights = style_weights(text).items()
+        return {style: weight for style, weight in weights if weight and style in self._styles}
+
+    def draw(self, text: str, rng: random.Random, height: int, channels: int) -> Image.Image:
+        """The fonts must have every symbol of `text`, and some style must be able to show it."""
+        styles = self.styles_for(text)
+        (style,) = rng.choices(list(styles), list(styles.values()))
+        return photograph(lay_out(text, style, self.fonts, rng), len(text), height, channels, rng)
+
+
 def photograph(
     layout: Layout, symbols: int, height: int, channels: int, rng: random.Random
 ) -> Image.Image:
+    """`layout`, which holds so many `symbols`, as a camera would see it."""
     noise = np.random.default_rng(rng.getrandbits(64))
-    ink, panel, text_height = _view(layout, symbols, height, rng)
+    ink, panel, text_height = _warped(layout, symbols, height, rng)
     scene, contrast = _coloured(ink, panel, channels, rng, noise)
     scene = _lit(scene, contrast, rng, noise)
-    image = _softened(to_image(_bytes(scene)), text_height, rng)
+    image = _softened(to_image(_to_uint8(scene)), text_height, rng)
     grain = noise.standard_normal((height, image.width, 1), np.float32)
     grain *= contrast * 0.13 * rng.random() ** 2.5 + rng.random()
-    image = to_image(_bytes(to_pixels(image) + grain))
+    image = to_image(_to_uint8(to_pixels(image) + grain))
     if rng.random() < 0.5:
         image.save(file := io.BytesIO(), "JPEG", quality=rng.randint(30 + 30 * (contrast < 50), 95))
         image = Image.open(file)
     return _bordered(image, rng) if text_height > 0.65 * height and rng.random() < 0.1 else image
 
 
-def _view(
+def _warped(
     layout: Layout, symbols: int, height: int, rng: random.Random
-) -> tuple[Floats, Floats | None, float]:
+) -> tuple[_Floats, _Floats | None, float]:
     """The ink and the panel, from 0 to 1 [height, width, 1], and the text's height in pixels."""
     left, top, right, bottom = layout.text_box
     long, high = right - left, bottom - top
@@ -58,9 +78,11 @@ def _view(
     seen[:, 1] += seen[:, 0] * max(-0.3, min(0.3, rise * high / long))
 
     # Margins, in text heights. Below zero, the crop cuts into the characters.
-    least, most = rng.choices([(-0.04, 0.12), (0, 0.3), (0.1, 0.55), (-0.17, 0.1)], [8, 7, 4, 1])[0]
-    above, below = (high * rng.uniform(least, most) for _ in range(2))
-    sideways = most * rng.choice([1, 1, 2.5]) + 0.5 * (layout.style == "segments")
+    min_margin, max_margin = rng.choices(
+        [(-0.04, 0.12), (0, 0.3), (0.1, 0.55), (-0.17, 0.1)], [8, 7, 4, 1]
+    )[0]
+    above, below = (high * rng.uniform(min_margin, max_margin) for _ in range(2))
+    sideways = max_margin * rng.choice([1, 1, 2.5]) + 0.5 * (layout.style == "segments")
     before, after = (high * rng.uniform(-0.02, sideways) for _ in range(2))
     seen -= seen.min(0) - (before, above)
     view_width, view_height = seen.max(0) + np.array([after, below])
@@ -81,13 +103,17 @@ def _view(
     if layout.panel:
         mask = Image.new("L", layout.ink.size)
         ImageDraw.Draw(mask).rectangle(layout.panel, 255)
-        panel = _shares(mask.transform(warped, Image.Transform.PERSPECTIVE, coefficients), finer)
-    return _shares(ink), panel, float(height * min(high, CAP) / view_height)
+        panel = _coverage(mask.transform(warped, Image.Transform.PERSPECTIVE, coefficients), finer)
+    return _coverage(ink), panel, float(height * min(high, CAP) / view_height)
 
 
 def _coloured(
-    ink: Floats, panel: Floats | None, channels: int, rng: random.Random, noise: np.random.Generator
-) -> tuple[Floats, float]:
+    ink: _Floats,
+    panel: _Floats | None,
+    channels: int,
+    rng: random.Random,
+    noise: np.random.Generator,
+) -> tuple[_Floats, float]:
     """The scene [height, width, channels], and the grey levels between its ink and ground."""
     contrast = _MIN_CONTRAST + 215 * rng.random()
     dark = rng.uniform(0, 255 - contrast)
@@ -95,7 +121,9 @@ def _coloured(
     ground, colour = (_colour(grey, channels, rng) for grey in greys)
     scene = np.broadcast_to(ground, (*ink.shape[:2], channels))
     if rng.random() < 0.35:  # grain, dirt, or a picture behind the text
-        scene = scene + _field(ink, rng.uniform(2, 12), noise) * contrast * rng.uniform(0, 0.2)
+        scene = scene + _smooth_noise(ink, rng.uniform(2, 12), noise) * contrast * rng.uniform(
+            0, 0.2
+        )
     if rng.random() < 0.14:  # an outline, or a shadow
         shifts = [(rng.randint(-2, 2), rng.randint(-2, 2))]
         shifts = rng.choice([shifts, [(1, 1), (1, -1), (-1, 1), (-1, -1)]])
@@ -104,21 +132,23 @@ def _coloured(
         grey = greys[0] + (greys[1] - greys[0]) * rng.uniform(-1.5, 0.4)
         scene = scene + (_colour(min(255, max(0, grey)), channels, rng) - scene) * under
     if rng.random() < 0.3:  # worn or unevenly lit ink
-        wear = _field(ink, rng.uniform(2, 16), noise) * rng.uniform(0.1, 0.3)
+        wear = _smooth_noise(ink, rng.uniform(2, 16), noise) * rng.uniform(0.1, 0.3)
         ink = ink * np.clip(0.9 + wear, 0.3, 1)
     scene = scene + (colour - scene) * ink
     if panel is not None:
         beyond = _colour(rng.uniform(0, 255), channels, rng)
-        beyond = beyond + _field(ink, rng.uniform(3, 16), noise) * rng.uniform(0, 45)
+        beyond = beyond + _smooth_noise(ink, rng.uniform(3, 16), noise) * rng.uniform(0, 45)
         scene = beyond + (scene - beyond) * panel
     return scene, contrast
 
 
-def _lit(scene: Floats, contrast: float, rng: random.Random, noise: np.random.Generator) -> Floats:
+def _lit(
+    scene: _Floats, contrast: float, rng: random.Random, noise: np.random.Generator
+) -> _Floats:
     height, width, _ = scene.shape
     y, x = np.ogrid[:height, :width]
     if rng.random() < 0.6:
-        field = _field(scene, height * rng.uniform(0.7, 3), noise)
+        field = _smooth_noise(scene, height * rng.uniform(0.7, 3), noise)
         scene = scene * np.clip(1 + field * rng.uniform(0, 0.2), 0.4, 1 + contrast / 400)
     if rng.random() < 0.12:  # the edge of a shadow, or of a reflection
         angle = rng.uniform(0, 2 * math.pi)
@@ -150,7 +180,9 @@ def _softened(image: Image.Image, text_height: float, rng: random.Random) -> Ima
 def _bordered(image: Image.Image, rng: random.Random) -> Image.Image:
     """As a program pads a crop: with its edge, or with one colour."""
     pixels = to_pixels(image)
-    margins = [[round(image.height * rng.uniform(0, most))] * 2 for most in (0.35, 0.7, 0)]
+    margins = [
+        [round(image.height * rng.uniform(0, max_margin))] * 2 for max_margin in (0.35, 0.7, 0)
+    ]
     fill = rng.choice([None, 0, 255, int(np.median(pixels))])
     if fill is None:
         padded = np.pad(pixels, margins, "edge")
@@ -160,7 +192,7 @@ def _bordered(image: Image.Image, rng: random.Random) -> Image.Image:
     return to_image(padded).resize((width, image.height), Image.Resampling.BILINEAR)
 
 
-def _colour(grey: float, channels: int, rng: random.Random) -> Floats:
+def _colour(grey: float, channels: int, rng: random.Random) -> _Floats:
     """Any hue that is this bright."""
     hue = np.array([rng.random(), rng.random(), rng.random()])
     hue -= hue @ _LUMA
@@ -169,7 +201,7 @@ def _colour(grey: float, channels: int, rng: random.Random) -> Floats:
     return np.array(colour if channels == 3 else [grey], np.float32)
 
 
-def _field(like: Floats, cell: float, noise: np.random.Generator) -> Floats:
+def _smooth_noise(like: _Floats, cell: float, noise: np.random.Generator) -> _Floats:
     """Smooth noise [height, width, 1] of about unit size, which changes over `cell` pixels."""
     height, width = like.shape[:2]
     coarse = noise.standard_normal((int(height / cell) + 2, int(width / cell) + 2), np.float32)
@@ -177,26 +209,9 @@ def _field(like: Floats, cell: float, noise: np.random.Generator) -> Floats:
     return np.asarray(smooth)[..., None]
 
 
-def _shares(mask: Image.Image, reduced_by: tuple[int, int] = (1, 1)) -> Floats:
+def _coverage(mask: Image.Image, reduced_by: tuple[int, int] = (1, 1)) -> _Floats:
     return np.asarray(mask.reduce(reduced_by), np.float32)[..., None] / np.float32(255)
 
 
-def _bytes(scene: NDArray[np.floating]) -> Pixels:
+def _to_uint8(scene: NDArray[np.floating]) -> Pixels:
     return np.clip(scene + 0.5, 0, 255).astype(np.uint8)
-
-
-# MERGED render.renderer: A text and a random generator in, a photograph of the text out.
-class Renderer:
-    def __init__(self, fonts: Sequence[Path] = (), styles: Collection[Style] = STYLES) -> None:
-        self.fonts, self._styles = Typefaces(fonts), styles
-
-    def styles_for(self, text: str) -> dict[Style, float]:
-        """Those of the renderer's that can show `text`, each with its weight."""
-        weights = style_weights(text).items()
-        return {style: weight for style, weight in weights if weight and style in self._styles}
-
-    def draw(self, text: str, rng: random.Random, height: int, channels: int) -> Image.Image:
-        """The fonts must have every symbol of `text`, and some style must be able to show it."""
-        styles = self.styles_for(text)
-        (style,) = rng.choices(list(styles), list(styles.values()))
-        return photograph(lay_out(text, style, self.fonts, rng), len(text), height, channels, rng)

@@ -12,7 +12,7 @@ from glyphline.ctc.pattern import pattern_automaton
 
 PRINTABLE = "".join(sorted(string.digits + string.ascii_letters + string.punctuation))
 
-_LONGEST, _MAX_LENGTHS, _OPEN_LENGTHS = 64, 24, 8
+_MAX_LENGTH, _MAX_DISTINCT_LENGTHS, _LENGTHS_IF_UNBOUNDED = 64, 24, 8
 
 
 def everyday_text(rng: random.Random, words: Sequence[str]) -> str:
@@ -61,15 +61,15 @@ class PatternTexts:
         self._automaton = automaton = pattern_automaton(pattern, self._alphabet.classes)
         # In proportion to the ways from each state to an end, in 0, 1, 2, ... more symbols.
         self._ways = [automaton.accepting.astype(float)]
-        for _ in range(_LONGEST):
+        for _ in range(_MAX_LENGTH):
             onward = self._ways[-1][automaton.targets]
             ways = np.bincount(automaton.sources, onward, len(automaton.accepting))
             self._ways.append(ways / (ways.max() or 1))
-        self._lengths = [length for length in range(1, _LONGEST + 1) if self._ways[length][0]]
+        self._lengths = [length for length in range(1, _MAX_LENGTH + 1) if self._ways[length][0]]
         if not self._lengths:
-            raise GlyphlineError(f"'{pattern}' allows no text of up to {_LONGEST} characters.")
-        if len(self._lengths) > _MAX_LENGTHS:  # as with + or *
-            del self._lengths[_OPEN_LENGTHS:]
+            raise GlyphlineError(f"'{pattern}' allows no text of up to {_MAX_LENGTH} characters.")
+        if len(self._lengths) > _MAX_DISTINCT_LENGTHS:  # as with + or *
+            del self._lengths[_LENGTHS_IF_UNBOUNDED:]
 
     def draw(self, rng: random.Random) -> str:
         automaton, state, labels = self._automaton, 0, []

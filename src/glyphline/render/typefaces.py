@@ -1,4 +1,7 @@
-"""The fonts to draw with: the package's own, Matplotlib's, and the user's."""
+"""The fonts to draw with: the package's own, Matplotlib's, and the user's.
+
+Each gives a symbol's ink as a `Glyph`, at the one size at which lines are laid out.
+"""
 
 import random
 from collections import defaultdict
@@ -14,8 +17,17 @@ from PIL import Image, ImageDraw, ImageFont
 
 from glyphline.core.errors import GlyphlineError
 
-# MERGED render.glyphs: A symbol's ink, at the one size at which lines are laid out.
 CAP = 32  # the height of a capital, in pixels
+
+_SUFFIXES = (".ttf", ".otf", ".ttc")
+_PACKAGE_FONTS = Path(__file__).parent / "fonts"
+_MATPLOTLIB_FONTS = (
+    *(f"DejaVu{name}{bold}" for name in ("Sans", "SansMono", "Serif") for bold in ("", "-Bold")),
+    *("STIXGeneral", "STIXGeneralBolIta"),
+)
+_USERS_SHARE = 0.75  # of the lines, when the user's fonts can draw them
+_MIN_SHAPE_CORRELATION = 0.7  # of small letters with capitals, in a font of capitals only
+_MAX_GLYPHS = 512  # kept for each font
 
 
 class Glyph(NamedTuple):
@@ -38,18 +50,6 @@ class Glyph(NamedTuple):
 
 
 Glyphs: TypeAlias = Callable[[str], Glyph]
-
-
-# MERGED render.typefaces: The fonts to draw with: the package's own, Matplotlib's, and the user's.
-_SUFFIXES = (".ttf", ".otf", ".ttc")
-_OWN = Path(__file__).parent / "fonts"
-_OF_MATPLOTLIB = (
-    *(f"DejaVu{name}{bold}" for name in ("Sans", "SansMono", "Serif") for bold in ("", "-Bold")),
-    *("STIXGeneral", "STIXGeneralBolIta"),
-)
-_USERS_SHARE = 0.75  # of the lines, when the user's fonts can draw them
-_SAME_SHAPE = 0.7  # a correlation
-_MAX_GLYPHS = 512  # kept for each font
 
 
 class Typeface:
@@ -82,7 +82,7 @@ class Typeface:
             np.ravel([self._drawn(symbol, 0).ink.resize((8, 8)) for symbol in symbols])
             for symbols in ("aer", "AER")
         )
-        return not small.any() or np.corrcoef(small, capital)[0, 1] > _SAME_SHAPE
+        return not small.any() or np.corrcoef(small, capital)[0, 1] > _MIN_SHAPE_CORRELATION
 
 
 class Typefaces:
@@ -90,7 +90,9 @@ class Typefaces:
 
     def __init__(self, users: Sequence[Path] = ()) -> None:
         folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
-        self._own = _families([*_files(_OWN), *(folder / f"{n}.ttf" for n in _OF_MATPLOTLIB)])
+        self._own = _families(
+            [*_files(_PACKAGE_FONTS), *(folder / f"{n}.ttf" for n in _MATPLOTLIB_FONTS)]
+        )
         self._users = _families([file for place in users for file in _files(place)])
         # Hinted, and so legible in a few rows of pixels.
         self.for_screens = [Typeface(folder / f"DejaVuSans{kind}.ttf") for kind in ("", "Mono")]

@@ -105,6 +105,15 @@ def test_an_output_that_was_changed_is_refused_before_any_work(change, name):
         directory("out")
 
 
+def test_an_old_output_without_a_list_of_its_files_is_left_alone():
+    Path("out").mkdir()
+    Path("out/marker").write_text('{"format_version": 1, "content": "old"}')
+    Path("out/old.part").touch()
+    with pytest.raises(GlyphlineError, match="out is left alone"):
+        write("out", "new")
+    assert content_of("out") == "old"
+
+
 def test_an_output_that_only_lacks_files_is_replaced():
     write("out", "old")
     Path("out/old.part").unlink()

@@ -104,7 +104,7 @@ def test_a_database_takes_several_commits(kind):
     [
         ("onehot", "labels of one length"),
         ("lmdb", "one class for each image"),
-        ("folder --channel-first", "goes with leveldb"),
+        ("folder --channel-first", "applies only to leveldb"),
     ],
 )
 def test_labels_that_a_format_cannot_hold_are_refused(options, message):

@@ -2,7 +2,6 @@
 
 import random
 import string
-from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -12,7 +11,6 @@ from pydantic import Field, field_validator
 
 from glyphline.core.progress import progress
 from glyphline.core.settings import Settings
-from glyphline.images.decoding import png_size
 
 _IMAGES_PER_TASK = 100
 _NOT_IN_FILE_NAMES = set('/\\:*?"<>|.')
@@ -50,12 +48,6 @@ def write_captchas(folder: Path, settings: CaptchaSettings) -> int:
     return settings.count
 
 
-def own_captchas(folder: Path, settings: CaptchaSettings) -> Iterator[str]:
-    """The files with the very names and size that `settings` give."""
-    names = (_drawn(random.Random(), number, settings)[1] for number in range(settings.count))
-    return (name for name in names if png_size(folder / name) == (settings.width, settings.height))
-
-
 def _render(folder: Path, numbers: range, settings: CaptchaSettings) -> int:
     from captcha.image import ImageCaptcha
 
@@ -65,13 +57,7 @@ def _render(folder: Path, numbers: range, settings: CaptchaSettings) -> int:
     seeded = SimpleNamespace(randbelow=rng.randrange, randbits=rng.getrandbits, choice=rng.choice)
     with patch("captcha.image.secrets", seeded):
         for number in numbers:
-            text, name = _drawn(rng, number, settings)
-            painter.generate_image(text).save(folder / name, compress_level=1)
+            rng.seed(f"{settings.seed}/{number}")  # for each image, whichever core draws it
+            text = "".join(rng.choices(settings.alphabet, k=settings.length))
+            painter.generate_image(text).save(folder / f"{text}_{number:06}.png", compress_level=1)
     return numbers.stop
-
-
-def _drawn(rng: random.Random, number: int, settings: CaptchaSettings) -> tuple[str, str]:
-    """An image's text and file name."""
-    rng.seed(f"{settings.seed}/{number}")  # for each image, whichever core draws it
-    text = "".join(rng.choices(settings.alphabet, k=settings.length))
-    return text, f"{text}_{number:06}.png"

@@ -5,7 +5,7 @@ import http.client
 import importlib.resources
 import logging
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ MD5 = {
     ("t10k", "images"): "2646ac647ad5339dbf082846283269ea",
     ("t10k", "labels"): "27ae3e4e09519cfbb04c329615203637",
 }
-_MD5_OF_5K = ("10077fef9402cc5e7480193d8f77d421", "933da84f64e4aaed7603726218927fbc")
+
 _RANKS = {"images": 3, "labels": 1}
 _MAX_DOWNLOAD_BYTES = 64 * 2**20  # the largest file is 45 MiB unpacked
 _TIMEOUT_SECONDS = 30
@@ -61,23 +61,13 @@ def write_mnist(folder: Path, source: str | None) -> int:
     return count
 
 
-def own_idx_files(folder: Path) -> Iterator[str]:
-    for path in (folder / _name(*part_and_role) for part_and_role in MD5):
-        if path.is_file() and _md5(path.read_bytes()) in (*MD5.values(), *_MD5_OF_5K):
-            yield path.name
-
-
-def _md5(content: bytes) -> str:
-    return hashlib.md5(content, usedforsecurity=False).hexdigest()
-
-
 def _name(part: str, role: str) -> str:
     return f"{part}-{role}-idx{_RANKS[role]}-ubyte"
 
 
 def _verified(path: Entry, part: str, role: str) -> NDArray[np.uint8]:
     values = read_idx(path, _RANKS[role])
-    if _md5(encode_idx(values)) != MD5[part, role]:
+    if hashlib.md5(encode_idx(values), usedforsecurity=False).hexdigest() != MD5[part, role]:
         raise GlyphlineError(
             f"{path} does not have MNIST's checksum. Fetch it again, or give other IDX data "
             "straight to convert."

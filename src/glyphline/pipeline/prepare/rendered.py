@@ -5,7 +5,7 @@ import random
 import re
 import string
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,10 @@ from glyphline.render.layout import STYLES, Style
 from glyphline.render.renderer import Renderer
 from glyphline.render.texts import PRINTABLE, PatternTexts
 
-LABELS_FILE = "labels.jsonl"  # which, unlike a file's name, can hold any symbol
-
+_LABELS_FILE = "labels.jsonl"  # which, unlike a file's name, can hold any symbol
 _IMAGES_PER_TASK = 250
-_USUAL_ALPHABET, _USUAL_PATTERN = string.digits + string.ascii_uppercase, ".{3,8}"
-_TRIES = 200  # to find a text that the styles can show
+_DEFAULT_ALPHABET, _DEFAULT_PATTERN = string.digits + string.ascii_uppercase, ".{3,8}"
+_MAX_TRIES = 200  # to find a text that the styles can show
 
 
 class RenderedSettings(Settings):
@@ -46,7 +45,7 @@ class RenderedSettings(Settings):
 
 def write_rendered(folder: Path, settings: RenderedSettings) -> int:
     """Write `images/{number}.png` on all cores, and their labels. Returns their number."""
-    _tools(settings)  # so that bad settings fail before any worker starts
+    _renderer_and_texts(settings)  # so that bad settings fail before any worker starts
     (folder / "images").mkdir()
     numbers = range(settings.count)
     tasks = [
@@ -56,7 +55,7 @@ def write_rendered(folder: Path, settings: RenderedSettings) -> int:
     pool = joblib.Parallel(min(joblib.cpu_count(), len(tasks)), "loky", return_as="generator")
     with (
         progress("rendering", settings.count) as update,
-        (folder / LABELS_FILE).open("w", encoding="utf-8", newline="\n") as labels,
+        (folder / _LABELS_FILE).open("w", encoding="utf-8", newline="\n") as labels,
     ):
         for done, rows in pool(tasks):
             labels.writelines(rows)
@@ -65,10 +64,10 @@ def write_rendered(folder: Path, settings: RenderedSettings) -> int:
 
 
 def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[int, list[str]]:
-    (renderer, texts), rows = _tools(settings), []
+    (renderer, texts), rows = _renderer_and_texts(settings), []
     for number in numbers:
         rng = random.Random(f"{settings.seed}/{number}")  # for each image, whichever core draws it
-        text, name = next(_showable(renderer, texts, rng)), f"images/{number:06}.png"
+        text, name = _drawable_text(renderer, texts, rng), f"images/{number:06}.png"
         renderer.draw(reordered(text), rng, settings.height, 3).save(
             folder / name, compress_level=1
         )
@@ -77,12 +76,12 @@ def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[i
 
 
 @cache
-def _tools(settings: RenderedSettings) -> tuple[Renderer, PatternTexts]:
+def _renderer_and_texts(settings: RenderedSettings) -> tuple[Renderer, PatternTexts]:
     renderer = Renderer([settings.fonts] if settings.fonts else [], settings.styles or STYLES)
-    pattern = settings.pattern or _USUAL_PATTERN
+    pattern = settings.pattern or _DEFAULT_PATTERN
     drawable = renderer.fonts.symbols
-    usual = PRINTABLE + _named_in(pattern, drawable) if settings.pattern else _USUAL_ALPHABET
-    symbols = sorted(set(unicodedata.normalize("NFC", settings.alphabet or usual)))
+    default = PRINTABLE + _named_in(pattern, drawable) if settings.pattern else _DEFAULT_ALPHABET
+    symbols = sorted(set(unicodedata.normalize("NFC", settings.alphabet or default)))
     if lacking := [s for s in symbols if s not in drawable or not s.isprintable()]:
         raise GlyphlineError(
             f"No font has {''.join(lacking[:20])!r}. Name one that does, or a folder of them, in "
@@ -99,12 +98,13 @@ def _named_in(pattern: str, drawable: Collection[str]) -> str:
     return text + "".join(filter(str.isprintable, within))
 
 
-def _showable(renderer: Renderer, texts: PatternTexts, rng: random.Random) -> Iterator[str]:
-    for _ in range(_TRIES):
+def _drawable_text(renderer: Renderer, texts: PatternTexts, rng: random.Random) -> str:
+    for _ in range(_MAX_TRIES):
         # A space at an end cannot be seen.
         if (text := texts.draw(rng)) == text.strip() and renderer.styles_for(text):
-            yield text
+            return text
     raise GlyphlineError(
-        f"prepare.rendered.styles cannot show such texts as {text!r}. Segments and drums show "
-        "numbers, and dots ASCII. Add a style, or narrow the alphabet or the pattern."
+        f"prepare.rendered.styles cannot show such texts as {text!r}. The styles segments and "
+        "drum show only numbers, and dots shows only ASCII. Add a style, or narrow the alphabet "
+        "or the pattern."
     )
