@@ -32,7 +32,7 @@ def convert(
     if source in (None, settings.source):  # another source may have the same keys
         settings = settings.in_project(params)
     if not (source := source or settings.source):
-        raise GlyphlineError("No source. Name one, as in `glyphline convert my-images`.")
+        raise GlyphlineError("No source is given. Name one, as in `glyphline convert my-images`.")
     if "DVC_STAGE" in os.environ and not is_queued_copy():
         protect(Path.cwd(), [absolute(source)])
     start_from = load_start_from(params, start)

@@ -1,7 +1,6 @@
-"""Text files as people save them."""
+"""Turning the bytes of a text file, as people save one, into text. chardet finds the encoding."""
 
 import logging
-import re
 
 import chardet
 
@@ -9,45 +8,50 @@ from glyphline.core.errors import GlyphlineError
 
 log = logging.getLogger(__name__)
 
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # by a byte order mark
-UNICODE = ("ascii", "utf-8", "utf-16-le", "utf-16-be", *_MARKED)
+_WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
+CERTAIN = ("ascii", "utf-8", *_WITH_BOM)  # the bytes prove these; any other is a guess
+UNICODE = (*CERTAIN, "utf-16-le", "utf-16-be")
 # What Windows and its spreadsheets write. Labels are too unlike prose to choose among more.
-_LIKELY = (*UNICODE, "cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949")
-# What misleads chardet gives way to a space. An even number of bytes goes, as UTF-16 has pairs.
-_UNTELLING = re.compile(
-    rb"([ -~\s]{40})[ -~\s](?:[ -~\s]{2})*+"  # long ASCII drowns a file's few other words
-    rb"|(?<=[^\0]{16})\0"  # a stray NUL passes for UTF-16
-    rb"|\x1a\Z"  # DOS's end mark makes a short file look binary
-)
-
-
-def encoding_of(data: bytes) -> str:
-    telling, whole = _UNTELLING.sub(rb"\1 ", data), len(data) + 1
-    found = chardet.detect(telling, max_bytes=whole, include_encodings=_LIKELY, compat_names=False)
-    return found["encoding"] or "utf-8"
+_CANDIDATES = (*UNICODE, "cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949")
 
 
 def decode_text(data: bytes, name: object, encoding: str | None = None) -> str:
-    """`data` with `\\n` for each line end. `encoding` is the user's, for files without a mark."""
-    found = encoding_of(data)
-    chosen = encoding if encoding and found not in _MARKED else found
+    """`data` with `\\n` for each line end. `encoding` is the user's, if they have set one."""
+    chosen = encoding_of(data, encoding)
     try:
         text = data.decode(chosen)
     except UnicodeError as error:
         raise GlyphlineError(f"{name} is not {chosen} text. Save it as UTF-8.") from error
-    if not encoding and found not in UNICODE:
-        warn_of_guess(name, found, text)
-    return with_plain_lines(text)
+    if not encoding and chosen not in CERTAIN:
+        warn_of_guess(name, chosen, text)
+    return _with_plain_lines(text)
 
 
-def with_plain_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+def decode_start(start: bytes, encoding: str | None = None) -> str:
+    """For a look at a file's first bytes, which may end within a character. It never fails."""
+    return _with_plain_lines(start.decode(encoding_of(start, encoding), "replace"))
+
+
+def encoding_of(data: bytes, given: str | None = None) -> str:
+    """A byte order mark outranks the `given` encoding, which outranks a guess."""
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_CANDIDATES, compat_names=False
+    )["encoding"]
+    if given and found not in _WITH_BOM:
+        return given
+    return found or "utf-8"  # chardet names none for a label that starts like a file, as GIF89a
 
 
 def warn_of_guess(name: object, encoding: str, text: str) -> None:
-    word = re.search(r"\w{0,8}[^\0-\x7f]\S{0,8}", text)
+    """Shows the first word that depends on the guess, so that the user can tell if it is wrong."""
+    word = next((word for word in text.split() if not word.isascii()), text[:20])
+    at = next((at for at, symbol in enumerate(word) if not symbol.isascii()), 0)
     log.warning(
-        "%s is not UTF-8. Read as %s, it holds %r. If that is wrong, save it as UTF-8, or for "
-        "labels set convert.encoding.",
-        *(name, encoding, word[0] if word else text[:20]),
+        "%s is not UTF-8. Read as %s, which is a guess, it holds %r. If that is wrong, save it as "
+        "UTF-8, or for a label file set convert.encoding.",
+        *(name, encoding, word[max(0, at - 10) : at + 10]),
     )
+
+
+def _with_plain_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")

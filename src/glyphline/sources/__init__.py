@@ -1,1 +1,1 @@
-"""Labelled images as users keep them: one reader for each format, each yielding `Sample`s."""
+"""Labelled images as users keep them: the readers of each format, and what they share."""

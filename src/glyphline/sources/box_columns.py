@@ -56,10 +56,10 @@ def without_box_columns(
             fitting = [form]
         elif not fitting and not any(table.names) and len(table.names) != len(columns) + 1:
             continue
-        if probed and not fitting and any(table.names) and not _are_notes(probed):
+        if probed and not fitting and any(table.names) and not _describe_crops(probed):
             log.warning(
-                "The boxes in %s do not fit its images, and are ignored. If they should, set "
-                "convert.boxes.",
+                "The boxes in %s do not fit its images, and are ignored. To use them, say what "
+                "their numbers mean with convert.boxes.",
                 file,
             )
         if len(fitting) > 1 and len(probed[0][0]) == 4:
@@ -73,7 +73,9 @@ def without_box_columns(
             filled = any(map(row.cell, columns))
             row = row._replace(cells=["" if at in columns else c for at, c in enumerate(row.cells)])
             rows.append(
-                row.boxed(_ordered(_as(fitting[0], found)), relative) if fitting and filled else row
+                row.boxed(_ordered(_as_corners(fitting[0], found)), relative)
+                if fitting and filled
+                else row
             )
         names = ["" if at in columns else name for at, name in enumerate(table.names)]
         return replace(table, names=names, rows=rows)
@@ -103,7 +105,7 @@ def _numbers(row: Row, columns: list[int]) -> list[float]:
     return [float(number) for cell in cells for number in _NUMBER.findall(normalize("NFKC", cell))]
 
 
-def _as(form: str, numbers: list[float]) -> list[float]:
+def _as_corners(form: str, numbers: list[float]) -> list[float]:
     if form == "corners" or len(numbers) != 4:
         return numbers
     x, y, width, height = numbers
@@ -119,11 +121,13 @@ def _ordered(numbers: list[float]) -> list[float]:
     return [left, top, right, bottom]
 
 
-def _are_notes(probed: list[tuple[list[float], tuple[int, int]]]) -> bool:
-    """Whether the images are crops, of the shape that their boxes have."""
+def _describe_crops(probed: list[tuple[list[float], tuple[int, int]]]) -> bool:
+    """Whether the images are already crops, with the shape of their boxes."""
 
     def has_shape(numbers: list[float], aspect: float) -> bool:
-        boxes = (Row(None, []).boxed(_as(form, numbers)).box for form in ("corners", "sizes"))
+        boxes = (
+            Row(None, []).boxed(_as_corners(form, numbers)).box for form in ("corners", "sizes")
+        )
         sides = (np.ptp(box.points, axis=0) for box in boxes if box)
         return any(0.8 * aspect * high < wide < 1.25 * aspect * high for wide, high in sides)
 
@@ -141,7 +145,7 @@ def _probed(
 def _fit(probed: list[tuple[list[float], tuple[int, int]]], form: str, relative: bool) -> bool:
     inside = whole = 0
     for numbers, size in probed:
-        if box := Row(None, []).boxed(_as(form, numbers)).box:
+        if box := Row(None, []).boxed(_as_corners(form, numbers)).box:
             points = np.array(box.points) / (1 if relative else size)
             inside += points.min() >= -_SLACK and points.max() <= 1 + _SLACK
             whole += (np.abs(np.ptp(points, axis=0) - 1) <= _SLACK).all()

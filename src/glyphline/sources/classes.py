@@ -1,4 +1,4 @@
-"""The text that a class number stands for."""
+"""The text that a class number stands for, or a row of indices into a character file."""
 
 import logging
 import re
@@ -14,13 +14,13 @@ from glyphline.images.samples import SkipReason
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Sample, Source
 
-# MERGED sources.classes: The text that a class number stands for.
 log = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"\d{1,15}([.,]\d+)?([eE]\+?\d{1,2})?")
 _ROW = re.compile(r"\[?[0-9]{1,9}(?:(?:, ?| +)[0-9]{1,9})*\]?")
-BLANK_NAME = "blank"  # CTC's, which pads a row
+_BLANK_NAME = "blank"  # CTC's, which pads a row
 _CODE_POINTS = re.compile(r"([0-9]{1,9})\s+([0-9]{2,7})(\s+[0-9]+)*")
+_MAX_CHARACTER_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Classes:
             text = sample.text if sample.text.isdecimal() else "".join(map(str, numbers))
             return sample._replace(text=text)
         names = [self.names[number] for number in numbers]
-        return sample._replace(text="".join(n for n in names if len(names) == 1 or n != BLANK_NAME))
+        return sample._replace(
+            text="".join(n for n in names if len(names) == 1 or n != _BLANK_NAME)
+        )
 
     def warn_if_unnamed(self, labels: Iterable[str]) -> None:
         if self.names is None and any((class_number(label) or 0) > 9 for label in labels):
@@ -53,19 +55,6 @@ class Classes:
                 "Classes above 9 are read as numbers. If they stand for characters, give those "
                 "in class order in convert.alphabet."
             )
-
-
-def class_numbers(text: str) -> list[int] | None:
-    if (number := class_number(text)) is not None:
-        return [number]
-    return list(map(int, re.findall("[0-9]+", text))) if _ROW.fullmatch(text) else None
-
-
-def class_number(text: str) -> int | None:
-    """Spreadsheets and NumPy write 7 as `7.0` and `7.0e+00` too."""
-    if not _NUMBER.fullmatch(text) or not (number := float(text.replace(",", "."))).is_integer():
-        return None
-    return int(number)
 
 
 def chosen_classes(
@@ -102,12 +91,13 @@ def read_classes(file: Entry, encoding: str | None) -> Classes:
     return Classes({int(match[1]): chr(int(match[2])) for match in mappings})
 
 
-# MERGED sources.index_labels: Labels that are rows of line numbers in a character file.
-_MAX_BYTES = 2**20
+def decode_character_indices(
+    source: Source, beside: Iterable[Entry], encoding: str | None
+) -> Source:
+    """Turn labels that are rows of line numbers into text, by the character file `beside` them.
 
-
-def spelt_out(source: Source, beside: Iterable[Entry], encoding: str | None) -> Source:
-    """By the one character file that lies `beside` the labels. Other sources stay as they are."""
+    A source with other labels, or without exactly one such file, stays as it is.
+    """
     used, rows, count, padding, zeros_only_trail = set[int](), 0, 0, 0, True
     for sample in source.samples():
         count += 1
@@ -127,10 +117,11 @@ def spelt_out(source: Source, beside: Iterable[Entry], encoding: str | None) -> 
     first = int(max(used) == len(names) or padded)
     if not (first or 0 in used or len(names[0]) > 1):
         raise GlyphlineError(
-            f"The labels seem to be line numbers in {file}, but from 0 or from 1? Name it in "
-            "convert.classes, and if they count from 1, give it a first line `blank`."
+            f"The labels seem to be line numbers in {file}, but it is unclear whether they count "
+            "from 0 or from 1. Name that file in convert.classes, and if they count from 1, give "
+            "it a first line `blank`."
         )
-    classes = Classes({0: BLANK_NAME} | dict(enumerate(names, first)))
+    classes = Classes({0: _BLANK_NAME} | dict(enumerate(names, first)))
     return replace(
         source,
         description=f"{source.description}, as line numbers in {file.name}",
@@ -139,9 +130,22 @@ def spelt_out(source: Source, beside: Iterable[Entry], encoding: str | None) -> 
     )
 
 
+def class_numbers(text: str) -> list[int] | None:
+    if (number := class_number(text)) is not None:
+        return [number]
+    return list(map(int, re.findall("[0-9]+", text))) if _ROW.fullmatch(text) else None
+
+
+def class_number(text: str) -> int | None:
+    """Spreadsheets and NumPy write 7 as `7.0` and `7.0e+00` too."""
+    if not _NUMBER.fullmatch(text) or not (number := float(text.replace(",", "."))).is_integer():
+        return None
+    return int(number)
+
+
 def _characters(file: Entry, encoding: str | None) -> list[str]:
     with suppress(GlyphlineError):
-        if file.suffix == ".txt" and file.size < _MAX_BYTES:
+        if file.suffix == ".txt" and file.size < _MAX_CHARACTER_FILE_BYTES:
             names = list((read_classes(file, encoding).names or {}).values())
             return names if sum(len(name) == 1 for name in names) > 0.8 * len(names) else []
     return []

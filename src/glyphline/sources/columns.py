@@ -13,7 +13,7 @@ from glyphline.sources.table import ROWS_PROBED, IsImage, Table
 
 log = logging.getLogger(__name__)
 
-_MAX_OTHERS = 8
+_MAX_OTHER_COLUMNS = 8
 _REGEX = re.compile(r"[\\^$*+?(\[{|]")
 _IMAGE_WORDS = {"image", "img", "file", "filename", "filepath", "path", "picture", "photo"}
 _TEXT_WORDS = {
@@ -72,12 +72,16 @@ def find_columns(
         best = [at for at in fitting if ranks[at] == max(ranks.values())]
         image = best[0]
         if not ranks[image][0]:  # bare numbers in two columns may each name some image
-            _refuse_doubt(table, values, best, "image", file)
+            _refuse_if_ambiguous(table, values, best, "image", file)
     others = [at for at, column in enumerate(values) if at != image and any(column)]
     split = next((at for at in others if _holds_splits(table.names[at], values[at])), None)
     for name in (table.names[at] for at in others) if split is None else ():
         if _words(name) in _UNUSED_SPLITS:
-            log.warning("Column %r of %s is unused: a split is train, val or test.", name, file)
+            log.warning(
+                "Column %r of %s is unused, because its values are not train, val or test.",
+                name,
+                file,
+            )
     # Punctuation counts for nothing in a column's name, but it makes a regex.
     group = None
     if group_column and (group_column in table.names or not _REGEX.search(group_column)):
@@ -91,7 +95,7 @@ def find_columns(
         return Columns(image, text, None if split == text else split, group)
     others = [at for at in others if at not in (split, group)] or [a for a in others if a != split]
     candidates = _text_candidates(table.names, values, image, others)
-    _refuse_doubt(table, values, candidates, "text", file)
+    _refuse_if_ambiguous(table, values, candidates, "text", file)
     return Columns(image, candidates[0], split, group) if candidates else None
 
 
@@ -118,14 +122,14 @@ def other_columns(table: Table, columns: Columns) -> dict[int, str]:
         if at not in taken and any(row.cell(at) for row in head)
         if not (_NEVER_TEXT_WORDS - {"id"}).intersection(_words(name))
     )
-    return dict(islice(others, _MAX_OTHERS))
+    return dict(islice(others, _MAX_OTHER_COLUMNS))
 
 
 def column_name(table: Table, column: int) -> str:
     return repr(table.names[column]) if table.names[column] else str(column)
 
 
-def _refuse_doubt(
+def _refuse_if_ambiguous(
     table: Table, values: list[list[str]], candidates: list[int], role: str, file: object
 ) -> None:
     if len({tuple(values[at]) for at in candidates}) > 1:
@@ -172,14 +176,14 @@ def _text_candidates(
             return named
     # With no name to go by, an `id` that is no row number may be the serial number in the picture.
     ids = (at for at in filled if words[at] == ["id"])
-    possible += [at for at in ids if not _says_nothing(values[at], may_count=True)]
+    possible += [at for at in ids if not _is_uninformative(values[at], may_count=True)]
     if len(possible) < 2:
         return possible
-    telling = [at for at in possible if not _says_nothing(values[at], may_count=at < image)]
-    return telling or possible
+    informative = [at for at in possible if not _is_uninformative(values[at], may_count=at < image)]
+    return informative or possible
 
 
-def _says_nothing(column: list[str], may_count: bool) -> bool:
+def _is_uninformative(column: list[str], may_count: bool) -> bool:
     """True for one value throughout, and for a row counter, which comes before the images."""
     counts = (all(cell == str(n) for n, cell in enumerate(column, start)) for start in (0, 1))
     return len(column) > 2 and (len(set(column)) == 1 or (may_count and any(counts)))

@@ -19,7 +19,7 @@ from glyphline.sources.image_paths import ImageIndex
 from glyphline.sources.readers.databases import (
     database_kind,
     is_text_lmdb,
-    read_databases,
+    read_caffe_databases,
     read_text_lmdbs,
 )
 from glyphline.sources.readers.idx import is_idx_name, read_idx_pairs
@@ -40,12 +40,12 @@ log = logging.getLogger(__name__)
 
 _EXPECTED = "a folder or archive of labelled images, a label file, IDX files or a database"
 _ONEHOT_NAME = re.compile(r"\.tfrecords?(-\d+-of-\d+)?$", re.IGNORECASE)
-_UNREAD_KINDS = {
+_UNSUPPORTED = {
     (".xls", ".ods", ".numbers"): "is a spreadsheet. Save it as .xlsx or CSV",
     (".7z", ".rar"): "is not a zip or tar archive. Unpack it first",
 }
-_FEW_IMAGES = 10  # as a data set's card may show
-_OF_SOME_FORMATS = "name_pattern", "images", "columns", "boxes", "classes", "transpose"
+_MAX_LOOSE_IMAGES = 9  # beside Parquet files, such as the examples on a data set's card
+_FORMAT_SETTINGS = "name_pattern", "images", "columns", "boxes", "classes", "transpose"
 
 
 def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Source:
@@ -53,13 +53,13 @@ def open_source(path: Path, settings: SourceSettings, opened: OpenFiles) -> Sour
     entry = Entry.of(path)
     if not entry.disk_path.exists():
         raise GlyphlineError(f"{path} does not exist. Name {_EXPECTED}.")
-    for suffixes, problem in _UNREAD_KINDS.items():
+    for suffixes, problem in _UNSUPPORTED.items():
         if entry.is_file() and entry.name.lower().endswith(suffixes):
             raise GlyphlineError(f"{path} {problem}.")
     root = as_folder(entry, opened)
     source = _open_folder(root, settings, opened) if root else _open_file(entry, settings, opened)
     log.info("Reading %s as %s.", path, source.description)
-    for name in _OF_SOME_FORMATS:
+    for name in _FORMAT_SETTINGS:
         given = getattr(settings, name) != SourceSettings.model_fields[name].default
         if given and name not in source.uses and getattr(settings, name) != "ignore":
             log.warning("convert.%s is ignored: it does nothing for this kind of source.", name)
@@ -89,12 +89,12 @@ def _open_file(file: Entry, settings: SourceSettings, opened: OpenFiles) -> Sour
         raise GlyphlineError(f"{file} is neither a file nor a folder. Name {_EXPECTED}.")
     root, start = file.parent, file.start(64)
     if is_idx_name(file.name) and settings.format in ("auto", "idx"):
-        return _idx([root / name for name in root.names(depth=0)], [file], settings)
+        return _open_idx([root / name for name in root.names(depth=0)], [file], settings)
     if settings.format == "onehot" or (settings.format == "auto" and is_tfrecord(start)):
         return read_onehot(root, [file.name], _alphabet(root, settings.alphabet))
     kind = database_kind(file) or ("minidb" if is_minidb(start) else None)
     if settings.format == "caffe" or (settings.format in ("auto", "lmdb") and kind):
-        return _databases(root, {file: kind or "minidb"}, settings, opened)
+        return _open_databases(root, {file: kind or "minidb"}, settings, opened)
     if settings.format in ("auto", "parquet") and _is_parquet_of_images(file, opened):
         return read_parquet(root, [file.name], settings, opened)
     if starts_like_an_image(start):
@@ -109,7 +109,7 @@ def _open_file(file: Entry, settings: SourceSettings, opened: OpenFiles) -> Sour
 
 
 def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> Source:
-    names = _without_our_own(root, root.names())
+    names = _without_own_outputs(root, root.names())
     if not names:
         raise GlyphlineError(f"{root} is empty. Name {_EXPECTED}.")
     others = [name for name in names if not has_image_suffix(name)]
@@ -118,14 +118,15 @@ def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> So
     kinds = {root / name: kind for name in chosen if (kind := database_kind(root / name))}
     onehot = [name for name in chosen if _ONEHOT_NAME.search(name)]
     # Beside many image files, a Parquet file may be a copy of them, or about something else.
+    few_images = len(names) - len(others) <= _MAX_LOOSE_IMAGES
     wants_parquet = settings.format == "parquet" or (
-        settings.format == "auto" and (settings.labels or len(names) - len(others) < _FEW_IMAGES)
+        settings.format == "auto" and (settings.labels or few_images)
     )
     parquet = [n for n in chosen if wants_parquet and _is_parquet_of_images(root / n, opened)]
     if idx and settings.format in ("auto", "idx"):
-        source = _idx([root / name for name in others], idx, settings)
+        source = _open_idx([root / name for name in others], idx, settings)
     elif kinds and settings.format in ("auto", "caffe", "lmdb"):
-        source = _databases(root, kinds, settings, opened)
+        source = _open_databases(root, kinds, settings, opened)
     elif onehot and settings.format in ("auto", "onehot"):
         source = read_onehot(root, onehot, _alphabet(root, settings.alphabet))
     elif parquet:
@@ -145,12 +146,14 @@ def _open_folder(root: Entry, settings: SourceSettings, opened: OpenFiles) -> So
     return source
 
 
-def _without_our_own(root: Entry, names: list[str]) -> list[str]:
-    """Leave out glyphline's notes, and any records that an earlier run put among the sources."""
+def _without_own_outputs(root: Entry, names: list[str]) -> list[str]:
+    """Leave out glyphline's JSON files, and any records that an earlier run put in the source."""
     manifests = (root / name for name in names if name.endswith(Manifest.FILE))
     records = [file.parent for file in manifests if (file.parent / SKIPPED_FILE).is_file()]
     if root in records:
-        raise GlyphlineError(f"{root} holds records already. Give it to train, or to dump.")
+        raise GlyphlineError(
+            f"{root} holds records already. Give it to `glyphline train` or `glyphline dump`."
+        )
     ours = tuple(f"{folder.relative_to(root)}/" for folder in records)
     notes = PreparedData.FILE, DumpInfo.FILE
     return [name for name in names if name not in notes and not name.startswith(ours)]
@@ -187,7 +190,7 @@ def _label_reader(
     )
 
 
-def _idx(beside: list[Entry], wanted: list[Entry], settings: SourceSettings) -> Source:
+def _open_idx(beside: list[Entry], wanted: list[Entry], settings: SourceSettings) -> Source:
     classes = chosen_classes(settings.classes, encoding := settings.encoding)
     found = read_idx_pairs(beside, wanted, classes, settings.alphabet, settings.transpose, encoding)
     return replace(found, uses=("classes", "transpose"))
@@ -197,7 +200,7 @@ def _is_parquet_of_images(file: Entry, opened: OpenFiles) -> bool:
     return file.suffix == ".parquet" and file.is_file() and holds_images(file, opened)
 
 
-def _databases(
+def _open_databases(
     root: Entry, kinds: dict[Entry, Kind], settings: SourceSettings, opened: OpenFiles
 ) -> Source:
     if settings.format != "caffe":
@@ -207,7 +210,7 @@ def _databases(
             raise _not_as_chosen(root, settings.format)
     classes = chosen_classes(settings.classes, settings.encoding)
     classes = classes or classes_of(_alphabet(root, settings.alphabet))
-    return read_databases(root, kinds, classes, opened)
+    return read_caffe_databases(root, kinds, classes, opened)
 
 
 def _alphabet(root: Entry, given: str | None) -> str | None:
@@ -226,6 +229,6 @@ def _is_binary(start: bytes) -> bool:
 
 def _not_as_chosen(entry: Entry, kind: str) -> GlyphlineError:
     return GlyphlineError(
-        f"{entry} does not hold what convert.format={kind} reads. Leave that unset "
-        "to have the format worked out."
+        f"{entry} does not hold what convert.format={kind} reads. Leave that unset to have the "
+        "format detected."
     )

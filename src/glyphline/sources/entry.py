@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import IO
 
 from glyphline.files.image_files import NOT_A_FILE, is_special, is_visible, visible_names
-from glyphline.files.text import decode_text, encoding_of, with_plain_lines
+from glyphline.files.text import decode_start, decode_text
 from glyphline.sources.archive import (
     TAR_SUFFIXES,
     Archive,
     UnreadableFileError,
     member_name,
-    repack,
+    repack_tar_as_zip,
 )
 
 MAX_TEXT_BYTES, MAX_IMAGE_BYTES = 2**30, 2**26
@@ -120,9 +120,7 @@ class Entry:
         """The first lines of a large text file, to judge it by. None for any other."""
         if self.size <= _LARGE_BYTES:
             return None
-        start = self.start(_HEAD_BYTES)
-        text = start.decode(encoding or encoding_of(start[: start.rfind(b"\n") & ~3]), "replace")
-        lines = with_plain_lines(text)
+        lines = decode_start(self.start(_HEAD_BYTES), encoding)
         return (lines.rpartition("\n")[0] or lines) if lines.strip() else None
 
     def _refuse_blanks(self) -> None:
@@ -152,7 +150,7 @@ class OpenFiles(ExitStack):
             stream = self.enter_context(self.on_disk(file).open())
             if file.name.lower().endswith(TAR_SUFFIXES):
                 tar, stream = stream, self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                repack(tar, file.size, str(file), stream)
+                repack_tar_as_zip(tar, file.size, str(file), stream)
             archive = Archive(stream, str(file), str(file.disk_path), self._encoding)
             self._archives[file] = Entry("", archive)
         return self._archives[file]

@@ -15,12 +15,17 @@ from glyphline.sources.archive import UnreadableFileError
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.source import MISSING, key_of, split_of_folder
 
-# MERGED sources.image_index: The folder in which a source's images are searched for when their paths do not hold.
 _SEARCH_DEPTH = 4
 _UPLOADED = re.compile(r"[0-9a-f]{8}-.")  # Label Studio puts that before a name
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+# A file URL, or Label Studio's URL for a local file.
+_URL = re.compile(r"file://|(?:https?://[^/]+)?/data/local-files/\?d=")
+_ZIP_MEMBER = re.compile(r"([^@]+)@/(.+)")
 
 
 class ImageIndex:
+    """The folder in which a source's images are searched for when their paths do not hold."""
+
     def __init__(
         self, root: Entry, images: list[str] | None, chosen: Path | None, opened: OpenFiles
     ) -> None:
@@ -39,7 +44,7 @@ class ImageIndex:
             self.root, self._images = place if place.is_dir() else opened.unzipped(place), None
 
     def ending_in(self, folders: tuple[str, ...], name: str) -> list[str]:
-        """The images whose paths end so. `name` is one of `spellings`."""
+        """The images whose paths end so. `name` is one of `_spellings`."""
         if len(folders) not in self._endings:
             self._endings[len(folders)] = self._by_ending(len(folders))
         return self._endings[len(folders)].get("/".join((*folders, name)), [])
@@ -57,40 +62,16 @@ class ImageIndex:
     def _by_ending(self, depth: int) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self.paths:
-            *folders, name = folded(path).split("/")
+            *folders, name = _folded(path).split("/")
             stem = posixpath.splitext(name)[0]
             for short in {name, stem, _unpadded(stem)} if len(folders) >= depth else ():
                 found["/".join((*folders[len(folders) - depth :], short))].append(path)
         return dict(found)
 
 
-def folded(path: str) -> str:
-    """As Windows and macOS compare names."""
-    return unicodedata.normalize("NFC", path).lower()
-
-
-def spellings(name: str) -> list[str]:
-    """What an image that is listed as `name` may be called, the likeliest first."""
-    names = [name, _unpadded(name)]  # a spreadsheet turns the identifier 007 into 7
-    if _UPLOADED.match(name):
-        names += [name[9:], name[9:].replace("_", " ")]
-    return list(dict.fromkeys(names))
-
-
-def _unpadded(name: str) -> str:
-    """Marked with a character that no name has, so that an exact name always comes first."""
-    return "\0" + name.lstrip("0") if name.isdecimal() else name
-
-
-# MERGED sources.path_resolver: From a path in a label file to the image that it means.
-_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
-_URL = re.compile(
-    r"file://|(?:https?://[^/]+)?/data/local-files/\?d="
-)  # Label Studio's is the second
-_ZIP_MEMBER = re.compile(r"([^@]+)@/(.+)")
-
-
 class PathResolver:
+    """Finds the images that one label file lists."""
+
     def __init__(self, label_file: Entry, index: ImageIndex, split: Split | None) -> None:
         self._index = index
         self._split = split
@@ -116,7 +97,7 @@ class PathResolver:
             return searched
         if not self._belongs_near(path) and (found := self._as_written(path, far)):
             return found
-        stem = posixpath.splitext(folded(posixpath.basename(path)))[0]
+        stem = posixpath.splitext(_folded(posixpath.basename(path)))[0]
         hint = "".join(f", but there is {other}" for other in self._index.ending_in((), stem)[:1])
         return SkipReason(MISSING, listed + hint)
 
@@ -141,10 +122,10 @@ class PathResolver:
 
     def _search(self, path: str) -> Entry | SkipReason | None:
         """Allow for a moved folder, another case, and a lacking extension; never for a guess."""
-        parts = [part for part in folded(path).split("/") if part not in ("", ".", "..")]
+        parts = [part for part in _folded(path).split("/") if part not in ("", ".", "..")]
         *folders, typed = parts or [""]
         ending = self._index.ending_in
-        if not (name := next((name for name in spellings(typed) if ending((), name)), None)):
+        if not (name := next((name for name in _spellings(typed) if ending((), name)), None)):
             return None
         shared = 0  # folders, at the end of some image's path
         while shared < len(folders) and ending(tuple(folders[-shared - 1 :]), name):
@@ -191,3 +172,21 @@ def _slashed(listed: str) -> str:
     if url := _URL.match(path):
         return unquote(path[url.end() :])
     return path.removeprefix("./")
+
+
+def _folded(path: str) -> str:
+    """As Windows and macOS compare names."""
+    return unicodedata.normalize("NFC", path).lower()
+
+
+def _spellings(name: str) -> list[str]:
+    """What an image that is listed as `name` may be called, the likeliest first."""
+    names = [name, _unpadded(name)]  # a spreadsheet turns the identifier 007 into 7
+    if _UPLOADED.match(name):
+        names += [name[9:], name[9:].replace("_", " ")]
+    return list(dict.fromkeys(names))
+
+
+def _unpadded(name: str) -> str:
+    """Marked with a character that no name has, so that an exact name always comes first."""
+    return "\0" + name.lstrip("0") if name.isdecimal() else name

@@ -1,4 +1,4 @@
-"""What `label` has saved in a file, kept beside it, so that no other program can undo it unseen."""
+"""A log of what the labelling page has saved in a file, to notice if another program undoes it."""
 
 import logging
 import os
@@ -50,7 +50,9 @@ class LabelHistory:
             except ValidationError:  # a full disk has cut it short
                 continue
             if line.format_version > _FORMAT_VERSION:
-                raise GlyphlineError(f"{self.path} is of a later release. Upgrade glyphline.")
+                raise GlyphlineError(
+                    f"{self.path} was written by a later release. Upgrade glyphline."
+                )
             self._note(line)
 
     def add(self, column: str, changes: Mapping[str, tuple[Label | None, Label | None]]) -> None:

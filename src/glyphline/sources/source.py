@@ -1,4 +1,4 @@
-"""What every reader returns."""
+"""What every reader returns: a `Source` of `Sample`s, with their keys and their own splits."""
 
 import hashlib
 import posixpath
@@ -16,10 +16,15 @@ from glyphline.images.decoding import ImageLike
 from glyphline.images.samples import SkipReason, Split
 from glyphline.sources.entry import Entry
 
-# MERGED sources.source: What every reader returns.
 MISSING = "the image is missing"
-DISOWNED = "the source marks it as illegible or badly cut"
+ILLEGIBLE = "the source marks it as illegible or badly cut"
 DATE_MARK = "#DATE!"  # the text of a workbook's cell that holds a date
+
+_SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "valset"), "val"),
+    **dict.fromkeys(("test", "testing", "testset", "t10k"), "test"),
+}
 
 
 class Line(NamedTuple):
@@ -40,9 +45,9 @@ class Sample(NamedTuple):
     marked: bool = False  # its own row gives the split, and not just its file or folder
     group: str = ""  # names the object that it shows, if convert.group is set
     box: Box | None = None  # where in the image the text is
-    photograph: str = ""  # that it is cut from, with others
-    others: tuple[tuple[str, str], ...] = ()  # what else could be its text, by the setting for it
-    label_source: str = ""  # how `label` came by its text
+    photograph: str = ""  # the key of the image that it is cut from, if it has a box
+    alternatives: tuple[tuple[str, str], ...] = ()  # other possible labels, each after its setting
+    label_source: str = ""  # how the labelling page got its text
 
     def skipped(self, cause: str, detail: str = "") -> Self:
         return self._replace(image=SkipReason(cause, detail))
@@ -54,14 +59,20 @@ class Source:
     samples: Callable[[], Iterable[Sample]]  # called for each pass, so that a source can stream
     files: Sequence[Entry] = ()  # what is read besides the samples' own image files
     uses: Sequence[str] = ()  # of the settings that only some formats have
-    doubt: str | None = None  # why it is refused, unless its images bear its labels out
-    warning: str | None = None  # given likewise
+    refusal: str | None = None  # an error, unless zero-shot readings confirm the labels
+    warning: str | None = None  # a warning, on the same condition
     by_name: bool = False  # whether its labels are guessed from file names
 
 
-def shuffled_place(key: str) -> bytes:
-    """A sort key. Files often come in label order; this makes any shard or limit a fair sample."""
-    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
+class PreparedData(Inventory):
+    """How `prepare` made a folder of raw data. `convert` copies it into the records."""
+
+    FILE = "prepared.json"
+    WRITER = "prepare"
+
+    format_version: int = 1
+    count: int
+    params: dict[str, Any]
 
 
 def key_of(name: str) -> str:
@@ -86,12 +97,9 @@ def with_unique_keys(samples: Iterable[Sample]) -> Iterator[Sample]:
         yield sample if key == sample.key else sample._replace(key=key)
 
 
-# MERGED sources.split_names: The split that the name of a folder or file stands for.
-_SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training", "trainset"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "valset"), "val"),
-    **dict.fromkeys(("test", "testing", "testset", "t10k"), "test"),
-}
+def shuffled_place(key: str) -> bytes:
+    """A sort key. Files often come in label order; this makes any shard or limit a fair sample."""
+    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
 
 
 @lru_cache(maxsize=64)
@@ -118,13 +126,3 @@ def split_of_folder(path: str) -> Split | None:
 def _words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"t10k|[^\W\d_]+|\d+", spaced.lower())
-
-
-# MERGED sources.origin: `prepared.json`: how `prepare` made a folder of raw data.
-class PreparedData(Inventory):
-    FILE = "prepared.json"
-    WRITER = "prepare"
-
-    format_version: int = 1
-    count: int
-    params: dict[str, Any]

@@ -191,7 +191,7 @@ def test_boxes_may_lie_in_a_text_file_beside_each_photograph():
 
 
 @pytest.mark.usefixtures("_photographs")
-def test_boxes_that_are_missed_or_misread_are_pointed_out_and_the_setting_mends_them():
+def test_boxes_that_are_missed_or_misread_are_pointed_out_and_the_setting_fixes_them():
     for header, warning in ("a,b,c,d", "whole photographs"), ("x,y,w,h", "convert.boxes"):
         write(
             "set/labels.csv",

@@ -12,7 +12,7 @@ from glyphline.core.settings import first_fault
 from glyphline.pipeline.convert import convert as stage
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.records.dataset import Dataset
-from glyphline.sources.rows import Feeding, read_rows
+from glyphline.sources.readers.rows import Feeding, read_rows
 
 
 def convert(

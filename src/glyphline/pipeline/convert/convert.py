@@ -1,4 +1,8 @@
-"""From a source to a records folder."""
+"""From a source to a records folder.
+
+The labels are read and checked, and the preprocessing and size are chosen from some images. Then
+every image is decoded, given its split and written, and the manifest comes last.
+"""
 
 import heapq
 import logging
@@ -17,7 +21,7 @@ from glyphline.images.preprocessing import PLAIN, Preprocessing
 from glyphline.images.samples import SPLITS, Record, SkipReason, Split
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
-from glyphline.pipeline.convert.decode_task import Form
+from glyphline.pipeline.convert.decode_task import ImageSpec
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
 from glyphline.pipeline.convert.label_stats import LabelStats
@@ -30,7 +34,7 @@ from glyphline.pipeline.convert.sizing import Sizing, earlier_model, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
-from glyphline.pipeline.convert.zero_shot import Glanced
+from glyphline.pipeline.convert.zero_shot import ZeroShotSamples
 from glyphline.records.manifest import Manifest, data_hash
 from glyphline.records.shards import ShardWriter, read_records
 from glyphline.records.summary import SHEET_FILE, save_old_texts
@@ -38,38 +42,10 @@ from glyphline.sources.detect import open_source
 from glyphline.sources.entry import OpenFiles
 from glyphline.sources.source import PreparedData, Sample, Source
 
-# MERGED pipeline.convert.contact_sheet: A picture of some records with their labels, to see at a glance that the two belong together.
 log = logging.getLogger(__name__)
 
-_COUNT = 48
-
-
-class ContactSheet:
-    """Keeps the records whose keys hash highest: a fair sample, and the same one each time."""
-
-    def __init__(self) -> None:
-        self._kept: list[tuple[int, str, Split, Record]] = []
-
-    def offer(self, split: Split, record: Record) -> None:
-        item = zlib.crc32(record.key.encode()), record.key, split, record
-        (heapq.heappush if len(self._kept) < _COUNT else heapq.heappushpop)(self._kept, item)
-
-    def save(self, folder: Path) -> None:
-        texts = (record.text for *_, record in self._kept)
-        if lacking := next((s for text in texts for s in text if not font_with(s)), None):
-            log.warning("No installed font has %r, so %s shows code points.", lacking, SHEET_FILE)
-        cells = [
-            Cell(
-                record.pixels,
-                [Caption(shown(record.text)), Caption(f"{split} {key}", QUIET, SMALL)],
-            )
-            for _, key, split, record in sorted(self._kept)
-        ]
-        draw_grid(cells).save(folder / SHEET_FILE, compress_level=3)
-
-
-# MERGED pipeline.convert.convert: From a source to a records folder.
-_LOOK_FURTHER = 2000  # images to go on for once too many are bad, to learn the commonest cause
+_SHEET_RECORDS = 48
+_MAX_AFTER_FAILURE = 2000  # images still read once too many are bad, to find the main cause
 
 
 def convert(
@@ -95,6 +71,16 @@ def convert(
         return _write_records(found, unlabelled, output, settings, start_from, to_score, cluster)
 
 
+@contextmanager
+def records_to_score(source: Path, settings: ConvertSettings, model: ModelInfo) -> Iterator[Path]:
+    """A temporary folder with all of `source` as test records, at the size that `model` takes."""
+    own = {"height": model.height, "color": model.channels == 3, "group": None, "unlabelled": None}
+    settings = settings.model_copy(update=own | {"compose": ComposeSettings(enabled=False)})
+    with TemporaryDirectory(prefix="glyphline-") as folder:
+        convert(source, records := Path(folder, "records"), settings, to_score=model)
+        yield records
+
+
 def _write_records(
     source: Source,
     unlabelled: list[Sample],
@@ -104,18 +90,22 @@ def _write_records(
     to_score: ModelInfo | None,
     cluster: Cluster | None,
 ) -> Manifest:
-    stats, sheet = LabelStats(), ContactSheet()
-    source, selection, skipped, glanced, old_texts = labelled(source, settings)
+    stats, sheet = LabelStats(), _ContactSheet()
+    source, selection, skipped, probed, old_texts = labelled(source, settings)
     if not to_score:
         announce_splits(selection, settings)
     whole, composing = selection.whole_string, settings.compose.enabled
     if composing and whole:
-        log.info("The source holds whole strings, such as %r: skipping composing.", whole)
+        log.info(
+            "Skipping convert.compose: it joins single characters, and the source has longer "
+            "labels, such as %r.",
+            whole,
+        )
         composing = False
     preprocessing = (
         to_score.preprocessing
         if to_score
-        else _preprocessing(glanced, settings, start_from, composing)
+        else _preprocessing(probed, settings, start_from, composing)
     )
     sizing = sizing_for(selection.spread, settings, start_from, composing, preprocessing)
     height, channels = sizing.height, 3 if sizing.color else 1
@@ -125,8 +115,10 @@ def _write_records(
 
     with output as folder, finding_duplicates() as copies:
         trim = bool(to_score and to_score.trims_padding)
-        form = Form(glyph_height(height) if composing else height, channels, preprocessing, trim)
-        loaded = _loaded(selection, form, settings, skipped, stats, copies, cluster, folder)
+        spec = ImageSpec(
+            glyph_height(height) if composing else height, channels, preprocessing, trim
+        )
+        loaded = _loaded(selection, spec, settings, skipped, stats, copies, cluster, folder)
         symbols: set[str] = set()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
@@ -136,12 +128,17 @@ def _write_records(
                 symbols.update(record.text)
         alphabet = settings.alphabet or "".join(sorted(symbols))
         shards, duplicates = writer.shards(), copies.save(folder)
-        flattering = None if composing else stats.straddling.warning(copies.test_texts())
+        leakage = None if composing else stats.leakage.warning(copies.test_texts())
         without_labels = None
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
             without_labels = write_unlabelled(
-                unlabelled, folder, Form(height, channels, preprocessing), copies, held_out, cluster
+                unlabelled,
+                folder,
+                ImageSpec(height, channels, preprocessing),
+                copies,
+                held_out,
+                cluster,
             )
         manifest = Manifest(
             preprocessing=preprocessing,
@@ -162,23 +159,26 @@ def _write_records(
         save_old_texts(folder, old_texts)
         sheet.save(folder)
         manifest.save(folder)
-    if leaks := skipped.causes[COPY]:
-        log.warning("%d image(s) are copies of one in another split, and are left out.", leaks)
-    stats.marks.warn(glanced)
-    if flattering:
-        log.warning("%s", flattering)
+    if copied := skipped.causes[COPY]:
+        log.warning("%d image(s) are copies of one in another split, and are left out.", copied)
+    stats.spreadsheet_damage.warn(probed)
+    if leakage:
+        log.warning("%s", leakage)
     for split in () if to_score else SPLITS:
         if not manifest.counts[split]:
-            log.warning("No sample fell into the %s split, which later stages need.", split)
+            log.warning(
+                "No sample fell into the %s split, which later stages need. Add more samples.",
+                split,
+            )
     return manifest
 
 
 def _preprocessing(
-    glanced: Glanced, settings: ConvertSettings, start_from: Path | None, composing: bool
+    probed: ZeroShotSamples, settings: ConvertSettings, start_from: Path | None, composing: bool
 ) -> Preprocessing:
     earlier = earlier_model(start_from)
     preprocessing, notes = choose_preprocessing(
-        glanced, settings, earlier.preprocessing if earlier else PLAIN
+        probed, settings, earlier.preprocessing if earlier else PLAIN
     )
     if composing:
         return Preprocessing(bit_depth=preprocessing.bit_depth)
@@ -189,7 +189,7 @@ def _preprocessing(
 
 def _loaded(
     selection: Selection,
-    form: Form,
+    spec: ImageSpec,
     settings: ConvertSettings,
     skipped: Skipped,
     stats: LabelStats,
@@ -202,10 +202,10 @@ def _loaded(
     since_too_many = 0
     with TemporaryFile(dir=folder) as file:  # beside the records, as /tmp may be memory
         samples = DecodedSamples(file)
-        with closing(decode_all(selection.kept_first(), count, form, cluster)) as decoded:
+        with closing(decode_all(selection.kept_first(), count, spec, cluster)) as decoded:
             for sample, image in tracked(decoded, "reading", count):
                 since_too_many += skipped.too_many(*limit)
-                if since_too_many > _LOOK_FURTHER:
+                if since_too_many > _MAX_AFTER_FAILURE:
                     break
                 if isinstance(image, SkipReason):
                     skipped.add(sample, image)
@@ -251,11 +251,32 @@ def _params(settings: ConvertSettings, sizing: Sizing, composing: bool) -> dict[
     return {"convert": used}
 
 
-# MERGED pipeline.convert.for_scoring: A whole source as test records, at the size that one model takes.
-@contextmanager
-def records_to_score(source: Path, settings: ConvertSettings, model: ModelInfo) -> Iterator[Path]:
-    own = {"height": model.height, "color": model.channels == 3, "group": None, "unlabelled": None}
-    settings = settings.model_copy(update=own | {"compose": ComposeSettings(enabled=False)})
-    with TemporaryDirectory(prefix="glyphline-") as folder:
-        convert(source, records := Path(folder, "records"), settings, to_score=model)
-        yield records
+class _ContactSheet:
+    """A picture of some records with their labels, to check by eye that the two belong together.
+
+    It keeps the records whose keys hash highest: a fair sample, and the same one each time.
+    """
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[int, str, Split, Record]] = []
+
+    def offer(self, split: Split, record: Record) -> None:
+        item = zlib.crc32(record.key.encode()), record.key, split, record
+        (heapq.heappush if len(self._kept) < _SHEET_RECORDS else heapq.heappushpop)(
+            self._kept, item
+        )
+
+    def save(self, folder: Path) -> None:
+        texts = (record.text for *_, record in self._kept)
+        if lacking := next((s for text in texts for s in text if not font_with(s)), None):
+            log.warning(
+                "No installed font has %r, so %s shows its code point instead.", lacking, SHEET_FILE
+            )
+        cells = [
+            Cell(
+                record.pixels,
+                [Caption(shown(record.text)), Caption(f"{split} {key}", QUIET, SMALL)],
+            )
+            for _, key, split, record in sorted(self._kept)
+        ]
+        draw_grid(cells).save(folder / SHEET_FILE, compress_level=3)

@@ -60,7 +60,8 @@ class Corrections:
             if (key := _plain(sample.key)) in self._rows and key not in absent:
                 raise GlyphlineError(
                     f"In {self._path}, the key {key!r} could mean two samples, whose names differ "
-                    "only in spaces or accents' encoding. Rename one, or delete their rows."
+                    "only in spaces or in how accents are encoded. Rename one, or delete their "
+                    "rows."
                 )
             absent.discard(key)
             if row := self._change(sample):
@@ -70,7 +71,7 @@ class Corrections:
         if absent and len(absent) == len(self._rows):
             raise GlyphlineError(
                 f"No key of {self._path} is in the source. It has keys like {min(absent)!r}, and "
-                f"the source like {example!r}."
+                f"the source has keys like {example!r}."
             )
         if absent:
             keys = f"{len(absent):,} key(s) of {self._path}"
@@ -165,7 +166,9 @@ def _rows(file: Entry, encoding: str | None) -> Iterator[tuple[str, _Row]]:
     if file.start(2) == b"PK":
         raise GlyphlineError(f"{file} is a workbook. Save it as CSV, and name that.")
     if not (found := _header(lines := file.text(encoding).split("\n"))):
-        raise GlyphlineError(f"{file} has no header with `key` and `text`. Copy suspects.csv.")
+        raise GlyphlineError(
+            f"{file} has no header with `key` and `text`. Start from a copy of suspects.csv."
+        )
     cut, header = found
     names = _names(header)
     for row in cut(lines):
@@ -177,8 +180,8 @@ def _rows(file: Entry, encoding: str | None) -> Iterator[tuple[str, _Row]]:
             continue
         if any(row.cells[len(names) :]) or len(row.cells) <= names.index(_TEXT):
             raise GlyphlineError(
-                f"{file}, line {row.line}: the row does not have the header's cells. Put a label "
-                "that holds the separator in double quotes."
+                f"{file}, line {row.line}: the row does not have as many cells as the header. Put "
+                "a label that holds the separator in double quotes."
             )
         key, typed, reading, old_text = map(unescape_number, (key, text, reading, old_text))
         yield key, _Row(row.line, typed, reading, typed != text, old_text, source)

@@ -24,7 +24,7 @@ Crop: TypeAlias = tuple[ImageLike, Box | None]
 _PIXELS_AT_ONCE = 2**18
 
 
-class Form(NamedTuple):
+class ImageSpec(NamedTuple):
     """What a record's image is made to be."""
 
     height: int
@@ -40,17 +40,17 @@ def start_worker(parent: int) -> None:
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 
-def decode_task(crops: list[Crop], form: Form) -> list[Packed]:
+def decode_task(crops: list[Crop], spec: ImageSpec) -> list[Packed]:
     # Each step for several images in turn: on small ones, keeping its code in the processor's
     # cache is worth more than keeping the pixels there.
-    groups = _in_groups(decoded(crops, form.preprocessing.bit_depth))
-    return [_packed(image, form) for group in groups for image in group]
+    groups = _in_groups(decoded(crops, spec.preprocessing.bit_depth))
+    return [_packed(image, spec) for group in groups for image in group]
 
 
-def decode_remote_task(task: tuple[list[Crop], list[str]], form: Form) -> list[Packed]:
+def decode_remote_task(task: tuple[list[Crop], list[str]], spec: ImageSpec) -> list[Packed]:
     crops, present = task
     check_reach(present)
-    return decode_task(crops, form)
+    return decode_task(crops, spec)
 
 
 def decoded(crops: Iterable[Crop], bit_depth: int | None) -> Iterator[Image.Image | str]:
@@ -87,10 +87,10 @@ def _in_groups(images: Iterable[Image.Image | str]) -> Iterator[list[Image.Image
     yield group
 
 
-def _packed(image: Image.Image | str, form: Form) -> Packed:
+def _packed(image: Image.Image | str, spec: ImageSpec) -> Packed:
     if isinstance(image, str):
         return image
-    height, channels, preprocessing, trim = form
+    height, channels, preprocessing, trim = spec
     grey = image if image.mode == "L" else image.convert("L")
     try:
         seen = preprocessing.as_line(grey if channels == 1 else image)

@@ -20,7 +20,7 @@ from glyphline.images.decoding import ImageLike, Pixels
 from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.decode_task import (
     Crop,
-    Form,
+    ImageSpec,
     Packed,
     decode_remote_task,
     decode_task,
@@ -47,7 +47,7 @@ _Results: TypeAlias = Generator[tuple[Sample, DecodedImage | SkipReason], None, 
 
 
 def decode_all(
-    samples: Iterable[Sample], count: int, form: Form, cluster: Cluster | None = None
+    samples: Iterable[Sample], count: int, spec: ImageSpec, cluster: Cluster | None = None
 ) -> _Results:
     """In order, with only a few tasks in memory at a time."""
 
@@ -59,25 +59,25 @@ def decode_all(
             elif isinstance(result := next(remaining), str):
                 yield sample, SkipReason(result)
             else:
-                pixels = np.frombuffer(result[0], np.uint8).reshape(form.height, -1, form.channels)
+                pixels = np.frombuffer(result[0], np.uint8).reshape(spec.height, -1, spec.channels)
                 yield sample, DecodedImage(pixels, result[1], result[2:])
 
     if cluster:
         tasks = ((batch, _for_a_worker(crops)) for batch, crops in _tasks(samples))
-        for batch, done in cluster.map(decode_remote_task, tasks, form):
+        for batch, done in cluster.map(decode_remote_task, tasks, spec):
             yield from unpacked(batch, done)
         return
     workers = min(joblib.cpu_count(), _MAX_WORKERS)
     # A daemon, such as a pool's worker, may not start processes.
     if workers == 1 or multiprocessing.current_process().daemon or count < MIN_PARALLEL:
         for batch, images in _tasks(samples):
-            yield from unpacked(batch, decode_task(images, form))
+            yield from unpacked(batch, decode_task(images, spec))
         return
     pool = ProcessPoolExecutor(workers, initializer=start_worker, initargs=(os.getpid(),))
     running: deque[tuple[list[Sample], Callable[[], list[Packed]]]] = deque()
     try:
         for batch, images in _tasks(samples):
-            running.append((batch, pool.submit(decode_task, images, form).result))
+            running.append((batch, pool.submit(decode_task, images, spec).result))
             if len(running) > 3 * workers:
                 oldest, results = running.popleft()
                 yield from unpacked(oldest, results())
@@ -114,7 +114,7 @@ def _for_a_worker(crops: list[Crop]) -> tuple[list[Crop], list[str]]:
 
 
 def _decodable(image: Entry | ImageLike | SkipReason) -> ImageLike | SkipReason:
-    """In a form that another process can decode."""
+    """In a spec that another process can decode."""
     if not isinstance(image, Entry):
         return image
     if not image.archive:

@@ -1,61 +1,23 @@
-"""Counting a source's labels and sizes as they go by, and advice from the counts."""
+"""Statistics of a source's labels and image sizes, with advice and a check for data leakage."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 from glyphline.pipeline.convert.duplicates import Copies
-from glyphline.pipeline.convert.plausibility import SpreadsheetMarks
+from glyphline.pipeline.convert.plausibility import SpreadsheetDamage
 from glyphline.records.summary import Summary, listed
 
-# MERGED pipeline.convert.straddling: Noticing test images whose very text is trained on, more often than chance would have it.
-_MIN_IMAGES, _MIN_EXCESS = 3, 0.15
-
-
-class Straddling:
-    """Sums and short numbers repeat by chance, and flatter nothing. One meter's readings do not."""
-
-    def __init__(self) -> None:
-        self._lengths: Counter[int] = Counter()
-        self._places: Counter[tuple[int, int, str]] = Counter()  # by length, place and symbol
-
-    def add(self, training_text: str) -> None:
-        self._lengths[length := len(training_text)] += 1
-        self._places.update((length, *place) for place in enumerate(training_text))
-
-    def warning(self, tests: Sequence[tuple[str, int]]) -> str | None:
-        """`tests` are some test labels, each with the number of training images that have it."""
-        repeated = sum(times > 0 for _, times in tests)
-        chances = [self._chance(*test) for test in tests]
-        by_luck = sum(chances) + 2 * math.sqrt(sum(p * (1 - p) for p in chances))
-        if repeated < _MIN_IMAGES or repeated - by_luck < _MIN_EXCESS * len(tests):
-            return None
-        example = max(tests, key=lambda test: test[1])[0]
-        return (
-            f"{repeated / len(tests):.0%} of the test images have a text that is also trained on, "
-            f"such as {example!r}. If they show the same object, the score will flatter. Set "
-            "convert.group=text, or to a column or regex that tells the objects apart."
-        )
-
-    def _chance(self, text: str, times: int) -> float:
-        """Of a repeat, if each place's symbols were drawn apart from the others'."""
-        if not (alike := self._lengths[len(text)]):
-            return 0.0
-        if len(text) == 1:
-            return float(times > 0)
-        # Without the repeats themselves, which would make their text look likely.
-        counts = (self._places[len(text), *place] - times for place in enumerate(text))
-        return 1 - (1 - math.prod(count / max(1, alike - times) for count in counts)) ** alike
-
-
-# MERGED pipeline.convert.label_stats: Counting a source's labels and sizes as they go by, and advice from the counts.
+_MIN_IMAGES, _MIN_EXCESS = 3, 0.15  # for leakage: repeated test labels, and their excess share
 _RARE_COUNT, _RARE_SHARE = 5, 0.1  # under this many, or this share of the median count
 
 
 class LabelStats:
+    """`add` each sample that is kept, and then ask for the `summary`."""
+
     def __init__(self) -> None:
-        self.straddling = Straddling()
-        self.marks = SpreadsheetMarks()
+        self.leakage = _Leakage()
+        self.spreadsheet_damage = SpreadsheetDamage()
         self._symbols: Counter[str] = Counter()
         self._trained: set[str] = set()
         self._lengths: Counter[int] = Counter()
@@ -65,10 +27,10 @@ class LabelStats:
 
     def add(self, text: str, shape: tuple[int, int], in_training: bool) -> None:
         self._symbols.update(text)
-        self.marks.add(text)
+        self.spreadsheet_damage.add(text)
         if in_training:
             self._trained.update(text)
-            self.straddling.add(text)
+            self.leakage.add(text)
         self._lengths[len(text)] += 1
         self._heights.add(shape[0])
         self._widths.add(shape[1])
@@ -77,9 +39,9 @@ class LabelStats:
 
     def summary(self, source: str, alphabet: str, found: Copies, causes: Counter[str]) -> Summary:
         median = sorted(self._symbols.values())[len(self._symbols) // 2]
-        least = max(min(_RARE_COUNT, median / 2), median * _RARE_SHARE)
+        min_count = max(min(_RARE_COUNT, median / 2), median * _RARE_SHARE)
         rare = sorted(
-            (s for s in alphabet if self._symbols[s] < least), key=self._symbols.__getitem__
+            (s for s in alphabet if self._symbols[s] < min_count), key=self._symbols.__getitem__
         )
         return Summary(
             source=source,
@@ -119,4 +81,49 @@ class LabelStats:
     def _on_unseen(self) -> list[str]:
         if not self._trained or not (unseen := sorted(self._symbols.keys() - self._trained)):
             return []
-        return [f"No training label has {listed(list(map(repr, unseen)))}. Add samples that do."]
+        return [
+            (
+                f"No training label has {listed(list(map(repr, unseen)))}. Add samples with those "
+                "characters."
+            )
+        ]
+
+
+class _Leakage:
+    """Finds test labels that also occur in training, more often than chance would have it.
+
+    Sums and short numbers repeat by chance, which is harmless. Several images of one meter leak.
+    """
+
+    def __init__(self) -> None:
+        self._lengths: Counter[int] = Counter()
+        self._places: Counter[tuple[int, int, str]] = Counter()  # by length, place and symbol
+
+    def add(self, training_text: str) -> None:
+        self._lengths[length := len(training_text)] += 1
+        self._places.update((length, *place) for place in enumerate(training_text))
+
+    def warning(self, tests: Sequence[tuple[str, int]]) -> str | None:
+        """`tests` are some test labels, each with the number of training images that have it."""
+        repeated = sum(times > 0 for _, times in tests)
+        chances = [self._chance(*test) for test in tests]
+        by_chance = sum(chances) + 2 * math.sqrt(sum(p * (1 - p) for p in chances))
+        if repeated < _MIN_IMAGES or repeated - by_chance < _MIN_EXCESS * len(tests):
+            return None
+        example = max(tests, key=lambda test: test[1])[0]
+        return (
+            f"{repeated / len(tests):.0%} of the test images have a text that is also trained on, "
+            f"such as {example!r}. If they show the same objects, that is data leakage, and the "
+            "test accuracy will be too high. Set convert.group=text, or set it to a column or "
+            "regex that identifies each object."
+        )
+
+    def _chance(self, text: str, times: int) -> float:
+        """Of a repeat, if each place's symbols were drawn apart from the others'."""
+        if not (alike := self._lengths[len(text)]):
+            return 0.0
+        if len(text) == 1:
+            return float(times > 0)
+        # Without the repeats themselves, which would make their text look likely.
+        counts = (self._places[len(text), *place] - times for place in enumerate(text))
+        return 1 - (1 - math.prod(count / max(1, alike - times) for count in counts)) ** alike

@@ -1,4 +1,4 @@
-"""A source's final labels: read, corrected, cleaned, and checked against a few of the images."""
+"""A source's final labels: corrected, cleaned, grouped, and checked against some images."""
 
 import logging
 import re
@@ -11,106 +11,39 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text, picked
 from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.corrections import Corrections, check_place
-from glyphline.pipeline.convert.plausibility import better_reading, check_labels, find_filler
+from glyphline.pipeline.convert.plausibility import check_labels, find_padding, with_better_labels
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.skipped import NO_LABEL, Skipped
-from glyphline.pipeline.convert.zero_shot import Glanced, glance_at
-from glyphline.sources.source import DATE_MARK, DISOWNED, Sample, Source
+from glyphline.pipeline.convert.zero_shot import ZeroShotSamples, read_zero_shot
+from glyphline.sources.source import DATE_MARK, ILLEGIBLE, Sample, Source
 
-# MERGED pipeline.convert.label_checks: Marking the samples whose labels cannot be learnt.
+log = logging.getLogger(__name__)
+
 _JSON = re.compile(r'\[?\s*\{\s*"\w+"\s*:')
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|N/A)")
-
-
-def with_clean_label(sample: Sample, clean: Callable[[str], str], alphabet: str | None) -> Sample:
-    """`sample` with its label tidied, or with a reason to skip it in place of its image."""
-    if isinstance(sample.image, SkipReason):
-        return sample
-    text = clean(sample.text)
-    if reason := _skip_reason(text, alphabet):
-        return sample._replace(image=reason)
-    return sample if text == sample.text else sample._replace(text=text)
-
-
-def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
-    if not text:
-        return SkipReason(NO_LABEL)
-    if len(text) > MAX_LENGTH:
-        return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
-    if text.upper() == DATE_MARK:
-        return SkipReason("the spreadsheet took the label for a date, so type it again as text")
-    if text == UNREADABLE:
-        return SkipReason(DISOWNED)
-    if NOT_TEXT.search(text):
-        return SkipReason("the label holds a control character, or bytes that are not text")
-    if _JSON.match(text):
-        return SkipReason(
-            "the label is a JSON document, so pick its text with convert.label_pattern"
-        )
-    if _SPREADSHEET_ERROR.fullmatch(text.upper()):
-        return SkipReason("the label is a spreadsheet's error value", text)
-    if alphabet and (stray := next((symbol for symbol in text if symbol not in alphabet), None)):
-        detail = f"{stray!r}, which is not in convert.alphabet"
-        return SkipReason("the label has a stray symbol", detail)
-    return None
-
-
-# MERGED pipeline.convert.groups: `convert.group`: which samples show the same thing, and so must share a split.
-_BY_LABEL = "text"
-
-
-def grouping(source: Source, group: str | None) -> Callable[[Sample], Sample]:
-    """What gives a sample its group. A label file's reader has done so if it has that column."""
-    if not group:
-        return lambda s: s._replace(group=s.photograph) if s.photograph and not s.group else s
-    if any(sample.group for sample in source.samples()):
-        return lambda sample: sample
-    if group == _BY_LABEL:
-        return lambda sample: sample._replace(group=sample.text)
-    neither = f"convert.group={group} is no filled column of a label file"
-    try:
-        pattern = re.compile(group)
-    except re.error as error:
-        raise GlyphlineError(f"{neither}, and no regular expression ({error}).") from error
-
-    def grouped(sample: Sample) -> Sample:
-        found = pattern.search(sample.key)
-        return sample._replace(group=(found and found[min(1, pattern.groups)]) or "")
-
-    names, example = set(), ""
-    for sample in source.samples():
-        example = example or sample.key
-        names.add(grouped(sample).group)
-        if len(names - {""}) > 1:
-            return grouped
-    raise GlyphlineError(
-        f"{neither}, and as a regex it tells no two keys apart, such as {example!r}."
-    )
-
-
-# MERGED pipeline.convert.labels: A source's final labels: read, corrected, cleaned, and checked against a few of the images.
-log = logging.getLogger(__name__)
+_GROUP_BY_LABEL = "text"
 
 
 class Labelled(NamedTuple):
     source: Source
     selection: Selection
     skipped: Skipped
-    glanced: Glanced
+    probed: ZeroShotSamples
     old_texts: dict[str, str]  # by key, the source's labels that corrections have replaced
 
 
 def labelled(source: Source, settings: ConvertSettings) -> Labelled:
+    """The samples to convert, with their final labels. No records are written yet."""
     explicit = settings.says_where_the_text_is or not settings.source
     found = _select(source, settings, settings.label_pattern)
     may_choose = settings.check_labels and not explicit
-    if settings.label_pattern is None and (pattern := find_filler(found.glanced)):
+    if settings.label_pattern is None and (pattern := find_padding(found.probed)):
         found = _select(source, settings, pattern)
-    elif may_choose and (better := better_reading(source, found.glanced)):
+    elif may_choose and (better := with_better_labels(source, found.probed)):
         found = _select(better, settings, None)
     if settings.check_labels:
-        check_labels(found.source, found.glanced, found.selection.usable.total(), explicit)
+        check_labels(found.source, found.probed, found.selection.usable.total(), explicit)
     if blank := found.skipped.causes[NO_LABEL]:
         log.warning("%s sample(s) have no label yet, and are left out.", f"{blank:,}")
     examples = (f"{sample.key} reads {sample.text!r}" for sample in found.selection.first)
@@ -131,11 +64,11 @@ def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> L
         corrections = Corrections(path, settings.encoding, clean, settings.compose.enabled)
         corrections.match(source)
 
-    grouped, skipped = grouping(source, settings.group), Skipped()
+    grouped, skipped = _grouping(source, settings.group), Skipped()
 
     def relabel(sample: Sample) -> Sample:
         corrected = corrections.applied_to(sample) if corrections else sample
-        return grouped(with_clean_label(corrected, clean, settings.alphabet))
+        return grouped(_with_clean_label(corrected, clean, settings.alphabet))
 
     selection = Selection(source, keys, settings.limit, relabel, skipped)
     if not selection.total:
@@ -143,4 +76,70 @@ def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> L
     if not selection.first:
         raise skipped.failure(selection.total, settings.max_skipped)
     old_texts = corrections.old_texts if corrections else {}
-    return Labelled(source, selection, skipped, glance_at(selection.drawn), old_texts)
+    return Labelled(source, selection, skipped, read_zero_shot(selection.drawn), old_texts)
+
+
+def _with_clean_label(sample: Sample, clean: Callable[[str], str], alphabet: str | None) -> Sample:
+    """`sample` with its label tidied, or with a reason to skip it in place of its image."""
+    if isinstance(sample.image, SkipReason):
+        return sample
+    text = clean(sample.text)
+    if reason := _skip_reason(text, alphabet):
+        return sample._replace(image=reason)
+    return sample if text == sample.text else sample._replace(text=text)
+
+
+def _skip_reason(text: str, alphabet: str | None) -> SkipReason | None:
+    if not text:
+        return SkipReason(NO_LABEL)
+    if len(text) > MAX_LENGTH:
+        return SkipReason(f"the label is longer than {MAX_LENGTH} characters")
+    if text.upper() == DATE_MARK:
+        return SkipReason("the spreadsheet took the label for a date, so type it again as text")
+    if text == UNREADABLE:
+        return SkipReason(ILLEGIBLE)
+    if NOT_TEXT.search(text):
+        return SkipReason("the label holds a control character, or bytes that are not text")
+    if _JSON.match(text):
+        return SkipReason(
+            "the label is a JSON document, so pick its text with convert.label_pattern"
+        )
+    if _SPREADSHEET_ERROR.fullmatch(text.upper()):
+        return SkipReason("the label is a spreadsheet's error value", text)
+    if alphabet and (stray := next((symbol for symbol in text if symbol not in alphabet), None)):
+        detail = f"{stray!r}, which is not in convert.alphabet"
+        return SkipReason("the label has a stray symbol", detail)
+    return None
+
+
+def _grouping(source: Source, group: str | None) -> Callable[[Sample], Sample]:
+    """A function that gives a sample its group: those that show one object must share a split.
+
+    `group` is convert.group. If it names a column, the label file's reader has done the work.
+    """
+    if not group:
+        return lambda s: s._replace(group=s.photograph) if s.photograph and not s.group else s
+    if any(sample.group for sample in source.samples()):
+        return lambda sample: sample
+    if group == _GROUP_BY_LABEL:
+        return lambda sample: sample._replace(group=sample.text)
+    neither = f"convert.group={group} is not a column with values in a label file"
+    try:
+        pattern = re.compile(group)
+    except re.error as error:
+        raise GlyphlineError(f"{neither}, nor a valid regular expression ({error}).") from error
+
+    def grouped(sample: Sample) -> Sample:
+        found = pattern.search(sample.key)
+        return sample._replace(group=(found and found[min(1, pattern.groups)]) or "")
+
+    names, example = set(), ""
+    for sample in source.samples():
+        example = example or sample.key
+        names.add(grouped(sample).group)
+        if len(names - {""}) > 1:
+            return grouped
+    raise GlyphlineError(
+        f"{neither}, and as a regex it tells no two keys apart. It is matched against keys such "
+        f"as {example!r}."
+    )

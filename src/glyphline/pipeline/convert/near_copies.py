@@ -33,7 +33,7 @@ _SHIFT_X, _SHIFT_Y = 6, 3  # the most between two frames, in pixels of the fine 
 _MIN_DETAIL = 0.8  # an image's own size over its record's, below which it looks blurred
 _MAX_STRETCH = 1.03  # between their aspect ratios
 _MIN_UNMOVED, _MIN_SHIFTED, _MIN_ALIGNED = 0.99, 0.8, 0.97  # correlations
-_MIN_FOR_A_CHARACTER = 0.999  # of thumbnails: two people's handwritten 1 can reach 0.998
+_MIN_FOR_ONE_CHARACTER = 0.999  # of thumbnails: two people's handwritten 1 can reach 0.998
 _NEIGHBOURS, _LEAF, _TREES = 4, 256, 3
 
 
@@ -46,7 +46,7 @@ class DecodedSamples:
     def add(self, sample: Sample, image: DecodedImage) -> None:
         self._offsets.append(self._file.tell())
         self._texts.append(hash("".join(sample.text.casefold().split())))
-        pickle.dump((sample._replace(image=b"", others=()), image), self._file)
+        pickle.dump((sample._replace(image=b"", alternatives=()), image), self._file)
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -128,13 +128,13 @@ def _near_copies(
         one, other = (thumbnail(_blurred(each, detail) if enlarged else each) for each in pair)
         alike = float(one @ other)
         if is_character:
-            return alike >= _MIN_FOR_A_CHARACTER
+            return alike >= _MIN_FOR_ONE_CHARACTER
         return alike >= _MIN_UNMOVED or _are_aligned(*(small_grey(p, _FINE) for p in pair))
 
     # Each round has one image for each set so far, whose neighbours are then other sets.
     rows, tried = np.arange(len(places)), set()
     while True:
-        for pair in _neighbours(coarse, rows, _MIN_FOR_A_CHARACTER if is_character else 0):
+        for pair in _neighbours(coarse, rows, _MIN_FOR_ONE_CHARACTER if is_character else 0):
             first, second = sorted(places[row] for row in pair)
             if (first, second) not in tried and not joined.connected(first, second):
                 tried.add((first, second))

@@ -14,7 +14,7 @@ from glyphline.pipeline.convert.skipped import Skipped
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Sample, Source
 
-_FIRST, _SPREAD = 3, 64
+_MAX_EXAMPLES, _MAX_PROBED = 3, 64
 
 
 class Selection:
@@ -54,10 +54,10 @@ class Selection:
                 continue
             if self.usable.total() % stride == 0:
                 self.spread.append(sample)
-            if len(self.spread) > _SPREAD:
+            if len(self.spread) > _MAX_PROBED:
                 self.spread, stride = self.spread[::2], 2 * stride
-            lot = zlib.crc32(sample.key.encode(errors="replace")), self.total, sample
-            (heapq.heappush if len(drawn) < _SPREAD else heapq.heappushpop)(drawn, lot)
+            entry = zlib.crc32(sample.key.encode(errors="replace")), self.total, sample
+            (heapq.heappush if len(drawn) < _MAX_PROBED else heapq.heappushpop)(drawn, entry)
             self.usable[sample.split] += 1
             self.marked[sample.split] += sample.marked
             self.has_bulk |= sample.label_source == BULK
@@ -66,7 +66,7 @@ class Selection:
                 self.groups[sample.group] = self.groups.get(sample.group) or own
                 if own and own != self.groups[sample.group]:
                     self.divided_groups.add(sample.group)
-            if len(self.first) < _FIRST:
+            if len(self.first) < _MAX_EXAMPLES:
                 self.first.append(sample)
             if len(sample.text) > 1:
                 self.whole_string = self.whole_string or sample.text

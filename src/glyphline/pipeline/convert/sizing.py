@@ -14,7 +14,6 @@ from glyphline.images.decoding import USUAL_HEIGHT
 from glyphline.images.preprocessing import (
     DETAILED_HEIGHT,
     FEW_ROWS,
-    PLAIN,
     Preprocessing,
     text_rows,
 )
@@ -25,12 +24,12 @@ from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.sources.source import Sample
 
 _MIN_HEIGHT = 4
-_NARROW = 20  # pixels of width for each character, at the usual height
-_SHORT = 4  # heights: a longer line costs too much to train on in detail
+_MIN_PITCH = 20  # pixels of width for each character, at the usual height
+_MAX_DETAILED_ASPECT = 4  # a longer line costs too much to train on in detail
 _THUMBNAIL = (256, 64)
-_NOT_IN_GREY = 0.1  # of an image's variation: low, as needless colour costs little
-_FAINT_IN_GREY = 0.25  # of an image's variation
-_SOME_IMAGES = 0.1
+_MAX_LOST_IN_GREY = 0.1  # of an image's variation: low, as needless colour costs little
+_MIN_LEFT_IN_GREY = 0.25  # of an image's variation
+_MIN_COLOR_SHARE = 0.1  # of the images, that must need colour
 
 
 class Sizing(NamedTuple):
@@ -39,7 +38,7 @@ class Sizing(NamedTuple):
     reasons: dict[str, str]  # by parameter, for those that were chosen and not given
 
 
-class _Look(NamedTuple):
+class _Measurement(NamedTuple):
     text: str
     height: int
     aspect: float
@@ -62,7 +61,7 @@ def sizing_for(
         return _as_the_model_takes(RECOGNISER_HEIGHT, True, height, color)
     if composing:
         return Sizing(height or USUAL_HEIGHT, False, {})
-    return choose_sizing(samples, height, color, start_kind(start_from) == "builtin", preprocessing)
+    return _from_images(samples, height, color, start_kind(start_from) == "builtin", preprocessing)
 
 
 def earlier_model(start_from: Path | None) -> ModelInfo | None:
@@ -76,58 +75,61 @@ def _as_the_model_takes(
     own_height: int, own_color: bool, height: int | None, color: bool | None
 ) -> Sizing:
     unset = [name for name, value in (("height", height), ("color", color)) if value is None]
-    reasons = {f"convert.{name}": "the model in train.start_from takes that" for name in unset}
+    reasons = {
+        f"convert.{name}": "the model in train.start_from needs that input" for name in unset
+    }
     return Sizing(height or own_height, own_color if color is None else color, reasons)
 
 
-def choose_sizing(
+def _from_images(
     samples: Sequence[Sample],
     height: int | None,
     color: bool | None,
-    for_base: bool = False,
-    preprocessing: Preprocessing = PLAIN,
+    for_base: bool,
+    preprocessing: Preprocessing,
 ) -> Sizing:
     reasons = {}
-    looks = _looks(samples, preprocessing) if height is None or color is None else []
+    measured = _measure(samples, preprocessing) if height is None or color is None else []
     if height is None:
-        height, reasons["convert.height"] = _height(looks, for_base)
+        height, reasons["convert.height"] = _height(measured, for_base)
     if color is None:
-        needy = sum(look.needs_color for look in looks)
-        color = needy > _SOME_IMAGES * len(looks)
-        reasons["convert.color"] = f"grey would lose detail in {needy} of {len(looks)} images"
-        if not needy:
-            reasons["convert.color"] = "grey loses little of the images"
+        in_color = sum(image.needs_color for image in measured)
+        color = in_color > _MIN_COLOR_SHARE * len(measured)
+        reasons["convert.color"] = f"grey would lose detail in {in_color} of {len(measured)} images"
+        if not in_color:
+            reasons["convert.color"] = "the images lose little detail in grey"
     return Sizing(height, color, reasons)
 
 
-def _looks(samples: Sequence[Sample], preprocessing: Preprocessing) -> list[_Look]:
-    looks = []
+def _measure(samples: Sequence[Sample], preprocessing: Preprocessing) -> list[_Measurement]:
+    measured = []
     for sample, whole in decoded_images(samples, preprocessing.bit_depth):
         image = preprocessing.as_line(whole)
         aspect, rows = image.width / image.height, text_rows(image)
-        looks.append(_Look(sample.text, image.height, aspect, rows, _needs_color(image)))
-    return looks
+        measured.append(_Measurement(sample.text, image.height, aspect, rows, _needs_color(image)))
+    return measured
 
 
-def _height(looks: Sequence[_Look], for_base: bool) -> tuple[int, str]:
-    if not looks:
-        return USUAL_HEIGHT, "the usual height"
-    own = statistics.median_low(look.height for look in looks)
-    rows = statistics.median_low(look.text_rows for look in looks)
+def _height(measured: Sequence[_Measurement], for_base: bool) -> tuple[int, str]:
+    if not measured:
+        return USUAL_HEIGHT, "that is the default height"
+    own = statistics.median_low(image.height for image in measured)
+    rows = statistics.median_low(image.text_rows for image in measured)
     if for_base and (own <= USUAL_HEIGHT or rows >= FEW_ROWS):
-        return USUAL_HEIGHT, "the built-in base was trained at that"
+        return USUAL_HEIGHT, "the built-in base model was trained at that height"
     if own <= USUAL_HEIGHT:  # enlarging would add nothing
-        return max(_MIN_HEIGHT, own), f"the images are {own} high"
+        return max(_MIN_HEIGHT, own), f"the images are {own} pixels high"
     detailed = min(own, DETAILED_HEIGHT)
-    text = "".join(look.text for look in looks)
+    text = "".join(image.text for image in measured)
     if sum(unicodedata.east_asian_width(symbol) == "W" for symbol in text) > len(text) / 10:
         return detailed, "East Asian characters have fine strokes"
     if rows < FEW_ROWS:
-        return detailed, f"at {USUAL_HEIGHT}, the text would be only about {rows} rows high"
-    pitch = USUAL_HEIGHT * statistics.median(look.aspect / len(look.text) for look in looks)
-    if pitch < _NARROW and statistics.median(look.aspect for look in looks) <= _SHORT:
-        return detailed, f"at {USUAL_HEIGHT}, a character would get only {pitch:.0f} columns"
-    return USUAL_HEIGHT, f"a character gets {pitch:.0f} columns"
+        return detailed, f"at {USUAL_HEIGHT}, the text would be only about {rows} pixels high"
+    pitch = USUAL_HEIGHT * statistics.median(image.aspect / len(image.text) for image in measured)
+    aspect = statistics.median(image.aspect for image in measured)
+    if pitch < _MIN_PITCH and aspect <= _MAX_DETAILED_ASPECT:
+        return detailed, f"at {USUAL_HEIGHT}, a character would be only {pitch:.0f} pixels wide"
+    return USUAL_HEIGHT, f"a character is then {pitch:.0f} pixels wide"
 
 
 def _needs_color(image: Image.Image) -> bool:
@@ -139,6 +141,6 @@ def _needs_color(image: Image.Image) -> bool:
     grey = np.asarray(small.convert("L"), np.float64).ravel()
     colors, grey = colors - colors.mean(0), grey - grey.mean()
     total, in_grey = np.square(colors).sum(), grey @ grey
-    if 3 * in_grey <= _FAINT_IN_GREY * total:
+    if 3 * in_grey <= _MIN_LEFT_IN_GREY * total:
         return bool(total)
-    return bool(np.square(grey @ colors).sum() / in_grey < (1 - _NOT_IN_GREY) * total)
+    return bool(np.square(grey @ colors).sum() / in_grey < (1 - _MAX_LOST_IN_GREY) * total)

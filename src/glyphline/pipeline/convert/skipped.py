@@ -7,14 +7,14 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.files.spreadsheets import write_csv
 from glyphline.images.samples import SkipReason
 from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
-from glyphline.sources.source import DISOWNED, MISSING, Line, Sample
+from glyphline.sources.source import ILLEGIBLE, MISSING, Line, Sample
 
 COPY = "the same image is in another split"
 CONFIRMED_IN_BULK = "its label was confirmed in bulk, and it belongs with validation or test images"
 NO_LABEL = "the label is empty"
 
 # Nothing is lost unasked, so they do not count towards the limit.
-_HARMLESS = (COPY, CONFIRMED_IN_BULK, WITHDRAWN, NO_LABEL, DISOWNED)
+_HARMLESS = (COPY, CONFIRMED_IN_BULK, WITHDRAWN, NO_LABEL, ILLEGIBLE)
 
 
 class Skipped:
@@ -28,7 +28,7 @@ class Skipped:
 
     def too_many(self, total: int, max_fraction: float) -> bool:
         unusable = len(self._rows) - sum(self.causes[cause] for cause in _HARMLESS)
-        labelled = total - self.causes[NO_LABEL] - self.causes[DISOWNED]
+        labelled = total - self.causes[NO_LABEL] - self.causes[ILLEGIBLE]
         return unusable + self.causes[WITHDRAWN] == labelled or unusable / labelled > max_fraction
 
     def failure(self, total: int, max_fraction: float) -> GlyphlineError:
@@ -40,7 +40,10 @@ class Skipped:
             share, advice = "All", ""
         else:
             share = f"More than {max_fraction * 100:g}%"
-            advice = f" Mend them, or raise convert.max_skipped to list them in {SKIPPED_FILE}."
+            advice = (
+                " Fix them, or raise convert.max_skipped to skip them and list them in "
+                f"{SKIPPED_FILE}."
+            )
         if cause == MISSING and line and self.causes[cause] > total / 2:
             advice = " Say where the images are with convert.images."
         return GlyphlineError(

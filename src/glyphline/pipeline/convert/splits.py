@@ -20,7 +20,7 @@ from glyphline.sources.source import Sample, Source
 
 log = logging.getLogger(__name__)
 
-_LEAST, _FEW = 10, 200  # images, among which chance may leave a split empty
+_MIN_IMAGES, _MAX_SMALL_SET = 10, 200  # between these, chance may leave a split empty
 
 
 def placed(
@@ -35,9 +35,9 @@ def placed(
     scenes = photographs_of_one_scene(samples, originals) if groups and not settings.group else {}
     scenes = {name: first for name, first in scenes.items() if not groups.get(name)}
 
-    splitter = Splitter(selection.kept_splits, groups, *shares)
+    splitter = _Splitter(selection.kept_splits, groups, *shares)
     positions = [position(scenes.get(name, name)) for name, split in groups.items() if not split]
-    if len(samples) >= _LEAST and len(samples) - len(originals) <= _FEW:
+    if len(samples) >= _MIN_IMAGES and len(samples) - len(originals) <= _MAX_SMALL_SET:
         for sample, image in samples:
             if not (sample.split or sample.group or sample.label_source == BULK):
                 positions.append(position("", originals.get(image.digest, image.digest)))
@@ -72,28 +72,28 @@ def announce_splits(selection: Selection, settings: ConvertSettings) -> None:
     lacking = [split for split, share in shares.items() if share and split not in kept]
     if lacking and selection.marked["train"] and "train" not in kept:
         log.warning(
-            "No row is blank or marked %s, so some that are marked train go there.",
+            "No row's split is blank or %s, so some rows that are marked train are used for that.",
             " or ".join(lacking),
         )
     unmarked = sum(selection.usable[split] for split in (None, "train")) - selection.marked["train"]
-    if lacking and "train" in kept and unmarked < _LEAST:
+    if lacking and "train" in kept and unmarked < _MIN_IMAGES:
         log.warning(
-            "Only %d row(s) are left for %s, as the others are marked. Mark some so in the split "
-            "column, or clear it.",
+            "Only %d row(s) are left for %s, as the split column assigns all the others. Assign "
+            "more rows there, or clear that column.",
             *(unmarked, " and ".join(lacking)),
         )
     divided = selection.divided_groups if len(kept) > 1 else set()
     if divided:
         log.warning(
             "%d group(s), such as %r, have rows that are marked for different splits. The rows "
-            "stay as marked, so the score may flatter.",
+            "stay as marked, so data leakage may make the test accuracy too high.",
             *(len(divided), min(divided)),
         )
     if whole := len(selection.groups) - len(divided):
         log.info("Keeping each of %s groups in one split.", f"{whole:,}")
 
 
-class Splitter:
+class _Splitter:
     """Keeps the splits that a source has, and carves the others out of the rest of it."""
 
     def __init__(

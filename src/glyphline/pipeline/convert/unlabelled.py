@@ -1,4 +1,4 @@
-"""`convert.unlabelled`: images without labels, as records of their own for `train` to label."""
+"""`convert.unlabelled`: images without labels, as separate records for `train` to pseudo-label."""
 
 import logging
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from glyphline.core.ray_cluster import Cluster
 from glyphline.images import thumbnails
 from glyphline.images.samples import Record, SkipReason
 from glyphline.images.thumbnails import NEAR_COPY, thumbnail
-from glyphline.pipeline.convert.decode_task import Form
+from glyphline.pipeline.convert.decode_task import ImageSpec
 from glyphline.pipeline.convert.decoding import decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates
 from glyphline.pipeline.convert.skipped import Skipped
@@ -42,16 +42,16 @@ def find_unlabelled(path: Path, opened: OpenFiles) -> list[Sample]:
 def write_unlabelled(
     samples: list[Sample],
     records: Path,
-    form: Form,
+    spec: ImageSpec,
     labelled: Duplicates,
     held_out: Iterable[Record],
     cluster: Cluster | None,
 ) -> Unlabelled:
     """Into a subfolder of `records`."""
     (folder := records / Unlabelled.FOLDER).mkdir()
-    looks = [thumbnail(record.pixels) for record in islice(held_out, _MAX_COMPARED)]
-    held, skipped = np.reshape(looks, (-1, thumbnails.SIZE)), Skipped()
-    decoded = decode_all(samples, len(samples), form, cluster)
+    held_thumbnails = [thumbnail(record.pixels) for record in islice(held_out, _MAX_COMPARED)]
+    held, skipped = np.reshape(held_thumbnails, (-1, thumbnails.SIZE)), Skipped()
+    decoded = decode_all(samples, len(samples), spec, cluster)
     with closing(decoded), ShardWriter(folder) as writer:
         for sample, image in tracked(decoded, "reading unlabelled", len(samples)):
             if isinstance(image, SkipReason):

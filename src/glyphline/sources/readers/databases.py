@@ -1,4 +1,8 @@
-"""Caffe and Caffe2 databases of images with class numbers."""
+"""Key-value databases of labelled images.
+
+Caffe's and Caffe2's hold images with class numbers. The LMDB of deep-text-recognition-benchmark
+and PARSeq holds images with text, under the keys `image-N`, `label-N` and `num-samples`.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,8 +24,8 @@ from glyphline.sources.classes import Classes
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.source import MISSING, Sample, Source, key_of, split_of_file
 
-# MERGED sources.caffe: Caffe and Caffe2 databases of images with class numbers.
 _RECORDS_PROBED = 200
+_IMAGE_KEY, _LABEL_KEY = b"image-", b"label-"
 
 
 def database_kind(file: Entry) -> Kind | None:
@@ -33,9 +37,15 @@ def database_kind(file: Entry) -> Kind | None:
     return "lmdb" if file.suffix == ".mdb" and file.name != "lock.mdb" else None
 
 
-def read_databases(
+def is_text_lmdb(file: Entry, opened: OpenFiles) -> bool:
+    with lmdb_transaction(opened.on_disk(file).disk_path, _lmdb_path(file)) as transaction:
+        return transaction.get(b"num-samples") is not None
+
+
+def read_caffe_databases(
     root: Entry, kinds: dict[Entry, Kind], classes: Classes, opened: OpenFiles
 ) -> Source:
+    """Caffe's or Caffe2's records, from each database in `kinds`."""
     readers, files = {}, []
     for file, kind in kinds.items():
         in_a_folder = file.name in ("CURRENT", "data.mdb")
@@ -58,6 +68,25 @@ def read_databases(
     return Source(f"Caffe records in {names}", samples, files, ("classes",))
 
 
+def read_text_lmdbs(root: Entry, files: list[Entry], opened: OpenFiles) -> Source:
+    def samples() -> Iterator[Sample]:
+        for file in files:
+            name = _lmdb_path(file).relative_to(root) or ""
+            prefix, split = f"{key_of(name)}/" if len(files) > 1 else "", split_of_file(name)
+            with lmdb_transaction(opened.on_disk(file).disk_path, _lmdb_path(file)) as transaction:
+                cursor = transaction.cursor()
+                for key, label in cursor if cursor.set_range(_LABEL_KEY) else ():
+                    if not key.startswith(_LABEL_KEY):
+                        break
+                    image = transaction.get(key := _IMAGE_KEY + key.removeprefix(_LABEL_KEY))
+                    shown = prefix + key.decode(errors="backslashreplace")
+                    text = label.decode(errors="surrogateescape")
+                    yield Sample(shown, text, image or SkipReason(MISSING), split)
+
+    locks = [lock for file in files if (lock := file.parent / "lock.mdb").is_file()]
+    return Source("images and text in LMDB", samples, [*files, *locks])
+
+
 def _opener(
     kind: Kind, file: Entry, place: Entry, own_files: list[Entry], opened: OpenFiles
 ) -> Callable[[], Iterator[Pair]]:
@@ -78,39 +107,11 @@ def _check_start(place: Entry, kind: Kind, pairs: Iterator[Pair], classes: Class
     reasons = [r for r, _ in start if isinstance(r, SkipReason) and r.cause == NOT_AN_IMAGE]
     if reasons and len(reasons) == len(start):
         raise GlyphlineError(
-            f"{place} is a {NAMES[kind]} whose records are not images with a class. Of the "
-            f"first, {reasons[0].detail}."
+            f"{place} is a {NAMES[kind]} whose records are not images with a class. In the first "
+            f"record, {reasons[0].detail}."
         )
     classes.warn_if_unnamed(number for _, number in start)
 
 
-# MERGED sources.text_lmdb: The LMDB of deep-text-recognition-benchmark and PARSeq: `image-N`, `label-N`, `num-samples`.
-_IMAGE, _LABEL = b"image-", b"label-"
-
-
-def is_text_lmdb(file: Entry, opened: OpenFiles) -> bool:
-    with lmdb_transaction(opened.on_disk(file).disk_path, _place(file)) as transaction:
-        return transaction.get(b"num-samples") is not None
-
-
-def read_text_lmdbs(root: Entry, files: list[Entry], opened: OpenFiles) -> Source:
-    def samples() -> Iterator[Sample]:
-        for file in files:
-            name = _place(file).relative_to(root) or ""
-            prefix, split = f"{key_of(name)}/" if len(files) > 1 else "", split_of_file(name)
-            with lmdb_transaction(opened.on_disk(file).disk_path, _place(file)) as transaction:
-                cursor = transaction.cursor()
-                for key, label in cursor if cursor.set_range(_LABEL) else ():
-                    if not key.startswith(_LABEL):
-                        break
-                    image = transaction.get(key := _IMAGE + key.removeprefix(_LABEL))
-                    shown = prefix + key.decode(errors="backslashreplace")
-                    text = label.decode(errors="surrogateescape")
-                    yield Sample(shown, text, image or SkipReason(MISSING), split)
-
-    locks = [lock for file in files if (lock := file.parent / "lock.mdb").is_file()]
-    return Source("images and text in LMDB", samples, [*files, *locks])
-
-
-def _place(file: Entry) -> Entry:
+def _lmdb_path(file: Entry) -> Entry:
     return file.parent if file.name == "data.mdb" else file

@@ -21,7 +21,8 @@ from glyphline.sources.entry import MAX_IMAGE_BYTES, Entry
 from glyphline.sources.image_paths import ImageIndex, PathResolver
 from glyphline.sources.readers import label_studio
 from glyphline.sources.readers.cntk import is_map, map_samples
-from glyphline.sources.readers.json_tables import looks_like_json, parse_json, parse_json_layout
+from glyphline.sources.readers.json_layouts import parse_json_layout
+from glyphline.sources.readers.json_tables import looks_like_json, parse_json
 from glyphline.sources.readers.line_layouts import parse_line_layout
 from glyphline.sources.readers.parquet import parquet_table
 from glyphline.sources.readers.workbooks import WORKBOOK_SUFFIXES, read_sheets
@@ -38,9 +39,9 @@ from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 
 _MAX_PATH = 1024
 _CELLS_PROBED = 2000
-_FROM_THE_PAGE = "typed", "accepted", BULK, "unreadable"
+_PAGE_LABEL_SOURCES = "typed", "accepted", BULK, "unreadable"
 _CONFIDENCE = re.compile(r"0\.\d{3}|1\.000")
-_OF_READINGS = (
+_READINGS_COLUMNS = (
     {"path", "text", "confidence", "doubtful"},  # predict
     {"key", "text", "confidence", LABEL_SOURCE},  # model-labelled.csv
     {"key", "text", "reading", "confidence"},  # readings.jsonl
@@ -55,7 +56,7 @@ class LabelFile:
     description: str
     samples: list[Sample]
     is_map: bool = False  # CNTK's, whose keys may be line numbers, which other files use too
-    is_typed: bool = False  # whether `label` has saved in it
+    is_typed: bool = False  # whether the labelling page has saved labels in it
     is_readings: bool = False  # whether its texts are a model's, as from `predict`
 
 
@@ -65,12 +66,12 @@ class LabelFileReader:
     is_cntk: bool | None  # None: each file shows it
     image_column: str | None
     text_column: str | None
-    group_column: str | None  # or a regex, which is none of this reader's business
+    group_column: str | None  # or a regex, which is applied later
     boxes: BoxForm
     encoding: str | None
     classes: Classes | None
     alphabet: str | None
-    takes_readings: bool = True  # as labels, which only a file that the user names may be
+    takes_readings: bool = True  # whether a model's readings count as labels, as in a named file
 
     def read(self, file: Entry, name: str) -> LabelFile | None:
         """None if `file` does not list images with their labels."""
@@ -159,7 +160,9 @@ class LabelFileReader:
                 continue
             if not self.takes_readings and _holds_readings(table):
                 # An earlier release's page may have saved some rows in it, which are labels.
-                typed = [row for row in table.rows if row.cells and row.cells[-1] in _FROM_THE_PAGE]
+                typed = [
+                    row for row in table.rows if row.cells and row.cells[-1] in _PAGE_LABEL_SOURCES
+                ]
                 table = replace(table, rows=typed)
                 if not table.rows:
                     return LabelFile(file, name, table.syntax, [], is_readings=True)
@@ -216,13 +219,13 @@ def _samples(
             group="" if columns.group is None else row.cell(columns.group),
             box=box,
             photograph=key if box else "",
-            others=tuple((setting, row.cell(at)) for at, setting in others.items()),
+            alternatives=tuple((setting, row.cell(at)) for at, setting in others.items()),
             label_source="" if source is None else row.cell(source),
         )
 
 
 def _is_typed(samples: list[Sample]) -> bool:
-    return any(sample.label_source in _FROM_THE_PAGE for sample in samples)
+    return any(sample.label_source in _PAGE_LABEL_SOURCES for sample in samples)
 
 
 def _holds_readings(table: Table) -> bool:
@@ -232,7 +235,7 @@ def _holds_readings(table: Table) -> bool:
         scored = sum(_CONFIDENCE.fullmatch(row.cell(2)) is not None for row in rows)
         return table.syntax == "tab-separated" and scored > len(rows) / 2
     names = set(map(plain_name, table.names))
-    return any(names >= columns for columns in _OF_READINGS)
+    return any(names >= columns for columns in _READINGS_COLUMNS)
 
 
 def _implied_classes(samples: list[Sample], alphabet: str | None) -> Classes | None:

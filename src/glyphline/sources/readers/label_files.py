@@ -12,6 +12,7 @@ from pathlib import Path
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import LABEL_SOURCE, plain_name
 from glyphline.files.image_files import has_image_suffix
+from glyphline.files.text import decode_start
 from glyphline.images.samples import Split
 from glyphline.records.summary import listed
 from glyphline.sources.entry import Entry
@@ -46,10 +47,12 @@ def find_label_files(
     """`chosen` says that the user has named them, in convert.labels."""
     names, reader = list(names), replace(reader, takes_readings=chosen)
     if not chosen and any(split_of_file(name) == "train" for name in names):
-        # Beside train.csv, an all.csv would only spoil the splits.
+        # Beside train.csv, an all.csv would only mix the splits up.
         found = list(_read(root, filter(split_of_file, names), reader, chosen))
         if any(split_of_file(file.name) == "train" for file in found):
-            others = [n for n in names if not split_of_file(n) and _is_from_the_page(root / n)]
+            others = [
+                n for n in names if not split_of_file(n) and _has_label_source_column(root / n)
+            ]
             return found + [file for file in _read(root, others, reader, chosen) if file.is_typed]
     return list(_read(root, names, reader, chosen))
 
@@ -61,10 +64,9 @@ def holds_readings(file: Entry, reader: LabelFileReader) -> bool:
     return False
 
 
-def _is_from_the_page(file: Entry) -> bool:
+def _has_label_source_column(file: Entry) -> bool:
     """By its start alone, so that a file that is passed over cannot fail."""
-    start = file.start(2**12).replace(b"\0", b"") if file.is_file() else b""
-    return LABEL_SOURCE in plain_name(start.decode("ascii", "replace"))
+    return file.is_file() and LABEL_SOURCE in plain_name(decode_start(file.start(2**12)))
 
 
 def without_side_files(files: list[LabelFile]) -> list[LabelFile]:
@@ -88,6 +90,7 @@ def without_side_files(files: list[LabelFile]) -> list[LabelFile]:
 
 
 def joined(files: list[LabelFile]) -> Source:
+    """The samples of all `files` as one source."""
     _warn_of_undone(files)
     blank = [file for file in files if not any(sample.text for sample in file.samples)]
     if len(blank) < len(files):  # such as a competition's test.csv
@@ -96,8 +99,8 @@ def joined(files: list[LabelFile]) -> Source:
         files = [file for file in files if file not in blank]
     typed = [file for file in files if file.is_typed]
     others = [file for file in files if not file.is_typed]
-    _refuse_rivals(others)
-    _refuse_rivals(typed)
+    _refuse_overlap(others)
+    _refuse_overlap(typed)
 
     def keyed(file: LabelFile) -> list[Sample]:
         if len(files) == 1 or not file.is_map:
@@ -113,7 +116,7 @@ def joined(files: list[LabelFile]) -> Source:
 
 
 def with_typed(source: Source, files: list[LabelFile]) -> Source:
-    """A source of sidecars or names, with what `label` has saved in `files`."""
+    """A source of sidecars or names, with what the labelling page has saved in `files`."""
     if not files:
         return source
     _warn_of_undone(files)
@@ -181,7 +184,9 @@ def read_split_lists(
             used.append(name)
             splits |= {below: split for image in images if (below := image.relative_to(root))}
             if gone := len(lines) - len(images):
-                log.warning("%d line(s) of %s name no image that is there.", gone, root / name)
+                log.warning(
+                    "%d line(s) of %s name an image that cannot be found.", gone, root / name
+                )
     return splits, used
 
 
@@ -196,27 +201,27 @@ def _read(
                 found := reader.read(file, name)
             ):
                 if found.is_readings:
-                    log.info("Passing over %s: it holds a model's readings, not labels.", file)
+                    log.info("Ignoring %s: it holds a model's readings, not labels.", file)
                 else:
                     yield found
         except GlyphlineError:
             # A broken file that mentions no image, and is not named like labels, is none of ours.
-            start = file.start(2**16).replace(b"\0", b"").decode("ascii", "replace")
+            start = decode_start(file.start(2**16))
             mentions = any(map(has_image_suffix, re.findall(r"\.\w{3,4}\b", start)))
             if chosen or mentions or LABEL_WORD.search(file.name):
                 raise
 
 
-def _refuse_rivals(files: list[LabelFile]) -> None:
+def _refuse_overlap(files: list[LabelFile]) -> None:
     """Two files that list the same images for the same split are versions, not parts."""
     lister: dict[tuple[Split | None, Entry], LabelFile] = {}
     for file in files if len(files) > 1 else ():
         split = split_of_file(file.name)
         images = [sample.image for sample in file.samples if isinstance(sample.image, Entry)]
-        rivals = [lister[split, image] for image in images if (split, image) in lister]
-        if len(rivals) > len(images) / 10:
+        overlap = [lister[split, image] for image in images if (split, image) in lister]
+        if len(overlap) > len(images) / 10:
             raise GlyphlineError(
-                f"Both {rivals[0].name} and {file.name} label the same images. Choose one with "
+                f"Both {overlap[0].name} and {file.name} label the same images. Choose one with "
                 "convert.labels."
             )
         lister |= {(split, image): file for image in images}

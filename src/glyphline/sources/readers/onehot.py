@@ -12,14 +12,13 @@ from glyphline.records.tfrecord import Features, read_examples
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Sample, Source, key_of, split_of_file
 
-DEFAULT_ALPHABET = "abcdefghijklmnpqrstuvwxyz123456789ABCDEFGHIJKLMNPQRSTUVWXYZ"
-
+_DEFAULT_ALPHABET = "abcdefghijklmnpqrstuvwxyz123456789ABCDEFGHIJKLMNPQRSTUVWXYZ"
 _FEATURES = {"height": int, "width": int, "image_raw": bytes, "label_raw": bytes}
 _RECORDS_PROBED = 20
 
 
 def read_onehot(root: Entry, names: list[str], alphabet: str | None) -> Source:
-    symbols = alphabet or DEFAULT_ALPHABET
+    symbols = alphabet or _DEFAULT_ALPHABET
     for name in names:
         _check_start(root / name, symbols, given=alphabet is not None)
 

@@ -25,9 +25,9 @@ def holds_images(file: Entry, opened: OpenFiles) -> bool:
         return any(_image(value) for row in rows for value in row)
 
 
-def parquet_table(file: Entry, most: int | None = None) -> Table:
+def parquet_table(file: Entry, max_rows: int | None = None) -> Table:
     with _opened(file, file) as parquet:
-        return _table(parquet, most)
+        return _table(parquet, max_rows)
 
 
 def read_parquet(
@@ -51,7 +51,7 @@ def read_parquet(
                         split_of_word(word) or split_of_file(name),
                         marked=bool(split_of_word(word)),
                         group="" if columns.group is None else cells[columns.group],
-                        others=tuple((setting, cells[at]) for at, setting in others.items()),
+                        alternatives=tuple((setting, cells[at]) for at, setting in others.items()),
                     )
 
     return Source("images and text in Parquet", samples, [root / n for n in names], ("columns",))
@@ -86,9 +86,9 @@ def _rows(parquet: Any) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _table(parquet: Any, most: int | None) -> Table:
+def _table(parquet: Any, max_rows: int | None) -> Table:
     classes = _class_names(parquet)
-    rows = [Row(None, _cells(values, classes)) for values in islice(_rows(parquet), most)]
+    rows = [Row(None, _cells(values, classes)) for values in islice(_rows(parquet), max_rows)]
     return Table("Parquet", parquet.schema_arrow.names, rows)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from glyphline.files.text import UNICODE, encoding_of, warn_of_guess
+from glyphline.files.text import CERTAIN, UNICODE, decode_start, encoding_of, warn_of_guess
 from glyphline.images.samples import SkipReason
 from glyphline.sources.archive import UnreadableFileError
 from glyphline.sources.entry import Entry
@@ -46,26 +46,17 @@ def find_sidecars(images: Iterable[str], others: Iterable[str]) -> dict[str, str
 
 def read_sidecars(images: ImageSet, sidecars: dict[str, str], encoding: str | None) -> Source:
     labels: dict[str, _Label] = {}
-    not_unicode: dict[str, bytes] = {}
+    contents: dict[Entry, bytes] = {}
     for image, sidecar in sidecars.items():
         try:
-            data = (images.root / sidecar).read(_MAX_BYTES)
+            contents[images.root / sidecar] = (images.root / sidecar).read(_MAX_BYTES)
         except UnreadableFileError as error:
             labels[image] = SkipReason("its text file cannot be read", error.reason)
         except OSError as error:
             labels[image] = SkipReason("its text file cannot be read", error.strerror or "")
-        else:
-            if (found := encoding_of(data)) in UNICODE:
-                labels[image] = _label(data.decode(found, "replace"))
-            else:
-                not_unicode[image] = data
-    if not_unicode and not encoding:
-        # One label is too short to tell its encoding by.
-        encoding = encoding_of(b"\n".join(not_unicode.values()))
-        image, data = next(iter(not_unicode.items()))
-        warn_of_guess(images.root / sidecars[image], encoding, data.decode(encoding, "replace"))
-    for image, data in not_unicode.items():
-        labels[image] = _label(data.decode(encoding or "utf-8", "surrogateescape"))
+    texts = _decoded(contents, encoding)
+    for image in sidecars.keys() - labels.keys():
+        labels[image] = _label(texts[images.root / sidecars[image]])
 
     def samples() -> Iterator[Sample]:
         for name in images.names:
@@ -85,8 +76,22 @@ def hold_detections(root: Entry, sidecars: dict[str, str]) -> bool:
     starts = []
     for name in islice(sidecars.values(), 3):
         with suppress(OSError, UnreadableFileError):
-            starts.append((root / name).start(256).decode(errors="replace"))
+            starts.append(decode_start((root / name).start(256)))
     return bool(starts) and all(map(_BOX.match, starts))
+
+
+def _decoded(contents: dict[Entry, bytes], given: str | None) -> dict[Entry, str]:
+    """One label is too short to tell its code page by, so one is guessed from all that need it."""
+    encodings = {file: encoding_of(data) for file, data in contents.items()}
+    if others := [file for file in contents if encodings[file] not in UNICODE]:
+        code_page = given or encoding_of(b"\n".join(contents[file] for file in others))
+        encodings |= dict.fromkeys(others, code_page)
+    # A label with a replacement character is skipped later, with its reason.
+    texts = {file: data.decode(encodings[file], "replace") for file, data in contents.items()}
+    guessed = [file for file in contents if encodings[file] not in CERTAIN]
+    if guessed and not given:
+        warn_of_guess(guessed[0], encodings[guessed[0]], texts[guessed[0]])
+    return texts
 
 
 def _boxed(sample: Sample, row: Row) -> Sample:

@@ -108,5 +108,5 @@ def test_a_folder_of_dark_glyphs_on_paper_composes_too():
 
 def test_whole_strings_skip_composing_and_say_so():
     image_folder("images", ["ab12.png", "7.png"])
-    assert "skipping composing" in succeeds(f"convert images --out out {COMPOSE}").stderr
+    assert "Skipping convert.compose" in succeeds(f"convert images --out out {COMPOSE}").stderr
     assert labels_in("out") == {"ab12.png": "ab12", "7.png": "7"}

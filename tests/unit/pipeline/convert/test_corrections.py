@@ -102,8 +102,8 @@ def test_keys_that_have_left_the_source_are_counted():
         ("key;text\n1e5.png;1,00E+05\n", "spreadsheet's version of 1e5"),
         ("key,text,reading\nab.png,42,'0042\n", "spreadsheet's version of 0042"),
         ("key,text\nab.png,x\nab.png,y\n", "'x' on line 2, and 'y' on line 3"),
-        ("key,text\nab.png,1,5\n", "line 2: the row does not have the header's cells"),
-        ("key,text\nab.png\n", "line 2: the row does not have the header's cells"),
+        ("key,text\nab.png,1,5\n", "line 2: the row does not have as many cells as the header"),
+        ("key,text\nab.png\n", "line 2: the row does not have as many cells as the header"),
         ("key,text\nimages/ab.png,x\n", "No key of mine.csv is in the source"),
         ("key,text,old_text\n007.png,x,7\n", "may be a spreadsheet's version of 007"),
         ("ab.png,x\n", "no header"),
@@ -111,7 +111,7 @@ def test_keys_that_have_left_the_source_are_counted():
         ("key,text\n" + "".join(f"{key},\n" for key in LABELS), "gives it no label"),
     ],
 )
-def test_a_doubtful_file_is_refused(content, cause):
+def test_an_ambiguous_file_is_refused(content, cause):
     write("mine.csv", content)
     assert cause in refused(CONVERT)
 

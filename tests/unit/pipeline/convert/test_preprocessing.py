@@ -23,9 +23,9 @@ def chosen_for(images, labels=TEXTS, **params):
     return read_json("out/dataset.json")["preprocessing"]
 
 
-def test_ordinary_lines_are_left_alone_and_their_records_stay_at_version_1():
+def test_ordinary_lines_are_left_alone():
     assert Preprocessing(**chosen_for(map(render, TEXTS))) == Preprocessing()
-    assert read_json("out/dataset.json")["format_version"] == 1
+    assert read_json("out/dataset.json")["format_version"] == 2
     squeezed = [render(text).resize((48, 64)) for text in TEXTS]
     assert not chosen_for(squeezed)["two_rows_below"]
 

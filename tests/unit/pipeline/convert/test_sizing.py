@@ -47,7 +47,7 @@ def test_the_height_follows_the_detail(size, text, height):
 def test_small_text_in_wide_margins_gets_more_height():
     height, _, said = converted(lambda image, _: ImageOps.expand(image, (200, 30), 240))
     assert height == 48
-    assert "rows high" in said
+    assert "pixels high" in said
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_rows_that_are_all_held_out_stay_so(split):
 def test_validation_comes_from_marked_rows_only_if_there_are_no_others_and_not_in_silence():
     rows = labelled(60, split=lambda n: "train" if n % 4 else "test")
     said, splits = converted()
-    assert "No row is blank or marked val" in said
+    assert "No row's split is blank or val" in said
     assert all((splits[row["image"]] == "test") == (row["split"] == "test") for row in rows)
     assert "val" not in converted("-S convert.val_fraction=0")[1].values()
 
@@ -114,17 +114,18 @@ def test_a_group_follows_its_marked_member():
 
 
 @pytest.mark.parametrize(
-    ("group", "message"), [("car", "tells no two keys apart"), ("(", "no regular expression")]
+    ("group", "message"),
+    [("car", "tells no two keys apart"), ("(", "nor a valid regular expression")],
 )
 def test_a_group_that_is_neither_column_nor_regex_is_refused(group, message):
     labelled(5)
     assert message in refused(f"convert data -S convert.group={group}")
 
 
-def test_texts_that_straddle_the_splits_are_warned_of_until_they_are_grouped():
+def test_leakage_between_splits_is_warned_of_until_the_texts_are_grouped():
     labelled(120, text=lambda n: f"{n % 30 * 7919 % 100_000:05}")
-    assert "the score will flatter" in converted()[0]
-    assert "flatter" not in converted("-S convert.group=text")[0]
+    assert "that is data leakage" in converted()[0]
+    assert "leakage" not in converted("-S convert.group=text")[0]
     assert set(labels_in("records", "test").values()).isdisjoint(
         labels_in("records", "train").values()
     )
@@ -134,7 +135,7 @@ def test_texts_that_straddle_the_splits_are_warned_of_until_they_are_grouped():
 def test_texts_that_repeat_by_chance_are_not(form):
     rng = random.Random(0)
     labelled(200, text=lambda _: form.format(rng.randrange(10), rng.randrange(10)))
-    assert "flatter" not in converted()[0]
+    assert "leakage" not in converted()[0]
 
 
 def test_ten_images_always_fill_every_split():

@@ -56,15 +56,15 @@ def test_a_members_name_cannot_lead_out_of_the_archive(picture):
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 def test_bad_members_are_skipped_with_their_reasons(picture, compression):
-    members = {"locked.png": picture, "spoilt.png": picture, "ab.png": picture}
+    members = {"locked.png": picture, "broken.png": picture, "ab.png": picture}
     file = archive_of(members | {"huge.png": bytes(2**26 + 1)}, compression)
     content = bytearray(file.read_bytes())
-    content[content.index(b"spoilt.png") + 500] ^= 0xFF
+    content[content.index(b"broken.png") + 500] ^= 0xFF
     content[content.index(b"PK\1\2") + 8] |= 1  # the first member's flag of encryption
     file.write_bytes(content)
     succeeds("convert set.zip --out out -S convert.max_skipped=0.9")
     assert labels_in("out") == {"ab.png": "ab"}
-    expected = {"locked.png": "password", "spoilt.png": "damaged", "huge.png": "limit of 64 MiB"}
+    expected = {"locked.png": "password", "broken.png": "damaged", "huge.png": "limit of 64 MiB"}
     assert all(part in skipped_in("out")[key] for key, part in expected.items())
 
 

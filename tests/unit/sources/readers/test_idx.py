@@ -40,7 +40,7 @@ def test_digits_convert_one_for_one_and_the_test_set_stays_the_test_set(monkeypa
     assert list(labels_in("out", "test")) == sorted(labels_in("out", "test"))
     assert len(list(Path("out").glob("test-*.tfrecord"))) == 3
     manifest = read_json("out/dataset.json")
-    assert (manifest["format_version"], manifest["alphabet"]) == (1, "0123456789")
+    assert (manifest["format_version"], manifest["alphabet"]) == (2, "0123456789")
     assert manifest["counts"] == {s: len(labels_in("out", s)) for s in ("train", "val", "test")}
     assert 10 < manifest["counts"]["val"] < 35
 
@@ -97,13 +97,13 @@ def test_another_process_writes_the_same_bytes():
 
 
 @pytest.mark.parametrize(
-    ("path", "spoil", "message"),
+    ("path", "corrupt", "message"),
     [
         (IMAGES, lambda good: b"\0\0\x08\x01" + good[4:], "magic number is 2049, not 2051"),
         (LABELS, lambda good: b"PK\3\4" + good[4:], "not an IDX labels file"),
         (IMAGES, lambda good: good[:-1], "truncated: it holds 15,679 of the 15,680"),
-        (IMAGES, lambda good: good[:9], "no whole header"),
-        (LABELS, lambda good: b"", "no whole header"),
+        (IMAGES, lambda good: good[:9], "header is incomplete"),
+        (LABELS, lambda good: b"", "header is incomplete"),
         (IMAGES, lambda good: good + b"\0", "more values than its header"),
         (IMAGES, lambda good: gzip.compress(good)[:-30], "truncated gzip"),
         (IMAGES, lambda good: gzip.compress(good)[:-8] + bytes(8), "damaged or truncated gzip"),
@@ -112,11 +112,11 @@ def test_another_process_writes_the_same_bytes():
         (LABELS, lambda good: idx_bytes(np.zeros(19, np.uint8)), "holds 19 labels"),
     ],
 )
-def test_a_bad_file_is_named_and_the_earlier_output_stays(path, spoil, message):
+def test_a_bad_file_is_named_and_the_earlier_output_stays(path, corrupt, message):
     write_idx("raw", "train", 20)
     succeeds("convert raw --out out")
     before = snapshot("out")
-    path.write_bytes(spoil(path.read_bytes()))
+    path.write_bytes(corrupt(path.read_bytes()))
     error = refused("convert raw --out out")
     assert message in error
     assert str(path) in error

@@ -64,15 +64,15 @@ def test_bad_records_are_skipped_one_by_one():
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
         (lambda good: good[:-9], "cut short"),
         (lambda good: b"\x1f\x8b" + good, "not an uncompressed TFRecord"),
     ],
 )
-def test_a_damaged_file_is_refused(spoil, message):
+def test_a_damaged_file_is_refused(corrupt, message):
     file = records_file("set/a.tfrecords", example(PIXELS[0], "ab"))
-    write(file, spoil(file.read_bytes()))
+    write(file, corrupt(file.read_bytes()))
     assert message in refused("convert set")
 
 

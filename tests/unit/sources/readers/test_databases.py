@@ -85,7 +85,7 @@ def test_databases_named_by_split_keep_it():
 
 def test_records_that_are_not_images_are_refused():
     source = store("minidb", "db", [tensors(np.ones(4, "<f4"), 1, kind=1, number=3)])
-    assert "not images with a class. Of the first, it has 4 numbers" in refused(
+    assert "not images with a class. In the first record, it has 4 numbers" in refused(
         "convert {}", source
     )
 

@@ -28,7 +28,7 @@ from support import (
 
 TEXTS = ["North", "gate", "PLATFORM", "07", "Exit", "valve", "B52", "Depot", "lane", "WEST", "pump"]
 SYMBOLS = sorted({" ", *"".join(TEXTS)})
-UNCHECKED = "-S convert.check_labels=false"  # so that the base cannot mend a reader's mistake
+UNCHECKED = "-S convert.check_labels=false"  # so that the base cannot fix a reader's mistake
 
 
 def crops(folder, form, texts=TEXTS):
@@ -275,6 +275,7 @@ def test_a_document_that_lacks_a_part_is_refused_by_name():
     mmocr("set")
     file = Path("set/textrecog_train.json")
     write(file, file.read_text().replace('"img_path"', '"path"', 1))
-    assert "like MMOCR's JSON, but not of its form: an entry lacks 'img_path'" in refused(
-        "convert set"
+    assert (
+        "like MMOCR's JSON, but does not have its structure: an entry lacks 'img_path'"
+        in refused("convert set")
     )
