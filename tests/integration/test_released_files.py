@@ -52,8 +52,10 @@ def test_records_hold_their_samples_and_the_same_source_gives_the_same_ones(comm
     succeeds("convert --params params.yaml --out again")
     then, now = (read_json(folder, "dataset.json") for folder in ("data/records", "again"))
     # The source draws each text in one font, so near copies among them now share a split.
-    may_differ = "format_version", "params", "counts", "shards", "data_hash"
-    assert all(now[key] == then[key] for key in then if key not in may_differ)
+    may_differ = "format_version", "params", "choices", "counts", "shards", "data_hash"
+    kept = [key for key in then if key not in may_differ]
+    assert {key: now[key] for key in kept} == {key: then[key] for key in kept}
+    assert now["choices"].keys() >= then.get("choices", {}).keys()  # their wording may change
     then, now = (plain_records(folder) for folder in ("data/records", "again"))
     assert {key: (text, pixels.tobytes()) for key, (text, pixels) in now.items()} == {
         key: (text, pixels.tobytes()) for key, (text, pixels) in then.items()
