@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 from support import (
     RELEASED,
+    built_once,
     glyphline,
     image_folder,
     read_csv,
     read_json,
-    refused,
     released,
     render,
     snapshot,
@@ -39,9 +39,33 @@ COMMANDS = {
 SLOW = ("models/keras", "report")
 
 
+# Of what the releases wrote, these tests need no more.
+NEEDED = (
+    *("data", "raw", "dumps", "report", "images.zip", "dvc.yaml", "params.yaml"),
+    *("models/keras", "models/model.onnx", "models/registered.json"),
+    *("mlflow.db", "mlruns", "mlflow-unsent"),
+)
+# The first two wrote no checksum into a model, and no list of files into a folder.
+FIRST, EARLY, LATEST = "9da4316", "390598e", "c5888c6"
+in_an_early_project = pytest.mark.parametrize("_project", [EARLY], indirect=True)
+
+
+@pytest.fixture
+def written_by(tmp_path_factory):
+    """From a commit to its unpacked project, which is only to read."""
+
+    def unpacked(commit):
+        return built_once(tmp_path_factory, commit, lambda to: str(released(commit, to)))[0]
+
+    return unpacked
+
+
 @pytest.fixture(autouse=True)
-def _project():
-    released("390598e")
+def _project(request, written_by):
+    project = written_by(getattr(request, "param", LATEST))
+    Path("models").mkdir()
+    for name in NEEDED:
+        (shutil.copytree if (project / name).is_dir() else shutil.copy)(project / name, name)
 
 
 def run_again(out):
@@ -109,7 +133,7 @@ CHANGES = [
     (
         "models/keras",
         "model.keras",
-        lambda p: shutil.copy(RELEASED / "9da4316/models/keras/model.keras", p),
+        lambda p: shutil.copy(RELEASED / FIRST / "models/keras/model.keras", p),
     ),
     ("report", "suspects.csv", relabel),
     ("report", "report.html", lambda path: write(path, "<!doctype html><p>Mine</html>")),
@@ -177,22 +201,34 @@ def test_a_database_that_was_only_opened_is_replaced_but_not_one_with_a_changed_
 
 
 @pytest.mark.slow
-def test_released_digits_are_replaced():
+def test_digits_are_replaced_unless_their_files_are_not_listed():
     succeeds("prepare --out digits")
-    write(
-        "digits/prepared.json",
-        json.dumps({"format_version": 1, "count": 5000, "params": {"dataset": "mnist-5k"}}),
-    )
+    shutil.copytree("digits", "unlisted")
     succeeds(f"prepare --out digits {CAPTCHAS}")
     assert not list(Path("digits").glob("*ubyte"))
+    write(
+        "unlisted/prepared.json",
+        json.dumps({"format_version": 1, "count": 5000, "params": {"dataset": "mnist-5k"}}),
+    )
+    assert_kept(f"prepare --out unlisted {CAPTCHAS}", "unlisted is left alone")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("out", ["data/records", "data/stamp", "models/keras", "report"])
-def test_the_first_releases_outputs_are_replaced(out):
-    shutil.rmtree(out)
-    shutil.copytree(RELEASED / "9da4316" / out, out)
-    before = snapshot(out)
+@pytest.mark.parametrize(
+    ("commit", "out"),
+    [
+        *((FIRST, out) for out in ("data/records", "models/keras", "report")),
+        *((EARLY, out) for out in COMMANDS if out != "data/stamp"),
+    ],
+)
+def test_an_early_folder_without_a_list_of_its_files_is_left_alone(written_by, commit, out):
+    shutil.copytree(written_by(commit) / out, "early")
+    assert_kept(f"{COMMANDS[out]} --out early", "early is left alone")
+
+
+@pytest.mark.parametrize("commit", [FIRST, EARLY])
+def test_an_early_stamp_is_replaced(written_by, commit):
+    shutil.rmtree(out := "data/stamp")
+    before = snapshot(shutil.copytree(written_by(commit) / out, out))
     run_again(out)
     assert snapshot(out) != before
 
@@ -256,6 +292,7 @@ def test_a_file_named_by_out_stays_unless_the_command_wrote_it(line, name):
 
 
 @pytest.mark.slow
+@in_an_early_project
 def test_a_released_or_empty_file_is_replaced():
     before = Path("models/model.onnx").read_bytes()
     for name in "models/registered.json", write("empty.json", ""):
@@ -265,17 +302,11 @@ def test_a_released_or_empty_file_is_replaced():
     assert Path("models/model.onnx").read_bytes() != before
 
 
-@pytest.mark.slow
-def test_what_an_earlier_dvc_yaml_leaves_of_a_report_is_replaced_unless_it_was_edited():
-    for _writer in "the release", "today's code":
-        for path in Path("report").iterdir():
-            if path.name not in ("report.html", "suspects.csv", "accuracy-by-coverage.png"):
-                path.unlink()
-        shutil.copy("report/suspects.csv", "unedited.csv")
-        relabel("report/suspects.csv", row=50)
-        assert "holds suspects.csv" in refused("evaluate models/model.onnx")
-        shutil.move("unedited.csv", "report/suspects.csv")
-        run_again("report")
+def test_what_is_left_of_a_report_without_its_description_stays():
+    for path in Path("report").iterdir():
+        if path.name not in ("report.html", "suspects.csv", "accuracy-by-coverage.png"):
+            path.unlink()
+    assert_kept("evaluate models/model.onnx", "holds accuracy-by-coverage.png")
 
 
 def annotate(path):
@@ -291,6 +322,7 @@ def quantise(path):
 
 
 @pytest.mark.slow
+@in_an_early_project
 def test_a_model_made_from_an_exported_one_stays():
     succeeds("info models:/glyphline/1")  # the store finds that it has moved
     for _writer in "the release", "today's code":
@@ -304,6 +336,7 @@ def test_a_model_made_from_an_exported_one_stays():
     assert_kept("export models/keras --out mine.onnx", "mine.onnx would be replaced")
 
 
+@in_an_early_project
 def test_a_model_with_edited_weights_and_no_checksum_stays():
     succeeds("info models:/glyphline/1")
     for _writer in "the release", "today's code":
