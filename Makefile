@@ -70,7 +70,8 @@ $(TEST_WEB): $(WEB_PACKAGE) | $(INSTALLED)
 		|| { rm -r $@; exit 1; }
 	touch $@
 
-# Trains the built-in base again: see docs/base.md. Needs Debian's apt, and installs nothing.
+# Trains the built-in base again: see docs/training.md#model-card-of-the-base.
+# Needs Debian's apt, and installs nothing.
 BASE_FILES := $(VENV)/base-files
 BASE_FONTS := \
 	3270 adf-accanthis adf-berenis adf-gillius adf-universalis agave anonymous-pro apropal \

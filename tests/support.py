@@ -66,7 +66,8 @@ def activated():
 
 def warmed():
     """Likewise, but `glyphline`, `dvc`, `mlflow` and `warm-python` start quickly: see warm.py."""
-    return {**os.environ, "PATH": f"{os.environ[warm.FOLDER]}{os.pathsep}{activated()['PATH']}"}
+    path = f"{os.environ[warm.FOLDER]}{os.pathsep}{activated()['PATH']}"
+    return {**os.environ, "PATH": path, "LOKY_MAX_CPU_COUNT": "1"}  # a pool would start cold
 
 
 def run(*arguments, cwd=None, env=None):

@@ -8,8 +8,6 @@ stand-in on PATH, which passes on signals and the exit status, and takes the for
 A test of start-up itself, such as of what an import prints, needs the real program instead.
 """
 
-# ruff: noqa: PTH  # each stand-in would pay for importing pathlib
-
 import atexit
 import gc
 import importlib
@@ -21,6 +19,7 @@ import signal
 import socket
 import sys
 import threading
+from pathlib import Path
 
 FOLDER = "GLYPHLINE_TEST_WARM"  # the variable that names the folder of stand-ins and sockets
 
@@ -57,10 +56,9 @@ _PROGRAMS = {
 
 def start():
     """Write the stand-ins, and start servers that last as long as this process."""
-    import shlex
+    import shlex  # here, as each stand-in would pay for them
     import subprocess
     import tempfile
-    from pathlib import Path
 
     atexit.register((temporary := tempfile.TemporaryDirectory()).cleanup)
     os.environ[FOLDER], folder = temporary.name, Path(temporary.name)
@@ -88,8 +86,7 @@ def pid_behind(stand_in):
     """The process that does the work of a running stand-in, for what that cannot pass on."""
     if sys.platform != "linux":
         return stand_in.pid
-    with open(f"{os.environ[FOLDER]}/{stand_in.pid}.pid") as file:
-        return int(file.read())
+    return int(Path(os.environ[FOLDER], f"{stand_in.pid}.pid").read_text())
 
 
 def _call(address, *arguments):
@@ -100,8 +97,7 @@ def _call(address, *arguments):
         connection.sendall(json.dumps([arguments, dict(os.environ)]).encode() + b"\n")
         answers = connection.makefile()
         pid = int(answers.readline())
-        with open(f"{address.rpartition('/')[0]}/{os.getpid()}.pid", "w") as file:
-            file.write(str(pid))
+        Path(address).with_name(f"{os.getpid()}.pid").write_text(str(pid))
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, lambda number, _: os.kill(pid, number))
         sys.exit(int(answers.readline() or 128 + signal.SIGKILL))
@@ -164,7 +160,7 @@ def _run(arguments):
             exec(arguments[1], {"__name__": "__main__"})
         else:
             sys.argv = arguments
-            sys.path.insert(0, os.path.dirname(arguments[0]))
+            sys.path.insert(0, str(Path(arguments[0]).parent))
             runpy.run_path(arguments[0], run_name="__main__")
     except SystemExit as end:
         if isinstance(end.code, int | None):

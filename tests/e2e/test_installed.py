@@ -1,9 +1,7 @@
 """glyphline as users install it, away from the checkout."""
 
 import json
-import re
 import shutil
-import subprocess
 import sysconfig
 import venv
 import zipfile
@@ -11,7 +9,6 @@ import zipfile
 import pytest
 from imports import ROOT
 from support import (
-    activated,
     ask,
     built_once,
     commit_all,
@@ -19,9 +16,11 @@ from support import (
     labels_in,
     read_json,
     render,
+    repro,
     run,
     set_params,
     started,
+    warmed,
     write,
 )
 
@@ -37,24 +36,23 @@ class Installation:
         self.bin, self.project = folder / "env/bin", project
         if not self.bin.exists():
             venv.create(folder / "env")
-            (packages,) = folder.glob("env/lib/*/site-packages")
-            write(packages / "borrowed.pth", sysconfig.get_path("purelib"))
+        (self.packages,) = folder.glob("env/lib/*/site-packages")
+        if not (borrowed := self.packages / "borrowed.pth").exists():
+            write(borrowed, sysconfig.get_path("purelib"))
 
     def pip(self, action, *arguments):
         offline = ("--no-deps", "--no-build-isolation", "--no-index")
         run(self.bin / "python", "-m", "pip", action, *offline, *arguments)
 
-    def run(self, *command, cwd=None):
-        env = activated()
+    def run(self, *command):
+        """With the environment's own `python` and `glyphline`."""
+        env = warmed() | {"PYTHONPATH": ""}
         env["PATH"] = f"{self.bin}:{env['PATH']}"
-        done = subprocess.run(
-            command, cwd=cwd or self.project, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return run(*command, cwd=self.project, env=env).stdout
 
     def repro(self, *targets):
-        stages = re.findall(r"Running stage '(\w+)'", self.run("dvc", "repro", *targets))
+        """The stages run the installed code, with its libraries already imported."""
+        stages, _ = repro(self.project, *targets, env=warmed() | {"PYTHONPATH": str(self.packages)})
         assert stages[0] == "stamp"
         return stages[1:]
 

@@ -5,12 +5,13 @@ import os
 import shutil
 import sqlite3
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
-from support import all_runs, mlflow_client
+from support import all_runs, mlflow_client, warmed
+from warm import pid_behind
 
 from glyphline.records.manifest import Manifest
 from glyphline.tracking import outbox
@@ -91,14 +92,15 @@ records = pathlib.Path({str(project / "records")!r})
 with start_run("new", records, Manifest.load(records), None, None):
     print(flush=True), sys.stdin.read()
 """
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0, "env": warmed()}
     with contextlib.ExitStack() as stack:
-        command = [sys.executable, "-c", script]
+        command = ["warm-python", "-c", script]
         both = [stack.enter_context(subprocess.Popen(command, **pipes)) for _ in range(2)]
         assert all(process.stdout.readline() for process in both)
         assert all(process.stdin.write(b"\n") for process in both)
         assert all(process.stdout.readline() for process in both)
-        both[0].kill()
+        (victim := psutil.Process(pid_behind(both[0]))).kill()
+        victim.wait()
         both[0].wait()
         logged_file(project, "new")
         runs = all_runs(mlflow_client("."))
