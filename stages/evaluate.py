@@ -4,49 +4,59 @@ from typing import Annotated
 
 import typer
 
-from glyphline.cli.params import load_settings, split_overrides
+from glyphline.cli.params import load_settings, parse_override, split_overrides
 from glyphline.cli.shell import (
     OnnxFile,
     Overrides,
     ParamsFile,
+    is_given,
     run_stage,
     stage_without_tensorflow,
+    warn_of_no_effect,
 )
 from glyphline.core.errors import GlyphlineError
 
-_RECORDS = Path("data/records")
+# With --source, the model decides the images' size, and every sample is in the test split.
+_UNUSED_WITH_SOURCE = (
+    *("convert.height", "convert.color", "convert.compose.", "convert.unlabelled"),
+    *("convert.group", "convert.val_fraction", "convert.test_fraction"),
+)
 
 
 @stage_without_tensorflow
 def evaluate(
     context: typer.Context,
     model: OnnxFile,
-    records: Annotated[Path, typer.Option(help="What convert wrote.")] = _RECORDS,
+    records: Annotated[Path, typer.Option(help="The folder that `convert` wrote.")] = Path(
+        "data/records"
+    ),
     out: Annotated[
-        Path, typer.Option(help="The folder to write. With --source, it is source-report.")
+        Path, typer.Option(help="The folder to write. With --source, the default is source-report.")
     ] = Path("report"),
     params: ParamsFile = None,
     overrides: Overrides = None,
     source: Annotated[
-        Path | None, typer.Option(help="Labelled images to score whole, in place of --records.")
+        Path | None, typer.Option(help="Score all of these labelled images, in place of --records.")
     ] = None,
     against: Annotated[
-        Path | None, typer.Option(help="Another ONNX file, to compare on the same images.")
+        Path | None, typer.Option(help="Compare with this other ONNX file on the same images.")
     ] = None,
 ) -> None:
-    """Score an exported model on the test split or a source, and rank doubtful labels."""
+    """Score an exported model on the test split or a source, and rank suspect labels."""
     from glyphline.pipeline.evaluate.settings import EvaluateSettings
 
     for_convert, own = split_overrides(overrides, "convert.") if source else ([], overrides)
     settings = load_settings(EvaluateSettings, "evaluate", params, own)
-    if source and records != _RECORDS:
+    if source and is_given(context, "records"):
         raise GlyphlineError("Name --source or --records, not both.")
-    if source and (origin := context.get_parameter_source("out")) and origin.name == "DEFAULT":
+    if source and not is_given(context, "out"):
         out = Path("source-report")
+    keys = (parse_override(override)[0] for override in for_convert)
+    warn_of_no_effect((key for key in keys if key.startswith(_UNUSED_WITH_SOURCE)), "with --source")
 
     from glyphline.pipeline.convert.convert import records_to_score
     from glyphline.pipeline.convert.settings import ConvertSettings
-    from glyphline.pipeline.evaluate.evaluate import Rival, evaluate
+    from glyphline.pipeline.evaluate.evaluate import OtherModel, evaluate
     from glyphline.reading.onnx_model import OnnxModel
     from glyphline.report import DIFFERENCES_FILE, PAGE_FILE
 
@@ -58,8 +68,8 @@ def evaluate(
             reading = load_settings(ConvertSettings, "convert", params, for_convert)
             return temporary.enter_context(records_to_score(source, reading, OnnxModel(file).info))
 
-        rival = Rival(against, records_for(against)) if against else None
-        evaluation = evaluate(model, records_for(model), out, settings, rival, source)
+        other_model = OtherModel(against, records_for(against)) if against else None
+        evaluation = evaluate(model, records_for(model), out, settings, other_model, source)
     score = evaluation.score
     if evaluation.pattern:
         print(f"Read with the model's pattern, {evaluation.pattern}")
@@ -71,7 +81,7 @@ def evaluate(
     if difference := evaluation.against:
         other = difference.other
         print(
-            f"{against} reads {other.accuracy:.1%} ({other.accuracy_low:.1%} to "
+            f"{against} has an accuracy of {other.accuracy:.1%} ({other.accuracy_low:.1%} to "
             f"{other.accuracy_high:.1%}). {difference.verdict()} See {out / DIFFERENCES_FILE}."
         )
     if evaluation.calibration:

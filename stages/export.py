@@ -4,29 +4,43 @@ from typing import Annotated, Literal
 import typer
 
 from glyphline.cli.params import load_settings
-from glyphline.cli.shell import Overrides, ParamsFile, run_stage, stage
+from glyphline.cli.shell import Overrides, ParamsFile, is_given, run_stage, stage
 
-_USUAL_OUT = Path("models/model.onnx")
-_OTHER_OUTS = {"int8": "model-int8.onnx", "litert": "model.tflite", "browser": "browser"}
+_DEFAULT_NAMES = {"int8": "model-int8.onnx", "litert": "model.tflite", "browser": "browser"}
 
 
 @stage
 def export(
-    model_dir: Annotated[Path, typer.Argument(help="The folder that train wrote.")],
+    context: typer.Context,
+    model_dir: Annotated[Path, typer.Argument(help="The folder that `train` wrote.")],
     records: Annotated[
-        Path, typer.Option(help="Records whose validation images check the export.")
+        Path,
+        typer.Option(help="The records whose validation images check and calibrate the export."),
     ] = Path("data/records"),
-    out: Annotated[Path, typer.Option(help="The file to write.")] = _USUAL_OUT,
+    out: Annotated[
+        Path,
+        typer.Option(
+            help="The file to write. Each other --target has a default of its own, beside this."
+        ),
+    ] = Path("models/model.onnx"),
     pattern: Annotated[
-        str | None, typer.Option(metavar="REGEX", help="A format that readings fit by default.")
+        str | None,
+        typer.Option(
+            metavar="REGEX", help="Store this regular expression, which readings then match."
+        ),
     ] = None,
     params: ParamsFile = None,
     overrides: Overrides = None,
     target: Annotated[
-        Literal["onnx", "int8", "litert", "browser"], typer.Option(help="What to export for.")
+        Literal["onnx", "int8", "litert", "browser"],
+        typer.Option(help="The runtime or format to export for."),
     ] = "onnx",
     multi_view: Annotated[
-        bool | None, typer.Option(help="Read each image with five crops of it, or only once.")
+        bool | None,
+        typer.Option(
+            help="Use test-time augmentation on every image, or on none. By default, the model "
+            "uses it when its confidence is low."
+        ),
     ] = None,
 ) -> None:
     """Write one self-contained ONNX file, checked against the Keras model and calibrated."""
@@ -40,7 +54,8 @@ def export(
     if target != "onnx":
         from glyphline.pipeline.export import targets
 
-        out = out.with_name(_OTHER_OUTS[target]) if out == _USUAL_OUT else out
+        if not is_given(context, "out"):
+            out = out.with_name(_DEFAULT_NAMES[target])
         outcome = getattr(targets, f"export_{target}")(model_dir, records, out, settings)
         print(f"Wrote {out}. {outcome}")
         return

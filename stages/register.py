@@ -11,10 +11,15 @@ from glyphline.cli.shell import OnnxFile, Overrides, ParamsFile, run_stage, stag
 @stage
 def register(
     model: OnnxFile,
-    report: Annotated[Path, typer.Option(help="The folder that evaluate wrote.")] = Path("report"),
-    out: Annotated[Path | None, typer.Option(help="A JSON file to note the version in.")] = None,
+    report: Annotated[Path, typer.Option(help="The folder that `evaluate` wrote.")] = Path(
+        "report"
+    ),
+    out: Annotated[
+        Path | None, typer.Option(help="Write the version and the decision to this JSON file.")
+    ] = None,
     records: Annotated[
-        Path | None, typer.Option(help="The report's records, if they have moved since.")
+        Path | None,
+        typer.Option(help="The records that the report was made from, if they have moved."),
     ] = None,
     params: ParamsFile = None,
     overrides: Overrides = None,

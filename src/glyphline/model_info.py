@@ -11,12 +11,12 @@ from glyphline.images.preprocessing import PLAIN, Preprocessing
 
 
 def key_mark(key: str) -> str:
-    """Stands for a sample in a trained model's folder and in its run."""
+    """A short hash that stands for a sample in a trained model's folder and in its run."""
     return hashlib.sha256(key.encode()).hexdigest()[:12]
 
 
 class Pretrained(BaseModel, frozen=True):
-    """Someone else's model that this one holds, or has learnt from."""
+    """Someone else's model that this one holds, or was distilled from."""
 
     origin: str
     sha256: str
@@ -35,10 +35,10 @@ class ModelInfo(VersionedJson):
     frame_width: int
     merge_repeated: bool = True  # format 1 has only such models
     preprocessing: Preprocessing = PLAIN
-    both_ways_up: bool = False  # whether each image is also read turned, and the surer way kept
+    both_ways_up: bool = False  # also read each image upside down, and keep the likelier text
     trims_padding: bool = False  # whether an image's padding is cut off before it is read
-    second_look: bool = False  # whether an unsure reading is made again from several views
-    last_fit: bool = False  # whether it also learnt from the validation split
+    second_look: bool = False  # test-time augmentation, for readings of low confidence only
+    last_fit: bool = False  # whether it was refitted on all labels, validation included
     start: str | None = None  # builtin, scratch, earlier or recogniser
     pretrained: Pretrained | None = None
     model_labelled: int = 0  # training images whose labels a model gave

@@ -14,69 +14,9 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.settings import Settings, first_fault
 from glyphline.files.text import decode_text
 
-# MERGED cli.params_file: Reading a parameters file.
-FORMAT_VERSION = 1
-_MAX_BYTES = 2**20
-_MAX_DEPTH = 4
-
-
-def read_params_file(path: Path) -> dict[str, Any]:
-    """Its values by dotted key, as they were typed: YAML would turn `0123456789` into a number."""
-    from ruamel.yaml import YAML  # part of the `train` extra
-    from ruamel.yaml.constructor import SafeConstructor
-    from ruamel.yaml.error import YAMLError
-
-    class AsTyped(SafeConstructor):
-        pass
-
-    for kind in ("bool", "float", "int", "timestamp", "value"):
-        AsTyped.add_constructor(f"tag:yaml.org,2002:{kind}", AsTyped.construct_scalar)
-    parser = YAML(typ="safe", pure=True)
-    parser.Constructor = AsTyped
-
-    if path.stat().st_size > _MAX_BYTES:
-        raise GlyphlineError(f"{path} is over 1 MiB. Give --params a file like params.yaml.")
-    try:
-        tree = parser.load(_plainly_typed(decode_text(path.read_bytes(), path))) or {}
-    except YAMLError as error:
-        if not (mark := getattr(error, "problem_mark", None)):
-            raise GlyphlineError(f"{path} holds a control character. Remove it.") from error
-        problem = str(getattr(error, "problem", error)).partition(" with value")[0]
-        raise GlyphlineError(
-            f"{path}, line {mark.line + 1}: {problem}. Check its quotes, and use plain spaces."
-        ) from error
-    if not isinstance(tree, dict):
-        raise GlyphlineError(f"{path} holds no sections, such as `train:`. See params.yaml.")
-    version = tree.pop("format_version", str(FORMAT_VERSION))
-    if version != str(FORMAT_VERSION):
-        raise GlyphlineError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade glyphline."
-        )
-    return dict(_dotted(tree, ()))
-
-
-def _plainly_typed(text: str) -> str:
-    """Undo what editors and web pages do to YAML: tabs, no-break spaces and curly quotes."""
-    text = re.sub(r"(?m)^[ \t\xa0]+", lambda indent: " " * len(indent[0].expandtabs(4)), text)
-    text = re.sub(r"(?m)^( *[\w.]+)\xa0?:[\t\xa0]+", r"\1: ", text)
-    curly = r"(?m)^( *[\w.]+: +)[\u201c\u201e\u2018]([^'\n]+)[\u201c\u201d\u2019](?= *(#.*)?$)"
-    return re.sub(curly, r"\1'\2'", text)
-
-
-def _dotted(tree: dict[Any, Any], parents: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        path = (*parents, str(name))
-        if isinstance(value, dict) and len(path) < _MAX_DEPTH:
-            yield from _dotted(value, path)
-        else:
-            yield ".".join(path), value
-
-
-# MERGED cli.params: A stage's settings: built-in defaults, then the `--params` file, then each `-S`.
-S = TypeVar("S", bound=Settings)
-
 log = logging.getLogger("glyphline.params")
+
+S = TypeVar("S", bound=Settings)
 
 # By name, so that a stage imports another's settings only to explain a stray key.
 SECTIONS = {
@@ -85,8 +25,13 @@ SECTIONS = {
 }
 START_FROM = "train.start_from"
 
+_FORMAT_VERSION = 1
+_MAX_FILE_BYTES = 2**20
+_MAX_KEY_DEPTH = 4
+
 
 def load_settings(kind: type[S], section: str, file: Path | None, overrides: list[str] | None) -> S:
+    """The checked settings of one `section`. An override of another section gets a warning."""
     own_keys = set(keys_of(kind, section))
     from_file = read_params_file(file) if file else {}
     values: dict[str, Any] = {}
@@ -96,14 +41,14 @@ def load_settings(kind: type[S], section: str, file: Path | None, overrides: lis
         elif value is None and _is_group(key, own_keys | {f"{name}." for name in SECTIONS}):
             continue  # a heading whose lines are all commented out
         elif key.partition(".")[0] not in SECTIONS.keys() - {section}:
-            raise _unknown(key, f" in {file}")
+            raise _unknown_key_error(key, f" in {file}")
     for key, value in map(parse_override, overrides or []):
         if key in own_keys:
             values[key] = value
         elif key in _all_keys():
             log.warning("%s has no effect on %s.", key, section)
         else:
-            raise _unknown(key, "")
+            raise _unknown_key_error(key, "")
     try:
         return kind.model_validate(_nested(values).get(section, {}))
     except ValidationError as error:
@@ -113,31 +58,9 @@ def load_settings(kind: type[S], section: str, file: Path | None, overrides: lis
 
 
 def split_overrides(overrides: list[str] | None, prefix: str) -> tuple[list[str], list[str]]:
-    """Those whose keys start so, for a command that also reads another section, and the rest."""
+    """The overrides whose keys start with `prefix`, and the rest."""
     theirs = [each for each in overrides or [] if parse_override(each)[0].startswith(prefix)]
     return theirs, [each for each in overrides or [] if each not in theirs]
-
-
-def load_start_from(file: Path | None, overrides: list[str] | None) -> Path | None:
-    """Alone, so that `convert` needs nothing else of `train`."""
-    values = (read_params_file(file) if file else {}) | dict(map(parse_override, overrides or []))
-    return Path(str(value)) if (value := values.get(START_FROM)) else None
-
-
-def keys_of(kind: type[Settings], prefix: str) -> Iterator[str]:
-    for name, field in kind.model_fields.items():
-        if isinstance(field.default, Settings):
-            yield from keys_of(type(field.default), f"{prefix}.{name}")
-        else:
-            yield f"{prefix}.{name}"
-
-
-def _all_keys() -> list[str]:
-    return [key for name, home in SECTIONS.items() for key in keys_of(resolve_name(home), name)]
-
-
-def _is_group(key: str, known: set[str] | list[str]) -> bool:
-    return any(name.startswith(f"{key}.") for name in known)
 
 
 def parse_override(override: str) -> tuple[str, str | None]:
@@ -150,18 +73,93 @@ def parse_override(override: str) -> tuple[str, str | None]:
     return key, None if value in ("", "null") else value
 
 
-def _unknown(key: str, where: str) -> GlyphlineError:
+def load_start_from(file: Path | None, overrides: list[str] | None) -> Path | None:
+    """Read this one parameter, so that `convert` does not depend on the rest of `train`."""
+    values = (read_params_file(file) if file else {}) | dict(map(parse_override, overrides or []))
+    return Path(str(value)) if (value := values.get(START_FROM)) else None
+
+
+def read_params_file(path: Path) -> dict[str, Any]:
+    """The values by dotted key, all as text, since YAML would turn `0123456789` into a number."""
+    from ruamel.yaml import YAML  # part of the `train` extra
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
+
+    class AsTyped(SafeConstructor):
+        pass
+
+    for kind in ("bool", "float", "int", "timestamp", "value"):
+        AsTyped.add_constructor(f"tag:yaml.org,2002:{kind}", AsTyped.construct_scalar)
+    parser = YAML(typ="safe", pure=True)
+    parser.Constructor = AsTyped
+
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise GlyphlineError(f"{path} is over 1 MiB. Give --params a file like params.yaml.")
+    try:
+        tree = parser.load(_plain_yaml(decode_text(path.read_bytes(), path))) or {}
+    except YAMLError as error:
+        if not (mark := getattr(error, "problem_mark", None)):
+            raise GlyphlineError(f"{path} holds a control character. Remove it.") from error
+        problem = str(getattr(error, "problem", error)).partition(" with value")[0]
+        raise GlyphlineError(
+            f"{path}, line {mark.line + 1}: {problem}. Check its quotes, and use plain spaces."
+        ) from error
+    if not isinstance(tree, dict):
+        raise GlyphlineError(f"{path} holds no sections, such as `train:`. See params.yaml.")
+    version = tree.pop("format_version", str(_FORMAT_VERSION))
+    if version != str(_FORMAT_VERSION):
+        raise GlyphlineError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{_FORMAT_VERSION}. Upgrade glyphline."
+        )
+    return dict(_dotted(tree, ()))
+
+
+def keys_of(kind: type[Settings], prefix: str) -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        if isinstance(field.default, Settings):
+            yield from keys_of(type(field.default), f"{prefix}.{name}")
+        else:
+            yield f"{prefix}.{name}"
+
+
+def _plain_yaml(text: str) -> str:
+    """Undo what editors and web pages do to YAML: tabs, no-break spaces and curly quotes."""
+    text = re.sub(r"(?m)^[ \t\xa0]+", lambda indent: " " * len(indent[0].expandtabs(4)), text)
+    text = re.sub(r"(?m)^( *[\w.]+)\xa0?:[\t\xa0]+", r"\1: ", text)
+    curly = r"(?m)^( *[\w.]+: +)[\u201c\u201e\u2018]([^'\n]+)[\u201c\u201d\u2019](?= *(#.*)?$)"
+    return re.sub(curly, r"\1'\2'", text)
+
+
+def _dotted(tree: dict[Any, Any], parents: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        path = (*parents, str(name))
+        if isinstance(value, dict) and len(path) < _MAX_KEY_DEPTH:
+            yield from _dotted(value, path)
+        else:
+            yield ".".join(path), value
+
+
+def _all_keys() -> list[str]:
+    return [key for name, home in SECTIONS.items() for key in keys_of(resolve_name(home), name)]
+
+
+def _is_group(key: str, known: set[str] | list[str]) -> bool:
+    return any(name.startswith(f"{key}.") for name in known)
+
+
+def _unknown_key_error(key: str, where: str) -> GlyphlineError:
     known = _all_keys()
     if _is_group(key, known):
         example = next(name for name in known if name.startswith(f"{key}."))
         return GlyphlineError(f"{key}{where} is a group. Set a key in it, such as {example}.")
 
-    def likeness(name: str) -> float:
+    def similarity(name: str) -> float:
         # The last part counts twice: a right name under the wrong heading is a common slip.
         pairs = ((key, name), (key.rpartition(".")[2], name.rpartition(".")[2]))
         return sum(difflib.SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
 
-    nearest = max(known, key=likeness)
+    nearest = max(known, key=similarity)
     return GlyphlineError(f"Unknown parameter {key}{where}. Did you mean {nearest}?")
 
 

@@ -10,7 +10,7 @@ import logging
 import signal
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,36 +20,66 @@ import typer
 
 from glyphline.core.errors import GlyphlineError
 
+log = logging.getLogger(__name__)
+
 P = ParamSpec("P")
 
 OutFolder = Annotated[Path, typer.Option(help="The folder to write.")]
-OnnxFile = Annotated[Path, typer.Argument(help="The ONNX file that export wrote.")]
-AnyModel = Annotated[str, typer.Argument(help="An exported ONNX file, or models:/NAME/VERSION.")]
+OnnxFile = Annotated[Path, typer.Argument(help="The ONNX file that `export` wrote.")]
+AnyModel = Annotated[
+    str,
+    typer.Argument(
+        help="An exported ONNX file, or a registered model such as models:/NAME@champion."
+    ),
+]
 Pattern = Annotated[
     str | None,
-    typer.Option(metavar="REGEX", help="A format to fit whole; '' lifts the model's own."),
+    typer.Option(
+        metavar="REGEX",
+        help="Give only texts that match this regular expression in full. An empty one, '', turns "
+        "off the pattern or format prior that the model has stored.",
+    ),
 ]
-Length = Annotated[int | None, typer.Option(metavar="N", help="The exact length.")]
+Length = Annotated[
+    int | None, typer.Option(metavar="N", help="Give only texts of exactly this many characters.")
+]
 Words = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The only possible texts, one a line.")
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Give only texts from this file, which has one on each line."
+    ),
 ]
 MinConfidence = Annotated[
-    float, typer.Option(metavar="0..1", help="Mark readings below this as doubtful.")
+    float, typer.Option(metavar="0..1", help="Mark readings with a lower confidence as doubtful.")
 ]
 MultiView = Annotated[
     bool | None,
-    typer.Option(help="Combine the image with five crops of it; by default, as exported."),
+    typer.Option(
+        help="Use test-time augmentation, which averages over the image and five crops of it. "
+        "By default, the model's own setting applies."
+    ),
 ]
 RayAddress = Annotated[
-    str | None, typer.Option(metavar="local|ADDRESS", help="Share the images out with Ray.")
+    str | None,
+    typer.Option(
+        metavar="local|ADDRESS",
+        help="Spread the work over a Ray cluster, on this machine or at HOST:PORT.",
+    ),
 ]
 ParamsFile = Annotated[
     Path | None,
-    typer.Option("--params", metavar="FILE", help="A parameters file, such as params.yaml."),
+    typer.Option(
+        "--params", metavar="FILE", help="Read parameters from this file, such as params.yaml."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("-S", "--set-param", metavar="SECTION.KEY=VALUE", help="Set one parameter."),
+    typer.Option(
+        "-S",
+        "--set-param",
+        metavar="SECTION.KEY=VALUE",
+        help="Set one parameter. You can repeat this option.",
+    ),
 ]
 
 _TENSORFLOW = "tensorflow", "keras", "tf2onnx"
@@ -57,13 +87,6 @@ _TRAIN_EXTRA = (
     *("mlflow", "captcha", "joblib", "matplotlib", "mlxtend", "onnx", "rapidfuzz", "ruamel"),
     *("google_crc32c", "scipy"),
 )
-
-
-class _StandardError(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        # Looked up each time, because a progress bar swaps the stream to print above itself.
-        print(prefix + record.getMessage(), file=sys.stderr)
 
 
 def command(function: Callable[P, None]) -> Callable[P, None]:
@@ -93,6 +116,7 @@ def stage(function: Callable[P, None]) -> Callable[P, None]:
 
 
 def stage_without_tensorflow(function: Callable[P, None]) -> Callable[P, None]:
+    """A command that needs the `train` extra, apart from TensorFlow."""
     return _needing(_TRAIN_EXTRA, function)
 
 
@@ -104,13 +128,27 @@ def require_train_extra(subject: str, packages: tuple[str, ...] = _TRAIN_EXTRA) 
         )
 
 
-def _needing(packages: tuple[str, ...], function: Callable[P, None]) -> Callable[P, None]:
-    @wraps(function)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        require_train_extra(f"`{function.__name__}`", packages)
-        function(*args, **kwargs)
+def is_given(context: typer.Context, name: str) -> bool:
+    """Whether the user set this option, even if to its default value."""
+    origin = context.get_parameter_source(name)
+    return origin is not None and origin.name != "DEFAULT"
 
-    return command(run)
+
+def warn_of_no_effect(names: Iterable[str], circumstance: str) -> None:
+    """For options or parameters that the user set, and that do not apply in this mode."""
+    for name in names:
+        log.warning("%s has no effect %s.", name, circumstance)
+
+
+def run_stage(function: Callable[..., None]) -> None:
+    run_app(build_app(function))
+
+
+def build_app(*commands: Callable[..., None]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for function in commands:
+        app.command()(function)
+    return app
 
 
 def run_app(app: typer.Typer) -> None:
@@ -128,15 +166,20 @@ def run_app(app: typer.Typer) -> None:
     app()
 
 
-def run_stage(function: Callable[..., None]) -> None:
-    run_app(build_app(function))
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, because a progress bar swaps the stream to print above itself.
+        print(prefix + record.getMessage(), file=sys.stderr)
 
 
-def build_app(*commands: Callable[..., None]) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    for function in commands:
-        app.command()(function)
-    return app
+def _needing(packages: tuple[str, ...], function: Callable[P, None]) -> Callable[P, None]:
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        require_train_extra(f"`{function.__name__}`", packages)
+        function(*args, **kwargs)
+
+    return command(run)
 
 
 def _fail(message: str) -> NoReturn:

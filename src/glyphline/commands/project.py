@@ -1,3 +1,5 @@
+"""The commands that set up a project and look after its data: `init`, `stamp` and `dump`."""
+
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Literal
@@ -5,14 +7,14 @@ from typing import Annotated, Literal
 import typer
 
 from glyphline.cli.params import SECTIONS, load_settings, parse_override, split_overrides
-from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, stage
+from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, stage, warn_of_no_effect
 
 
-# MERGED commands.init:
 @stage
 def init(
     source: Annotated[
-        Path | None, typer.Option(help="Your labelled images. Without it, MNIST's digits.")
+        Path | None,
+        typer.Option(help="Your labelled images. Without them, the pipeline uses MNIST's digits."),
     ] = None,
     overrides: Overrides = None,
 ) -> None:
@@ -26,17 +28,19 @@ def init(
         others = SECTIONS.keys() - {name}
         own = [override for override, key in keys.items() if key.partition(".")[0] not in others]
         sections[name] = load_settings(resolve_name(home), name, None, own)
+    if source or "convert.source" in keys.values():
+        unused = (key for key in keys.values() if key.startswith("prepare."))
+        warn_of_no_effect(unused, "with a source of your own")
     for step in init(Path.cwd(), source, sections):
         print(step)
     print("Next: `dvc repro`.")
 
 
-# MERGED commands.stamp:
 @stage
 def stamp(
     out: OutFolder = Path("data/stamp"), params: ParamsFile = None, overrides: Overrides = None
 ) -> None:
-    """Note what DVC cannot watch, and keep the images and labels out of git."""
+    """Fingerprint the inputs that DVC cannot watch, and keep images and labels out of git."""
     from glyphline.pipeline.convert.settings import ConvertSettings
     from glyphline.pipeline.train.settings import TrainSettings
     from glyphline.project.stamp import stamp
@@ -45,24 +49,28 @@ def stamp(
     settings = load_settings(ConvertSettings, "convert", params, others)
     start_from = load_settings(TrainSettings, "train", params, for_train).start_from
     release, inputs = stamp(out, settings, start_from, params)
-    print(f"glyphline {release.version}, and {inputs.count:,} file(s) outside the source.")
+    print(f"Stamped glyphline {release.version} and {inputs.count:,} file(s) outside the source.")
 
 
-# MERGED commands.dump:
 @stage
 def dump(
-    records: Annotated[Path, typer.Argument(help="The folder that convert wrote.")],
+    records: Annotated[Path, typer.Argument(help="The folder that `convert` wrote.")],
     to: Annotated[
         Literal["folder", "onehot", "leveldb", "lmdb", "minidb"],
-        typer.Option(help="Images with a CSV file, one-hot records, or a Caffe2 database."),
+        typer.Option(help="Write images with a CSV file, one-hot records, or a Caffe2 database."),
     ],
     out: OutFolder = Path("dump"),
     split: Annotated[
         Literal["train", "val", "test"] | None, typer.Option(help="Write only this split.")
     ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="The most records of a split.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Write at most this many records of each split.")
+    ] = None,
     channel_first: Annotated[
-        bool, typer.Option("--channel-first", help="Put a database's channels before its rows.")
+        bool,
+        typer.Option(
+            "--channel-first", help="Store a database's images as channels, rows, columns."
+        ),
     ] = False,
 ) -> None:
     """Write records in a format that other training code reads."""

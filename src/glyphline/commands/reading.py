@@ -1,3 +1,5 @@
+"""The commands that use an exported model: `predict`, `serve`, `drift` and `info`."""
+
 import json
 import logging
 import secrets
@@ -6,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -23,8 +25,13 @@ from glyphline.cli.shell import (
 )
 from glyphline.core.errors import GlyphlineError
 
-# MERGED commands.predict:
-log = logging.getLogger("glyphline.predict")
+if TYPE_CHECKING:
+    from glyphline.reading.onnx_model import ExportedInfo
+
+
+log = logging.getLogger(__name__)
+
+_DRIFT_EXIT_CODE = 3  # 1 is a failure, and 2 a wrong command line
 
 
 @command
@@ -32,15 +39,19 @@ def predict(
     model: AnyModel,
     images: Annotated[
         list[str],
-        typer.Argument(help="Image files, folders, or - for a piped image or list of paths."),
+        typer.Argument(
+            help="Image files or folders. Give - to pipe in an image or a list of paths."
+        ),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON object for each image.")
+    ] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV with a header.")] = False,
     pattern: Pattern = None,
     length: Length = None,
     words: Words = None,
     top: Annotated[
-        int | None, typer.Option(metavar="N", help="Give the N likeliest, up to 10,000.")
+        int | None, typer.Option(metavar="N", help="Give the N likeliest texts, up to 10,000.")
     ] = None,
     min_confidence: MinConfidence = 0.0,
     beam_width: Annotated[
@@ -50,24 +61,28 @@ def predict(
     box: Annotated[
         str | None,
         typer.Option(
-            metavar="L,T,R,B", help="Read only this part, in pixels; or give its corners."
+            metavar="L,T,R,B",
+            help="Read only this part of each image: its left, top, right and bottom in pixels, or "
+            "its four corners.",
         ),
     ] = None,
     all_rows: Annotated[
         bool, typer.Option("--all-rows", help="Give an unreadable file a row too, with its error.")
     ] = False,
     spreadsheet: Annotated[
-        bool, typer.Option("--spreadsheet", help="Print CSV in which a spreadsheet keeps 007.")
+        bool,
+        typer.Option("--spreadsheet", help="Print CSV in which a spreadsheet keeps leading zeros."),
     ] = False,
     ray: RayAddress = None,
 ) -> None:
-    """Read images. Prints the path, text and confidence of each."""
+    """Read images, and print the path, text and confidence of each."""
     from glyphline.core.progress import tracked
     from glyphline.core.ray_cluster import connected
     from glyphline.images.boxes import Box
     from glyphline.reading import printing
+    from glyphline.reading.inputs import batches, count_inputs, read_words
     from glyphline.reading.onnx_model import load_model
-    from glyphline.reading.predicting import Predictor, batches, count_inputs, read_words
+    from glyphline.reading.predicting import Predictor
     from glyphline.reading.result import Reading
 
     if as_json and (as_csv or spreadsheet):
@@ -117,18 +132,25 @@ def predict(
         raise GlyphlineError(f"{unread:,} of {count:,} files could not be read.")
 
 
-# MERGED commands.serve:
 @command
 def serve(
     model: AnyModel,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
-    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[
+        int,
+        typer.Option(min=0, max=65535, help="Listen on this port, or on any free one if it is 0."),
+    ] = 8000,
+    host: Annotated[
+        str, typer.Option(help="Listen on this address. Give 0.0.0.0 to let other machines in.")
+    ] = "127.0.0.1",
     token: Annotated[
-        str | None, typer.Option(envvar="GLYPHLINE_TOKEN", help="Ask each client for it.")
+        str | None,
+        typer.Option(envvar="GLYPHLINE_TOKEN", help="Require this bearer token from each client."),
     ] = None,
-    max_mb: Annotated[int, typer.Option(min=1, help="The largest request, in MB.")] = 64,
+    max_mb: Annotated[
+        int, typer.Option(min=1, help="Refuse requests of more megabytes than this.")
+    ] = 64,
     max_waiting: Annotated[
-        int, typer.Option(min=1, help="Requests at once, past which more are refused.")
+        int, typer.Option(min=1, help="Refuse new requests while this many are waiting.")
     ] = 128,
     pattern: Pattern = None,
     length: Length = None,
@@ -140,9 +162,9 @@ def serve(
     ] = False,
 ) -> None:
     """Read images over HTTP: POST an image file to /read."""
+    from glyphline.reading.inputs import read_words
     from glyphline.reading.onnx_model import load_model
     from glyphline.reading.options import Readers
-    from glyphline.reading.predicting import read_words
     from glyphline.server.app import reading_app
     from glyphline.web.listening import listen, run_until_stopped
 
@@ -163,20 +185,16 @@ def serve(
     listener, address = listen(host, port)
     with listener:
         public = not ip_address(listener.getsockname()[0]).is_loopback
-        made = secrets.token_urlsafe(24) if public and not (token or no_token) else None
-        token = token or made
+        new_token = secrets.token_urlsafe(24) if public and not (token or no_token) else None
+        token = token or new_token
         app = reading_app(readers, token, max_mb * 10**6, max_waiting, public or bool(token))
-        page = f"{address}/?token={made} " if made else f"{address}, "
-        print(f"Open {page}or POST an image to {address}/read. Ctrl-C stops.")
-        if made:
-            print(f"Programs send the header `Authorization: Bearer {made}`.")
+        page = f"{address}/?token={new_token} " if new_token else f"{address}, "
+        print(f"Open {page}or POST an image to {address}/read. Press Ctrl-C to stop.")
+        if new_token:
+            print(f"Programs must send the header `Authorization: Bearer {new_token}`.")
             print("To keep one token across restarts, set GLYPHLINE_TOKEN.")
         sys.stdout.flush()
         run_until_stopped(app, listener)
-
-
-# MERGED commands.drift:
-DRIFTED = 3  # 1 is a failure, and 2 a wrong command line
 
 
 @command
@@ -187,11 +205,13 @@ def drift(
     page: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page with example images.")
     ] = None,
-    mlflow: Annotated[bool, typer.Option("--mlflow", help="Log the check as a run.")] = False,
+    mlflow: Annotated[
+        bool, typer.Option("--mlflow", help="Log the check as an MLflow run.")
+    ] = False,
 ) -> None:
-    """Say whether new images differ from those that a model knows. Exits with 3 if they do."""
+    """Check new images for drift from a model's own data, and exit with 3 if there is any."""
     from glyphline.drift.check import check_drift
-    from glyphline.drift.page import is_drift_page, render_page
+    from glyphline.drift.outputs import is_drift_page, log_to_mlflow, render_page
     from glyphline.files.outputs import atomic_file
     from glyphline.reading.onnx_model import load_model
 
@@ -207,16 +227,16 @@ def drift(
     else:
         print(report.summary(), *(f"- {change}" for change in report.changes), sep="\n")
         if any(finding.drifted for finding in report.findings):
-            print("Check the camera and the cropping. If they are right, `pick` images to label.")
+            print(
+                "Check the camera and the cropping. If they are right, choose images to label "
+                "with `glyphline pick`."
+            )
     if mlflow:
-        from glyphline.drift.logging_to_mlflow import log_drift
-
-        log_drift(report, loaded.info, content)
+        log_to_mlflow(report, loaded.info, content)
     if report.drifted:
-        raise typer.Exit(DRIFTED)
+        raise typer.Exit(_DRIFT_EXIT_CODE)
 
 
-# MERGED commands.info:
 @command
 def info(
     model: AnyModel,
@@ -230,29 +250,37 @@ def info(
     if as_json:
         print(json.dumps(facts.model_dump(mode="json", exclude={"profile"})))
         return
-    fitted = facts.calibration.images if facts.calibration else 0
+    for name, value in _in_words(facts).items():
+        print(f"{name:<23} {visible(value)}")
+
+
+def _in_words(facts: "ExportedInfo") -> dict[str, str]:
     commit = facts.git_commit or "none: it was trained outside a git commit"
-    done = facts.preprocessing
-    kinds = {
-        "right to left": done.right_to_left,
-        "in two rows": done.two_rows_below,
-        "on end": done.turns_tall,
+    layouts = {
+        "right to left": facts.preprocessing.right_to_left,
+        "in two rows": facts.preprocessing.two_rows_below,
+        "rotated if the image is tall": facts.preprocessing.turns_tall,
     }
-    lines = {
+    if facts.multi_view:
+        augmentation = "always, with five crops (multi_view)"
+    elif facts.second_look:
+        augmentation = "only when the confidence is low (second_look)"
+    else:
+        augmentation = "none"
+    calibrated = facts.calibration.images if facts.calibration else 0
+    return {
         "Run": facts.run_id,
         "Experiment": facts.experiment,
         "Commit": commit + ", with uncommitted changes" * facts.git_dirty,
         "Data hash": facts.data_hash,
         "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
-        "Text": ", ".join(filter(kinds.get, kinds)) or "one line, left to right",
-        "Way up": "either" if facts.both_ways_up else "upright",
-        "Views": "six" if facts.multi_view else "more if unsure" if facts.second_look else "one",
-        "Padding": "cut off" if facts.trims_padding else "kept",
+        "Text": ", ".join(filter(layouts.get, layouts)) or "one line, left to right",
+        "Orientation": "either upright or upside down" if facts.both_ways_up else "upright",
+        "Test-time augmentation": augmentation,
+        "Padding": "trimmed before reading" if facts.trims_padding else "kept",
         "Pattern": facts.pattern or "none",
-        "Confidence": f"calibrated on {fitted:,} images" if fitted else "raw",
-        "Profile": f"of {facts.profile.images:,} images" if facts.profile else "none",
-        "Format": str(facts.format_version),
+        "Confidence": f"calibrated on {calibrated:,} images" if calibrated else "not calibrated",
+        "Drift profile": f"from {facts.profile.images:,} images" if facts.profile else "none",
+        "Format version": str(facts.format_version),
     }
-    for name, value in lines.items():
-        print(f"{name:<11} {visible(value)}")

@@ -1,3 +1,5 @@
+"""The commands that talk to MLflow: `ui`, `send` and `download`."""
+
 import os
 import shutil
 import sys
@@ -11,13 +13,16 @@ import typer
 from glyphline.cli.shell import command, require_train_extra, stage
 from glyphline.core.errors import GlyphlineError
 
-# MERGED commands.ui:
 _SECONDS_TO_STOP = 10
 
 
 @stage
-def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
-    """Serve MLflow's UI for this folder's runs, also after the folder has moved."""
+def ui(
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="Serve the UI on this port of 127.0.0.1.")
+    ] = 5000,
+) -> None:
+    """Serve MLflow's UI for this folder's runs, even if the folder has been moved."""
     import psutil
 
     from glyphline.tracking.runs import link_to_runs
@@ -45,26 +50,27 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")
             psutil.wait_procs(processes, _SECONDS_TO_STOP)
 
 
-# MERGED commands.send:
 @stage
 def send() -> None:
-    """Send MLflow what a training could not log while the store was away."""
-    from glyphline.tracking.outbox import send_all
+    """Send MLflow what a training could not log while the store was unreachable."""
+    from glyphline.tracking.outbox import send_all_unsent
 
-    lines = [f"Sent the rest of MLflow run {run_id}." for run_id in send_all()]
+    lines = [f"Sent the rest of MLflow run {run_id}." for run_id in send_all_unsent()]
     print("\n".join(lines) or "Nothing is waiting to be sent from this folder.")
 
 
-# MERGED commands.download:
 @command
 def download(
-    model: Annotated[str, typer.Argument(help="models:/NAME@ALIAS or models:/NAME/VERSION.")],
+    model: Annotated[
+        str,
+        typer.Argument(help="A registered model, as models:/NAME@ALIAS or models:/NAME/VERSION."),
+    ],
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("model.onnx"),
 ) -> None:
-    """Fetch a registered model's ONNX file, which reads with no MLflow."""
+    """Fetch a registered model's ONNX file, which can then be used without MLflow."""
     if not model.startswith("models:/"):
         raise GlyphlineError(
-            f"{model} is no address in the registry, such as models:/NAME@champion."
+            f"{model} is not an address in the registry, such as models:/NAME@champion."
         )
     require_train_extra("`download`", ("mlflow",))
 

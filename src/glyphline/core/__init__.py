@@ -1,1 +1,1 @@
-"""What every part uses: images, samples, text, errors, atomic outputs, versioned JSON, progress."""
+"""What every part uses: errors, settings, labels, scores, progress, threads and Ray."""

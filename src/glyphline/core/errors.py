@@ -1,5 +1,5 @@
-"""The error that users can mend themselves."""
+"""The error that users can fix themselves."""
 
 
 class GlyphlineError(Exception):
-    """Bad input. The message names the cause and the cure, and needs no traceback."""
+    """Bad input. The message names the cause and the remedy, and needs no traceback."""

@@ -8,7 +8,7 @@ DVC_EXPERIMENT = "DVC_EXP_NAME"
 
 
 def home() -> Path:
-    """The working folder, or its original if DVC runs an experiment in a passing copy."""
+    """The working folder, or its original if DVC runs an experiment in a temporary copy."""
     here, original = Path.cwd(), os.environ.get("DVC_ROOT")
     top = next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), None)
     if top and original and DVC_EXPERIMENT in os.environ:
@@ -17,7 +17,10 @@ def home() -> Path:
 
 
 def is_queued_copy() -> bool:
-    """Data is replaced in such a copy, so no other path to the project may pass for one."""
+    """Whether this is the copy of the project in which DVC runs a queued experiment.
+
+    Data is replaced in such a copy, so no other path to the project may be mistaken for one.
+    """
     return ".dvc" in Path.cwd().parts and not home().samefile(Path.cwd())
 
 

@@ -31,8 +31,8 @@ LOCAL = "local"
 _SECONDS_TO_ANSWER, _SECONDS_BETWEEN_WARNINGS = 5, 60
 _TASKS_PER_CORE, _MAX_TASKS = 3, 128  # in flight, which bounds the driver's memory
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1"}
-# Or Ray would knock for minutes at a port where something else listens.
-_IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_NUM_REDIS_GET_RETRIES": "1"}
+# Otherwise Ray would retry for minutes at a port where something else listens.
+_SHORT_TIMEOUTS = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_NUM_REDIS_GET_RETRIES": "1"}
 
 
 class Cluster:
@@ -58,7 +58,7 @@ class Cluster:
     def _result(self, kept: K, reference: Any) -> tuple[K, Any]:
         ray = self._ray
         while not ray.wait([reference], timeout=_SECONDS_BETWEEN_WARNINGS)[0]:
-            log.warning("Ray has given no result for a minute. Has the cluster a free CPU?")
+            log.warning("Ray has given no result for a minute. Check that a CPU is free.")
         try:
             return kept, ray.get(reference)
         except ray.exceptions.RayError as error:
@@ -66,12 +66,13 @@ class Cluster:
                 raise GlyphlineError(str(cause)) from error
             last_line = str(cause or error).strip().splitlines()[-1][:300]
             raise GlyphlineError(
-                f"A Ray task failed: {last_line} Each machine needs this glyphline, and memory."
+                f"A Ray task failed: {last_line} Check that each machine has this version of "
+                "glyphline, and enough memory."
             ) from error
 
 
 class _OwnOutput:
-    """A thread of Ray's prints its news, such as of a dead worker, among our results."""
+    """Sends what Ray's threads print, such as that a worker died, away from our results."""
 
     def __init__(self, results: TextIO) -> None:
         self._results, self._thread = results, threading.current_thread()
@@ -82,7 +83,7 @@ class _OwnOutput:
 
 
 def check_reach(paths: Iterable[str]) -> None:
-    """On a worker, for files that the driver has seen."""
+    """Check, on a worker, that it can see the files that the driver has seen."""
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110  # it runs for each image
             raise GlyphlineError(
@@ -98,15 +99,15 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
         return
     if not find_spec("ray"):
         raise GlyphlineError(
-            "--ray needs glyphline[ray]. In its folder, run `pip install '.[ray]'`."
+            "--ray needs glyphline[ray]. In glyphline's folder, run `pip install '.[ray]'`."
         )
     with ExitStack() as held:
         held.enter_context(with_variables(_QUIET))
         if address == LOCAL:
             held.enter_context(private_node())
         else:
-            _check_answers(address)
-            held.enter_context(with_variables(_IMPATIENT))
+            _check_listening(address)
+            held.enter_context(with_variables(_SHORT_TIMEOUTS))
         import ray
 
         held.enter_context(redirect_stdout(_OwnOutput(sys.stdout)))
@@ -135,7 +136,7 @@ def private_node() -> Iterator[None]:
             yield
 
 
-def _check_answers(address: str) -> None:
+def _check_listening(address: str) -> None:
     if address == "auto":  # the cluster that this machine is a node of
         return
     try:

@@ -1,20 +1,19 @@
-"""How good a set of readings is."""
+"""Exact-match accuracy and character error rate, of one model or of several side by side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-# MERGED core.scores: How good a set of readings is.
 Pair = tuple[str, str]  # a label with its reading
 
 
 @dataclass(frozen=True)
 class Score:
-    accuracy: float  # the share of strings read wholly right
+    accuracy: float  # the share of texts with no error
     accuracy_low: float  # its 95% Wilson interval, which holds up near 0 and 1
     accuracy_high: float
-    cer: float  # edits for each character of the labels
+    cer: float  # the character error rate: edits for each character of the labels
     count: int
 
 
@@ -34,11 +33,12 @@ def wilson_interval(right: int, count: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-# MERGED core.candidates: Models that a training measured side by side.
 class Candidate(BaseModel, frozen=True):
+    """One of the models that a training compared."""
+
     name: str
     score: Score
-    images: str  # which it was scored on
+    images: str  # says which images it was scored on
     kept: bool = False  # whether it is the model that was saved
     megabytes: float | None = None  # of its ONNX file
     milliseconds: float | None = None  # for each image, on one core

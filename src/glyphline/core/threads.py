@@ -9,7 +9,8 @@ from typing import TypeVar
 A = TypeVar("A")
 B = TypeVar("B")
 
-_MAX_THREADS, _AHEAD = 8, 8  # the second is items for each thread
+_MAX_THREADS = 8
+_ITEMS_PER_THREAD = 8  # in flight
 
 
 def thread_count() -> int:
@@ -27,7 +28,7 @@ def on_all_cores(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     try:
         for item in items:
             waiting.append(pool.submit(work, item))
-            if len(waiting) >= _AHEAD * threads:
+            if len(waiting) >= _ITEMS_PER_THREAD * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

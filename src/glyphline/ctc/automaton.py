@@ -1,4 +1,8 @@
-"""A set of label sequences, as a deterministic automaton over class numbers."""
+"""The sets of label sequences that a search can be limited to.
+
+An `Automaton` is a deterministic automaton over class numbers, for a pattern or a length. A `Trie`
+holds a word list as a tree of its prefixes, in a few bytes for each node.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -10,15 +14,14 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.ctc import time_limit
 from glyphline.ctc.topology import Indices, Labels
 
-# MERGED ctc.automaton: A set of label sequences, as a deterministic automaton over class numbers.
 State = TypeVar("State", bound=Hashable)
 
-MAX_EDGES = 1_000_000
+_MAX_EDGES = 1_000_000
 
 
 class TooLargeError(GlyphlineError):
     def __init__(self) -> None:
-        super().__init__("The format is too large to search. Simplify it.")
+        super().__init__("The pattern or length is too large to search. Simplify it.")
 
 
 class Automaton:
@@ -44,7 +47,7 @@ class Automaton:
                 self._labels.append(label)
                 self._targets.append(numbers[target])
             self._first.append(len(self._labels))
-            if len(self._labels) > MAX_EDGES:
+            if len(self._labels) > _MAX_EDGES:
                 raise TooLargeError
         self.accepting = np.array([accepts(state) for state in states])
         self.first: Indices = np.array(self._first, np.intp)
@@ -97,7 +100,6 @@ class Automaton:
         return edge if edge < end and self._labels[edge] == label else -1
 
 
-# MERGED ctc.trie: A list of label sequences as a tree of their prefixes, in a few bytes for each node.
 class Trie:
     """Numbered level by level, so edge `e` leads to node `e + 1`, and node 0 is the root."""
 

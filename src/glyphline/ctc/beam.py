@@ -1,4 +1,7 @@
-"""Prefix beam search over one sample's frames, optionally within an automaton."""
+"""Prefix beam search over one sample's frames, optionally within an automaton.
+
+A constrained search looks ahead with backward scores, so that the beam never fills with dead ends.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,24 +12,57 @@ from glyphline.ctc import time_limit
 from glyphline.ctc.automaton import Automaton, TooLargeError
 from glyphline.ctc.topology import CtcTopology, Decoded, Indices, Scores, likeliest_first
 
-# MERGED ctc.backward: Looking ahead in a constrained search, so that the beam never fills with dead ends.
+MAX_WIDTH = 10_000
+
 _MAX_CELLS = 100_000_000  # frames times edges
 
 
-class BackwardScores(NamedTuple):
+def beam_search(
+    log_probs: Scores, topology: CtcTopology, width: int, allowed: Automaton | None = None
+) -> list[Decoded]:
+    """Up to `width` readings, likeliest first; none only if no path spells an `allowed` one.
+
+    A probability counts the paths that stayed in the beam, so it may be a little low.
+    """
+    if allowed is None:
+        allowed = _unconstrained(log_probs.shape[1], topology.blank)
+        backward = _BackwardScores.unconstrained(len(log_probs), allowed)
+    else:
+        backward = _BackwardScores.of(log_probs, topology, allowed)
+    if backward.after_blank[0, 0] == -np.inf:
+        return []
+    beam = _Beam([()], np.zeros(1, np.intp), np.full(1, -1), np.zeros(1), np.full(1, -np.inf))
+    for frame, emitted in enumerate(log_probs.astype(np.float64), start=1):
+        time_limit.check()
+        ahead = _BackwardScores(backward.after_blank[frame], backward.after_label[frame])
+        beam = _next_beam(beam, emitted, topology, allowed, ahead, width)
+    totals = np.logaddexp(beam.ending_blank, beam.ending_label).clip(max=0)
+    labels = (tuple(allowed.labels[list(prefix)].tolist()) for prefix in beam.prefixes)
+    return likeliest_first(map(Decoded, labels, totals.tolist()))
+
+
+class _Beam(NamedTuple):
+    prefixes: list[tuple[int, ...]]  # each as the automaton's edges that spell it
+    states: Indices
+    edges: Indices  # the last of each prefix, or -1
+    ending_blank: Scores  # the log-probability of the paths that spell it and end in a blank
+    ending_label: Scores
+
+
+class _BackwardScores(NamedTuple):
     """The log-probability of the best path from each frame on that ends in an accepting state."""
 
     after_blank: Scores  # [frames + 1, states]
     after_label: Scores  # [frames + 1, edges]: the frame before had this edge's label
 
     @classmethod
-    def open(cls, frames: int, allowed: Automaton) -> "BackwardScores":
+    def unconstrained(cls, frames: int, allowed: Automaton) -> "_BackwardScores":
         """With no constraint, every prefix has the same future."""
         shapes = (frames + 1, len(allowed.accepting)), (frames + 1, len(allowed.labels))
         return cls(*(np.broadcast_to(0.0, shape) for shape in shapes))
 
     @classmethod
-    def of(cls, log_probs: Scores, topology: CtcTopology, allowed: Automaton) -> "BackwardScores":
+    def of(cls, log_probs: Scores, topology: CtcTopology, allowed: Automaton) -> "_BackwardScores":
         frames, targets = len(log_probs), allowed.targets
         if frames * len(targets) > _MAX_CELLS:
             raise TooLargeError
@@ -55,59 +91,12 @@ class BackwardScores(NamedTuple):
         return cls(after_blank, after_label)
 
 
-def _best_by_state(by_blank: Scores, by_edge: Scores, allowed: Automaton) -> Scores:
-    best = by_blank.copy()
-    np.maximum.at(best, allowed.sources, by_edge)
-    return best
-
-
-# MERGED ctc.beam: Prefix beam search over one sample's frames, optionally within an automaton.
-MAX_WIDTH = 10_000
-
-
-class _Beam(NamedTuple):
-    prefixes: list[tuple[int, ...]]  # each as the automaton's edges that spell it
-    states: Indices
-    edges: Indices  # the last of each prefix, or -1
-    ending_blank: Scores  # the log-probability of the paths that spell it and end in a blank
-    ending_label: Scores
-
-
-def beam_search(
-    log_probs: Scores, topology: CtcTopology, width: int, allowed: Automaton | None = None
-) -> list[Decoded]:
-    """Up to `width` readings, likeliest first; none only if no path spells an `allowed` one.
-
-    A probability counts the paths that stayed in the beam, so it may be a little low.
-    """
-    if allowed is None:
-        allowed = _anything(log_probs.shape[1], topology.blank)
-        backward = BackwardScores.open(len(log_probs), allowed)
-    else:
-        backward = BackwardScores.of(log_probs, topology, allowed)
-    if backward.after_blank[0, 0] == -np.inf:
-        return []
-    beam = _Beam([()], np.zeros(1, np.intp), np.full(1, -1), np.zeros(1), np.full(1, -np.inf))
-    for frame, emitted in enumerate(log_probs.astype(np.float64), start=1):
-        time_limit.check()
-        ahead = BackwardScores(backward.after_blank[frame], backward.after_label[frame])
-        beam = _advanced(beam, emitted, topology, allowed, ahead, width)
-    totals = np.logaddexp(beam.ending_blank, beam.ending_label).clip(max=0)
-    labels = (tuple(allowed.labels[list(prefix)].tolist()) for prefix in beam.prefixes)
-    return likeliest_first(map(Decoded, labels, totals.tolist()))
-
-
-@lru_cache(maxsize=8)
-def _anything(class_count: int, blank: int) -> Automaton:
-    return Automaton.of_anything(label for label in range(class_count) if label != blank)
-
-
-def _advanced(
+def _next_beam(
     beam: _Beam,
     emitted: Scores,
     topology: CtcTopology,
     allowed: Automaton,
-    ahead: BackwardScores,
+    ahead: _BackwardScores,
     width: int,
 ) -> _Beam:
     """The best of the prefixes that stay as they are, and of those that grow by an edge."""
@@ -135,12 +124,12 @@ def _advanced(
         kept_label[children] = np.logaddexp(kept_label[children], grown[rows])
         grown[rows] = -np.inf
 
-    kept_promise = np.logaddexp(
+    kept_priority = np.logaddexp(
         kept_blank + ahead.after_blank[beam.states], kept_label + ahead.after_label[beam.edges]
     )
-    promise = np.concatenate([kept_promise, grown + ahead.after_label[edges]])
-    best = np.argpartition(-promise, min(width, len(promise)) - 1)[:width]
-    best = best[promise[best] > -np.inf]
+    priority = np.concatenate([kept_priority, grown + ahead.after_label[edges]])
+    best = np.argpartition(-priority, min(width, len(priority)) - 1)[:width]
+    best = best[priority[best] > -np.inf]
     kept, new = best[best < size], best[best >= size] - size
     pairs = zip(parents[new].tolist(), edges[new].tolist(), strict=True)
     return _Beam(
@@ -150,3 +139,14 @@ def _advanced(
         np.concatenate([kept_blank[kept], np.full(len(new), -np.inf)]),
         np.concatenate([kept_label[kept], grown[new]]),
     )
+
+
+def _best_by_state(by_blank: Scores, by_edge: Scores, allowed: Automaton) -> Scores:
+    best = by_blank.copy()
+    np.maximum.at(best, allowed.sources, by_edge)
+    return best
+
+
+@lru_cache(maxsize=8)
+def _unconstrained(class_count: int, blank: int) -> Automaton:
+    return Automaton.of_anything(label for label in range(class_count) if label != blank)

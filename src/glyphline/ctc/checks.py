@@ -35,6 +35,6 @@ def blank_class(blank_index: int, class_count: int) -> int:
     return int(blank_index) % class_count
 
 
-def check_count(name: str, value: int, most: int) -> None:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise CtcError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
+def check_count(name: str, value: int, maximum: int) -> None:
+    if not isinstance(value, Integral) or not 1 <= int(value) <= maximum:
+        raise CtcError(f"{name} must be a whole number from 1 to {maximum:,}, not {value!r}.")

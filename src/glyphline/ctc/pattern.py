@@ -40,8 +40,8 @@ class _Group:
 
 class _Repeat(NamedTuple):
     body: "_Node"
-    least: int
-    most: int | None
+    minimum: int
+    maximum: int | None
 
 
 _Node: TypeAlias = str | _Group | _Repeat  # a string is a literal or a class
@@ -115,15 +115,15 @@ def _ways(node: _Node, after: _Rest) -> Iterator[_Rest]:
     if isinstance(node, _Group):
         yield from ((*branch, *after) for branch in node.branches)
     elif isinstance(node, _Repeat):
-        body, least, most = node
-        yield from [] if least else [after]
-        if most != 0:
-            yield body, _Repeat(body, max(0, least - 1), most and most - 1), *after
+        body, minimum, maximum = node
+        yield from [] if minimum else [after]
+        if maximum != 0:
+            yield body, _Repeat(body, max(0, minimum - 1), maximum and maximum - 1), *after
 
 
 def _size(node: _Node) -> int:
     if isinstance(node, _Repeat):
-        return _size(node.body) * max(1, node.least, node.most or 0)
+        return _size(node.body) * max(1, node.minimum, node.maximum or 0)
     return 1 if isinstance(node, str) else 1 + sum(map(_size, chain(*node.branches)))
 
 
@@ -135,8 +135,8 @@ def _parsed(tokens: Iterator[tuple[str, str]]) -> _Group:
             branches.append([])
         elif kind == "repeat":
             bounds = _BOUNDS.get(text, text)[1:-1].split(",")
-            most = int(bounds[-1]) if bounds[-1] else None
-            branches[-1].append(_Repeat(branches[-1].pop(), int(bounds[0] or 0), most))
+            maximum = int(bounds[-1]) if bounds[-1] else None
+            branches[-1].append(_Repeat(branches[-1].pop(), int(bounds[0] or 0), maximum))
         else:
             branches[-1].append(text if kind == "item" else _parsed(tokens))
     return _Group(branches)
@@ -164,6 +164,6 @@ def _tokens(pattern: str) -> Iterator[tuple[str, str]]:
 
 def _unsupported(pattern: str, part: str) -> GlyphlineError:
     return GlyphlineError(
-        f"The pattern '{pattern}' cannot steer a search, because of '{part}'. Use characters, "
-        "classes, groups, | and repetition, with anchors only at the ends."
+        f"The pattern '{pattern}' cannot be used for decoding, because of '{part}'. Use "
+        "characters, classes, groups, | and repetition, with anchors only at the ends."
     )

@@ -13,10 +13,10 @@ from glyphline.ctc.automaton import Automaton, Trie
 from glyphline.ctc.topology import CtcTopology, Decoded, Scores, likeliest_first
 
 # Prefixes of one length exclude each other, so a lost text has under one chance in this many.
-_WIDEST = 20_000
-# The widest pass looks no lower: an image unlike any word has ever so many such prefixes.
-_HOPELESS = math.log(1e-12)
-_LEAST = -700  # a log-probability whose exponential float64 still holds
+_MAX_WIDTH = 20_000
+# The widest pass looks no lower: an image unlike any word has very many such prefixes.
+_WIDEST_PASS_FLOOR = math.log(1e-12)
+_MIN_LOG_PROBABILITY = -700  # whose exponential float64 still holds
 
 
 def prefix_search(
@@ -30,18 +30,25 @@ def prefix_search(
 ) -> list[Decoded]:
     """The `top` likeliest texts whose log-probability is above `floor`.
 
-    A pass that is `width` wide finds good ones. Only if it dropped a rival does a wider one follow.
+    A pass that is `width` wide finds good ones. A wider one follows only if it may have
+    dropped a better one.
     """
-    by_class = np.maximum(log_probs.T, _LEAST, dtype=np.float64, order="C")  # [classes, frames]
-    passes = (width, -math.inf), (min(_WIDEST, 36 * width), -math.inf), (_WIDEST, _HOPELESS)
+    by_class = np.maximum(
+        log_probs.T, _MIN_LOG_PROBABILITY, dtype=np.float64, order="C"
+    )  # [classes, frames]
+    passes = (
+        (width, -math.inf),
+        (min(_MAX_WIDTH, 36 * width), -math.inf),
+        (_MAX_WIDTH, _WIDEST_PASS_FLOOR),
+    )
     found, dropped = list[Decoded](), math.inf
-    for room, least in passes:
-        if dropped <= (least := max(floor, least)):
+    for pass_width, pass_floor in passes:
+        if dropped <= (pass_floor := max(floor, pass_floor)):
             break
-        better, dropped = _pass(by_class, topology, allowed, room, top, least)
+        better, dropped = _pass(by_class, topology, allowed, pass_width, top, pass_floor)
         found = likeliest_first({each.labels: each for each in (*found, *better)}.values())[:top]
         floor = found[-1].log_probability if len(found) == top else floor
-        if not widen or room == _WIDEST:
+        if not widen or pass_width == _MAX_WIDTH:
             break
     return found
 
@@ -55,7 +62,7 @@ def _pass(
     floor: float,
 ) -> tuple[list[Decoded], float]:
     """With the highest bound among the prefixes that it had no room for."""
-    chances, sums = np.exp(by_class), np.zeros((len(by_class), by_class.shape[1] + 1))
+    probabilities, sums = np.exp(by_class), np.zeros((len(by_class), by_class.shape[1] + 1))
     by_class.cumsum(1, out=sums[:, 1:])
     # [prefixes, 1 + frames]: the paths that have spelt each so far; and those that end in a blank.
     total = blank = sums[[topology.blank]]
@@ -74,7 +81,7 @@ def _pass(
             sources = rows + len(states) * (labels == prefixes[rows, -1])
         highest = before.max(1).clip(min=-1e30)
         starting = np.einsum(
-            "pt,pt->p", np.exp(before - highest[:, None])[sources], chances[labels]
+            "pt,pt->p", np.exp(before - highest[:, None])[sources], probabilities[labels]
         )
         with np.errstate(divide="ignore"):
             bounds = np.log(starting) + highest[sources]

@@ -50,5 +50,5 @@ def check() -> None:
     if clock and clock.started and clock.spent + time.thread_time() - clock.started > clock.limit:
         raise GlyphlineError(
             f"The search is past the limit of {clock.limit:g} s. Crop the image to one short text, "
-            "or ask for less with top, beam_width, multi_view or the format."
+            "lower top or beam_width, turn multi_view off, or simplify the pattern."
         )

@@ -13,8 +13,8 @@ from glyphline.core.threads import on_all_cores
 from glyphline.drift.comparison import Finding, compare
 from glyphline.files.stored import VersionedJson
 from glyphline.images.decoding import BadImageError
+from glyphline.reading.inputs import inputs_at
 from glyphline.reading.onnx_model import OnnxModel
-from glyphline.reading.predicting import inputs_at
 from glyphline.reading.printing import visible
 from glyphline.reading.profile import Measured, measure
 from glyphline.reading.reader import Reader
@@ -22,11 +22,11 @@ from glyphline.sources.source import key_of
 
 log = logging.getLogger(__name__)
 
-MIN_IMAGES = 30
+_MIN_IMAGES = 30
 
-_MIN_PROFILED = 20
+_MIN_PROFILE_IMAGES = 20
 _MAX_IMAGES = 2000  # more would show nothing that these do not
-_MAX_UNREADABLE = 0.1
+_MAX_UNREADABLE_SHARE = 0.1
 
 
 class DriftReport(VersionedJson):
@@ -46,21 +46,22 @@ class DriftReport(VersionedJson):
         some = f" ({self.measured:,} were measured.)" if self.measured < self.images else ""
         return (
             f"{'Drift' if self.drifted else 'No drift'}: {count} are "
-            f"{'unlike' if self.drifted else 'like'} the model's {self.profile_images:,}.{some}"
+            f"{'unlike' if self.drifted else 'like'} the {self.profile_images:,} in the "
+            f"model's profile.{some}"
         )
 
 
 def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport, dict[str, Path]]:
-    """With the files that were measured, by the names that it gives them."""
+    """The report, and the files that were measured, by their names in it."""
     if not (profile := model.info.profile):
         raise GlyphlineError(
             f"{name} has no profile, as an earlier release exported it. Run `glyphline export` "
             "again, or `dvc repro`."
         )
-    if profile.images < _MIN_PROFILED:
+    if profile.images < _MIN_PROFILE_IMAGES:
         raise GlyphlineError(
-            f"{name} knows only {profile.images} images, and a profile needs {_MIN_PROFILED}. "
-            "Label more, and train again."
+            f"The profile of {name} has only {profile.images} images, and a drift check needs "
+            f"{_MIN_PROFILE_IMAGES}. Label more, and train again."
         )
     sample, total = _sample_of(folder)
     _check_enough(folder, total, "")
@@ -83,9 +84,9 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
         else:
             files[key_of(str(path))] = path
             images.append(result)
-    if not (broken := causes.total() >= _MAX_UNREADABLE * len(sample)):
+    if not (broken := causes.total() >= _MAX_UNREADABLE_SHARE * len(sample)):
         _check_enough(folder, len(images), " that can be read")
-    findings = list(compare(profile, images, list(files))) if len(images) >= MIN_IMAGES else []
+    findings = list(compare(profile, images, list(files))) if len(images) >= _MIN_IMAGES else []
     changes = [f.message for f in sorted(findings, key=lambda f: -abs(f.shift)) if f.message]
     if broken:
         changes.insert(0, f"{causes.total() / len(sample):.0%} of the files cannot be read.")
@@ -104,7 +105,7 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
 
 
 def _sample_of(folder: Path) -> tuple[list[Path], int]:
-    """As if at random, but the same each time; and how many images there are."""
+    """A pseudo-random sample that is the same each time, and the number of images in all."""
     if not folder.is_dir():
         raise GlyphlineError(f"{folder} is not a folder. Name a folder of new images.")
     total = 0
@@ -118,15 +119,15 @@ def _sample_of(folder: Path) -> tuple[list[Path], int]:
             else:
                 log.warning("%s: %s.", visible(name), image)
 
-    def lot(path: Path) -> int:
+    def path_hash(path: Path) -> int:
         return zlib.crc32(bytes(path.relative_to(folder)))
 
-    return sorted(heapq.nsmallest(_MAX_IMAGES, paths(), lot)), total
+    return sorted(heapq.nsmallest(_MAX_IMAGES, paths(), path_hash)), total
 
 
 def _check_enough(folder: Path, count: int, which: str) -> None:
-    if count < MIN_IMAGES:
+    if count < _MIN_IMAGES:
         raise GlyphlineError(
             f"{folder} holds {count} image(s){which}, too few to tell. Collect at least "
-            f"{MIN_IMAGES}, and 200 to find smaller changes."
+            f"{_MIN_IMAGES}, and 200 to find smaller changes."
         )

@@ -1,7 +1,7 @@
-"""Setting new images against a profile.
+"""Statistical tests of new images against a model's profile.
 
-A change counts only if it is large, and also beyond luck for both samples' sizes. Luck is judged
-strictly, as some fifty things are tested on each run of a scheduled job.
+A change counts only if it is large, and also significant for both samples' sizes. The significance
+levels are strict, as some fifty things are tested on each run of a scheduled job.
 """
 
 import math
@@ -15,9 +15,18 @@ from pydantic import BaseModel
 
 from glyphline.reading.profile import Distribution, Measured, Profile
 
+_CHARACTERS = "characters"
 
-# MERGED drift.measures: Each measure in plain words, and the least difference in it that matters.
+# Each test has a minimum effect size and a significance level.
+_MIN_SHIFT, _SHIFT_SIGMAS = 0.25, 3.5
+_MIN_OUTLIER_SHARE, _OUTLIER_P_VALUE = 0.1, 1e-4
+_MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS = 0.25, 4.5
+_MAX_NAMED_SYMBOLS = 3
+
+
 class Measure(NamedTuple):
+    """How one of the profile's measures is compared, and put into words."""
+
     title: str
     tolerance: float  # two images that differ by less are alike
     lower: str  # finishes "The images are ..."
@@ -39,7 +48,9 @@ def _edge(side: str) -> Measure:
 MEASURES = {
     "shape": Measure("Shape", 0.06, "narrower", "wider", lambda v: f"{2**v:.1f} to 1"),
     "brightness": Measure("Brightness", 8, "darker", "brighter", lambda v: f"{v / 255:.0%}"),
-    "contrast": Measure("Contrast", 0.2, "fainter", "starker", lambda v: f"{2**v / 255:.0%}"),
+    "contrast": Measure(
+        "Contrast", 0.2, "fainter", "higher in contrast", lambda v: f"{2**v / 255:.0%}"
+    ),
     "polarity": Measure(
         "Polarity", 0.15, "more dark on light", "more light on dark", "{:+.1f}".format, False
     ),
@@ -53,18 +64,6 @@ MEASURES = {
     ),
     "confidence": Measure("Confidence", 0.05, "read with less confidence", None, "{:.0%}".format),
 }
-
-
-# MERGED drift.comparison: Setting new images against a profile.
-#
-# A change counts only if it is large, and also beyond luck for both samples' sizes. Luck is judged
-# strictly, as some fifty things are tested on each run of a scheduled job.
-CHARACTERS = "characters"
-
-_MIN_SHIFT, _SIGMAS = 0.25, 3.5
-_MIN_BEYOND, _LUCK = 0.1, 1e-4
-_MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS = 0.25, 4.5
-_SYMBOLS_NAMED = 3
 
 
 class Finding(BaseModel):
@@ -85,11 +84,11 @@ def compare(
     for key, measure in MEASURES.items():
         if reference := profile.measures.get(key):
             values = np.array([image.values[key] for image in images])
-            yield _of_measure(key, measure, reference, values, names)
-    yield _of_symbols(profile, images, names)
+            yield _compare_measure(key, measure, reference, values, names)
+    yield _compare_symbols(profile, images, names)
 
 
-def _of_measure(
+def _compare_measure(
     key: str,
     measure: Measure,
     reference: Distribution,
@@ -97,28 +96,32 @@ def _of_measure(
     names: Sequence[str],
 ) -> Finding:
     before, ours, theirs = np.sort(reference.quantiles), len(values), reference.images
-    shift = float(_standing(values, before, measure.tolerance).mean())
+    shift = float(_relative_rank(values, before, measure.tolerance).mean())
     # Mann and Whitney's test, with near values as ties: if nothing has changed, both samples
-    # tell how much an image's standing varies.
+    # tell how much an image's rank varies.
     pooled = np.sort(np.concatenate([before, values]))
-    spread = _standing(pooled, pooled, measure.tolerance).std() * math.sqrt(1 / ours + 1 / theirs)
+    spread = _relative_rank(pooled, pooled, measure.tolerance).std() * math.sqrt(
+        1 / ours + 1 / theirs
+    )
     usual, now = (measure.shown(float(np.median(sample))) for sample in (before, values))
     finding = Finding(measure=key, drifted=False, shift=round(shift, 3), before=usual, now=now)
     for sign, words, end in (-1, measure.lower, before[0]), (1, measure.higher, before[-1]):
-        beyond = int((sign * (values - end) > measure.tolerance).sum())
+        outliers = int((sign * (values - end) > measure.tolerance).sum())
         if not words:
             continue
-        if sign * shift >= max(_MIN_SHIFT, _SIGMAS * spread):
+        if sign * shift >= max(_MIN_SHIFT, _SHIFT_SIGMAS * spread):
             figures = f": {now} against {usual}" if measure.plain and now != usual else ""
             message = f"The images are {words}{figures}."
-        elif beyond >= _MIN_BEYOND * ours and _chance_to_lead(beyond, ours, theirs) < _LUCK:
-            message = (
-                f"{beyond / ours:.0%} of the images are {words.partition(',')[0]} than any before."
-            )
+        elif (
+            outliers >= _MIN_OUTLIER_SHARE * ours
+            and _outlier_p_value(outliers, ours, theirs) < _OUTLIER_P_VALUE
+        ):
+            comparative = words.partition(",")[0]
+            message = f"{outliers / ours:.0%} of the images are {comparative} than any before."
         else:
             continue
-        examples = _spread_over(
-            [names[at] for at in np.argsort(-sign * values, kind="stable")], beyond
+        examples = _examples(
+            [names[at] for at in np.argsort(-sign * values, kind="stable")], outliers
         )
         return finding.model_copy(
             update={"drifted": True, "message": message, "examples": examples}
@@ -126,7 +129,7 @@ def _of_measure(
     return finding
 
 
-def _standing(
+def _relative_rank(
     values: NDArray[np.float64], among: NDArray[np.float64], tolerance: float
 ) -> NDArray[np.float64]:
     """For each value, the share of `among` that lies below it, less the share above."""
@@ -135,12 +138,12 @@ def _standing(
     return np.asarray((below - above) / len(among))
 
 
-def _chance_to_lead(count: int, ours: int, theirs: int) -> float:
-    """That the first `count` of both samples, in any one order, are all ours."""
+def _outlier_p_value(count: int, ours: int, theirs: int) -> float:
+    """The chance that the `count` most extreme values of both samples together are all ours."""
     return math.prod((ours - taken) / (ours + theirs - taken) for taken in range(count))
 
 
-def _of_symbols(profile: Profile, images: Sequence[Measured], names: Sequence[str]) -> Finding:
+def _compare_symbols(profile: Profile, images: Sequence[Measured], names: Sequence[str]) -> Finding:
     counts = Counter(symbol for image in images for symbol in image.symbols)
     ours, theirs = len(images), profile.images
     shares = {
@@ -157,24 +160,24 @@ def _of_symbols(profile: Profile, images: Sequence[Measured], names: Sequence[st
         return abs(change(symbol)) >= max(_MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS * spread)
 
     if not (ranked := sorted(shares, key=lambda s: (not has_drifted(s), -abs(change(s))))):
-        return Finding(measure=CHARACTERS, drifted=False, shift=0, before="none", now="none")
-    first, drifted = ranked[0], list(filter(has_drifted, ranked[:_SYMBOLS_NAMED]))
+        return Finding(measure=_CHARACTERS, drifted=False, shift=0, before="none", now="none")
+    first, drifted = ranked[0], list(filter(has_drifted, ranked[:_MAX_NAMED_SYMBOLS]))
     before, now = (f"{first!r} in {share:.0%}" for share in shares[first])
     said = (f"{s!r} is in {shares[s][1]:.0%} of them against {shares[s][0]:.0%}" for s in drifted)
     pairs = zip(names, images, strict=True)
-    telling = [name for name, image in pairs if (first in image.symbols) == (change(first) > 0)]
+    affected = [name for name, image in pairs if (first in image.symbols) == (change(first) > 0)]
     return Finding(
-        measure=CHARACTERS,
+        measure=_CHARACTERS,
         drifted=bool(drifted),
         shift=round(change(first), 3),
         before=before,
         now=now,
         message=f"The readings have other characters: {', '.join(said)}." if drifted else None,
-        examples=_spread_over(telling, len(telling)) if drifted else [],
+        examples=_examples(affected, len(affected)) if drifted else [],
     )
 
 
-def _spread_over(names: list[str], telling: int, count: int = 5) -> list[str]:
-    """Some of the first `telling`: the very first alone would be freaks."""
-    first = names[: max(telling, len(names) // 5, count)]
+def _examples(names: list[str], affected: int, count: int = 5) -> list[str]:
+    """Spread over the first `affected` names, as the most extreme alone would be untypical."""
+    first = names[: max(affected, len(names) // 5, count)]
     return first[:: max(1, len(first) // count)][:count]

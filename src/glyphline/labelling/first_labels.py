@@ -12,11 +12,11 @@ from PIL import Image
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import UNREADABLE
 from glyphline.images.decoding import decode
-from glyphline.images.samples import USUAL_FRACTION, carved, pixel_digest, position
+from glyphline.images.samples import carved, pixel_digest, position
 from glyphline.labelling import suggesting
 from glyphline.labelling.folder import ImageFolder
 from glyphline.labelling.job import Answer, Hints, Job
-from glyphline.labelling.sheet import CORRECTIONS, Form, Sheet, open_sheet
+from glyphline.labelling.sheet import CORRECTIONS, MAX_HEADER_ROW, Form, Sheet, open_sheet
 from glyphline.labelling.suggesting import Suggestion
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.sources.delimited import CUTTERS, SEPARATORS
@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class FirstLabels(Job):
+    """Typing labels for images that have none, with a model's suggestions."""
+
     kind = "label"
 
     def __init__(
@@ -55,7 +57,7 @@ class FirstLabels(Job):
         return self._suggest(self.image(name).rotate(-90 * turns, expand=True), self.hints.symbols)
 
     def may_confirm_in_bulk(self, name: str) -> bool:
-        """Only what `convert` will train on: a model must not be scored against a model."""
+        """Only for the training split, so that no model is scored on model-labelled images."""
         marked = split_of_word(self._sheet.labels.get(name, Label()).split)
         if marked or self._picked:
             return marked in (None, "train")
@@ -79,12 +81,12 @@ def first_labels(
     model: OnnxModel | None,
     pattern: str | None,
     order: Path | None,
-    fractions: tuple[float, float] = (USUAL_FRACTION, USUAL_FRACTION),
+    fractions: tuple[float, float],
 ) -> Iterator[FirstLabels]:
     path = folder.path
     if folder.holds_readings(out):
         raise GlyphlineError(
-            f"{out} holds a model's readings, which are no labels. Rename it, or choose another "
+            f"{out} holds a model's readings, which are not labels. Rename it, or choose another "
             "--out."
         )
     # Shuffled, so that the first hundred are a fair sample even of a video's frames.
@@ -102,7 +104,7 @@ def first_labels(
         yield FirstLabels(path, names, sheet, model, pattern, bool(order), fractions)
 
 
-def restore(file: Path) -> int:
+def restore_labels(file: Path) -> int:
     """Brings back what another program has undone in a label file or in corrections."""
     if not (history := LabelHistory(file)).path.is_file():
         raise GlyphlineError(f"`label` has saved nothing in {file}. Name the file that it wrote.")
@@ -127,7 +129,7 @@ def _ordered(folder: ImageFolder, order: Path) -> list[str]:
     lines, resolver = Entry.of(order).text(None).split("\n"), folder.resolver(order)
     here = folder.resolver(Path("here"))
     for syntax in SEPARATORS:
-        for header in islice(CUTTERS[syntax](lines), 20):
+        for header in islice(CUTTERS[syntax](lines), MAX_HEADER_ROW):
             if "image" in (names := [cell.lower() for cell in header.cells]):
                 rows = (
                     row for row in CUTTERS[syntax](lines) if (row.line or 0) > (header.line or 0)

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _UNLISTABLE = re.compile(r"[\0-\x1f\\\ud800-\udfff]")  # in a label file's cell
 _LABELS_FILE = "labels.csv"
-_LEVELS_ABOVE = 4  # as far as `convert` searches down from a label file
+_MAX_LEVELS_ABOVE = 4  # as far as `convert` searches down from a label file
 
 
 class ImageFolder:
@@ -42,7 +42,11 @@ class ImageFolder:
             else:
                 (odd if _UNLISTABLE.search(name) else self.names).append(name)
         if odd:
-            log.warning("A label file cannot name %d image(s), such as %r.", len(odd), odd[0])
+            log.warning(
+                "Leaving out %d image(s) whose names a label file cannot hold, such as %r.",
+                len(odd),
+                odd[0],
+            )
         if not self.names:
             raise GlyphlineError(f"{path} holds no images. Name a folder of them.")
         self._index = ImageIndex(self._root, self.names, None, OpenFiles())
@@ -63,8 +67,8 @@ class ImageFolder:
     def holds_readings(self, file: Path) -> bool:
         return file.is_file() and holds_readings(Entry.of(file), _reader(self._index))
 
-    def usual_label_file(self) -> Path:
-        """Its own, or the one above that already labels some of its images."""
+    def default_label_file(self) -> Path:
+        """The folder's own, or the one above it that already labels some of its images."""
         own = self.path / _LABELS_FILE
         above = (file.file.disk_path for file in self._above if file.name == _LABELS_FILE)
         return own if own.exists() else next(above, own)
@@ -91,7 +95,7 @@ class ImageFolder:
     def _folders_above(self) -> Iterator[Path]:
         """Up to the project's top."""
         folder = Path(self.absolute(""))
-        for parent in folder.parents[:-1][:_LEVELS_ABOVE]:
+        for parent in folder.parents[:-1][:_MAX_LEVELS_ABOVE]:
             if folder == Path.home() or any((folder / n).exists() for n in (PIPELINE_FILE, ".git")):
                 return
             yield relative(folder := parent)

@@ -1,4 +1,4 @@
-"""A queue of images to give a text, and the file that the texts go to."""
+"""A labelling job: a queue of images, the file that their texts go to, and hints about typos."""
 
 import hashlib
 import logging
@@ -24,50 +24,15 @@ from glyphline.reading.usual_format import usual_format
 from glyphline.sources.label_history import Label
 from glyphline.sources.source import key_of
 
-# MERGED labelling.hints: What is odd about a text, beside the labels so far.
-_ENOUGH, _RECENT = 20, 500  # labels
-
-
-class Hints:
-    def __init__(self, pattern: str | None, alphabet: str) -> None:
-        """`alphabet` is a model's, or empty."""
-        try:
-            self._pattern = re.compile(pattern) if pattern else None
-        except (re.error, OverflowError, RecursionError) as error:
-            raise GlyphlineError(f"The pattern '{pattern}' is not valid: {error}.") from error
-        self._alphabet = frozenset(alphabet)
-        self.learn([])
-
-    def learn(self, labels: Sequence[str]) -> None:
-        enough = len(labels) >= _ENOUGH
-        self.symbols = self._alphabet.union("".join(labels) if enough or self._alphabet else "")
-        self._usual = usual_format(labels[-_RECENT:]) if enough and not self._pattern else None
-
-    def about(self, text: str) -> list[str]:
-        hints = []
-        if text and self._pattern and not self._pattern.fullmatch(text):
-            hints.append(f"Does not fit the pattern {self._pattern.pattern}")
-        if text and self._usual and not re.fullmatch(self._usual.pattern, text):
-            hints.append("No other label has this length and punctuation")
-        if self.symbols and (new := [s for s in dict.fromkeys(text) if s not in self.symbols]):
-            hints.append(f"New character: {', '.join(map(_named, new[:5]))}")
-        return hints
-
-
-def _named(symbol: str) -> str:
-    """A full-width digit, or a Cyrillic A, looks like the usual one."""
-    name = unicodedata.name(symbol, "").lower()
-    plain = symbol.isascii() and not symbol.isspace()
-    return symbol if plain or name.startswith("cjk") else f"{symbol} ({name})".strip()
-
-
-# MERGED labelling.job: A queue of images to give a text, and the file that the texts go to.
 log = logging.getLogger(__name__)
 
 Item = dict[str, Any]  # an image and its label, as the page gets them
 
-_HISTORY, _UNDONE_SHOWN = 200, 5
-_TRIES = 3  # to save, while another program keeps changing the file
+_MIN_LABELS_FOR_HINTS = 20
+_MAX_LABELS_FOR_FORMAT = 500  # the most recent ones
+_MAX_HISTORY = 200  # saved labels that the page can go back through
+_MAX_UNDONE_SHOWN = 5
+_SAVE_TRIES = 3  # while another program keeps changing the file
 
 
 class Answer(BaseModel):
@@ -83,8 +48,37 @@ class ChangedElsewhereError(GlyphlineError):
         self.item = item
 
 
+class Hints:
+    """What is unusual about a text, compared with the pattern and the labels so far."""
+
+    def __init__(self, pattern: str | None, alphabet: str) -> None:
+        """`alphabet` is a model's, or empty."""
+        try:
+            self._pattern = re.compile(pattern) if pattern else None
+        except (re.error, OverflowError, RecursionError) as error:
+            raise GlyphlineError(f"The pattern '{pattern}' is not valid: {error}.") from error
+        self._alphabet = frozenset(alphabet)
+        self.update([])
+
+    def update(self, labels: Sequence[str]) -> None:
+        enough = len(labels) >= _MIN_LABELS_FOR_HINTS
+        self.symbols = self._alphabet.union("".join(labels) if enough or self._alphabet else "")
+        recent = labels[-_MAX_LABELS_FOR_FORMAT:]
+        self._usual_format = usual_format(recent) if enough and not self._pattern else None
+
+    def about(self, text: str) -> list[str]:
+        hints = []
+        if text and self._pattern and not self._pattern.fullmatch(text):
+            hints.append(f"Does not fit the pattern {self._pattern.pattern}")
+        if text and self._usual_format and not re.fullmatch(self._usual_format.pattern, text):
+            hints.append("No other label has this length and punctuation")
+        if self.symbols and (new := [s for s in dict.fromkeys(text) if s not in self.symbols]):
+            hints.append(f"New character: {', '.join(map(_with_unicode_name, new[:5]))}")
+        return hints
+
+
 class Job(ABC):
-    """Threads may share it."""
+    """What the page works through: first labels, or a review. Threads may share it."""
 
     kind: str
 
@@ -134,8 +128,10 @@ class Job(ABC):
 
     def state(self) -> dict[str, Any]:
         with self._lock:
-            self._look_again()
-            newest = islice(filter(self._done.__contains__, reversed(self._sheet.labels)), _HISTORY)
+            self._refresh_unless_busy()
+            newest = islice(
+                filter(self._done.__contains__, reversed(self._sheet.labels)), _MAX_HISTORY
+            )
             history = [self.item(name) for name in newest][::-1]
             return {
                 "id": self.id,
@@ -149,18 +145,18 @@ class Job(ABC):
         with self._lock:
             counts = {"done": len(self._done), "total": len(self.names)}
             undone = self._sheet.undone
-            some = [{"name": n, "text": undone[n].text} for n in islice(undone, _UNDONE_SHOWN)]
+            some = [{"name": n, "text": undone[n].text} for n in islice(undone, _MAX_UNDONE_SHOWN)]
             return counts | ({"undone": {"count": len(undone), "items": some}} if undone else {})
 
     def waiting(self, after: str, count: int) -> list[Item]:
         with self._lock:
-            self._look_again()
+            self._refresh_unless_busy()
             return [self.item(name) for name in islice(self._waiting(after), count)]
 
     def save(self, answers: Sequence[Answer]) -> list[Item]:
-        """All of them or none. Each comes back with the hints that its text had."""
+        """Save all of them or none. Each comes back with the hints that its text had."""
         with self._lock:
-            for _ in range(_TRIES - 1):
+            for _ in range(_SAVE_TRIES - 1):
                 self._refresh()
                 with suppress(BusyFileError):
                     return self._save(answers)
@@ -180,7 +176,7 @@ class Job(ABC):
     def _save(self, answers: Sequence[Answer]) -> list[Item]:
         labels, hints = {}, {}
         for answer in answers:
-            text = _checked(answer)
+            text = _checked_text(answer)
             before = self._sheet.labels.get(answer.name, Label())
             label = self._to_store(answer.model_copy(update={"text": text}), before)
             if before.text not in ("", answer.was, label.text):
@@ -189,14 +185,14 @@ class Job(ABC):
         self._sheet.put(labels)
         self._saved.update(labels)
         self._done.update(labels)
-        self.hints.learn(self._texts())
+        self.hints.update(self._texts())
         return [self.item(name) | {"hints": hints[name]} for name in labels]
 
     def _waiting(self, after: str) -> Iterator[str]:
         rest = islice(self.names, self._places.get(after, -1) + 1, None)
         return (name for name in rest if name not in self._done)
 
-    def _look_again(self) -> None:
+    def _refresh_unless_busy(self) -> None:
         """While another program is writing, the labels from before it will do to look at."""
         with suppress(BusyFileError):
             self._refresh()
@@ -214,10 +210,17 @@ class Job(ABC):
     def _count(self) -> None:
         self._counted = labels = self._sheet.labels
         self._done = {name for name in labels if name in self and self._is_done(name, labels[name])}
-        self.hints.learn(self._texts())
+        self.hints.update(self._texts())
 
 
-def _checked(answer: Answer) -> str:
+def _with_unicode_name(symbol: str) -> str:
+    """A full-width digit, or a Cyrillic A, looks like the usual one."""
+    name = unicodedata.name(symbol, "").lower()
+    plain = symbol.isascii() and not symbol.isspace()
+    return symbol if plain or name.startswith("cjk") else f"{symbol} ({name})".strip()
+
+
+def _checked_text(answer: Answer) -> str:
     if answer.source == "unreadable":
         return ""
     if not (text := clean_text(re.sub(r"\t", " ", answer.text), "keep", False)):

@@ -1,7 +1,7 @@
-"""Which images to label next: those that the model is unsure of, and that differ from each other.
+"""Active learning: which images to label next, by uncertainty and diversity.
 
-One pass keeps a shortlist of the least sure, so memory does not grow with the folder. Each pick is
-then the one with the most doubt times its distance from the picks before it.
+One pass keeps a shortlist of the most uncertain, so memory does not grow with the folder. Each pick
+is then the one with the highest product of its uncertainty and its distance from the earlier picks.
 """
 
 import logging
@@ -28,20 +28,17 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.printing import visible
 from glyphline.reading.reader import Reader
 
-# MERGED labelling.picking: Which images to label next: those that the model is unsure of, and that differ from each other.
-#
-# One pass keeps a shortlist of the least sure, so memory does not grow with the folder. Each pick is
-# then the one with the most doubt times its distance from the picks before it.
 log = logging.getLogger(__name__)
 
 MAX_PICKS = 2000
 
-_SHORTLIST = 4  # candidates for each pick
+_CANDIDATES_PER_PICK = 4
 _MAX_LABELLED = 20_000  # images that are compared with
-_SAME_SCENE = 0.9  # the correlation from which two images with one text are near copies
+_SAME_TEXT_NEAR_COPY = 0.9  # the correlation from which two images of one text are near copies
 _MIN_DETAIL = 1.0  # grey levels, for a model that does not know how faint its text may be
-_MAX_DOUBT = 0.6
-_EMPTY_DOUBT = 1e-9  # what has no reading is more often rubbish than hard text, so it comes last
+_MAX_UNCERTAINTY = 0.6
+# An image with an empty reading is more often rubbish than hard text, so it comes last.
+_NO_TEXT_UNCERTAINTY = 1e-9
 _BLANK, _COPY, _UNREAD = "blank", "near copies", "unreadable"
 
 
@@ -51,27 +48,12 @@ class Pick(NamedTuple):
     confidence: float
 
     @property
-    def doubt(self) -> float:
-        """The very least sure are mostly illegible, so among the unsure, chance decides."""
-        lot = zlib.crc32(os.fsencode(self.image.name)) / 2**32
-        return min(1 - self.confidence, _MAX_DOUBT * (1 + lot / 100)) if self.text else _EMPTY_DOUBT
-
-
-class _Looks:
-    """A fixed number of places for thumbnails, each with a text."""
-
-    def __init__(self, size: int) -> None:
-        self.thumbnails = np.zeros((size, thumbnails.SIZE), np.float32)
-        self.texts = np.full(size, None, object)
-
-    def put(self, place: int, look: Thumbnail, text: str) -> None:
-        self.thumbnails[place], self.texts[place] = look, text
-
-    def copy_of(self, look: Thumbnail, text: str) -> int | None:
-        # `@` would start BLAS's threads, which only spin beside the reader's.
-        alike = np.einsum("ij,j->i", self.thumbnails, look)
-        close = np.flatnonzero(alike >= _SAME_SCENE)
-        return next((int(i) for i in close if alike[i] >= NEAR_COPY or self.texts[i] == text), None)
+    def uncertainty(self) -> float:
+        """Capped, as the least confident are mostly illegible. At the cap, chance decides."""
+        if not self.text:
+            return _NO_TEXT_UNCERTAINTY
+        jitter = zlib.crc32(os.fsencode(self.image.name)) / 2**32
+        return min(1 - self.confidence, _MAX_UNCERTAINTY * (1 + jitter / 100))
 
 
 def pick(
@@ -82,9 +64,9 @@ def pick(
     total: int | None = None,
 ) -> list[Pick]:
     """Up to `count`, the most useful first. None is a near copy of one that is `labelled`."""
-    reader, known = Reader(model), _looks_of(model, labelled)
+    reader, known = Reader(model), _thumbnails_of(model, labelled)
     calibration = model.info.calibration
-    least_detail = max(_MIN_DETAIL, calibration.least_contrast / 2 if calibration else 0)
+    min_detail = max(_MIN_DETAIL, calibration.least_contrast / 2 if calibration else 0)
 
     def examined(path: Path) -> tuple[Pick, Thumbnail] | str:
         try:
@@ -94,42 +76,84 @@ def pick(
             log.warning("%s: %s.", visible(str(path)), error.reason)
             return _UNREAD
         noise = calibration and calibration.refuses_noise and is_noise(line)
-        if noise or _detail(pixels) < least_detail:
+        if noise or _detail(pixels) < min_detail:
             return _BLANK
         reading = reader.read(line)
         return Pick(path, reading.text, reading.confidence), thumbnail(pixels)
 
-    size = _SHORTLIST * count
-    shortlist, looks, doubts = dict[int, Pick](), _Looks(size), np.full(size, -1.0)
+    size = _CANDIDATES_PER_PICK * count
+    shortlist: dict[int, Pick] = {}
+    shortlisted, uncertainties = _Thumbnails(size), np.full(size, -1.0)
     left_out: Counter[str] = Counter()
     for found in tracked(on_all_cores(examined, images), "reading", total):
         if isinstance(found, str):
             left_out[found] += 1
             continue
-        candidate, look = found
-        if candidate.doubt <= doubts[place := int(doubts.argmin())]:
+        candidate, thumb = found
+        if candidate.uncertainty <= uncertainties[place := int(uncertainties.argmin())]:
             continue
-        if known.copy_of(look, candidate.text) is not None:
+        if known.copy_of(thumb, candidate.text) is not None:
             left_out[_COPY] += 1
             continue
-        if (twin := looks.copy_of(look, candidate.text)) is not None:
+        if (near_copy := shortlisted.copy_of(thumb, candidate.text)) is not None:
             left_out[_COPY] += 1
-            if candidate.doubt <= doubts[place := twin]:
+            if candidate.uncertainty <= uncertainties[place := near_copy]:
                 continue
-        shortlist[place], doubts[place] = candidate, candidate.doubt
-        looks.put(place, look, candidate.text)
+        shortlist[place], uncertainties[place] = candidate, candidate.uncertainty
+        shortlisted.put(place, thumb, candidate.text)
     if left_out:
         log.info("Left out: %s.", ", ".join(f"{n:,} {why}" for why, n in sorted(left_out.items())))
-    return _varied([shortlist[place] for place in sorted(shortlist)], looks, count)
+    return _most_diverse([shortlist[place] for place in sorted(shortlist)], shortlisted, count)
 
 
-def _varied(candidates: list[Pick], looks: _Looks, count: int) -> list[Pick]:
+def label_studio_tasks(picks: Iterable[Pick], model_version: str) -> list[dict[str, Any]]:
+    """The picks as tasks for Label Studio, each with the model's suggestion.
+
+    Paths start from the working folder, which is its document root. `split` comes back in its
+    export, so that picked images are only used to train.
+    """
+    return [
+        {
+            "data": {"image": _label_studio_url(pick.image), "split": "train"},
+            "predictions": [
+                {
+                    "model_version": model_version,
+                    "score": pick.confidence,
+                    "result": _label_studio_result(pick),
+                }
+            ],
+        }
+        for pick in picks
+    ]
+
+
+class _Thumbnails:
+    """A fixed number of thumbnails, each with its text, in which to search for near copies."""
+
+    def __init__(self, size: int) -> None:
+        self.thumbnails = np.zeros((size, thumbnails.SIZE), np.float32)
+        self.texts = np.full(size, None, object)
+
+    def put(self, place: int, thumb: Thumbnail, text: str) -> None:
+        self.thumbnails[place], self.texts[place] = thumb, text
+
+    def copy_of(self, thumb: Thumbnail, text: str) -> int | None:
+        # `@` would start BLAS's threads, which only spin beside the reader's.
+        alike = np.einsum("ij,j->i", self.thumbnails, thumb)
+        close = np.flatnonzero(alike >= _SAME_TEXT_NEAR_COPY)
+        return next((int(i) for i in close if alike[i] >= NEAR_COPY or self.texts[i] == text), None)
+
+
+def _most_diverse(candidates: list[Pick], shortlisted: _Thumbnails, count: int) -> list[Pick]:
     """Two images are close if they look alike, and the more so if their readings do."""
-    doubts = np.array([candidate.doubt for candidate in candidates])
-    features = looks.thumbnails[: len(candidates)], _symbols([c.text for c in candidates])
+    uncertainties = np.array([candidate.uncertainty for candidate in candidates])
+    features = (
+        shortlisted.thumbnails[: len(candidates)],
+        _symbol_vectors([c.text for c in candidates]),
+    )
     nearest, picks = np.ones(len(candidates)), list[Pick]()
     while len(picks) < count and nearest.max(initial=-1) >= 0:
-        best = int(np.where(nearest < 0, -1, doubts * nearest).argmax())
+        best = int(np.where(nearest < 0, -1, uncertainties * nearest).argmax())
         picks.append(candidates[best])
         alike = np.mean([rows @ rows[best] for rows in features], 0)
         nearest = np.minimum(nearest, (1 - alike).clip(0, 1))
@@ -137,7 +161,7 @@ def _varied(candidates: list[Pick], looks: _Looks, count: int) -> list[Pick]:
     return picks
 
 
-def _symbols(texts: list[str]) -> NDArray[np.float32]:
+def _symbol_vectors(texts: list[str]) -> NDArray[np.float32]:
     """[texts, symbols]: which each has, in rows of unit length."""
     columns = {symbol: at for at, symbol in enumerate(sorted(set("".join(texts))))}
     rows = np.zeros((len(texts), len(columns)), np.float32)
@@ -146,43 +170,29 @@ def _symbols(texts: list[str]) -> NDArray[np.float32]:
     return rows
 
 
-def _looks_of(model: OnnxModel, labelled: Mapping[Path, str]) -> _Looks:
-    looks = _Looks(size := min(len(labelled), _MAX_LABELLED))
+def _thumbnails_of(model: OnnxModel, labelled: Mapping[Path, str]) -> _Thumbnails:
+    known = _Thumbnails(size := min(len(labelled), _MAX_LABELLED))
     for place, path in enumerate(tracked(islice(labelled, size), "comparing", size)):
         try:
-            looks.put(place, thumbnail(model.fitted(model.line(path))), labelled[path])
+            known.put(place, thumbnail(model.fitted(model.line(path))), labelled[path])
         except BadImageError:
             continue  # nothing can be a copy of it
-    return looks
+    return known
 
 
 def _detail(pixels: Pixels) -> float:
     """The contrast that is left without grain, uneven light, and stripes from edge to edge."""
     grey = thumbnails.small_grey(pixels)
     grey -= grey.mean(1, keepdims=True)
-    columns = np.arange(thumbnails.WIDTH)
+    columns = np.arange(grey.shape[1])
     light = np.polyval(np.polyfit(columns, grey.mean(0), 2), columns)
     return float((grey - light).std())
 
 
-# MERGED labelling.tasks: Picked images as tasks for Label Studio, each with the model's suggestion.
-def label_studio_tasks(picks: Iterable[Pick], model_version: str) -> list[dict[str, Any]]:
-    """Paths are from this folder, as its document root. `split` comes back in its export."""
-    return [
-        {
-            "data": {"image": _address(pick.image), "split": "train"},
-            "predictions": [
-                {"model_version": model_version, "score": pick.confidence, "result": _result(pick)}
-            ],
-        }
-        for pick in picks
-    ]
-
-
-def _address(image: Path) -> str:
+def _label_studio_url(image: Path) -> str:
     return f"/data/local-files/?d={quote(relative(image).as_posix())}"
 
 
-def _result(pick: Pick) -> list[dict[str, Any]]:
+def _label_studio_result(pick: Pick) -> list[dict[str, Any]]:
     area = {"from_name": "text", "to_name": "image", "type": "textarea"}
     return [area | {"value": {"text": [pick.text]}}] if pick.text else []

@@ -24,8 +24,8 @@ from glyphline.report import FIRST_SUSPECT_COLUMNS, SUSPECT_COLUMNS
 from glyphline.report.evaluation import Evaluation, blamed_glyph
 from glyphline.sources.label_history import Label
 
-_MOST = 1000
-_SAME_CROP = 0.9  # the correlation of a file's thumbnail with its record's
+_MAX_SUSPECTS = 1000
+_MIN_CORRELATION = 0.9  # of a file's thumbnail with its record's, if they show the same crop
 
 
 class Suspect(NamedTuple):
@@ -52,7 +52,7 @@ class Review(Job):
         if has_image_suffix(name) and not is_special(path):
             with suppress(BadImageError):
                 original = decode(path)
-                if thumbnail(to_pixels(original)) @ thumbnail(pixels) >= _SAME_CROP:
+                if thumbnail(to_pixels(original)) @ thumbnail(pixels) >= _MIN_CORRELATION:
                     return original
         return to_image(pixels)
 
@@ -67,14 +67,14 @@ class Review(Job):
         return []
 
     def _is_done(self, name: str, label: Label) -> bool:
-        """A copy of suspects.csv has every row, none judged. A new label is judged anew."""
+        """A row copied from suspects.csv is not reviewed yet, nor is a label that has changed."""
         old_texts = {label.old_text, self._suspects[name].old_text} - {""}
         return bool(label.source) and len(old_texts) < 2
 
     def _to_store(self, answer: Answer, before: Label) -> Label:
         check_composed(answer.name, answer.text, "This correction")
         suspect = self._suspects[answer.name]
-        # Without the report's word, a label that a row has corrected is not the source's.
+        # An old report lacks the source's label. One that a row has corrected is not that.
         known = before.old_text or ("" if before.text == suspect.label else suspect.label)
         return Label(answer.text, answer.source, old_text=suspect.old_text or known)
 
@@ -95,12 +95,12 @@ def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterat
     if not (rows := next(filter(None, (read_csv(file, header) for header in headers)), None)):
         raise GlyphlineError(f"{file} is missing or changed. Run `glyphline evaluate` again.")
     firsts: dict[str, list[str]] = {}  # one captcha corrects its glyph in all the others
-    for row in (row for row in rows if row[4] in SPLITS and _is_doubted(row)):
+    for row in (row for row in rows if row[4] in SPLITS and _is_flagged(row)):
         firsts.setdefault(blamed_glyph(*map(_cell, row[:3])) or row[0], row)
     misread_first = sorted(firsts.values(), key=lambda row: row[1] == row[2])
-    wanted = {_cell(row[0]): row for row in misread_first[:_MOST]}
+    wanted = {_cell(row[0]): row for row in misread_first[:_MAX_SUSPECTS]}
     if not wanted:
-        raise GlyphlineError(f"{folder} doubts no label, so there is nothing to review.")
+        raise GlyphlineError(f"{folder} flags no label, so there is nothing to review.")
     splits = [split for split in SPLITS if manifest.counts[split]]
     shards = [shard for split in splits for shard in manifest.checked_shards(records, split)]
     found = {record.key: record for record in read_records(shards) if record.key in wanted}
@@ -121,9 +121,9 @@ def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterat
         yield Review(suspects, source, sheet, hints)
 
 
-def _is_doubted(row: list[str]) -> bool:
+def _is_flagged(row: list[str]) -> bool:
     with suppress(ValueError):
-        return float(row[3]) >= report.WORTH_A_LOOK
+        return float(row[3]) >= report.MIN_SUSPECT_SCORE
     return False
 
 

@@ -14,11 +14,12 @@ from starlette.routing import Route
 from glyphline.core.labels import MAX_LENGTH, clean_text
 from glyphline.images.decoding import BadImageError
 from glyphline.labelling.job import Answer, ChangedElsewhereError, Item, Job
-from glyphline.labelling.suggesting import SURE
-from glyphline.web.app import new_app
+from glyphline.labelling.suggesting import HIGH_CONFIDENCE
+from glyphline.web.app import check_token, is_token, new_app
 
-_LARGEST = 2000, 2000
-_GRID, _LOOKED_AT = 24, 100  # images, for one grid
+_MAX_IMAGE_SIZE = 2000, 2000
+_MAX_GRID_IMAGES = 24
+_MAX_GRID_CANDIDATES = 100  # images that are read to fill one grid
 
 _Turns = Annotated[int, Query(ge=0, le=3, description="Quarter turns, clockwise.")]
 
@@ -27,25 +28,9 @@ class Tokens:
     """A page that was left open outlasts a restart, so its token comes from a stored secret."""
 
     def __init__(self, job_id: str, folder: Path) -> None:
-        self.lasting = hmac.new(_secret(folder), job_id.encode(), "sha256").hexdigest()[:40]
+        self.persistent = hmac.new(_secret(folder), job_id.encode(), "sha256").hexdigest()[:40]
         # Every user of the machine can read the address on a browser's command line.
-        self.for_one_use: str | None = secrets.token_hex(20)
-
-
-def _secret(folder: Path) -> bytes:
-    """Only this user may read it. Where it cannot be kept, it lasts as long as the command."""
-    file, fresh = folder / "label-secret", secrets.token_bytes(32)
-    with suppress(OSError):
-        if not (file.is_file() and file.stat().st_size):
-            folder.mkdir(parents=True, exist_ok=True)
-            file.touch(mode=0o600)
-            file.write_bytes(fresh)
-        return file.read_bytes()
-    return fresh
-
-
-def _matches(given: str, token: str | None) -> bool:
-    return token is not None and hmac.compare_digest(given.encode(errors="replace"), token.encode())
+        self.single_use: str | None = secrets.token_hex(20)
 
 
 def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
@@ -54,18 +39,17 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
             raise HTTPException(
                 409, "This page was opened for another folder or file. Open the new address."
             )
-        given = token or request.headers.get("authorization", "").partition(" ")[2]
-        if not _matches(given, tokens.lasting):
-            raise HTTPException(401, "Open the address that `glyphline label` printed, whole.")
+        advice = "Open the address that `glyphline label` printed, including its token."
+        check_token(request, tokens.persistent, advice, in_address=token)
 
     pages = Path(__file__).with_name("static")
     app = new_app(pages, 10**6, openapi_url=None, dependencies=[Depends(allowed)])
 
     async def first_visit(request: Request) -> Response:
-        if not _matches(request.query_params.get("token", ""), tokens.for_one_use):
+        if not is_token(request.query_params.get("token", ""), tokens.single_use):
             return FileResponse(pages / "index.html")
-        tokens.for_one_use = None
-        return RedirectResponse(f"/?token={tokens.lasting}", 303)
+        tokens.single_use = None
+        return RedirectResponse(f"/?token={tokens.persistent}", 303)
 
     app.router.routes.insert(0, Route("/", first_visit))
 
@@ -92,14 +76,16 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
 
     @app.get("/api/sure")
     def sure(after: str = "") -> dict[str, Any]:
-        """`last` is where the next grid starts, and None at the end."""
+        """Confident suggestions for a grid. The next starts after `last`, None at the end."""
         items, last = [], None
-        for item in job.waiting(after, _LOOKED_AT):
+        for item in job.waiting(after, _MAX_GRID_CANDIDATES):
             guess, last = suggested(item["name"]), item["name"]
-            is_sure = guess["confidence"] >= SURE and not job.hints.about(guess["text"])
-            if is_sure and job.may_confirm_in_bulk(last):
+            is_confident = guess["confidence"] >= HIGH_CONFIDENCE and not job.hints.about(
+                guess["text"]
+            )
+            if is_confident and job.may_confirm_in_bulk(last):
                 items.append(item | {"suggestion": guess["text"]})
-            if len(items) == _GRID:
+            if len(items) == _MAX_GRID_IMAGES:
                 break
         return {"items": items, "last": last}
 
@@ -115,14 +101,16 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
     def image(name: str, turns: _Turns = 0) -> Response:
         """Decoded here, so that the page shows what `convert` will see, TIFF and EXIF included."""
         picture = job.image(known(name))
-        picture.thumbnail(_LARGEST)
+        picture.thumbnail(_MAX_IMAGE_SIZE)
         picture = picture.rotate(-90 * turns, expand=True)
         picture.info = {}
         picture.save(file := io.BytesIO(), "PNG", compress_level=1)
         return Response(file.getvalue(), media_type="image/png")
 
     @app.post("/api/labels")
-    def save(answers: Annotated[list[Answer], Body(min_length=1, max_length=_GRID)]) -> Response:
+    def save(
+        answers: Annotated[list[Answer], Body(min_length=1, max_length=_MAX_GRID_IMAGES)],
+    ) -> Response:
         for answer in answers:
             known(answer.name)
         try:
@@ -136,3 +124,15 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
         return job.progress()
 
     return app
+
+
+def _secret(folder: Path) -> bytes:
+    """Only this user may read it. Where it cannot be kept, it lasts as long as the command."""
+    file, fresh = folder / "label-secret", secrets.token_bytes(32)
+    with suppress(OSError):
+        if not (file.is_file() and file.stat().st_size):
+            folder.mkdir(parents=True, exist_ok=True)
+            file.touch(mode=0o600)
+            file.write_bytes(fresh)
+        return file.read_bytes()
+    return fresh

@@ -16,7 +16,7 @@ from glyphline.sources.entry import MAX_TEXT_BYTES, Entry
 # Seconds since another program's change, after which it counts as done: if that program has the
 # file open, as a spreadsheet does all along; and where the system does not tell.
 _QUIET_IF_OPEN, _QUIET_IF_UNKNOWN = 5.0, 1.0
-_MAX_WAIT, _PAUSE = 2.0, 0.02
+_MAX_WAIT_SECONDS, _POLL_SECONDS = 2.0, 0.02
 
 
 class BusyFileError(GlyphlineError):
@@ -33,7 +33,9 @@ class SharedFile:
         self._new, self._old = scratch / NEW, scratch / OLD
         self._seen: tuple[int, ...] | None = None
         self._new.touch()
-        self._tells = _is_open_for_writing(self._new) is False  # a network share says yes to all
+        self._can_detect_writers = (
+            _is_open_for_writing(self._new) is False
+        )  # a network share says yes to all
 
     def has_changed(self) -> bool:
         return _state(self.path) != self._seen
@@ -44,14 +46,14 @@ class SharedFile:
 
     def read(self) -> bytes:
         """Waits a moment for another program to finish, and never gives half of its work."""
-        deadline = time.monotonic() + _MAX_WAIT
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
         while time.monotonic() < deadline:
             state = _state(self.path)
             content = Entry.of(self.path).read(MAX_TEXT_BYTES) if state else b""
-            if self._is_whole(state, content):
+            if self._is_complete(state, content):
                 self._seen, self.content = state, content
                 return content
-            time.sleep(_PAUSE)
+            time.sleep(_POLL_SECONDS)
         raise BusyFileError(self.path)
 
     def write(self, content: bytes) -> None:
@@ -83,9 +85,9 @@ class SharedFile:
         except PermissionError as error:  # on Windows, while it is open elsewhere
             raise BusyFileError(self.path) from error
         if self._old.exists():  # it shows what was written between that look and the replacing
-            deadline = time.monotonic() + _MAX_WAIT
+            deadline = time.monotonic() + _MAX_WAIT_SECONDS
             while (is_open := self._is_open(self._old)) and time.monotonic() < deadline:
-                time.sleep(_PAUSE)
+                time.sleep(_POLL_SECONDS)
             if is_open or not (last := self._old.read_bytes()).startswith(self.content):
                 self._old.replace(target)
                 raise BusyFileError(self.path)
@@ -95,7 +97,7 @@ class SharedFile:
             added = after[len(before) :].lstrip("\n")
             _write(target, "ab", added.replace("\n", "\r\n" if b"\r" in last else "\n").encode())
 
-    def _is_whole(self, state: tuple[int, ...], content: bytes) -> bool:
+    def _is_complete(self, state: tuple[int, ...], content: bytes) -> bool:
         if not state or content == self.content != b"":
             return True
         is_open, age = self._is_open(self.path), abs(time.time() - state[1] / 1e9)
@@ -103,13 +105,13 @@ class SharedFile:
         if _state(self.path) != state and not only_grew:
             return False
         if not is_open:
-            return self._tells or age >= _QUIET_IF_UNKNOWN
+            return self._can_detect_writers or age >= _QUIET_IF_UNKNOWN
         unfinished = not content.rstrip(b"\0").endswith((b"\n", b"\r"))
         cut = self.content and (unfinished or len(content) < len(self.content) / 2)
         return age >= _QUIET_IF_OPEN and not cut
 
     def _is_open(self, path: Path) -> bool:
-        return self._tells and bool(_is_open_for_writing(path))
+        return self._can_detect_writers and bool(_is_open_for_writing(path))
 
 
 def _is_open_for_writing(path: Path) -> bool | None:

@@ -24,7 +24,7 @@ from glyphline.sources.table import Row
 
 TEXT, SPLIT = "text", "split"
 
-_HEADER_WITHIN = 20  # rows
+MAX_HEADER_ROW = 20  # a spreadsheet may have titles and notes above its header
 
 
 class Form(NamedTuple):
@@ -164,7 +164,7 @@ class Sheet:
                 )
                 break
         for syntax in SEPARATORS:
-            for row in islice(CUTTERS[syntax](lines), _HEADER_WITHIN):
+            for row in islice(CUTTERS[syntax](lines), MAX_HEADER_ROW):
                 named = {plain_name(cell): at for at, cell in enumerate(row.cells)}
                 if is_label_file and not found and (usual := by_usual_names(row.cells)):
                     named = dict(zip((key, TEXT), usual, strict=True)) | named

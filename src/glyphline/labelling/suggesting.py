@@ -11,9 +11,9 @@ from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.views import View
 
-SURE = 0.9
+HIGH_CONFIDENCE = 0.9
 
-_AGAINST_NEW_SYMBOLS = 4.0  # in log-probability
+_NEW_SYMBOL_PENALTY = 4.0  # in log-probability
 
 
 class Suggestion(NamedTuple):
@@ -22,10 +22,12 @@ class Suggestion(NamedTuple):
     unsure: tuple[int, ...] = ()  # places in the text
 
     @classmethod
-    def of(cls, text: str, confidence: float, chances: Sequence[float]) -> "Suggestion":
+    def of(cls, text: str, confidence: float, confidences: Sequence[float]) -> "Suggestion":
         """An unsure text has at least its weakest character marked."""
-        weakest = min(chances, default=0) if confidence < SURE else 0
-        unsure = (at for at, chance in enumerate(chances) if chance < SURE or chance == weakest)
+        weakest = min(confidences, default=0) if confidence < HIGH_CONFIDENCE else 0
+        unsure = (
+            at for at, own in enumerate(confidences) if own < HIGH_CONFIDENCE or own == weakest
+        )
         return cls(text, confidence, tuple(unsure))
 
 
@@ -39,8 +41,8 @@ def from_model(model: OnnxModel) -> Suggester:
 
     def suggest(image: Image.Image, symbols: Set[str]) -> Suggestion:
         reading = reader.read(image)
-        chances = [character.confidence for character in reading.characters]
-        return Suggestion.of(reading.text, reading.confidence, chances)
+        confidences = [character.confidence for character in reading.characters]
+        return Suggestion.of(reading.text, reading.confidence, confidences)
 
     return suggest
 
@@ -53,7 +55,7 @@ def from_base() -> Suggester:
         scores = base.scores(image)
         if symbols:  # among digits, an O is more likely a 0
             new = [False, *(symbol not in symbols for symbol in alphabet.symbols)]
-            scores = scores - _AGAINST_NEW_SYMBOLS * np.array(new, np.float32)
+            scores = scores - _NEW_SYMBOL_PENALTY * np.array(new, np.float32)
             scores -= np.logaddexp.reduce(scores, 1, keepdims=True)
         if not (labels := topology.labels(scores.argmax(1))):
             return Suggestion()

@@ -21,7 +21,7 @@ from glyphline.versioning import repository, user_data
 
 _TEMPLATES = Path(__file__).parent
 _SPARE_FOLDER = "glyphline-out"  # for the outputs, if their usual places are taken
-_MAX_WATCHED = 8  # lines in dvc.yaml; `stamp` notices a change in any number of places
+_MAX_WATCHED_PATHS = 8  # in dvc.yaml; `stamp` notices a change in any number of them
 
 
 def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) -> Iterator[str]:
@@ -38,7 +38,9 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
     source = source or settings.source
     outside = _checked_inputs(folder, source, settings) if source else []
     linked = outermost(folder, outside)
-    watched = [absolute(source), *(linked if len(linked) <= _MAX_WATCHED else [])] if source else []
+    watched = (
+        [absolute(source), *(linked if len(linked) <= _MAX_WATCHED_PATHS else [])] if source else []
+    )
 
     yaml = YAML()
     yaml.width, yaml.preserve_quotes = 4096, True
@@ -50,13 +52,13 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
         del pipeline["stages"]["prepare"], places["raw"], params["prepare"]
         params["convert"]["compose"]["enabled"] = False
         # DVC would take `${` in a folder's name for a variable.
-        extra = [_from(folder, path).replace("${", r"\${") for path in watched[1:]]
+        extra = [_path_from(folder, path).replace("${", r"\${") for path in watched[1:]]
         pipeline["stages"]["convert"]["deps"][1:1] = extra
-    _keep_clear(folder, places, watched)
+    _avoid_user_files(folder, places, watched)
     for name, section in sections.items():
         if name in params:
             _put(params[name], section.model_dump(mode="json", exclude_unset=True))
-    _put(params["convert"], {"source": _from(folder, watched[0]) if source else places["raw"]})
+    _put(params["convert"], {"source": _path_from(folder, watched[0]) if source else places["raw"]})
 
     yield from repository.set_up(folder)
     for name, document in (PIPELINE_FILE, pipeline), (PARAMS_FILE, params):
@@ -89,7 +91,7 @@ def _checked_inputs(folder: Path, path: Path, settings: ConvertSettings) -> list
         return files_outside(path, source, settings.named_files().values())
 
 
-def _keep_clear(folder: Path, places: dict[str, str], inputs: list[Path]) -> None:
+def _avoid_user_files(folder: Path, places: dict[str, str], inputs: list[Path]) -> None:
     """Move the outputs if one would lie on the user's files, which its stage would refuse."""
 
     def is_free(place: Path) -> bool:
@@ -104,7 +106,7 @@ def _keep_clear(folder: Path, places: dict[str, str], inputs: list[Path]) -> Non
         places[name] = f"{_SPARE_FOLDER}/{place}"
 
 
-def _from(folder: Path, path: Path) -> str:
+def _path_from(folder: Path, path: Path) -> str:
     """Relative if it is near, so that the repository works wherever it is cloned."""
     near = path.parts[:2] == folder.parts[:2]  # they share more than the root
     return (relative(path, folder) if near else path).as_posix()

@@ -26,7 +26,7 @@ from glyphline.versioning import user_data
 log = logging.getLogger(__name__)
 
 # What shapes a stage's output: code, the base, fonts and the report's templates.
-_SHIPPED = ".py", ".npz", ".otf", ".ttf", ".html", ".css"
+_PACKAGE_SUFFIXES = ".py", ".npz", ".otf", ".ttf", ".html", ".css"
 
 
 class Release(VersionedJson):
@@ -60,10 +60,12 @@ def stamp(
 ) -> tuple[Release, Inputs]:
     output = atomic_directory(out, _own_files, [*settings.named_files().values(), start_from])
     folders = (*glyphline.__path__, *glyphline.stages.__path__)  # apart, in a checkout
-    shipped = {file for top in folders for file in Path(top).rglob("*") if file.suffix in _SHIPPED}
+    shipped = {
+        file for top in folders for file in Path(top).rglob("*") if file.suffix in _PACKAGE_SUFFIXES
+    }
     # Git on Windows may change the line ends.
     texts = (path.read_bytes().replace(b"\r\n", b"\n") for path in shipped)
-    code_sha256 = _joint(sorted(hashlib.sha256(text).hexdigest() for text in texts))
+    code_sha256 = _sha256_of_lines(sorted(hashlib.sha256(text).hexdigest() for text in texts))
     release = Release(version=version("glyphline"), code_sha256=code_sha256)
 
     folder, original = Path.cwd(), home()
@@ -83,7 +85,7 @@ def stamp(
             user_data.protect(folder, places)
     hashing = tracked(files, "hashing", len(files))
     lines = (f"{relative(file).as_posix()} {file_sha256(file)}" for file in hashing)
-    inputs = Inputs(count=len(files), sha256=_joint(lines))
+    inputs = Inputs(count=len(files), sha256=_sha256_of_lines(lines))
     start = Start(sha256=_start_sha256(start_from) if start_from else None)
     with output as written:
         for note in start, release, inputs:
@@ -112,15 +114,15 @@ def data_places(folder: Path, settings: ConvertSettings, files: Iterable[Path]) 
     data = [file for file in files if file not in lists]
     places = {*map(absolute, filter(None, named)), *outermost(folder, data)}
     places |= {file for file in data if not has_image_suffix(file.name)}
-    return _highest(folder, places)
+    return _top_level(folder, places)
 
 
 def outermost(folder: Path, files: Iterable[Path]) -> list[Path]:
     """The fewest of their folders that cover them."""
-    return _highest(folder, {file.parent for file in files})
+    return _top_level(folder, {file.parent for file in files})
 
 
-def _highest(folder: Path, paths: set[Path]) -> list[Path]:
+def _top_level(folder: Path, paths: set[Path]) -> list[Path]:
     """Those within no other, but none that holds the pipeline: that would hold its outputs too."""
     places = paths - {folder, *folder.parents}
     return sorted(place for place in places if places.isdisjoint(place.parents))
@@ -144,9 +146,9 @@ def files_outside(path: Path, source: Source, named: Iterable[Path]) -> list[Pat
 
 
 def _own_files(folder: Path) -> list[str]:
-    """Each speaks for itself: a list in one would make every stage depend on all three."""
+    """No file lists the others, because every stage would then depend on all three."""
     return [kind.FILE for kind in (Release, Inputs, Start) if kind.own(folder / kind.FILE)]
 
 
-def _joint(lines: Iterable[str]) -> str:
+def _sha256_of_lines(lines: Iterable[str]) -> str:
     return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()

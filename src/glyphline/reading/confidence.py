@@ -1,4 +1,7 @@
-"""From the model's own probabilities to the chance of being right."""
+"""Calibration: from the model's own probabilities to the chance of being right.
+
+It also tells blank images and noise from text, since a network may be confident about those.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,11 +12,13 @@ from pydantic import BaseModel, Field
 
 from glyphline.images.decoding import Pixels
 
-_SUREST = 1 - 1e-6  # beyond this, float32 has no more to say
-_LEAST = 1e-30
-_FAINTEST, _BLANK_SHARE = 0.01, 0.2  # a share of the images, and one of their contrast
+_MIN_PROBABILITY = 1e-30
+_MAX_PROBABILITY = 1 - 1e-6  # float32 cannot tell higher ones apart
+# An image is blank below this share of the contrast that text images have at this quantile.
+_BLANK_CONTRAST_SHARE, _FAINT_TEXT_QUANTILE = 0.2, 0.01
 _MAX_PAIRS = 4096  # of neighbouring pixels, for the noise test
-_GLANCE, _SMOOTH = 512, 0.5  # pixels, and a correlation that noise never has among so many
+_QUICK_TEST_PIXELS = 512
+_SMOOTH_CORRELATION = 0.5  # noise never has as much among that many pixels
 _NOISE_SIGMAS, _MAX_NOISE_CORRELATION = 4, 0.15
 
 
@@ -28,7 +33,7 @@ class Curve(BaseModel, frozen=True, allow_inf_nan=False):
 
     def of_one(self, probability: float) -> float:
         """The same, without NumPy's cost for each call."""
-        bounded = min(max(probability, _LEAST), _SUREST)
+        bounded = min(max(probability, _MIN_PROBABILITY), _MAX_PROBABILITY)
         line = self.slope * math.log(bounded / (1 - bounded)) + self.shift
         return math.exp(min(line, 0)) / (1 + math.exp(-abs(line)))
 
@@ -47,7 +52,7 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 def log_odds(probabilities: ArrayLike) -> NDArray[np.float64]:
-    bounded = np.asarray(probabilities, np.float64).clip(_LEAST, _SUREST)
+    bounded = np.asarray(probabilities, np.float64).clip(_MIN_PROBABILITY, _MAX_PROBABILITY)
     return np.asarray(np.log(bounded / (1 - bounded)))
 
 
@@ -69,8 +74,8 @@ def _spreads(pixels: Pixels) -> Iterator[float]:
 
 
 def least_contrast(of_text: Sequence[float]) -> float:
-    """Up to which an image is blank, given the contrasts of images that hold text."""
-    return _BLANK_SHARE * float(np.quantile(of_text, _FAINTEST))
+    """The contrast up to which an image is blank, given those of images that hold text."""
+    return _BLANK_CONTRAST_SHARE * float(np.quantile(of_text, _FAINT_TEXT_QUANTILE))
 
 
 def is_noise(pixels: Pixels) -> bool:
@@ -83,7 +88,7 @@ def is_noise(pixels: Pixels) -> bool:
     own = pixels[:-1:step, :-1:step]
     if not (count := own.shape[0] * own.shape[1]):
         return False
-    if count >= _GLANCE and _is_plainly_smooth(pixels):
+    if count >= _QUICK_TEST_PIXELS and _is_plainly_smooth(pixels):
         return False
     by_chance = min(_MAX_NOISE_CORRELATION, _NOISE_SIGMAS / math.sqrt(count))
     centred = _centred(own, count)
@@ -95,11 +100,11 @@ def is_noise(pixels: Pixels) -> bool:
 
 
 def _is_plainly_smooth(pixels: Pixels) -> bool:
-    """A quick look at some rows of one channel, which settles it for nearly every image of text."""
-    rows = pixels[:: max(1, pixels.shape[0] * pixels.shape[1] // _GLANCE), :, 0]
-    values = rows.astype(np.float32).ravel()[: 4 * _GLANCE]
+    """A quick test on some rows of one channel, which settles it for nearly every image of text."""
+    rows = pixels[:: max(1, pixels.shape[0] * pixels.shape[1] // _QUICK_TEST_PIXELS), :, 0]
+    values = rows.astype(np.float32).ravel()[: 4 * _QUICK_TEST_PIXELS]
     values -= values.sum() / len(values)
-    return bool(values[1:] @ values[:-1] > _SMOOTH * (values @ values))
+    return bool(values[1:] @ values[:-1] > _SMOOTH_CORRELATION * (values @ values))
 
 
 def _centred(pixels: Pixels, count: int) -> NDArray[np.float64]:

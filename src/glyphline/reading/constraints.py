@@ -16,7 +16,7 @@ from glyphline.images.decoding import MAX_WIDTH
 
 log = logging.getLogger(__name__)
 
-MAX_WORD_SYMBOLS = 32_000_000
+_MAX_WORD_LIST_CHARACTERS = 32_000_000
 
 
 @time_limit.counted()
@@ -26,21 +26,21 @@ def allowed_texts(
     length: int | None = None,
     words: Iterable[str] | None = None,
 ) -> Automaton | Trie | None:
-    """Those that fit all of the formats given, or None if there is no format."""
-    formats = []
+    """The texts that fit all of the constraints, or None if there is no constraint."""
+    automata = []
     if pattern:
-        formats.append(pattern_automaton(pattern, alphabet.classes))
+        automata.append(pattern_automaton(pattern, alphabet.classes))
     if length is not None:
         check_count("length", length, MAX_WIDTH)
-        formats.append(Automaton.of_length(length, range(BLANK + 1, alphabet.class_count)))
-    allowed: Automaton | Trie | None = reduce(operator.and_, formats) if formats else None
+        automata.append(Automaton.of_length(length, range(BLANK + 1, alphabet.class_count)))
+    allowed: Automaton | Trie | None = reduce(operator.and_, automata) if automata else None
     if words is not None:
         coded = _coded(_spellable(words, alphabet), alphabet)
         allowed = Trie(w for w in coded if allowed is None or tuple(map(ord, w)) in allowed)
     if allowed is None:
         return None
     if not allowed.allows_text:
-        raise GlyphlineError("No text fits all of the formats given. Leave one out.")
+        raise GlyphlineError("No text fits all of the pattern, length and words. Leave one out.")
     return allowed
 
 
@@ -59,8 +59,10 @@ def _spellable(words: Iterable[str], alphabet: Alphabet) -> list[str]:
     plain = [unicodedata.normalize("NFC", word.strip()) for word in given if word.strip()]
     if not plain:
         raise GlyphlineError("The word list is empty.")
-    if sum(map(len, plain)) > MAX_WORD_SYMBOLS:
-        raise GlyphlineError(f"The word list is past the limit of {MAX_WORD_SYMBOLS:,} characters.")
+    if sum(map(len, plain)) > _MAX_WORD_LIST_CHARACTERS:
+        raise GlyphlineError(
+            f"The word list is past the limit of {_MAX_WORD_LIST_CHARACTERS:,} characters."
+        )
     usable = plain if alphabet.spells("".join(plain)) else list(filter(alphabet.spells, plain))
     if len(usable) < len(plain):
         example = next(word for word in plain if not alphabet.spells(word))

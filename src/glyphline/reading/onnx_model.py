@@ -1,4 +1,7 @@
-"""An exported model file, run by ONNX Runtime."""
+"""An exported model file: its metadata and checksum, and running it with ONNX Runtime.
+
+The checksum is the SHA-256 of the file without the metadata entry that states it.
+"""
 
 import hashlib
 import os
@@ -30,47 +33,32 @@ from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.profile import Profile
 from glyphline.reading.search import Search
 
-# MERGED reading.checksum: The checksum of a model file: the SHA-256 of the file without the entry that states it.
-CHECKSUM_KEY = "glyphline_sha256"
-
-# The entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
-_ENTRY_START = b"\x72\x54\x0a\x10" + CHECKSUM_KEY.encode() + b"\x12\x40"
-_DIGITS = 64
-
-
-def is_intact(content: bytes) -> bool | None:
-    """None if it states no checksum, as files of earlier releases do not."""
-    if (start := content.rfind(_ENTRY_START)) < 0:
-        return None
-    end, whole = start + len(_ENTRY_START) + _DIGITS, memoryview(content)
-    digest = hashlib.sha256(whole[:start])
-    digest.update(whole[end:])
-    return digest.hexdigest().encode() == content[end - _DIGITS : end]
-
-
-# MERGED reading.onnx_model: An exported model file, run by ONNX Runtime.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
-
 
 INPUT = "image"  # uint8 [batch, height, width, channels]
 OUTPUT = "log_probs"  # float32 [batch, frames, classes]
 METADATA_KEY = "glyphline"
+CHECKSUM_KEY = "glyphline_sha256"
+
+# Its entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
+_CHECKSUM_ENTRY_START = b"\x72\x54\x0a\x10" + CHECKSUM_KEY.encode() + b"\x12\x40"
+_CHECKSUM_DIGITS = 64
 
 
 class UsualFormat(BaseModel, frozen=True, allow_inf_nan=False):
-    """A text that fits is preferred to one that does not, unless that is `odds` times as likely."""
+    """A format prior: a text that fits `pattern` wins, unless another is `odds` times as likely."""
 
     pattern: str
     odds: float = Field(ge=1)
 
 
 class ExportedInfo(ModelInfo):
-    """With what `export` adds. Format 1 has none of it."""
+    """The model's description, with what `export` adds. Format 1 has none of these fields."""
 
     pattern: str | None = None
     usual_format: UsualFormat | None = None
     calibration: Calibration | None = None
-    multi_view: bool = False  # whether every image is read with five crops of it
+    multi_view: bool = False  # test-time augmentation for every image, with five crops of it
     profile: Profile | None = None
     compared: list[Candidate] = Field(default_factory=list)  # as in `TrainedModel`
     # Read from files of earlier releases, and never written: see `SampleFacts`.
@@ -78,13 +66,6 @@ class ExportedInfo(ModelInfo):
 
     def as_alphabet(self) -> Alphabet:
         return Alphabet(self.alphabet, self.merge_repeated, self.preprocessing.right_to_left)
-
-
-def session_of(graph: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # one line is too small to share out
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 class OnnxModel:
@@ -113,7 +94,7 @@ class OnnxModel:
         self.alphabet = self.info.as_alphabet()
 
     def own_search(self, beam_width: int | None = None, top: int = 1) -> Search:
-        """With the formats that the file holds."""
+        """A search with the pattern or the format prior that the file holds."""
         alphabet, usual = self.alphabet, self.info.usual_format
         search = Search(
             alphabet.topology, allowed_texts(alphabet, self.info.pattern), beam_width, top
@@ -152,3 +133,20 @@ def load_model(model: str) -> OnnxModel:
         ) from error
     with tempfile.TemporaryDirectory() as folder:
         return OnnxModel(download_model(model, Path(folder)), name=model)
+
+
+def session_of(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # one line is too small to share out
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def is_intact(content: bytes) -> bool | None:
+    """Whether a file matches its checksum. None if it has none, as in earlier releases."""
+    if (start := content.rfind(_CHECKSUM_ENTRY_START)) < 0:
+        return None
+    end, whole = start + len(_CHECKSUM_ENTRY_START) + _CHECKSUM_DIGITS, memoryview(content)
+    digest = hashlib.sha256(whole[:start])
+    digest.update(whole[end:])
+    return digest.hexdigest().encode() == content[end - _CHECKSUM_DIGITS : end]

@@ -12,11 +12,9 @@ from pydantic import BaseModel, Field
 from glyphline.images.decoding import Pixels
 from glyphline.reading.result import Reading
 
-CONFIDENCE = "confidence"
-
 _QUANTILES, _MAX_SYMBOLS = 101, 200
-_BORDER = 1 / 8  # of the height
-_FAINT = 0.01  # grey levels, so that a blank image has a finite logarithm
+_BORDER_SHARE = 1 / 8  # of the height
+_EPSILON = 0.01  # grey levels, so that a blank image has a finite logarithm
 
 
 class Measured(NamedTuple):
@@ -47,16 +45,17 @@ class Profile(BaseModel, frozen=True):
         return cls(images=len(images), measures=measures, symbols=commonest)
 
 
-def measure(pixels: Pixels, reading: Reading, learnt: bool = False) -> Measured:
-    """`pixels` are at the model's height. It is too sure of an image that it has `learnt` from.
+def measure(pixels: Pixels, reading: Reading, trained_on: bool = False) -> Measured:
+    """`pixels` are at the model's height.
 
+    The confidence is left out for an image that the model was `trained_on`, as it is too high.
     Stored profiles hold these numbers: a measure that changes needs a new name.
     """
     height, width, channels = pixels.shape
     grey = pixels.mean(2)
     edged = np.pad(grey, [(0, 0), (1, 1)], "edge")
     slopes, bends = np.diff(edged[:, 1:]), np.diff(edged, 2)
-    strokes, border = np.abs(slopes) + _FAINT, math.ceil(_BORDER * height)
+    strokes, border = np.abs(slopes) + _EPSILON, math.ceil(_BORDER_SHARE * height)
     bands = {
         "top": strokes[:border],
         "bottom": strokes[-border:],
@@ -66,16 +65,16 @@ def measure(pixels: Pixels, reading: Reading, learnt: bool = False) -> Measured:
     values = {
         "shape": math.log2(width / height),
         "brightness": float(grey.mean()),
-        "contrast": math.log2(grey.std() + _FAINT),
+        "contrast": math.log2(grey.std() + _EPSILON),
         "polarity": _polarity(grey),
-        "sharpness": math.log2(_size(bends) / _size(slopes)),
+        "sharpness": math.log2(_rms(bends) / _rms(slopes)),
         **{side: math.log2(band.mean() / strokes.mean()) for side, band in bands.items()},
         "length": len(reading.text),
     }
     if channels == 3:
         values["colour"] = float(np.ptp(pixels, axis=2).mean())
-    if not learnt:
-        values[CONFIDENCE] = reading.confidence
+    if not trained_on:
+        values["confidence"] = reading.confidence
     return Measured(values, frozenset(reading.text))
 
 
@@ -84,8 +83,8 @@ def _polarity(grey: NDArray[np.float64]) -> float:
     reach = math.ceil(len(grey) / 6)
     sums = np.pad(grey, [(0, 0), (reach + 1, reach)], "edge").cumsum(1)
     detail = grey - (sums[:, 2 * reach + 1 :] - sums[:, : -2 * reach - 1]) / (2 * reach + 1)
-    return float((detail**3).mean()) / _size(detail) ** 3
+    return float((detail**3).mean()) / _rms(detail) ** 3
 
 
-def _size(values: NDArray[np.float64]) -> float:
-    return math.sqrt(np.square(values).mean()) + _FAINT
+def _rms(values: NDArray[np.float64]) -> float:
+    return math.sqrt(np.square(values).mean()) + _EPSILON

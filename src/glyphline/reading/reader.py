@@ -28,7 +28,7 @@ class Reader:
     """Reads images with a file that `glyphline export` wrote, or with `models:/NAME@champion`.
 
     `pattern`, `length` and `words` limit what a reading may be, in place of the model's own
-    pattern, which `pattern=""` lifts. Reading changes no state, so threads may share a reader.
+    pattern, which `pattern=""` turns off. Reading changes no state, so threads can share a reader.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Reader:
         min_confidence: float = 0.0,
     ) -> None:
         if not 0 <= min_confidence <= 1:
-            raise GlyphlineError(f"The least confidence must be from 0 to 1, not {min_confidence}.")
+            raise GlyphlineError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
         check_widths(beam_width, top)
         self._model = model if isinstance(model, OnnxModel) else load_model(os.fspath(model))
         self._alphabet, self._info = self._model.alphabet, self._model.info
@@ -100,13 +100,13 @@ class Reader:
         return image.copy() if isinstance(image, np.ndarray) else image
 
     def _confidences(self, found: list[Decoded]) -> list[float]:
-        if not found[0].labels:  # no label is empty, so the image is unlike any that it learnt from
+        if not found[0].labels:  # no label is empty, so the image is unlike any in training
             return [0.0] * len(found)
         best, *others = (math.exp(decoded.log_probability) for decoded in found)
         if self._info.calibration:
             best, *others = map(self._info.calibration.text.of_one, (best, *others))
         if (rest := sum(others)) > 1 - best:  # only one of them can be right
-            others = [chance * (1 - best) / rest for chance in others]
+            others = [other * (1 - best) / rest for other in others]
         return [best, *others]
 
 
@@ -125,8 +125,10 @@ def _characters(
         view = max(views, key=lambda v: topology.log_probability(labels, v.log_probs))
     peaks, positions = view.characters(labels, topology)
     # A character is right whenever the whole text is.
-    chances = np.maximum(peaks, np.exp(best.log_probability))
+    confidences = np.maximum(peaks, np.exp(best.log_probability))
     if info.calibration:
-        chances = np.maximum(info.calibration.character(chances), confidence) * (not no_text)
+        confidences = np.maximum(info.calibration.character(confidences), confidence) * (
+            not no_text
+        )
     text, order = alphabet.text(best.labels), alphabet.places(best.labels)
-    return tuple(map(Character, text, chances[order].tolist(), positions[order].tolist()))
+    return tuple(map(Character, text, confidences[order].tolist(), positions[order].tolist()))

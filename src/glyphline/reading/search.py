@@ -12,7 +12,7 @@ from glyphline.ctc.checks import check_count
 from glyphline.ctc.prefix_search import prefix_search
 from glyphline.ctc.topology import CtcTopology, Decoded, Labels, Scores, likeliest_first
 
-USUAL_WIDTH = 16
+_DEFAULT_WIDTH = 16
 _UNBEATABLE = math.log(0.5)  # the probabilities of all texts sum to 1
 
 
@@ -24,7 +24,7 @@ def check_widths(beam_width: int | None, top: int) -> None:
 
 
 class Search:
-    """Greedy, unless there is a format, a beam width, or more than one reading to give."""
+    """Greedy, unless there is a constraint, a beam width, or more than one reading to give."""
 
     def __init__(
         self,
@@ -33,15 +33,14 @@ class Search:
         beam_width: int | None,
         top: int,
     ) -> None:
-        check_widths(beam_width, top)
         self._topology, self._allowed, self._top = topology, allowed, top
         self._greedy = allowed is None and beam_width is None and top == 1
-        self._usual: tuple[Automaton | Trie, float] | None = None
-        self._width = beam_width or max(USUAL_WIDTH, min(2 * top, MAX_WIDTH))
+        self._format_prior: tuple[Automaton | Trie, float] | None = None
+        self._width = beam_width or max(_DEFAULT_WIDTH, min(2 * top, MAX_WIDTH))
 
     def prefer(self, usual: Automaton | Trie, odds: float) -> None:
-        """Put a `usual` text first, if the likeliest is under `odds` times as likely."""
-        self._usual = usual, math.log(odds)
+        """Set a format prior: a `usual` text wins unless another is `odds` times as likely."""
+        self._format_prior = usual, math.log(odds)
 
     @time_limit.counted()
     def best(self, views: Sequence[Scores], first: Sequence[Decoded] = ()) -> list[Decoded]:
@@ -50,22 +49,27 @@ class Search:
         `first` is what this gave for the first view alone, if that is known.
         """
         if len(views) == 1:
-            found = self._in_one(views[0])
+            found = self._in_one_view(views[0])
         else:
             # Crops shift the frames, so views can only be combined by their texts.
             texts = {decoded.labels for decoded in first}
             for log_probs in views:
                 texts.update(self._candidates(log_probs))
             found = likeliest_first([self.scored(labels, views) for labels in texts])
-        if self._usual and found and found[0].labels and found[0].labels not in self._usual[0]:
-            usual = self._likeliest_usual(views, found, *self._usual)
+        if (
+            self._format_prior
+            and found
+            and found[0].labels
+            and found[0].labels not in self._format_prior[0]
+        ):
+            usual = self._likeliest_in_format(views, found, *self._format_prior)
             found = [
                 *usual,
                 *(each for each in found if not usual or each.labels != usual[0].labels),
             ]
         return found[: self._top]
 
-    def without_format(self) -> "Search":
+    def unconstrained(self) -> "Search":
         return self if self._allowed is None else Search(self._topology, None, None, 1)
 
     def scored(self, labels: Labels, views: Sequence[Scores]) -> Decoded:
@@ -78,9 +82,9 @@ class Search:
     def _candidates(self, log_probs: Scores) -> list[Labels]:
         if self._greedy:
             return [self._topology.labels(log_probs.argmax(1))]
-        return [decoded.labels for decoded in self._in_one(log_probs)]
+        return [decoded.labels for decoded in self._in_one_view(log_probs)]
 
-    def _in_one(self, log_probs: Scores) -> list[Decoded]:
+    def _in_one_view(self, log_probs: Scores) -> list[Decoded]:
         greedy = self._topology.labels(log_probs.argmax(1))
         found = []
         if self._allowed is None or greedy in self._allowed:
@@ -92,19 +96,19 @@ class Search:
         else:
             beam = beam_search(log_probs, self._topology, self._width, self._allowed)
         # Scored again, so that a text's probability does not depend on how it was found.
-        others = (labels for labels, _ in beam[: self._top + USUAL_WIDTH] if labels != greedy)
+        others = (labels for labels, _ in beam[: self._top + _DEFAULT_WIDTH] if labels != greedy)
         found += [self.scored(labels, [log_probs]) for labels in others]
         return likeliest_first(found)[: self._top]
 
-    def _likeliest_usual(
+    def _likeliest_in_format(
         self, views: Sequence[Scores], found: list[Decoded], usual: Automaton | Trie, bonus: float
     ) -> list[Decoded]:
-        """None, or one. To beat the floor on average, a text must beat it in some view."""
+        """One text or none. To beat the floor on average, a text must beat it in some view."""
         floor = found[0].log_probability - bonus
         if not (fitting := [each for each in found if each.labels in usual]):
-            # One pass: a shape allows nearly every prefix, so a wider one is dear.
+            # One pass: a shape allows nearly every prefix, so a wider one is slow.
             each = (
-                prefix_search(view, self._topology, usual, USUAL_WIDTH, 1, floor, widen=False)
+                prefix_search(view, self._topology, usual, _DEFAULT_WIDTH, 1, floor, widen=False)
                 for view in views
             )
             texts = {decoded.labels for own in each for decoded in own}

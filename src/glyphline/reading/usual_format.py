@@ -1,4 +1,4 @@
-"""The shapes that labels usually have, which a few images are too few to teach a network."""
+"""A format prior from the shapes of the labels, which a network cannot learn from a few images."""
 
 import re
 from collections import Counter
@@ -8,15 +8,16 @@ from itertools import groupby
 from glyphline.reading.onnx_model import UsualFormat
 
 _ALPHANUMERIC, _OTHER_SCRIPT = "[0-9A-Za-z]", r"[^\x00-\x7f]"
-_MAX_UNUSUAL, _MAX_SYMBOLS = 0.25, 1000
+_MAX_NEW_SHAPE_CHANCE = 0.25
+_MAX_PATTERN_SYMBOLS = 1000
 
 
 def usual_format(labels: Iterable[str]) -> UsualFormat | None:
-    """None if they have too many. A shape is a label's length, and where its punctuation is."""
+    """None if there are too many shapes. A shape is a length, and where the punctuation is."""
     shapes = Counter(tuple(map(_kind, label)) for label in labels)
     # Good and Turing: a new shape is about as likely as those that came once.
     unusual = (sum(count == 1 for count in shapes.values()) + 1) / (shapes.total() + 2)
-    if unusual > _MAX_UNUSUAL or sum(map(len, shapes)) > _MAX_SYMBOLS:
+    if unusual > _MAX_NEW_SHAPE_CHANCE or sum(map(len, shapes)) > _MAX_PATTERN_SYMBOLS:
         return None
     branches = (
         "".join(f"{kind}{{{len(list(run))}}}" for kind, run in groupby(shape))

@@ -1,4 +1,9 @@
-"""An image as the network sees it, whole or cropped, and where its characters lie."""
+"""Test-time augmentation: reading several views of an image, and combining them.
+
+A view is the network's output for the whole image, or for one crop or stretch of it. A model with
+`multi_view` reads five crops of every image. One with `second_look` reads up to three more views,
+and only when its confidence in the first is low.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,10 +19,11 @@ from glyphline.images.decoding import Pixels, to_image, to_pixels
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.search import Search
 
-_MARGIN = 1 / 16  # of the height: more would cut into the text
-SURE = math.log(0.6)
+SECOND_LOOK_BELOW = math.log(0.6)  # a reading that is less likely than this gets more views
 # The share of the height that is cut off above and below, and the stretch along the line.
-SECOND_LOOK = (0.12, 1), (0.2, 1), (0, 0.85)
+SECOND_LOOK_VIEWS = (0.12, 1), (0.2, 1), (0, 0.85)
+
+_CROP_MARGIN = 1 / 16  # of the height: more would cut into the text
 
 
 class View(NamedTuple):
@@ -56,35 +62,39 @@ def read_views(
 ) -> tuple[list[View], list[Decoded]]:
     """The views that an image is read from, and the likeliest texts in them.
 
-    `once` leaves out the second look.
+    `crops` adds the five crops of `multi_view`, and `once` turns the model's `second_look` off.
     """
 
     def read(way_up: Pixels) -> tuple[list[View], list[Decoded]]:
-        views = views_of(way_up, model, crops)
+        views = _first_views(way_up, model, crops)
         return views, search.best([view.log_probs for view in views])
 
     (views, found), turned = read(pixels), False
     if model.info.both_ways_up:
         other = read(upside_down := np.ascontiguousarray(pixels[::-1, ::-1]))
-        if turned := _sureness(other[1]) > _sureness(found):
+        if turned := _best_log_probability(other[1]) > _best_log_probability(found):
             (views, found), pixels = other, upside_down
-    if model.info.second_look and not (crops or once) and found and _sureness(found) < SURE:
-        # A format that the image plainly does not fit is no reason to look again.
-        free = search.without_format()
-        if free is search or _sureness(free.best([views[0].log_probs])) < SURE:
-            views += _second_look(pixels, model, found[0].labels)
+    if model.info.second_look and not (crops or once) and found and _is_unsure(found):
+        # More views will not help a clear image that simply does not fit the constraint.
+        free = search.unconstrained()
+        if free is search or _is_unsure(free.best([views[0].log_probs])):
+            views += _second_look_views(pixels, model, found[0].labels)
             found = search.best([view.log_probs for view in views], found)
     return [view.within(1, 0) for view in views] if turned else views, found
 
 
-def _sureness(found: Sequence[Decoded]) -> float:
+def _is_unsure(found: Sequence[Decoded]) -> bool:
+    return _best_log_probability(found) < SECOND_LOOK_BELOW
+
+
+def _best_log_probability(found: Sequence[Decoded]) -> float:
     return found[0].log_probability if found and found[0].labels else -math.inf
 
 
-def _second_look(pixels: Pixels, model: OnnxModel, first: Labels) -> list[View]:
-    """Until one agrees. Never cropped at the sides, where a character could go without a trace."""
+def _second_look_views(pixels: Pixels, model: OnnxModel, first: Labels) -> list[View]:
+    """More views, until one agrees with `first`. None crops the sides, which could lose text."""
     (height, width, _), image, views = pixels.shape, to_image(pixels), list[View]()
-    for cut, stretch in SECOND_LOOK:
+    for cut, stretch in SECOND_LOOK_VIEWS:
         size = max(1, round(width * stretch / (1 - 2 * cut))), height
         seen = image.resize(
             size, Image.Resampling.BILINEAR, (0, cut * height, width, (1 - cut) * height)
@@ -95,12 +105,12 @@ def _second_look(pixels: Pixels, model: OnnxModel, first: Labels) -> list[View]:
     return views
 
 
-def views_of(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:
+def _first_views(pixels: Pixels, model: OnnxModel, crops: bool) -> list[View]:
     """The whole image first. The crops are at its corners and centre; none is mirrored."""
     height, width, channels = pixels.shape
     frame_width = model.info.frame_width
     views = [View.of(pixels, model, 0, frame_width / width)]
-    margin = max(1, round(height * _MARGIN))
+    margin = max(1, round(height * _CROP_MARGIN))
     if not crops or min(height, width) <= 2 * margin:
         return views
     image, zoom, middle = to_image(pixels), height / (height - margin), margin / 2

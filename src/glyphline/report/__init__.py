@@ -12,4 +12,4 @@ COVERAGE_FILE = "accuracy-by-coverage.png"
 
 SUSPECT_COLUMNS = "key", "text", "reading", "score", "split", "old_text"
 FIRST_SUSPECT_COLUMNS = SUSPECT_COLUMNS[:5]  # all that a report of an earlier release has
-WORTH_A_LOOK = 0.7  # a suspect's score at which its label has less than an even chance
+MIN_SUSPECT_SCORE = 0.7  # the loss from which a label is flagged: it has under an even chance

@@ -1,4 +1,4 @@
-"""How far a confidence can be believed, and from which one on a reading is right often enough."""
+"""Measuring a model's calibration, and choosing the confidence threshold for a wanted accuracy."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _BINS = 15
 _CURVE_POINTS = 100
 _MIN_THRESHOLD = 0.5  # a reading that is more likely wrong than right is doubtful in any case
 _MIN_DECIMALS = 3
-_ENOUGH_TO_JUDGE = 100  # test images; on fewer, even a true confidence seems a tenth off
+_MIN_TEST_IMAGES = 100  # on fewer, even a calibrated model shows an error of about 0.1
 
 
 class Outcome(NamedTuple):
@@ -55,7 +55,7 @@ class CalibrationReport(BaseModel, frozen=True):
     val_count: int
     chosen: OperatingPoint | None  # None if no threshold gave the wanted accuracy
     test_count: int | None = None
-    last_fit: bool = False  # the model has learnt from the validation split, so that was not used
+    last_fit: bool = False  # the model was refitted on the validation split, so that was not used
 
     @classmethod
     def of(
@@ -75,7 +75,7 @@ class CalibrationReport(BaseModel, frozen=True):
 
     @property
     def can_be_judged(self) -> bool:
-        return (self.test_count or _ENOUGH_TO_JUDGE) >= _ENOUGH_TO_JUDGE
+        return (self.test_count or _MIN_TEST_IMAGES) >= _MIN_TEST_IMAGES
 
     def metrics(self) -> dict[str, float]:
         metrics = {"ece": self.ece}
@@ -88,14 +88,14 @@ class CalibrationReport(BaseModel, frozen=True):
 
     def advice(self) -> str:
         wanted = f"{100 * self.wanted_accuracy:g}% accuracy"
-        error = f"Calibration error {self.ece:.3f}."
+        error = f"The expected calibration error is {self.ece:.3f}."
         if not self.can_be_judged:
-            error = f"A test split of {self.test_count} is too small to judge the confidence by."
+            error = f"{self.test_count} test images are too few to measure the calibration."
         if self.last_fit:
             needed = round(3 / (1 - self.wanted_accuracy))
             return (
-                f"{error} The data cannot decide on a threshold for {wanted}: that takes some "
-                f"{needed:,} validation images that the model has not learnt from."
+                f"{error} The data cannot decide on a threshold for {wanted}: that takes about "
+                f"{needed:,} validation images that the model was not trained on."
             )
         if not self.val_count:
             return f"{error} Choosing a threshold for {wanted} needs a validation split."
@@ -114,14 +114,14 @@ class CalibrationReport(BaseModel, frozen=True):
 
 
 def calibration_error(outcomes: Sequence[Outcome]) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
+    """The expected calibration error: the mean gap between confidence and accuracy, by bin."""
     confidences, right = np.array(outcomes, np.float64).T
     gaps = np.bincount(_bin_of(confidences), confidences - right)
     return float(np.abs(gaps).sum() / len(outcomes))
 
 
 def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> float | None:
-    """The lowest at which the readings that are kept both were, and claim to be, good enough."""
+    """The lowest threshold above which both accuracy and mean confidence reach `wanted`."""
     ranked = sorted(outcomes, reverse=True)
     lowest, errors, claimed = None, 0, 0.0
     for kept, (confidence, right) in enumerate(ranked, start=1):
@@ -166,7 +166,7 @@ def _bin_of(confidences: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def _curve(outcomes: Sequence[Outcome]) -> list[OperatingPoint]:
-    """From the surest readings to all of them, in about equal steps of coverage."""
+    """From the most confident readings to all of them, in about equal steps of coverage."""
     ranked = sorted((outcome.confidence for outcome in outcomes), reverse=True)
     ends = (math.ceil(len(ranked) * step / _CURVE_POINTS) for step in range(1, _CURVE_POINTS + 1))
     thresholds = dict.fromkeys(ranked[end - 1] for end in ends)

@@ -1,4 +1,4 @@
-"""Whether one model reads the same images better than another, or only happens to."""
+"""A paired significance test of two models on the same images."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -8,7 +8,7 @@ from rapidfuzz.distance import Levenshtein
 
 from glyphline.core.scores import Pair, Score, score
 
-USUAL_SIGNIFICANCE = 0.05
+_SIGNIFICANCE = 0.05
 
 
 class Difference(BaseModel, frozen=True):
@@ -17,7 +17,7 @@ class Difference(BaseModel, frozen=True):
     other: Score
     gained: int  # images that only this one reads right
     lost: int
-    p_better: float  # the chance that an equal model would seem at least so much better
+    p_better: float  # the p-value: the chance that an equal model would seem as much better
     p_worse: float
 
     @classmethod
@@ -39,9 +39,9 @@ class Difference(BaseModel, frozen=True):
 
     def verdict(self) -> str:
         counts = f"{self.gained:,} image(s) gained and {self.lost:,} lost"
-        if self.p_better <= USUAL_SIGNIFICANCE and self.gained >= self.lost:
+        if self.p_better <= _SIGNIFICANCE and self.gained >= self.lost:
             return f"This model is better, with {counts}."
-        if self.p_worse <= USUAL_SIGNIFICANCE and self.lost >= self.gained:
+        if self.p_worse <= _SIGNIFICANCE and self.lost >= self.gained:
             return f"This model is worse, with {counts}."
         return f"These {self.other.count:,} images cannot decide which is better: {counts}."
 

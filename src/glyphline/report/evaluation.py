@@ -1,4 +1,4 @@
-"""`evaluation.json`."""
+"""A report's `evaluation.json`, and tracing an error in a report back to its source sample."""
 
 from pydantic import ConfigDict, Field
 from rapidfuzz.distance import Levenshtein
@@ -11,7 +11,6 @@ from glyphline.report.calibration import CalibrationReport
 from glyphline.report.comparison import Difference
 
 
-# MERGED report.evaluation: `evaluation.json`.
 class Evaluation(Inventory):
     """Ties the scores to the very file and records that gave them."""
 
@@ -37,9 +36,11 @@ class Evaluation(Inventory):
         return {f"test_{name}": value for name, value in self.metrics().items()}
 
 
-# MERGED report.glyphs: Tracing a composed captcha's error to its source glyph, which many captchas share.
 def blamed_glyph(key: str, label: str, reading: str) -> str | None:
-    """The key of the first glyph that was misread. None if the sample is not composed."""
+    """The key of the first source glyph that was misread in a composed captcha, or else None.
+
+    Many captchas share a glyph, so one bad glyph causes many errors.
+    """
     if len(glyphs := glyphs_of(key)) != len(label):
         return None
     edits = Levenshtein.editops(label, reading)

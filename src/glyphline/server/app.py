@@ -1,7 +1,6 @@
-"""The routes. The event loop only moves bytes, and a thread for each core reads."""
+"""The routes of `glyphline serve`. The event loop only moves bytes, and a thread per core reads."""
 
 import asyncio
-import hmac
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,79 +30,31 @@ from glyphline.model_info import ModelInfo
 from glyphline.reading.options import Readers, ReadOptions
 from glyphline.reading.result import Reading, as_json
 from glyphline.server import schema
-from glyphline.web.app import new_app
+from glyphline.web.app import check_token, new_app
 
-# MERGED server.metrics: What the server counts, for Prometheus. No text that a client sent or got is among it.
-_SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
-_CONFIDENCES = 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99
-
-
-class Metrics:
-    def __init__(self, model: ModelInfo) -> None:
-        self.registry = own = CollectorRegistry()
-        ProcessCollector(registry=own)
-        Info("glyphline_model", "The model that reads.", registry=own).info(
-            {"run_id": model.run_id}
-        )
-        self.waiting = Gauge("glyphline_requests_waiting", "Not yet answered.", registry=own)
-        self._requests = Counter("glyphline_requests", "To /read.", ["status"], registry=own)
-        self._seconds = Histogram(
-            "glyphline_request_seconds", "Of /read.", registry=own, buckets=_SECONDS
-        )
-        self._images = Counter("glyphline_images", "By their outcome.", ["outcome"], registry=own)
-        self._confidence = Histogram(
-            "glyphline_confidence", "Of readings.", registry=own, buckets=_CONFIDENCES
-        )
-
-    def count_image(self, reading: Reading | None) -> None:
-        outcome = "unreadable" if reading is None else "doubtful" if reading.doubtful else "read"
-        self._images.labels(outcome).inc()
-        if reading:
-            self._confidence.observe(reading.confidence)
-
-    def counting(self, app: ASGIApp) -> ASGIApp:
-        """A middleware, so that every refusal counts too."""
-
-        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
-            started = time.perf_counter()
-
-            async def noting(message: Message) -> None:
-                if message["type"] == "http.response.start":
-                    self._requests.labels(message["status"]).inc()
-                    self._seconds.observe(time.perf_counter() - started)
-                await send(message)
-
-            await app(scope, receive, noting if scope.get("path") == "/read" else send)
-
-        return counted
-
-
-# MERGED server.app: The routes. The event loop only moves bytes, and a thread for each core reads.
 T = TypeVar("T")
 
-MAX_IMAGES = 256  # in one request
+_MAX_IMAGES = 256  # in one request
+_SECONDS_BUCKETS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
+_CONFIDENCE_BUCKETS = 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99
 
 
 def reading_app(
-    readers: Readers, token: str | None, most_bytes: int, most_waiting: int, any_host: bool
+    readers: Readers, token: str | None, max_bytes: int, max_waiting: int, any_host: bool
 ) -> FastAPI:
     pages, info = Path(__file__).with_name("static"), readers.model.info
-    app = new_app(pages, most_bytes, any_host, title="glyphline", summary="Reads short text.")
-    pool, metrics, waiting = ThreadPoolExecutor(thread_count()), Metrics(info), 0
+    app = new_app(pages, max_bytes, any_host, title="glyphline", summary="Reads short text.")
+    pool, metrics, waiting = ThreadPoolExecutor(thread_count()), _Metrics(info), 0
     metrics.waiting.set_function(lambda: waiting)
     app.add_middleware(metrics.counting)
 
-    def check_token(request: Request) -> None:
-        kind, _, given = request.headers.get("authorization", "").partition(" ")
-        if token and not (
-            kind.lower() == "bearer"
-            and hmac.compare_digest(given.encode("latin-1"), token.encode())
-        ):
-            message = "Send the server's token, as `Authorization: Bearer TOKEN`."
-            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+    def authorise(request: Request) -> None:
+        if token:
+            advice = "Send the server's token, as `Authorization: Bearer TOKEN`."
+            check_token(request, token, advice)
 
     def read_one(content: bytes, options: ReadOptions) -> dict[str, Any]:
-        """A fault of the options is raised, and one of the image is its answer."""
+        """Bad options raise an error, whereas a bad image gets the error as its answer."""
         read = readers.reading_with(options)
         try:
             reading = read(content)
@@ -133,10 +84,10 @@ def reading_app(
 
     @app.post("/read", summary="Read images", responses=schema.ANSWERS, openapi_extra=schema.BODY)
     async def read(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
-        """The body is one image file, or several as multipart. One bad image spoils no other."""
+        """The body is one image file, or several as multipart. A bad image affects no other."""
         nonlocal waiting
-        check_token(request)
-        if waiting >= most_waiting:
+        authorise(request)
+        if waiting >= max_waiting:
             message = f"The server is busy with {waiting} request(s). Try again in a moment."
             raise HTTPException(503, message, {"Retry-After": "1"})
         waiting += 1
@@ -156,7 +107,7 @@ def reading_app(
         "/metrics", summary="Count requests and readings, for Prometheus", response_class=Response
     )
     async def exposition(request: Request) -> Response:
-        check_token(request)
+        authorise(request)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     if token:
@@ -184,7 +135,7 @@ async def _files(request: Request) -> list[tuple[str, bytes]]:
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
     if boundary and b"--%s--" % boundary not in await request.body():
         raise GlyphlineError("The multipart body is cut off: its closing boundary is missing.")
-    async with request.form(max_files=MAX_IMAGES) as form:
+    async with request.form(max_files=_MAX_IMAGES) as form:
         files = []
         for field, part in form.multi_items():
             if not isinstance(part, UploadFile):
@@ -196,3 +147,57 @@ async def _files(request: Request) -> list[tuple[str, bytes]]:
     if not files:
         raise GlyphlineError("The request holds no file.")
     return files
+
+
+class _Metrics:
+    """What the server counts for Prometheus. No text that a client sent or got is among it."""
+
+    def __init__(self, model: ModelInfo) -> None:
+        self.registry = own = CollectorRegistry()
+        ProcessCollector(registry=own)
+        Info("glyphline_model", "The model that reads.", registry=own).info(
+            {"run_id": model.run_id}
+        )
+        self.waiting = Gauge(
+            "glyphline_requests_waiting", "Requests that are not answered yet.", registry=own
+        )
+        self._requests = Counter(
+            "glyphline_requests", "Requests to /read.", ["status"], registry=own
+        )
+        self._seconds = Histogram(
+            "glyphline_request_seconds",
+            "The time taken to answer /read.",
+            registry=own,
+            buckets=_SECONDS_BUCKETS,
+        )
+        self._images = Counter(
+            "glyphline_images", "Images, by their outcome.", ["outcome"], registry=own
+        )
+        self._confidence = Histogram(
+            "glyphline_confidence",
+            "The confidence of readings.",
+            registry=own,
+            buckets=_CONFIDENCE_BUCKETS,
+        )
+
+    def count_image(self, reading: Reading | None) -> None:
+        outcome = "unreadable" if reading is None else "doubtful" if reading.doubtful else "read"
+        self._images.labels(outcome).inc()
+        if reading:
+            self._confidence.observe(reading.confidence)
+
+    def counting(self, app: ASGIApp) -> ASGIApp:
+        """A middleware, so that every refusal counts too."""
+
+        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+            started = time.perf_counter()
+
+            async def noting(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    self._requests.labels(message["status"]).inc()
+                    self._seconds.observe(time.perf_counter() - started)
+                await send(message)
+
+            await app(scope, receive, noting if scope.get("path") == "/read" else send)
+
+        return counted

@@ -16,8 +16,8 @@ class Character(Alternative):
 
 
 class Reading(Alternative):
-    fits: bool = Field(description="Whether a text of the format was possible.")
-    doubtful: bool
+    fits: bool = Field(description="Whether any text could fit the pattern, length or words.")
+    doubtful: bool = Field(description="Whether it found no text, or is below `min_confidence`.")
     characters: list[Character] | None = None
     alternatives: list[Alternative] | None = None
 
@@ -45,7 +45,7 @@ _CONTENT = {
     "multipart/form-data": {"schema": _FILES},
 }
 _REFUSALS = {
-    400: "The one image, or the format, cannot be used.",
+    400: "The image, or the pattern, length or words, cannot be used.",
     401: "The token is missing or wrong.",
     408: "The upload was too slow.",
     413: "The request is too large.",
@@ -61,7 +61,7 @@ ANSWERS: dict[int | str, dict[str, Any]] = {
 
 
 def require_token(app: FastAPI) -> None:
-    """Says so in the description, once the routes are there."""
+    """Mark the routes that need the token in the description. They must exist already."""
     described = app.openapi()
     described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     for path, method in ("/read", "post"), ("/metrics", "get"):

@@ -1,4 +1,7 @@
-"""Logging a training from a thread, so that a store that is slow or gone never holds it up."""
+"""Logging a training from a thread, so that a store that is slow or gone never holds it up.
+
+What the store has not taken by the end is kept in a file, until the store is back.
+"""
 
 import base64
 import logging
@@ -21,18 +24,20 @@ from glyphline.files.stored import VersionedJson
 from glyphline.tracking.run import Run, active_run, flat_params, now_ms
 from glyphline.tracking.store import has_store, open_store, short_cause
 
-# MERGED tracking.unsent: What a training could not log, kept in a file until the store is back.
 log = logging.getLogger(__name__)
 
-FOLDER = "mlflow-unsent"
+_UNSENT_FOLDER = "mlflow-unsent"
 
-Method = Literal["log_params", "log_metrics", "set_tags", "log_base64", "describe", "end"]
+_Method = Literal["log_params", "log_metrics", "set_tags", "log_base64", "describe", "end"]
+
+_SECONDS_BETWEEN_TRIES = 10
+_SECONDS_OF_SILENCE = 20  # from the store, after which closing gives up
 
 
 class Call(BaseModel, frozen=True):
-    """Of a method of `Run`, whose name is stored. Making it twice does no harm."""
+    """A call of a method of `Run`, whose name is stored. Making it twice does no harm."""
 
-    method: Method
+    method: _Method
     arguments: tuple[Any, ...]
 
     def send(self, run: Run) -> None:
@@ -45,71 +50,6 @@ class Call(BaseModel, frozen=True):
             if (cause := short_cause(error)) not in run.refusals:
                 run.refusals.add(cause)
                 log.warning("MLflow refused part of the log: %s", cause)
-
-
-class Unsent(VersionedJson):
-    WRITER = "train"
-
-    format_version: int = 1
-    run_id: str
-    experiment: str
-    calls: list[Call]
-
-
-def keep_unsent(run: Run, calls: list[Call]) -> None:
-    try:
-        ignored_folder(home() / FOLDER)
-        with atomic_file(_file(run.id), ".json", Unsent.own) as path:
-            Unsent(run_id=run.id, experiment=run.experiment, calls=calls).write(path)
-    except (OSError, GlyphlineError) as error:
-        log.warning("Part of the log reached neither MLflow nor %s: %s", FOLDER, error)
-    else:
-        cure = "When the store is back, run `glyphline send`."
-        log.warning("Part of the log did not reach MLflow, and is kept in %s. %s", FOLDER, cure)
-
-
-def send_all() -> list[str]:
-    """Returns the ids of the runs that are now whole."""
-    if not (files := sorted((home() / FOLDER).glob("[0-9a-f]" * 32 + ".json"))):
-        return []
-    sent = []
-    if has_store():
-        with open_store() as client:
-            sent = [file.stem for file in files if send(client, file.stem)]
-    if strange := [file for file in files if file.stem not in sent]:
-        raise GlyphlineError(
-            f"Sent {len(sent)} of {len(files)} log(s): the store lacks the run of "
-            f"{FOLDER}/{strange[0].name}. Set MLFLOW_TRACKING_URI as it was for that training."
-        )
-    return sent
-
-
-def send(client: mlflow.MlflowClient, run_id: str) -> bool:
-    """False if nothing is kept for that run, or the store does not have it."""
-    if not (run_id.isalnum() and (file := _file(run_id)).is_file() and active_run(client, run_id)):
-        return False
-    unsent = Unsent.parse(file.read_bytes(), file)
-    run = Run(client, run_id, unsent.experiment)
-    files_last = sorted(unsent.calls, key=lambda call: call.method == "log_base64")
-    for call in tracked(files_last, "sending", len(files_last)):
-        call.send(run)
-    discard(run_id)
-    return True
-
-
-def discard(run_id: str) -> None:
-    if Unsent.own(_file(run_id)):
-        _file(run_id).unlink(missing_ok=True)
-    remove_ignored_folder(home() / FOLDER)
-
-
-def _file(run_id: str) -> Path:
-    return home() / FOLDER / f"{run_id}.json"
-
-
-# MERGED tracking.outbox: Logging a training from a thread, so that a store that is slow or gone never holds it up.
-_SECONDS_BETWEEN_TRIES = 10
-_SECONDS_OF_SILENCE = 20  # from the store, after which closing gives up
 
 
 class Outbox:
@@ -162,9 +102,9 @@ class Outbox:
         finally:
             self._given_up = True
             if calls := [*self._calls.copy(), *self._files.copy().values()]:
-                keep_unsent(self.run, calls)
+                _keep_unsent(self.run, calls)
 
-    def _put(self, method: Method, *arguments: Any) -> None:
+    def _put(self, method: _Method, *arguments: Any) -> None:
         call = Call(method=method, arguments=arguments)
         first, *rest = arguments
         if method == "log_base64":
@@ -203,7 +143,7 @@ class Outbox:
             try:
                 return call.send(self.run)
             except Exception as error:
-                self.run.client.get_run(self.run.id)  # which raises if all of MLflow is away
+                self.run.client.get_run(self.run.id)  # which raises if all of MLflow is unreachable
                 log.warning("MLflow's artifact store refuses files: %s", short_cause(error))
         name, _, folder = call.arguments
         self._files[name, folder] = call
@@ -217,6 +157,70 @@ class Outbox:
             self.failing = True
             return False
         if self.failing:
-            log.info("MLflow is back, and gets what it missed.")
+            log.info("MLflow is back, so what it missed is being sent.")
         self.failing = False
         return True
+
+
+class _UnsentLog(VersionedJson):
+    WRITER = "train"
+
+    format_version: int = 1
+    run_id: str
+    experiment: str
+    calls: list[Call]
+
+
+def send_all_unsent() -> list[str]:
+    """Send the logs that are kept in this project, and return the ids of their runs."""
+    if not (files := sorted((home() / _UNSENT_FOLDER).glob("[0-9a-f]" * 32 + ".json"))):
+        return []
+    sent = []
+    if has_store():
+        with open_store() as client:
+            sent = [file.stem for file in files if send_unsent(client, file.stem)]
+    if left := [file for file in files if file.stem not in sent]:
+        raise GlyphlineError(
+            f"Sent {len(sent)} of {len(files)} log(s): the store lacks the run of "
+            f"{_UNSENT_FOLDER}/{left[0].name}. Set MLFLOW_TRACKING_URI as it was for that training."
+        )
+    return sent
+
+
+def send_unsent(client: mlflow.MlflowClient, run_id: str) -> bool:
+    """False if nothing is kept for that run, or the store does not have it."""
+    if not (
+        run_id.isalnum() and (file := _unsent_file(run_id)).is_file() and active_run(client, run_id)
+    ):
+        return False
+    unsent = _UnsentLog.parse(file.read_bytes(), file)
+    run = Run(client, run_id, unsent.experiment)
+    files_last = sorted(unsent.calls, key=lambda call: call.method == "log_base64")
+    for call in tracked(files_last, "sending", len(files_last)):
+        call.send(run)
+    discard_unsent(run_id)
+    return True
+
+
+def discard_unsent(run_id: str) -> None:
+    if _UnsentLog.own(_unsent_file(run_id)):
+        _unsent_file(run_id).unlink(missing_ok=True)
+    remove_ignored_folder(home() / _UNSENT_FOLDER)
+
+
+def _keep_unsent(run: Run, calls: list[Call]) -> None:
+    try:
+        ignored_folder(home() / _UNSENT_FOLDER)
+        with atomic_file(_unsent_file(run.id), ".json", _UnsentLog.own) as path:
+            _UnsentLog(run_id=run.id, experiment=run.experiment, calls=calls).write(path)
+    except (OSError, GlyphlineError) as error:
+        log.warning("Part of the log reached neither MLflow nor %s: %s", _UNSENT_FOLDER, error)
+    else:
+        advice = "When the store is back, run `glyphline send`."
+        log.warning(
+            "Part of the log did not reach MLflow, and is kept in %s. %s", _UNSENT_FOLDER, advice
+        )
+
+
+def _unsent_file(run_id: str) -> Path:
+    return home() / _UNSENT_FOLDER / f"{run_id}.json"

@@ -1,4 +1,4 @@
-"""The versions of one registered model."""
+"""The versions of one registered model, and the lock under which a command changes them."""
 
 import json
 import logging
@@ -24,12 +24,18 @@ from glyphline.tracking.download import onnx_file_in
 from glyphline.tracking.run import Run, active_run, now_ms, with_paragraph
 from glyphline.tracking.store import is_absence, short_cause
 
-# MERGED tracking.registry: The versions of one registered model.
+log = logging.getLogger(__name__)
+
 _Tags = dict[str, str]
 
-_SERVING_NEEDS = ("numpy", "onnxruntime", "pandas", "pillow", "pydantic")
-_TYPES = {str: "string", list: "string", int: "long", float: "double", bool: "boolean"}
+_SERVING_PACKAGES = ("numpy", "onnxruntime", "pandas", "pillow", "pydantic")
+_PARAM_TYPES = {str: "string", list: "string", int: "long", float: "double", bool: "boolean"}
 _PACKAGE = Path(__file__).parent.parent
+
+_SECONDS_BETWEEN_HEARTBEATS = 5
+_SECONDS_OF_SILENCE = 60  # after which the holder of the lock counts as dead
+_SECONDS_BETWEEN_POLLS = 0.5
+_LOCK_DESCRIPTION = "A `glyphline register` is running. This entry goes when it ends."
 
 
 class Fetched(NamedTuple):
@@ -87,7 +93,7 @@ class Registry:
         """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
         outputs = Schema([ColSpec("string", "text"), ColSpec("double", "confidence")])
         specs = [
-            ParamSpec(name, _TYPES[type(default)], default, (-1,) if default == [] else None)
+            ParamSpec(name, _PARAM_TYPES[type(default)], default, (-1,) if default == [] else None)
             for name, default in params.items()
         ]
         # It works through MLflow's global state, not through a client. `mlflow.pyfunc.log_model`
@@ -106,7 +112,7 @@ class Registry:
                 data_path=str(model),
                 # The code travels with the model, so that serving needs no glyphline install.
                 code_paths=[str(_PACKAGE)],
-                pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
+                pip_requirements=[f"{name}=={version(name)}" for name in _SERVING_PACKAGES],
                 signature=ModelSignature(
                     Schema([ColSpec("string", "image")]), outputs, ParamSchema(specs)
                 ),
@@ -135,56 +141,51 @@ class Registry:
         self._client.update_model_version(self._name, str(number), after)
 
 
-# MERGED tracking.lease: One command at a time for a registered model's name, on any store.
-#
-# MLflow cannot set an alias only if it is unchanged. But only one client can create a given name.
-log = logging.getLogger(__name__)
-
-_SECONDS_BETWEEN_SIGNS, _SECONDS_OF_SILENCE, _SECONDS_BETWEEN_LOOKS = 5, 60, 0.5
-_DESCRIPTION = "A `glyphline register` is running. This entry goes when it ends."
-
-
 @contextmanager
 def sole_use(client: mlflow.MlflowClient, name: str) -> Iterator[None]:
-    _take(client, lease := f"{name}.registering")
+    """Let one command at a time work on the model `name`, on any kind of store.
+
+    MLflow cannot set an alias only if it is unchanged. But only one client can create a registered
+    model of a given name, so the lock is such an entry.
+    """
+    _acquire(client, lock := f"{name}.registering")
     done = threading.Event()
 
-    def give_signs() -> None:
-        while not done.wait(_SECONDS_BETWEEN_SIGNS):
+    def send_heartbeats() -> None:
+        while not done.wait(_SECONDS_BETWEEN_HEARTBEATS):
             with suppress(MlflowException):
-                client.update_registered_model(lease, _DESCRIPTION)
+                client.update_registered_model(lock, _LOCK_DESCRIPTION)
 
-    (signs := threading.Thread(target=give_signs, daemon=True)).start()
+    (heartbeats := threading.Thread(target=send_heartbeats, daemon=True)).start()
     try:
         yield
     finally:
         done.set()
-        signs.join()
+        heartbeats.join()
         with suppress(MlflowException):  # the next command takes it over
-            client.delete_registered_model(lease)
+            client.delete_registered_model(lock)
 
 
-def _take(client: mlflow.MlflowClient, lease: str) -> None:
-    """Silence is timed here, as the server's clock may differ."""
-    last_sign, since = None, time.monotonic()
+def _acquire(client: mlflow.MlflowClient, lock: str) -> None:
+    """The holder's silence is timed here, as the server's clock may differ."""
+    last_heartbeat, since = None, time.monotonic()
     while True:
         try:
-            client.create_registered_model(lease, description=_DESCRIPTION)
+            client.create_registered_model(lock, description=_LOCK_DESCRIPTION)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
         else:
             return
-        if last_sign is None:
-            log.info("Waiting for another `register`, or for a minute if that was killed.")
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        if last_heartbeat is None:
+            log.info("Waiting for another `register`. If that was killed, this takes a minute.")
+        time.sleep(_SECONDS_BETWEEN_POLLS)
         try:
-            if last_sign != (
-                last_sign := client.get_registered_model(lease).last_updated_timestamp
-            ):
-                since = time.monotonic()
+            heartbeat = client.get_registered_model(lock).last_updated_timestamp
+            if heartbeat != last_heartbeat:
+                last_heartbeat, since = heartbeat, time.monotonic()
             elif time.monotonic() - since > _SECONDS_OF_SILENCE:
-                client.delete_registered_model(lease)
+                client.delete_registered_model(lock)
         except MlflowException as error:
             if not is_absence(error):
                 raise

@@ -20,8 +20,8 @@ from glyphline.tracking.store import is_absence
 
 DESCRIPTION = "mlflow.note.content"
 
-_DIGEST_LENGTH, _LONGEST_PARAM = 12, 6000
-_CAUSE, _NO_MODEL = "stopped_because", "No model"
+_DIGEST_LENGTH, _MAX_PARAM_LENGTH = 12, 6000
+_CAUSE_TAG, _NO_MODEL = "stopped_because", "No model"
 VIEW = "workflowType=machine_learning"  # or the UI shows its GenAI menus
 
 
@@ -76,8 +76,8 @@ class Run:
 
     def end(self, status: str, cause: str | None, time_ms: int | None = None) -> None:
         if cause:
-            self.set_tags({_CAUSE: cause})
-            self.describe(_NO_MODEL, f"training did not finish. The `{_CAUSE}` tag says why.")
+            self.set_tags({_CAUSE_TAG: cause})
+            self.describe(_NO_MODEL, f"training did not finish. The `{_CAUSE_TAG}` tag says why.")
         else:
             self._forget_stop()
         self.client.set_terminated(self.id, status, time_ms)
@@ -88,7 +88,7 @@ class Run:
         self.client.update_run(self.id, status="RUNNING")
 
     def logged(self) -> tuple[set[str], set[tuple[str, int]]]:
-        """The parameters' names, and each metric's steps, the machine's own aside."""
+        """The parameters' names, and each metric's steps, apart from the system metrics."""
         data = self.client.get_run(self.id).data
         keys = (key for key in data.metrics if not key.startswith("system/"))
         points = (point for key in keys for point in self.client.get_metric_history(self.id, key))
@@ -116,10 +116,10 @@ class Run:
         return str(self.info.experiment_id)
 
     def _forget_stop(self) -> None:
-        if _CAUSE in (tags := self.client.get_run(self.id).data.tags):
+        if _CAUSE_TAG in (tags := self.client.get_run(self.id).data.tags):
             said = rf"^\*\*{_NO_MODEL}:.*\s*"
             self.set_tags({DESCRIPTION: re.sub(said, "", tags.get(DESCRIPTION, ""), flags=re.M)})
-            self.client.delete_tag(self.id, _CAUSE)
+            self.client.delete_tag(self.id, _CAUSE_TAG)
 
 
 def active_run(client: mlflow.MlflowClient, run_id: str) -> mlflow.entities.Run | None:
@@ -139,7 +139,7 @@ def now_ms() -> int:
 
 def flat_params(sections: Mapping[str, Any]) -> dict[str, str]:
     """Under dotted names, as `-S` spells them."""
-    return {key: _fitting(str(value)) for key, value in _dotted(sections) if value is not None}
+    return {key: _truncated(str(value)) for key, value in _dotted(sections) if value is not None}
 
 
 def with_paragraph(description: str | None, start: str, line: str) -> str:
@@ -155,10 +155,10 @@ def with_paragraph(description: str | None, start: str, line: str) -> str:
     return (f"{start}{line}\n{text}" if "](" in line else f"{text}\n\n{start}{line}").strip()
 
 
-def _fitting(value: str) -> str:
+def _truncated(value: str) -> str:
     """MLflow cuts a longer one short in silence, or refuses all that come with it."""
     end = f"… ({len(value):,} characters in all)"
-    return value if len(value) <= _LONGEST_PARAM else value[: _LONGEST_PARAM - len(end)] + end
+    return value if len(value) <= _MAX_PARAM_LENGTH else value[: _MAX_PARAM_LENGTH - len(end)] + end
 
 
 def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,4 +1,4 @@
-"""Starting a run, ending it truthfully, and finding it again."""
+"""Starting an MLflow run, recording how it ended, and finding a model's run again."""
 
 import getpass
 import hashlib
@@ -21,48 +21,17 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.project import DVC_EXPERIMENT
 from glyphline.model_info import ModelInfo
 from glyphline.records.manifest import Manifest
-from glyphline.tracking.outbox import Outbox, discard, send
+from glyphline.tracking.outbox import Outbox, discard_unsent, send_unsent
 from glyphline.tracking.run import VIEW, Run, active_run, now_ms
-from glyphline.tracking.store import create_experiment, open_store, short_cause, taking_turns
+from glyphline.tracking.store import create_experiment, open_store, short_cause, store_lock
 from glyphline.versioning.repository import Revision
 
-# MERGED tracking.system: The machine's load during a training.
-_SECONDS_BETWEEN_SAMPLES = 5
-
-
-@contextmanager
-def system_metrics(outbox: Outbox, started_ms: int) -> Iterator[None]:
-    """Their steps are the seconds since the run started, so that a resumed run repeats none."""
-    # Only its gauges: its own thread waits for the store, and ends at the first failure.
-    gauges, done = SystemMetricsMonitor(outbox.run.id).monitors, threading.Event()
-
-    def sample() -> None:
-        last, finished = -1, False
-        while not finished:
-            finished = done.wait(_SECONDS_BETWEEN_SAMPLES)
-            metrics: dict[str, float] = {}
-            for gauge in gauges:
-                gauge.collect_metrics()
-                metrics |= {f"system/{k}": v for k, v in gauge.aggregate_metrics().items()}
-                gauge.clear_metrics()
-            outbox.log_metrics(metrics, last := max(last + 1, (now_ms() - started_ms) // 1000))
-
-    sampler = threading.Thread(target=sample, daemon=True)
-    sampler.start()
-    try:
-        yield
-    finally:
-        done.set()
-        sampler.join()
-
-
-# MERGED tracking.runs: Starting a run, ending it truthfully, and finding it again.
 log = logging.getLogger(__name__)
 
-DEFAULT_EXPERIMENT = "glyphline"
-
-_PROCESS = "mlflow.glyphline.process"  # the UI hides tags that start so
-_MODEL = "model_sha256"
+_DEFAULT_EXPERIMENT = "glyphline"
+_PROCESS_TAG = "mlflow.glyphline.process"  # the UI hides tags that start so
+_MODEL_TAG = "model_sha256"
+_SECONDS_BETWEEN_SAMPLES = 5  # of the machine's load
 
 
 @contextmanager
@@ -77,13 +46,13 @@ def start_run(
 
     It is the one with `resumed_id`, if the store has that. The caller then logs everything again.
     """
-    name = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
-    tags = {"data_hash": manifest.data_hash, _PROCESS: f"{_machine()} {os.getpid()}"}
+    name = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or _DEFAULT_EXPERIMENT
+    tags = {"data_hash": manifest.data_hash, _PROCESS_TAG: f"{_machine()} {os.getpid()}"}
     if revision:
         tags |= {"mlflow.source.git.commit": revision.commit, "git_dirty": str(revision.dirty)}
     with open_store() as client:
         if resumed_id:
-            discard(resumed_id)
+            discard_unsent(resumed_id)
         _end_abandoned(client, name)
         if earlier := resumed_id and active_run(client, resumed_id):
             name = client.get_experiment(earlier.info.experiment_id).name
@@ -97,7 +66,7 @@ def start_run(
         started_ms = run.info.start_time
         outbox = Outbox(run, resumed=bool(earlier))
         try:
-            with system_metrics(outbox, started_ms):
+            with _system_metrics(outbox, started_ms):
                 yield outbox
         except Exception as error:
             outbox.close("FAILED", short_cause(error) or type(error).__name__)
@@ -116,12 +85,12 @@ def run_of(model: ModelInfo, file_sha256: str, data_hash: str, data_name: str) -
     not have that run, it is a run of its own, so that no test score overwrites another.
     """
     with open_store() as client:
-        if send(client, model.run_id):
+        if send_unsent(client, model.run_id):
             log.info("Sent what the training could not log.")
         if data_hash == model.data_hash and _claim(client, model.run_id, file_sha256):
             yield Run(client, model.run_id, model.experiment)
             return
-        tags = {"trained_in_run": model.run_id, "data_hash": data_hash, _MODEL: file_sha256}
+        tags = {"trained_in_run": model.run_id, "data_hash": data_hash, _MODEL_TAG: file_sha256}
         # They come from the user's files, and go into a query.
         if not all(value.isalnum() for value in tags.values()):
             raise GlyphlineError("The run id or data hash is damaged. Redo the earlier stages.")
@@ -157,16 +126,42 @@ def link_to_runs(client: mlflow.MlflowClient) -> str:
     return f"#/experiments{f'/{newest[0].info.experiment_id}/runs' if newest else ''}?{VIEW}"
 
 
+@contextmanager
+def _system_metrics(outbox: Outbox, started_ms: int) -> Iterator[None]:
+    """Log the machine's load. A step is a second of the run, so a resumed run repeats none."""
+    # Only its gauges: its own thread waits for the store, and ends at the first failure.
+    gauges, done = SystemMetricsMonitor(outbox.run.id).monitors, threading.Event()
+
+    def sample() -> None:
+        last, finished = -1, False
+        while not finished:
+            finished = done.wait(_SECONDS_BETWEEN_SAMPLES)
+            metrics: dict[str, float] = {}
+            for gauge in gauges:
+                gauge.collect_metrics()
+                metrics |= {f"system/{k}": v for k, v in gauge.aggregate_metrics().items()}
+                gauge.clear_metrics()
+            outbox.log_metrics(metrics, last := max(last + 1, (now_ms() - started_ms) // 1000))
+
+    sampler = threading.Thread(target=sample, daemon=True)
+    sampler.start()
+    try:
+        yield
+    finally:
+        done.set()
+        sampler.join()
+
+
 def _end_abandoned(client: mlflow.MlflowClient, experiment: str) -> None:
     """After `kill -9`, only a later process on the same machine can tell that a run is over."""
     query = "attributes.status = 'RUNNING'"
     for found in client.search_runs([_experiment_id(client, experiment)], query):
-        if send(client, found.info.run_id):  # it has ended, unknown to the store
+        if send_unsent(client, found.info.run_id):  # it has ended, unknown to the store
             continue
-        machine, _, process = found.data.tags.get(_PROCESS, "").partition(" ")
+        machine, _, process = found.data.tags.get(_PROCESS_TAG, "").partition(" ")
         if machine == _machine() and process.isdecimal() and not psutil.pid_exists(int(process)):
             run_id = found.info.run_id
-            # It may have ended of itself since the search.
+            # It may have ended by itself since the search.
             if client.get_run(run_id).info.status == "RUNNING":
                 Run(client, run_id, experiment).end("KILLED", "Its process is gone.")
 
@@ -183,9 +178,9 @@ def _claim(client: mlflow.MlflowClient, run_id: str, file_sha256: str) -> bool:
     """A training's run holds the scores of the first file that asks."""
     if not (found := active_run(client, run_id)):
         return False
-    if _MODEL not in found.data.tags:
-        client.set_tag(run_id, _MODEL, file_sha256)
-    return bool(found.data.tags.get(_MODEL, file_sha256) == file_sha256)
+    if _MODEL_TAG not in found.data.tags:
+        client.set_tag(run_id, _MODEL_TAG, file_sha256)
+    return bool(found.data.tags.get(_MODEL_TAG, file_sha256) == file_sha256)
 
 
 def _experiment_id(client: mlflow.MlflowClient, name: str) -> str:
@@ -214,7 +209,7 @@ def _create_run(
     with suppress(KeyError, OSError):  # a container's user may have no name
         tags["mlflow.user"] = getpass.getuser()
     experiment_id = _experiment_id(client, experiment)
-    with taking_turns():
+    with store_lock():
         name = f"{subject} #{_next_number(client, experiment_id)}"
         created = client.create_run(experiment_id, tags=tags | _dvc_tags(), run_name=name)
     return Run(client, created.info.run_id, experiment)

@@ -1,4 +1,4 @@
-"""Setting up git and DVC for a folder, where they are not there yet."""
+"""The user's git and DVC repository: setting it up, and asking for its state."""
 
 import os
 import shutil
@@ -10,8 +10,25 @@ from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
 
-# MERGED versioning.repository: Setting up git and DVC for a folder, where they are not there yet.
 _DVC = (sys.executable, "-m", "dvc")
+
+# The pipeline rewrites these as it runs, so they say nothing of the code that ran.
+_PIPELINE_OUTPUTS = (":(exclude,glob)**/dvc.lock", ":(exclude,glob)**/metrics.json")
+
+
+@dataclass(frozen=True)
+class Revision:
+    commit: str
+    dirty: bool  # tracked files differ from the commit
+
+
+def current_revision() -> Revision | None:
+    """The working folder's. None without git, outside a repository, or before its first commit."""
+    commit = git(Path(), "rev-parse", "HEAD").strip()
+    # With --branch, a first line names the branch, and so shows that the command worked.
+    options = "--porcelain", "--branch", "--untracked-files=no"
+    status = git(Path(), "status", *options, *_PIPELINE_OUTPUTS).splitlines()
+    return Revision(commit, dirty=len(status) > 1) if commit and status else None
 
 
 def set_up(folder: Path) -> Iterator[str]:
@@ -77,29 +94,3 @@ def _run(folder: Path, *command: str) -> None:
     if done.returncode:
         name = "git" if command[0] == "git" else "dvc"
         raise GlyphlineError(f"`{name} init` failed: {' '.join(done.stderr.split())}")
-
-
-# MERGED tracking.revision: The git commit of the folder that a stage runs in.
-# The pipeline rewrites these as it runs, so they say nothing of the code that ran.
-_PIPELINE_OUTPUTS = (":(exclude,glob)**/dvc.lock", ":(exclude,glob)**/metrics.json")
-
-
-@dataclass(frozen=True)
-class Revision:
-    commit: str
-    dirty: bool  # tracked files differ from the commit
-
-
-def current_revision() -> Revision | None:
-    """None without git, outside a repository, or before its first commit."""
-    try:
-        commit = _git("rev-parse", "HEAD")
-        changes = _git("status", "--porcelain", "--untracked-files=no", "--", *_PIPELINE_OUTPUTS)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return Revision(commit, dirty=bool(changes))
-
-
-def _git(*arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], capture_output=True, check=True)
-    return done.stdout.decode(errors="replace").strip()

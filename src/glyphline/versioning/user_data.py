@@ -1,4 +1,4 @@
-"""Keeping the user's images and labels out of git's and DVC's hands, yet within the pipeline's.
+"""Keeping git and DVC from tracking the user's images and labels, which the pipeline still reads.
 
 What either one tracks, it also reverts and deletes: `dvc exp apply` does so without asking.
 """
@@ -22,7 +22,7 @@ from glyphline.versioning.repository import add_lines, git, is_up_to_date
 log = logging.getLogger(__name__)
 
 _HEADING = "# Images and labels stay out of git, where a checkout could revert or delete them."
-_ANYWHERE = (
+_IGNORED_ANYWHERE = (
     *(
         "*" + re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", suffix)
         for suffix in (*IMAGE_SUFFIXES, ".heic", ".heif", ".avif")
@@ -35,7 +35,7 @@ _ANYWHERE = (
 
 def keep_out_of_git(folder: Path, places: Iterable[Path]) -> Iterator[str]:
     """Has git ignore `places` and all images in the project. Yields a line for each thing done."""
-    if add_lines(folder / ".gitignore", [_HEADING, *_ANYWHERE, *_anchored(folder, places)]):
+    if add_lines(folder / ".gitignore", [_HEADING, *_IGNORED_ANYWHERE, *_anchored(folder, places)]):
         yield "Git now ignores your images and labels, as a checkout could revert or delete them."
 
 
@@ -45,7 +45,7 @@ def protect(folder: Path, places: Sequence[Path], quietly: bool = False) -> None
         return
     exclude, top = (Path(os.path.normpath(folder / line)) for line in found.split("\n")[:2])
     (own,) = _anchored(top, [folder]) or [""]
-    add_lines(exclude, [_HEADING, *(f"{own}/**/{name}" for name in _ANYWHERE)])
+    add_lines(exclude, [_HEADING, *(f"{own}/**/{name}" for name in _IGNORED_ANYWHERE)])
     add_lines(exclude, _anchored(top, places))
     for file in (file for place in places for file in _dvc_files(top, place)):
         # DVC passes over an ignored .dvc, but a run that has yet to update one would fail on it.

@@ -1,1 +1,1 @@
-"""What the local servers share: their guards, their socket and their style sheet."""
+"""What the local servers share: their guards, token check, socket and style sheet."""

@@ -1,6 +1,7 @@
 """A web application that answers only its own pages, and programs."""
 
 import asyncio
+import hmac
 import mimetypes
 import re
 from importlib.metadata import version
@@ -35,13 +36,13 @@ _HEADERS = [
 ]
 
 
-def new_app(pages: Path, most_bytes: int, any_host: bool = False, **options: Any) -> FastAPI:
+def new_app(pages: Path, max_bytes: int, any_host: bool = False, **options: Any) -> FastAPI:
     """Serves `index.html` from `pages`. An error is JSON with `error`."""
     # FastAPI's own pages of documentation load their scripts from outside.
     app = FastAPI(version=version("glyphline"), docs_url=None, redoc_url=None, **options)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=most_bytes)
-    app.add_middleware(_Uploads, most_bytes=max(_MAX_HELD_BYTES, most_bytes))
-    app.add_middleware(_Guard, most_bytes=most_bytes, any_host=any_host)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=max_bytes)
+    app.add_middleware(_Uploads, max_bytes=max(_MAX_HELD_BYTES, max_bytes))
+    app.add_middleware(_Guard, max_bytes=max_bytes, any_host=any_host)
     for suffix, media_type in _TYPES.items():
         mimetypes.add_type(media_type, suffix)
     for kind in GlyphlineError, OSError, HTTPException, RequestValidationError:
@@ -51,7 +52,19 @@ def new_app(pages: Path, most_bytes: int, any_host: bool = False, **options: Any
     return app
 
 
-def refusal(status: int, message: str, **headers: str) -> JSONResponse:
+def check_token(request: Request, token: str, advice: str, in_address: str = "") -> None:
+    """Refuse a request without `token`, as its bearer token or as the one `in_address`."""
+    scheme, _, in_header = request.headers.get("authorization", "").partition(" ")
+    if not is_token(in_address or (in_header if scheme.lower() == "bearer" else ""), token):
+        raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+
+
+def is_token(given: str, token: str | None) -> bool:
+    """Compares in constant time, so that the token cannot be guessed from how long that takes."""
+    return token is not None and hmac.compare_digest(given.encode(errors="replace"), token.encode())
+
+
+def _refusal(status: int, message: str, **headers: str) -> JSONResponse:
     named = {name.replace("_", "-"): value for name, value in headers.items()}
     return JSONResponse({"error": message.encode(errors="replace").decode()}, status, named)
 
@@ -59,22 +72,22 @@ def refusal(status: int, message: str, **headers: str) -> JSONResponse:
 async def _explained(_: Request, error: Exception) -> JSONResponse:
     match error:
         case HTTPException():
-            return refusal(error.status_code, error.detail, **(error.headers or {}))
+            return _refusal(error.status_code, error.detail, **(error.headers or {}))
         case RequestValidationError():
             first = error.errors()[0]
             unknown = first["type"] == "extra_forbidden"
             cause = "There is no such option. See /openapi.json" if unknown else first["msg"]
-            return refusal(422, f"{'.'.join(map(str, first['loc'][1:]))[:80]}: {cause}.")
+            return _refusal(422, f"{'.'.join(map(str, first['loc'][1:]))[:80]}: {cause}.")
         case OSError():
-            return refusal(500, f"{error.filename or 'The disk'}: {error.strerror}.")
-    return refusal(400, str(error))
+            return _refusal(500, f"{error.filename or 'The disk'}: {error.strerror}.")
+    return _refusal(400, str(error))
 
 
 class _Guard:
     """Refuses by the headers alone. Another site's page may link to ours, and no more."""
 
-    def __init__(self, app: ASGIApp, most_bytes: int, any_host: bool) -> None:
-        self._app, self._most_bytes, self._any_host = app, most_bytes, any_host
+    def __init__(self, app: ASGIApp, max_bytes: int, any_host: bool) -> None:
+        self._app, self._max_bytes, self._any_host = app, max_bytes, any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -89,22 +102,22 @@ class _Guard:
             foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
             linked = scope["path"] == "/" and scope["method"] == "GET"
             if not (self._any_host or _LOOPBACK_HOST.fullmatch(headers.get("host", ""))):
-                # Or a site could point its own name at this machine.
-                answer = refusal(400, "This server answers only to 127.0.0.1 or localhost.")
+                # Otherwise a site could point its own name at this machine.
+                answer = _refusal(400, "This server answers only to 127.0.0.1 or localhost.")
             # Behind a proxy the host may differ, and only the browser can tell.
             elif site != "same-origin" and (foreign or (site not in (None, "none") and not linked)):
-                answer = refusal(403, "Pages of other sites may not use this server.")
-            elif float(headers.get("content-length", 0)) > self._most_bytes:
-                limit = f"{self._most_bytes / 10**6:g} MB"
-                answer = refusal(413, f"The request is past the limit of {limit}.")
+                answer = _refusal(403, "Pages of other sites may not use this server.")
+            elif float(headers.get("content-length", 0)) > self._max_bytes:
+                limit = f"{self._max_bytes / 10**6:g} MB"
+                answer = _refusal(413, f"The request is past the limit of {limit}.")
         await answer(scope, receive, with_headers)
 
 
 class _Uploads:
     """Bounds the time that one body may take, and the memory that all of them hold."""
 
-    def __init__(self, app: ASGIApp, most_bytes: int) -> None:
-        self._app, self._free = app, most_bytes
+    def __init__(self, app: ASGIApp, max_bytes: int) -> None:
+        self._app, self._free = app, max_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         clock, held, complete = asyncio.get_running_loop().time, 0, False

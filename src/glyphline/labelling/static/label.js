@@ -115,8 +115,8 @@ async function show({ image, guess, loaded }) {
     $("label").replaceChildren(...marked(item.label, differing(item.label, item.reading)));
     $("reading").replaceChildren(...marked(item.reading, differing(item.reading, item.label)));
   } else {
-    const sure = offered ? `Suggested, ${Math.floor(100 * suggestion.confidence)}% sure` : "No suggestion";
-    $("guess-title").textContent = sure;
+    const title = offered ? `Suggested, with ${Math.floor(100 * suggestion.confidence)}% confidence` : "No suggestion";
+    $("guess-title").textContent = title;
     $("suggestion").replaceChildren(...marked(offered ?? "", suggestion?.unsure ?? []));
   }
   setView("one");

@@ -1,4 +1,4 @@
-"""Two charts of how far the confidence can be believed."""
+"""The report's reliability diagram, and its chart of accuracy against coverage."""
 
 import io
 
@@ -54,7 +54,7 @@ def _with_legend(figure: Figure) -> Figure:
 def _chart(size: Size, along: str, title: str = "") -> tuple[Figure, Axes]:
     figure = Figure(size, dpi=110, layout="constrained")
     axes = figure.subplots()
-    axes.set(xlim=(0, 1), xlabel=along, ylabel="Read wholly right", title=title)
+    axes.set(xlim=(0, 1), xlabel=along, ylabel="Exact-match accuracy", title=title)
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

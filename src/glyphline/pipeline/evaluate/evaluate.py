@@ -22,7 +22,7 @@ from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.images.samples import Record, Split
 from glyphline.model.sample_facts import sample_facts
 from glyphline.pipeline.evaluate.charts import coverage_chart
-from glyphline.pipeline.evaluate.findings import OTHER_RECORDS, confident_errors
+from glyphline.pipeline.evaluate.findings import OTHER_RECORDS_WARNING, confident_errors
 from glyphline.pipeline.evaluate.page import render_page
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
 from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
@@ -36,10 +36,16 @@ from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.runs import run_of
 
+log = logging.getLogger(__name__)
 
-# MERGED pipeline.evaluate.rows: What a model reads in each record.
+_DIFFERENCES_COLUMNS = ("key", "text", "reading", "other_reading")
+
+_SCORE_METRICS = set(Score.__annotations__)
+_CALIBRATION_METRICS = {"ece", "threshold", "threshold_coverage", "threshold_accuracy"}
+
+
 class Row(NamedTuple):
-    """Of `readings.jsonl`."""
+    """What the model read in one record: a line of `readings.jsonl`."""
 
     key: str
     text: str
@@ -47,55 +53,11 @@ class Row(NamedTuple):
     confidence: float
 
 
-def read_rows(reader: Reader, shards: Sequence[Path], count: int) -> list[Row]:
-    def row(record: Record) -> Row:
-        reading = reader.read(record.pixels)
-        return Row(record.key, record.text, reading.text, reading.confidence)
+class OtherModel(NamedTuple):
+    """A second model to score on the same test samples."""
 
-    return (
-        list(tracked(on_all_cores(row, read_records(shards)), "reading", count)) if shards else []
-    )
-
-
-# MERGED pipeline.evaluate.against: A second model on the same test samples.
-_COLUMNS = ("key", "text", "reading", "other_reading")
-
-
-class Rival(NamedTuple):
     model: Path
     records: Path  # of the same samples, at the size that this model takes if that is known
-
-
-def compare(ours: Sequence[Row], rival: Rival, folder: Path) -> Difference:
-    """Also lists, in `folder`, the samples that the two read differently."""
-    manifest = Manifest.load(rival.records)
-    shards = manifest.checked_shards(rival.records, "test")
-    rows = read_rows(Reader(rival.model), shards, manifest.counts["test"])
-    if [row.key for row in rows] != [row.key for row in ours]:
-        raise GlyphlineError("Some images are too wide for one of the models. Leave those out.")
-    pairs = zip(ours, rows, strict=True)
-    differing = [(*own[:3], other.reading) for own, other in pairs if own.reading != other.reading]
-    write_csv(folder / report.DIFFERENCES_FILE, _COLUMNS, differing, True, "utf-8-sig")
-    theirs, own_pairs = ([(row.text, row.reading) for row in each] for each in (rows, ours))
-    return Difference.of(theirs, own_pairs)
-
-
-# MERGED pipeline.evaluate.ownership: Which files of an earlier report are still as `evaluate` wrote them.
-_SCORES = set(Score.__annotations__)
-_OPTIONAL = {"ece", "threshold", "threshold_coverage", "threshold_accuracy"}
-
-
-def own_files(folder: Path) -> set[str]:
-    names = Evaluation.own_files(folder)
-    # Git keeps the metrics, so they may be another commit's, or stand alone in a clone.
-    with suppress(OSError, ValueError, TypeError):
-        if set(json.loads((folder / report.METRICS_FILE).read_bytes())) - _OPTIONAL == _SCORES:
-            names.add(report.METRICS_FILE)
-    return names
-
-
-# MERGED pipeline.evaluate.evaluate: Scoring an exported model on the test split, and ranking the labels of every split.
-log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -103,29 +65,27 @@ def evaluate(
     records: Path,
     out: Path,
     settings: EvaluateSettings,
-    rival: Rival | None = None,
+    other_model: OtherModel | None = None,
     source: Path | None = None,
 ) -> Evaluation:
     """If `records` were made from a `source` only to be scored, nothing is tracked."""
-    inputs = [model_file, records, source, *(rival or ())]
-    output = atomic_directory(out, own_files, inputs)
+    inputs = [model_file, records, source, *(other_model or ())]
+    output = atomic_directory(out, _own_files, inputs)
     model, manifest = OnnxModel(model_file), Manifest.load(records)
     _check_sizes(model, records, manifest)
     shards = _usable_shards(records, manifest)
     if not (own_records := manifest.data_hash == model.info.data_hash):
-        log.warning("%s %s", model_file, OTHER_RECORDS)
-    if unknown := "".join(sorted(set(manifest.alphabet) - set(model.info.alphabet))):
-        log.warning("The model's alphabet lacks %r, so it cannot read such labels.", unknown[:40])
-        for case in "lower", "upper":
-            if set(getattr(unknown, case)()) <= set(model.info.alphabet):
-                log.warning("It has them in %s case: set convert.label_case=%s.", case, case)
+        log.warning("%s %s", model_file, OTHER_RECORDS_WARNING)
+    _warn_of_unknown_symbols(manifest.alphabet, model.info.alphabet)
 
-    reader, hard = Reader(model_file), {}
+    reader, hard_samples = Reader(model_file), {}
     if own_records and not source:
-        hard = model.info.hard_samples or sample_facts(model.info.run_id, model_file).hard_samples
+        hard_samples = (
+            model.info.hard_samples or sample_facts(model.info.run_id, model_file).hard_samples
+        )
     with output as folder:
         test, val = (
-            read_rows(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val")
+            _read_rows(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val")
         )
         with (folder / report.READINGS_FILE).open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(row._asdict()) + "\n" for row in test)
@@ -141,7 +101,7 @@ def evaluate(
             pattern=model.info.pattern,
             data_name=manifest.name,
             records="" if source else _path_from(out, records),
-            against=compare(test, rival, folder) if rival else None,
+            against=_compare(test, other_model, folder) if other_model else None,
         )
         if source and manifest.skipped:
             shutil.copy(records / SKIPPED_FILE, folder)
@@ -152,18 +112,51 @@ def evaluate(
         (folder / report.METRICS_FILE).write_text(json.dumps(evaluation.metrics(), indent=2) + "\n")
         first = zip(test[: settings.samples], read_records(shards["test"]), strict=False)
         _draw(folder, evaluation, [(row, record.pixels) for row, record in first])
-        suspects = rank_suspects(model, shards, manifest, hard)
+        suspects = rank_suspects(model, shards, manifest, hard_samples)
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
-        listed = file_sha256(folder / report.SUSPECTS_FILE)
-        page = render_page(model_file, model.info, manifest, shards, evaluation, suspects, listed)
+        page = render_page(model_file, model.info, manifest, shards, evaluation, suspects)
         (folder / report.PAGE_FILE).write_text(page, encoding="utf-8")
         evaluation.save(folder)
 
     if not source:
         _track(model, records, manifest, evaluation, out)
     return evaluation
+
+
+def _own_files(folder: Path) -> set[str]:
+    """The files of an earlier report that are still as `evaluate` wrote them."""
+    names = Evaluation.own_files(folder)
+    # Git keeps the metrics, so they may be another commit's, or stand alone in a clone.
+    with suppress(OSError, ValueError, TypeError):
+        metrics = set(json.loads((folder / report.METRICS_FILE).read_bytes()))
+        if metrics - _CALIBRATION_METRICS == _SCORE_METRICS:
+            names.add(report.METRICS_FILE)
+    return names
+
+
+def _check_sizes(model: OnnxModel, records: Path, manifest: Manifest) -> None:
+    """Where `convert` chose more detail than the model takes, the images are reduced again."""
+    info, chosen = model.info, manifest.choices
+    higher = "convert.height" in chosen and manifest.height > info.height >= USUAL_HEIGHT
+    colored = "convert.color" in chosen and manifest.channels > info.channels
+    height = info.height if higher else manifest.height
+    info.check_reads(records, height, info.channels if colored else manifest.channels)
+    if higher:
+        log.warning(
+            "The images are resized a second time, which may move the score a little. "
+            "Convert them with convert.height=%d to avoid that.",
+            info.height,
+        )
+
+
+def _warn_of_unknown_symbols(in_labels: str, in_model: str) -> None:
+    if unknown := "".join(sorted(set(in_labels) - set(in_model))):
+        log.warning("The model's alphabet lacks %r, so it cannot read such labels.", unknown[:40])
+        for case in "lower", "upper":
+            if set(getattr(unknown, case)()) <= set(in_model):
+                log.warning("It has them in %s case: set convert.label_case=%s.", case, case)
 
 
 def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]:
@@ -176,6 +169,30 @@ def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]
             except GlyphlineError as error:
                 log.warning("Leaving out the %s split. %s", split, error)
     return shards
+
+
+def _read_rows(reader: Reader, shards: Sequence[Path], count: int) -> list[Row]:
+    def row(record: Record) -> Row:
+        reading = reader.read(record.pixels)
+        return Row(record.key, record.text, reading.text, reading.confidence)
+
+    return (
+        list(tracked(on_all_cores(row, read_records(shards)), "reading", count)) if shards else []
+    )
+
+
+def _compare(ours: Sequence[Row], other_model: OtherModel, folder: Path) -> Difference:
+    """Compare with the other model, and list in `folder` where their readings differ."""
+    manifest = Manifest.load(other_model.records)
+    shards = manifest.checked_shards(other_model.records, "test")
+    rows = _read_rows(Reader(other_model.model), shards, manifest.counts["test"])
+    if [row.key for row in rows] != [row.key for row in ours]:
+        raise GlyphlineError("Some images are too wide for one of the models. Leave those out.")
+    pairs = zip(ours, rows, strict=True)
+    differing = [(*own[:3], other.reading) for own, other in pairs if own.reading != other.reading]
+    write_csv(folder / report.DIFFERENCES_FILE, _DIFFERENCES_COLUMNS, differing, True, "utf-8-sig")
+    theirs, own_pairs = ([(row.text, row.reading) for row in each] for each in (rows, ours))
+    return Difference.of(theirs, own_pairs)
 
 
 def _outcomes(rows: Sequence[Row]) -> list[Outcome]:
@@ -200,7 +217,7 @@ def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Row, Pixels]
     assert evaluation.calibration
     title = (
         f"The first {len(samples)} of {evaluation.score.count:,} test images, with reading and "
-        f"confidence. Whole-string accuracy on all: {evaluation.score.accuracy:.1%}"
+        f"confidence. Exact-match accuracy on all: {evaluation.score.accuracy:.1%}"
     )
     sheet = draw_grid([sample_cell(*sample) for sample in samples], title)
     sheet.save(folder / report.SAMPLES_FILE)
@@ -221,22 +238,7 @@ def _track(
             run.log_file(out / name, "report")
         run.describe(
             "Test",
-            f"[The report]({run.link_to_file(f'report/{report.PAGE_FILE}')}) has "
-            f"{result.accuracy:.1%} of {result.count:,} images read wholly right (95% interval "
+            f"[The report]({run.link_to_file(f'report/{report.PAGE_FILE}')}) gives an "
+            f"accuracy of {result.accuracy:.1%} on {result.count:,} images (95% interval "
             f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}).",
-        )
-
-
-def _check_sizes(model: OnnxModel, records: Path, manifest: Manifest) -> None:
-    """Where `convert` chose more detail than the model takes, the images are reduced again."""
-    info, chosen = model.info, manifest.choices
-    higher = "convert.height" in chosen and manifest.height > info.height >= USUAL_HEIGHT
-    colored = "convert.color" in chosen and manifest.channels > info.channels
-    height = info.height if higher else manifest.height
-    info.check_reads(records, height, info.channels if colored else manifest.channels)
-    if higher:
-        log.warning(
-            "The images are resized a second time, which may move the score a little. "
-            "Convert them with convert.height=%d to avoid that.",
-            info.height,
         )

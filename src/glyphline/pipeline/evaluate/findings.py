@@ -1,4 +1,4 @@
-"""What the errors suggest doing next."""
+"""Error analysis: where the readings go wrong, and what that suggests doing next."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +12,25 @@ from glyphline.model_info import ModelInfo
 from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.report.evaluation import Evaluation
 
-# MERGED pipeline.evaluate.confusions: Where readings go wrong: by the label's length, and character by character.
+OTHER_RECORDS_WARNING = (
+    "was trained on other records. Its scores are only fair if those did not include these images."
+)
+
 _MAX_LENGTH_ROWS = 12
+_HIGH_LOSS = 4.6  # the model gave the label less than one chance in a hundred
+_HIGH_CONFIDENCE = 0.95
+_MIN_ERRORS, _MIN_EDITS = 5, 10  # to see a pattern in
+
+# Accuracies.
+_MIN_ACCURACY_TO_FLAG = 0.7  # that a model must be known to have, to be believed about labels
+_GOOD_ACCURACY = 0.9  # below it, another way to train is worth trying
+_GOOD_TRAINING_ACCURACY = 0.97
+_MAX_GENERALISATION_GAP = 0.03
+_MAX_INTERVAL_WIDTH = 0.05
+_MAX_CALIBRATION_ERROR = 0.05
+
+# The share of the errors from which one cause is worth naming.
+_ONE_GLYPH_SHARE, _ONE_PAIR_SHARE, _CASE_SHARE, _LENGTH_SHARE = 0.1, 0.25, 0.2, 0.3
 
 
 class Piece(NamedTuple):
@@ -30,9 +47,59 @@ class Confusion(NamedTuple):
     share: float | None  # of that character's appearances in labels
 
 
-def aligned(label: str, reading: str) -> Iterator[Piece]:
-    for op in Levenshtein.opcodes(label, reading):
-        yield Piece(label[op.src_start : op.src_end], reading[op.dest_start : op.dest_end])
+def findings(
+    evaluation: Evaluation,
+    pairs: Sequence[Pair],
+    confused: Sequence[Confusion],
+    suspects: Sequence[Suspect],
+    own_records: bool,
+    info: ModelInfo,
+) -> Iterator[tuple[str, str]]:
+    """Advice under headings. `own_records` says that the model was trained on these records."""
+    score = evaluation.score
+    if not own_records:
+        yield "Other records", f"The model {OTHER_RECORDS_WARNING}"
+    if evaluation.against:
+        other = f"The other model has an accuracy of {evaluation.against.other.accuracy:.1%}."
+        yield "Comparison", f"{other} {evaluation.against.verdict()}"
+    if score.accuracy < _GOOD_ACCURACY and (step := _next_step(info)):
+        yield "Next step", step
+    if advice := confident_errors(suspects):
+        yield "Check labels first", advice
+    if flagged := sum(sample.score >= _HIGH_LOSS for sample in suspects):
+        yield _about_flagged_labels(flagged, len(suspects), evaluation, confident=bool(advice))
+    yield from _about_one_glyph(suspects)
+    training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
+    if own_records and training:
+        yield from _about_the_fit(sum(training) / len(training), evaluation)
+    if sum(edit.times for edit in confused) >= _MIN_EDITS:
+        yield from _about_the_edits(confused, {len(label) for label, _ in pairs}, evaluation)
+    calibration = evaluation.calibration
+    if calibration and calibration.can_be_judged and calibration.ece > _MAX_CALIBRATION_ERROR:
+        yield (
+            "Calibration",
+            f"The confidence differs from the accuracy by {calibration.ece:.0%} on average. The "
+            "validation split, on which it is calibrated, may be too small or unlike the test "
+            "split.",
+        )
+    if score.accuracy_high - score.accuracy_low > _MAX_INTERVAL_WIDTH:
+        yield (
+            "Few test images",
+            f"With {score.count:,} test images, the true accuracy may lie anywhere from "
+            f"{score.accuracy_low:.0%} to {score.accuracy_high:.0%}.",
+        )
+
+
+def confident_errors(suspects: Sequence[Suspect]) -> str | None:
+    """Where a model confidently disagrees with a label, the label is more often what is wrong."""
+    errors = [row for row in suspects if row.split == "test" and row.reading != row.text]
+    sure = sum(row.probability >= _HIGH_CONFIDENCE for row in errors)
+    if sure < _MIN_ERRORS or sure <= len(errors) / 2:
+        return None
+    return (
+        f"The model has a high confidence in {sure:,} of its {len(errors):,} test errors. Check "
+        "those labels first: wrong ones lower the score, and raise the confidence threshold."
+    )
 
 
 def confusions(pairs: Iterable[Pair]) -> list[Confusion]:
@@ -67,77 +134,15 @@ def by_length(pairs: Sequence[Pair]) -> dict[str, Score]:
     return rows
 
 
-# MERGED pipeline.evaluate.findings: What the errors suggest doing next.
-OTHER_RECORDS = "was trained on other records. Its scores are fair only if those lack these images."
-
-_VERY_SUSPECT = 4.6  # the model gave the label less than one chance in a hundred
-_GOOD_JUDGE = 0.7  # the accuracy that a model must be known to have, for its doubts to count
-_GOOD = 0.9  # below this accuracy, another way to train is worth trying
-_SURE, _SEVERAL = 0.95, 5
-_ENOUGH_EDITS = 10  # to see a pattern in
-_WIDE_INTERVAL, _WIDE_GAP, _WELL_FITTED, _BADLY_CALIBRATED = 0.05, 0.03, 0.97, 0.05
-_ONE_GLYPH_SHARE = 0.1
-_ONE_PAIR_SHARE, _CASE_SHARE, _LENGTH_SHARE = 0.25, 0.2, 0.3
+def aligned(label: str, reading: str) -> Iterator[Piece]:
+    for op in Levenshtein.opcodes(label, reading):
+        yield Piece(label[op.src_start : op.src_end], reading[op.dest_start : op.dest_end])
 
 
-def findings(
-    evaluation: Evaluation,
-    pairs: Sequence[Pair],
-    confused: Sequence[Confusion],
-    suspects: Sequence[Suspect],
-    own_records: bool,
-    info: ModelInfo | None = None,
-) -> Iterator[tuple[str, str]]:
-    """Each with a heading. `own_records` says that the model was trained on these."""
-    score = evaluation.score
-    if not own_records:
-        yield "Other records", f"The model {OTHER_RECORDS}"
-    if evaluation.against:
-        other = f"The other model reads {evaluation.against.other.accuracy:.1%} of these images."
-        yield "Against the other", f"{other} {evaluation.against.verdict()}"
-    if info and score.accuracy < _GOOD and (step := _next_step(info)):
-        yield "Next step", step
-    if advice := confident_errors(suspects):
-        yield "Check labels first", advice
-    if doubted := sum(sample.score >= _VERY_SUSPECT for sample in suspects):
-        yield _of_the_doubts(doubted, len(suspects), evaluation, judges=bool(advice))
-    yield from _of_one_glyph(suspects)
-    training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
-    if own_records and training:
-        yield from _of_the_fit(sum(training) / len(training), evaluation)
-    if sum(edit.times for edit in confused) >= _ENOUGH_EDITS:
-        yield from _of_the_edits(confused, {len(label) for label, _ in pairs}, evaluation)
-    calibration = evaluation.calibration
-    if calibration and calibration.can_be_judged and calibration.ece > _BADLY_CALIBRATED:
-        yield (
-            "Confidence",
-            f"It is {calibration.ece:.0%} off on average. The validation split, on "
-            "which it is calibrated, may be too small or unlike the test split.",
-        )
-    if score.accuracy_high - score.accuracy_low > _WIDE_INTERVAL:
-        yield (
-            "Few test images",
-            f"With {score.count:,}, the true accuracy may lie anywhere from "
-            f"{score.accuracy_low:.0%} to {score.accuracy_high:.0%}.",
-        )
-
-
-def confident_errors(suspects: Sequence[Suspect]) -> str | None:
-    """A model errs where it is unsure. Where it is sure, the label is more often what is wrong."""
-    errors = [row for row in suspects if row.split == "test" and row.reading != row.text]
-    sure = sum(row.sureness >= _SURE for row in errors)
-    if sure < _SEVERAL or sure <= len(errors) / 2:
-        return None
-    return (
-        f"The model is sure of its reading in {sure:,} of its {len(errors):,} test errors. Check "
-        "those labels first: wrong ones lower the score, and raise the confidence threshold."
-    )
-
-
-def _of_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:
+def _about_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:
     errors = by_glyph(row for row in suspects if row.split == "test" and row.reading != row.text)
     worst, total = max(errors, key=errors.__getitem__, default=None), sum(errors.values())
-    if worst and errors[worst] >= max(_SEVERAL, _ONE_GLYPH_SHARE * total):
+    if worst and errors[worst] >= max(_MIN_ERRORS, _ONE_GLYPH_SHARE * total):
         yield (
             "One glyph",
             f"The source's {worst.glyph} is misread in {errors[worst]:,} of the {total:,} test "
@@ -154,44 +159,44 @@ def _next_step(info: ModelInfo) -> str | None:
             "in convert.unlabelled."
         )
     if info.start == "builtin" and not info.model_labelled:
-        return "The student had no model-labelled images. Name some in convert.unlabelled."
+        return "Distillation had no images to pseudo-label. Name some in convert.unlabelled."
     return None
 
 
-def _of_the_doubts(
-    doubted: int, labels: int, evaluation: Evaluation, judges: bool
+def _about_flagged_labels(
+    flagged: int, labels: int, evaluation: Evaluation, confident: bool
 ) -> tuple[str, str]:
     score = evaluation.score
-    if judges or score.accuracy_low >= _GOOD_JUDGE:
+    if confident or score.accuracy_low >= _MIN_ACCURACY_TO_FLAG:
         return (
             "Check labels",
-            f"The model strongly doubts {doubted:,} of {labels:,} labels. The worst are under "
-            "Suspect labels.",
+            f"The model gives {flagged:,} of {labels:,} labels a probability below 1%. The worst "
+            "are under Suspect labels.",
         )
     return (
         "Suspect labels",
-        f"The data cannot decide which labels are wrong: the model may read as few as "
-        f"{score.accuracy_low:.0%} of new images, so most that it doubts may only be hard.",
+        f"The model's accuracy may be as low as {score.accuracy_low:.0%}, so it cannot tell which "
+        "labels are wrong. Most of the images that it flags may only be hard to read.",
     )
 
 
-def _of_the_fit(in_training: float, evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+def _about_the_fit(in_training: float, evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     score = evaluation.score
-    if in_training - score.accuracy > _WIDE_GAP and in_training > score.accuracy_high:
+    if in_training - score.accuracy > _MAX_GENERALISATION_GAP and in_training > score.accuracy_high:
         yield (
-            "More data",
-            f"It reads {in_training:.1%} of its training images and {score.accuracy:.1%} of new "
-            "ones. More varied images should help more than longer training.",
+            "Overfitting",
+            f"The accuracy is {in_training:.1%} on training images and {score.accuracy:.1%} on "
+            "test images. More varied images should help more than longer training.",
         )
-    elif in_training < _WELL_FITTED:
+    elif in_training < _GOOD_TRAINING_ACCURACY:
         yield (
-            "Train longer",
-            f"It reads only {in_training:.1%} of its own training images. If you can read them, "
-            "raise train.steps or train.size.",
+            "Underfitting",
+            f"The accuracy is only {in_training:.1%} on training images. If you can read them "
+            "yourself, raise train.steps or train.size.",
         )
 
 
-def _of_the_edits(
+def _about_the_edits(
     confused: Sequence[Confusion], lengths: set[int], evaluation: Evaluation
 ) -> Iterator[tuple[str, str]]:
     total = sum(edit.times for edit in confused)
@@ -217,5 +222,6 @@ def _of_the_edits(
         yield (
             "Known length",
             f"{miscounted:.0%} of the wrong characters were missed or added, yet every test label "
-            f"has {min(lengths)}. If that always holds, set export.pattern='.{{{min(lengths)}}}'.",
+            f"has {min(lengths)} characters. If that always holds, set "
+            f"export.pattern='.{{{min(lengths)}}}'.",
         )

@@ -21,62 +21,13 @@ from glyphline.reading.onnx_model import ExportedInfo
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
-from glyphline.report import WORTH_A_LOOK
+from glyphline.report import MIN_SUSPECT_SCORE
 from glyphline.report.evaluation import Evaluation
 from glyphline.report.pages import data_url, png_url, templates
 
-# MERGED pipeline.evaluate.gallery: The samples that the page shows, each with its image and its differences marked.
 _MAX_CARDS = 24
-_WIDE = 7  # heights
+_WIDE_ASPECT_RATIO = 7  # a wider image gets a row to itself
 
-
-class Card(NamedTuple):
-    sample: Suspect
-    image: str  # a data URL
-    wide: bool
-    pieces: list[Piece]
-    confidence: float  # of the reading in `pieces`
-    runner_up: bool  # the model reads the label itself, so `pieces` have its next best reading
-    alike: int = 1  # captchas that its glyph spoils
-
-
-def galleries(
-    suspects: Sequence[Suspect], shards: Mapping[Split, Sequence[Path]], model: Path
-) -> tuple[list[Card], list[Card]]:
-    """The worst test errors, and the most suspect labels."""
-    groups = [
-        dict(islice(by_glyph(rows).items(), _MAX_CARDS))
-        for rows in (
-            (row for row in suspects if row.split == "test" and row.reading != row.text),
-            (row for row in suspects if row.score >= WORTH_A_LOOK),
-        )
-    ]
-    wanted = {(row.split, row.key): row for group in groups for row in group}
-    reader, cards = Reader(model, top=2), {}
-    for split in {split for split, _ in wanted}:
-        for record in read_records(shards[split]):
-            if sample := wanted.get((split, record.key)):
-                cards[sample] = _card(sample, record.pixels, reader)
-    errors, doubted = ([cards[row]._replace(alike=group[row]) for row in group] for group in groups)
-    return errors, doubted
-
-
-def _card(sample: Suspect, pixels: Pixels, reader: Reader) -> Card:
-    chances = dict(reader.read(pixels).alternatives)
-    other = sample.reading
-    if agrees := other == sample.text:
-        other = next((text for text in chances if text != sample.text), other)
-    return Card(
-        sample,
-        png_url(to_image(pixels)),
-        pixels.shape[1] > _WIDE * pixels.shape[0],
-        list(aligned(sample.text, other)),
-        chances.get(other, 0.0),
-        runner_up=agrees,
-    )
-
-
-# MERGED pipeline.evaluate.page: `report.html`: one page with no script, and nothing to fetch.
 _CHART_INCHES = (5.2, 3.6)
 _MAX_CONFUSIONS, _MAX_IN_MATRIX = 12, 12
 
@@ -88,7 +39,6 @@ def render_page(
     shards: Mapping[Split, Sequence[Path]],
     evaluation: Evaluation,
     suspects: Sequence[Suspect],
-    suspects_sha256: str,
 ) -> str:
     assert evaluation.calibration
     pairs = [(sample.text, sample.reading) for sample in suspects if sample.split == "test"]
@@ -96,7 +46,7 @@ def render_page(
     once = by_glyph(sample for sample in suspects if sample.split == "test")
     confused = confusions((sample.text, sample.reading) for sample in once)
     own_records = info.data_hash == manifest.data_hash
-    errors, doubted = galleries(suspects, shards, model)
+    errors, flagged = _galleries(suspects, shards, model)
     pages = templates(__package__)
     pages.filters |= {"percent": _percent, "count": "{:,}".format}
     charts = {
@@ -116,9 +66,56 @@ def render_page(
         charts=charts,
         error_count=sum(label != reading for label, reading in pairs),
         errors=errors,
-        doubted=doubted,
+        flagged=flagged,
         ranked_count=len(suspects),
-        suspects_sha256=suspects_sha256,
+    )
+
+
+class _Card(NamedTuple):
+    """A sample on the page, with its image and its differences marked."""
+
+    sample: Suspect
+    image: str  # a data URL
+    wide: bool
+    pieces: list[Piece]
+    confidence: float  # of the reading in `pieces`
+    runner_up: bool  # the model reads the label itself, so `pieces` have its next best reading
+    alike: int = 1  # captchas in which its glyph is misread
+
+
+def _galleries(
+    suspects: Sequence[Suspect], shards: Mapping[Split, Sequence[Path]], model: Path
+) -> tuple[list[_Card], list[_Card]]:
+    """The worst test errors, and the most suspect labels."""
+    groups = [
+        dict(islice(by_glyph(rows).items(), _MAX_CARDS))
+        for rows in (
+            (row for row in suspects if row.split == "test" and row.reading != row.text),
+            (row for row in suspects if row.score >= MIN_SUSPECT_SCORE),
+        )
+    ]
+    wanted = {(row.split, row.key): row for group in groups for row in group}
+    reader, cards = Reader(model, top=2), {}
+    for split in {split for split, _ in wanted}:
+        for record in read_records(shards[split]):
+            if sample := wanted.get((split, record.key)):
+                cards[sample] = _card(sample, record.pixels, reader)
+    errors, flagged = ([cards[row]._replace(alike=group[row]) for row in group] for group in groups)
+    return errors, flagged
+
+
+def _card(sample: Suspect, pixels: Pixels, reader: Reader) -> _Card:
+    confidences = dict(reader.read(pixels).alternatives)
+    other = sample.reading
+    if agrees := other == sample.text:
+        other = next((text for text in confidences if text != sample.text), other)
+    return _Card(
+        sample,
+        png_url(to_image(pixels)),
+        pixels.shape[1] > _WIDE_ASPECT_RATIO * pixels.shape[0],
+        list(aligned(sample.text, other)),
+        confidences.get(other, 0.0),
+        runner_up=agrees,
     )
 
 
@@ -133,5 +130,5 @@ def _most_confused(confused: Sequence[Confusion]) -> list[str]:
 
 def _percent(share: float, decimals: int = 1) -> str:
     """Never rounded to all or nothing."""
-    least = 10 ** -(decimals + 2)
-    return f"{min(max(share, least), 1 - least) if 0 < share < 1 else share:.{decimals}%}"
+    smallest = 10 ** -(decimals + 2)
+    return f"{min(max(share, smallest), 1 - smallest) if 0 < share < 1 else share:.{decimals}%}"

@@ -23,16 +23,16 @@ from glyphline.records.summary import load_old_texts, withdrawn_keys
 from glyphline.report import SUSPECT_COLUMNS
 from glyphline.report.evaluation import blamed_glyph
 
-_IMPOSSIBLE = 99.0  # the score of a label that the model cannot spell at all
+_MAX_SCORE = 99.0  # the score of a label that the model cannot spell at all
 
 
 class Suspect(NamedTuple):
     key: str
     text: str
     reading: str
-    score: float  # the label's loss, or if more, how far that lay above the usual in training
+    score: float  # the label's loss now, or its excess loss during training if that is higher
     split: Split
-    sureness: float = 0.0  # the model's own probability for its reading
+    probability: float = 0.0  # the model's own probability for its reading
 
     @property
     def glyph(self) -> str | None:
@@ -40,7 +40,7 @@ class Suspect(NamedTuple):
 
 
 def by_glyph(suspects: Iterable[Suspect]) -> dict[Suspect, int]:
-    """The first of those that one source glyph spoils, with their number. Others stand alone."""
+    """One for each misread source glyph, with its number of captchas. Other samples count 1."""
     firsts, counts = dict[object, Suspect](), Counter[Suspect]()
     for suspect in suspects:
         counts[firsts.setdefault(suspect.glyph or suspect, suspect)] += 1
@@ -51,9 +51,9 @@ def rank_suspects(
     model: OnnxModel,
     shards: Mapping[Split, Sequence[Path]],
     manifest: Manifest,
-    hard: Mapping[str, float],
+    hard_samples: Mapping[str, float],
 ) -> list[Suspect]:
-    """`hard` are the model's hard samples, if it was trained on these records."""
+    """`hard_samples` has the excess losses from training, if that used these records."""
     alphabet, info = model.alphabet, model.info
     search = model.own_search()
 
@@ -63,16 +63,16 @@ def rank_suspects(
         held_out = split != "train"
         views, found = read_views(pixels, model, search, info.multi_view and held_out, not held_out)
         best = next(iter(found), None)
-        reading, loss = alphabet.text(best.labels) if best else "", _IMPOSSIBLE
+        reading, loss = alphabet.text(best.labels) if best else "", _MAX_SCORE
         if best and reading == record.text:
             loss = -best.log_probability
         elif alphabet.spells(record.text):
             loss = -search.scored(
                 alphabet.encode(record.text), [v.log_probs for v in views]
             ).log_probability
-        worst = max(0.0, loss, hard.get(key_mark(record.key), 0))
-        sureness = float(np.exp(best.log_probability)) if best and reading else 0.0
-        return Suspect(record.key, record.text, reading, min(worst, _IMPOSSIBLE), split, sureness)
+        worst = max(0.0, loss, hard_samples.get(key_mark(record.key), 0))
+        probability = float(np.exp(best.log_probability)) if best and reading else 0.0
+        return Suspect(record.key, record.text, reading, min(worst, _MAX_SCORE), split, probability)
 
     def each() -> Iterator[Suspect]:
         for split, files in shards.items():

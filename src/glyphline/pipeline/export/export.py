@@ -1,7 +1,12 @@
-"""From a trained Keras model to one self-contained ONNX file that is known to read the same."""
+"""From a trained Keras model to one self-contained ONNX file that is known to read the same.
+
+The file also holds what is measured for it here: a format prior, the calibration of its confidence,
+and the profile that `drift` compares new images with.
+"""
 
 import hashlib
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,46 +18,33 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.starts import FEW_IMAGES
+from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_file
-from glyphline.images.samples import Record
+from glyphline.images.samples import Record, Split
 from glyphline.model.exporting import Exportable, Frozen
 from glyphline.model.trained import TrainedModel
-from glyphline.pipeline.export.calibrate import calibrate, profile_of
+from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
-from glyphline.reading import onnx_model
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import (
+    CHECKSUM_KEY,
+    METADATA_KEY,
+    ExportedInfo,
+    OnnxModel,
+    is_intact,
+)
+from glyphline.reading.profile import Measured, Profile, measure
 from glyphline.reading.reader import Reader
 from glyphline.reading.usual_format import usual_format
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.tracking.download import is_registered
 
-
-# MERGED pipeline.export.onnx_file: Writing the ONNX file with its description and checksum, and knowing it again.
-def save(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
-    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
-    sha256 = hashlib.sha256(model.SerializeToString()).hexdigest()
-    model.metadata_props.add(key=onnx_model.CHECKSUM_KEY, value=sha256)
-    onnx.save(model, path)
-
-
-def is_exported(path: Path) -> bool:
-    """Not a model that someone made from ours, which keeps our metadata."""
-    with suppress(GlyphlineError):
-        model = OnnxModel(path)
-        if onnx_model.is_intact(model.content):
-            return True
-        # These formats had no checksum. If the registry has the same bytes, nothing is lost.
-        return model.info.format_version < 3 and is_registered(path)
-    return False
-
-
-# MERGED pipeline.export.export: From a trained Keras model to one self-contained ONNX file that is known to read the same.
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
-_MAX_CALIBRATING = 10_000  # images
+_MAX_CALIBRATION_IMAGES = 10_000
+_MIN_PROFILE_IMAGES, _MAX_PROFILE_IMAGES = 200, 500
 
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
@@ -77,28 +69,56 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         and own_records
         and not info.preprocessing.right_to_left
     ):
-        learnt_from = [
-            *manifest.checked_shards(records, "train"),
-            *(shards if info.last_fit else ()),
-        ]
-        usual = usual_format(record.text for record in read_records(learnt_from))
-        info = info.model_copy(update={"usual_format": usual})
+        # A few labels are not enough for a fine-tuned model to learn their format.
+        trained_on = manifest.checked_shards(records, "train") + (shards if info.last_fit else [])
+        prior = usual_format(record.text for record in read_records(trained_on))
+        info = info.model_copy(update={"usual_format": prior})
 
     with output as path, tf.device("/CPU:0"):
         network = keras.saving.load_model(trained.checked_network(model_dir))
         exportable = Exportable(network, Frozen(onnx.load(frozen)) if frozen else None)
         model = exportable.to_onnx()
-        save(model, info, path)
+        save_onnx(model, info, path)
         _check_same_readings(exportable, OnnxModel(path), images)
-        count = min(manifest.counts["val"], _MAX_CALIBRATING)
+        count = min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES)
         sample = tracked(islice(read_records(shards), count), "calibrating", count)
-        if learnt := info.last_fit and own_records:
-            log.info("The confidence is not calibrated: the last fit used the validation split.")
-        calibration = calibrate(Reader(path), sample, learnt)
-        save(model, info := info.model_copy(update={"calibration": calibration}), path)
-        profile = profile_of(OnnxModel(path), records, manifest)
-        save(model, info.model_copy(update={"profile": profile}), path)
+        if refitted := info.last_fit and own_records:
+            log.info(
+                "The confidence is not calibrated, because the model was refitted on all labels, "
+                "including the validation split (train.last_fit)."
+            )
+        calibration = calibrate(Reader(path), sample, trained_on=refitted)
+        save_onnx(model, info := info.model_copy(update={"calibration": calibration}), path)
+        profile = _drift_profile(OnnxModel(path), records, manifest)
+        save_onnx(model, info.model_copy(update={"profile": profile}), path)
     return len(images)
+
+
+def save_onnx(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
+    """Write the model with its description and its checksum as metadata."""
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    sha256 = hashlib.sha256(model.SerializeToString()).hexdigest()
+    model.metadata_props.add(key=CHECKSUM_KEY, value=sha256)
+    onnx.save(model, path)
+
+
+def is_exported(path: Path) -> bool:
+    """Whether `export` wrote it. A model that someone made from ours has our metadata too."""
+    with suppress(GlyphlineError):
+        model = OnnxModel(path)
+        if is_intact(model.content):
+            return True
+        # These formats had no checksum. If the registry has the same bytes, nothing is lost.
+        return model.info.format_version < 3 and is_registered(path)
+    return False
+
+
+def held_out_first(records: Path, manifest: Manifest) -> Iterator[tuple[Split, Record]]:
+    """The validation images. Where they are too few, test and then training images follow."""
+    splits: list[Split] = ["val", "test", "train"]
+    for split in filter(manifest.counts.get, splits):
+        for record in read_records(manifest.checked_shards(records, split)):
+            yield split, record
 
 
 def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
@@ -109,7 +129,7 @@ def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
     if len(misfits) == len(labels):
         raise GlyphlineError(
             f"No validation label fits the pattern '{info.pattern}', such as {misfits[0]!r}. "
-            "It must match a text whole."
+            "It must match the whole of a text."
         )
     if misfits:
         share = f"{len(misfits):,} of {len(labels):,} validation labels"
@@ -130,3 +150,18 @@ def _check_same_readings(trained: Exportable, exported: OnnxModel, images: list[
                 f"{after!r} for {before!r}, with probabilities up to {gap:.2g} apart. Nothing was "
                 "written. Install the versions that glyphline's requirements.txt pins."
             )
+
+
+def _drift_profile(model: OnnxModel, records: Path, manifest: Manifest) -> Profile:
+    reader, info = Reader(model), model.info
+    own_records = info.data_hash == manifest.data_hash
+    trained_on = ["train", *["val"] * info.last_fit] if own_records else []
+    wanted = max(min(manifest.counts["val"], _MAX_PROFILE_IMAGES), _MIN_PROFILE_IMAGES)
+    count = min(wanted, sum(manifest.counts.values()))
+
+    def measured(image: tuple[Split, Record]) -> Measured:
+        split, record = image
+        return measure(record.pixels, reader.read(record.pixels), split in trained_on)
+
+    each = on_all_cores(measured, islice(held_out_first(records, manifest), count))
+    return Profile.of(list(tracked(each, "profiling", count)))

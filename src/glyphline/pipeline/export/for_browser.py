@@ -32,9 +32,9 @@ class BrowserModel(Inventory):
     format_version: int = 1
     info: dict[str, Any]
     pattern: _Format | None
-    usual: _Format | None
-    sure: float
-    second_look: list[tuple[float, float]]
+    usual: _Format | None  # the format prior
+    sure: float  # the probability below which a reading gets test-time augmentation
+    second_look: list[tuple[float, float]]  # the views that this reads
 
 
 def check_for_browser(info: ExportedInfo) -> None:
@@ -63,6 +63,6 @@ def write_for_browser(model: Path, info: ExportedInfo, folder: Path) -> None:
         info=info.model_dump(mode="json", exclude={"profile", "compared"}),
         pattern=as_format(info.pattern),
         usual=as_format(info.usual_format.pattern if info.usual_format else None),
-        sure=math.exp(views.SURE),
-        second_look=list(views.SECOND_LOOK),
+        sure=math.exp(views.SECOND_LOOK_BELOW),
+        second_look=list(views.SECOND_LOOK_VIEWS),
     ).save(folder)

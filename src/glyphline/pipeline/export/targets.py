@@ -16,8 +16,7 @@ from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.files.outputs import atomic_directory, atomic_file
 from glyphline.images.samples import Record
 from glyphline.model.trained import TrainedModel
-from glyphline.pipeline.export.calibrate import held_out_first
-from glyphline.pipeline.export.export import export, is_exported, save
+from glyphline.pipeline.export.export import export, held_out_first, is_exported, save_onnx
 from glyphline.pipeline.export.for_browser import BrowserModel, check_for_browser, write_for_browser
 from glyphline.pipeline.export.int8 import with_int8_weights
 from glyphline.pipeline.export.litert import LiteRtModel, is_exported_litert, write_litert
@@ -28,7 +27,7 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 
 _MIN_AGREEMENT = 0.99
-_QUANTISING = 128  # training images
+_QUANTISATION_IMAGES = 128  # from the training split
 
 
 class _Trial(NamedTuple):
@@ -41,9 +40,9 @@ def export_int8(model_dir: Path, records: Path, out: Path, settings: ExportSetti
     output = atomic_file(out, ".onnx", is_exported)
     with _exported(model_dir, records, settings) as reference, output as path:
         train = read_records(Manifest.load(records).checked_shards(records, "train"))
-        images = [record.pixels for record in islice(train, _QUANTISING)]
+        images = [record.pixels for record in islice(train, _QUANTISATION_IMAGES)]
         model = with_int8_weights(onnx.load(reference), images)
-        save(model, OnnxModel(reference).info, path)
+        save_onnx(model, OnnxModel(reference).info, path)
         return _compared(reference, OnnxModel(path), path, records, settings)
 
 
@@ -51,8 +50,8 @@ def export_litert(model_dir: Path, records: Path, out: Path, settings: ExportSet
     output, trained = atomic_file(out, ".tflite", is_exported_litert), TrainedModel.load(model_dir)
     if trained.checked_frozen(model_dir):
         raise GlyphlineError(
-            "A tuned PP-OCR recogniser cannot be exported to LiteRT. Set train.distill=true, and "
-            "export its student."
+            "A fine-tuned PP-OCR recogniser cannot be exported to LiteRT. Set train.distill=true, "
+            "and export its student."
         )
     with _exported(model_dir, records, settings) as reference, output as path, tf.device("/CPU:0"):
         network = keras.saving.load_model(trained.checked_network(model_dir))
@@ -65,7 +64,7 @@ def export_browser(model_dir: Path, records: Path, out: Path, settings: ExportSe
     with _exported(model_dir, records, settings) as reference, output as folder:
         check_for_browser(info := OnnxModel(reference).info)
         write_for_browser(reference, info, folder)
-    return "In a copy of it, run `npm install` and `python serve.py`."
+    return "To try it, copy the folder, and run `npm install` and `python serve.py` there."
 
 
 @contextmanager
@@ -88,14 +87,17 @@ def _compared(
         key, first, second = differing[0]
         raise GlyphlineError(
             f"This export reads only {agreement}, under {_MIN_AGREEMENT:.0%}: in {key}, "
-            f"{second!r} for {first!r}. Nothing was written. Ship the ONNX file."
+            f"{second!r} for {first!r}. Nothing was written. Use the ONNX file instead."
         )
 
     def figures(path: Path, trial: _Trial) -> str:
         right = sum(text == image.text for text, image in zip(trial.texts, images, strict=True))
         return f"{path.stat().st_size / 1000:,.0f} kB, {trial.milliseconds:.2f} ms, {right:,} right"
 
-    return f"It reads {agreement}: {figures(file, after)}, against {figures(reference, before)}."
+    return (
+        f"It reads {agreement}. This export: {figures(file, after)}. "
+        f"The ONNX file: {figures(reference, before)}."
+    )
 
 
 def _trial(model: OnnxModel, images: Sequence[Record]) -> _Trial:

@@ -1,4 +1,8 @@
-"""Whether a version becomes the champion of its data. docs/review.md states the rule."""
+"""Whether a new version becomes the champion: the best registered model for its data.
+
+A challenger competes only with a champion for the same kind of data. Both are then scored afresh on
+the challenger's test records, and the challenger must be significantly better.
+"""
 
 import heapq
 import logging
@@ -33,9 +37,23 @@ from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.registry import Registry
 
+log = logging.getLogger(__name__)
 
-# MERGED pipeline.register.compare: Two models, scored afresh on the same test records.
+_CHAMPION = "champion"
+_SKETCH_KEY = "glyphline_test_sketch"  # in the metadata of versions from earlier releases
+_CHAMPION_ALIAS = re.compile(rf"{_CHAMPION}(-[\w-]+)?")
+_MIN_RELATED_ACCURACY = 0.5  # that a champion has on test images of its own kind of data
+
+# A sketch shows whether two sets of records share samples, whatever their names, height or colour.
+_SKETCH_SAMPLES = 64
+_HASH_GRID = (16, 4)  # 64 bits
+_MAX_DIFFERENT_BITS = 8
+_MIN_SHARED_FRACTION = 0.25
+
+
 class Comparison(BaseModel, frozen=True):
+    """Two models, scored on the same test records."""
+
     champion_version: int
     champion: Score
     challenger: Score
@@ -71,69 +89,13 @@ class Comparison(BaseModel, frozen=True):
         )
 
 
-def readings(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
-    """With the model's own pattern, as it would ship.
-
-    They are folded as the labels were, or a model from before a change of case would get all wrong.
-    """
-    used = manifest.params.get("convert", {})
-    folds = used.get("label_case", "keep"), used.get("drop_spaces", False)
-    reader = Reader(model)
-    records = tracked(read_records(shards), "comparing", manifest.counts["test"])
-    return [(r.text, clean_text(reader.read(r.pixels).text, *folds)) for r in records]
-
-
-# MERGED pipeline.register.overlap: Whether two sets of records share samples, whatever their names, height or colour.
-_SAMPLES = 64
-_GRID = (16, 4)  # 64 bits
-_MAX_DIFFERENT_BITS = 8
-_SHARED = 0.25
-
-
-def sketch(records: Iterable[Record]) -> str:
-    """The label's checksum and the rough look of a few. A short label can be guessed back."""
-    picked = heapq.nsmallest(_SAMPLES, records, key=lambda record: zlib.crc32(record.key.encode()))
-    return " ".join(f"{_checksum(record):x}-{_look(record):x}" for record in picked)
-
-
-def shares_samples(sketched: str, records: Iterable[Record]) -> bool:
-    unfound: defaultdict[int, list[int]] = defaultdict(list)
-    for sample in (samples := sketched.split()):
-        checksum, look = (int(part, 16) for part in sample.split("-"))
-        unfound[checksum].append(look)
-    for record in records if samples else ():
-        if looks := unfound.get(_checksum(record)):
-            own = _look(record)
-            looks[:] = [bits for bits in looks if (bits ^ own).bit_count() > _MAX_DIFFERENT_BITS]
-    return bool(samples) and sum(map(len, unfound.values())) <= (1 - _SHARED) * len(samples)
-
-
-def _checksum(record: Record) -> int:
-    return zlib.crc32(record.text.lower().replace(" ", "").encode())  # `convert` may fold either
-
-
-def _look(record: Record) -> int:
-    cells = np.asarray(to_image(record.pixels).convert("L").resize(_GRID, Image.Resampling.BOX))
-    return int.from_bytes(np.packbits(cells > cells.mean()).tobytes())
-
-
-# MERGED pipeline.register.promotion: Whether a version becomes the champion of its data. docs/review.md states the rule.
-log = logging.getLogger(__name__)
-
-CHAMPION = "champion"
-
-_STORED_SKETCH = "glyphline_test_sketch"  # in the metadata of versions from earlier releases
-_CHAMPIONS = re.compile(rf"{CHAMPION}(-[\w-]+)?")
-_FAMILIAR = 0.5  # the share of test images that a champion reads, if they are of its own kind
-
-
 class Promotion(BaseModel, frozen=True):
     alias: str | None  # that the version holds after this
     reason: str  # goes into Markdown: none of the user's text, and no @, which becomes a link
     comparison: Comparison | None = None
 
 
-def decide(
+def decide_promotion(
     registry: Registry,
     version: int,
     model: Path,
@@ -142,7 +104,9 @@ def decide(
     settings: RegisterSettings,
 ) -> Promotion:
     aliases = registry.aliases()
-    champions = {alias: aliases[alias] for alias in sorted(aliases) if _CHAMPIONS.fullmatch(alias)}
+    champions = {
+        alias: aliases[alias] for alias in sorted(aliases) if _CHAMPION_ALIAS.fullmatch(alias)
+    }
     if held := next((alias for alias in champions if champions[alias] == version), None):
         return Promotion(alias=held, reason=f"It is the {held} already.")
     if DVC_EXPERIMENT in os.environ and not settings.promote_experiments:
@@ -150,8 +114,8 @@ def decide(
             "experiments are chosen by val_accuracy in `dvc exp show`. Apply the best, and run "
             "`dvc repro --force --single-item register`"
         )
-    if (accuracy := scored.score.accuracy) < (least := settings.min_accuracy):
-        return _refusal(f"{accuracy:.2%} is below register.min_accuracy, {least:.2%}")
+    if (accuracy := scored.score.accuracy) < (minimum := settings.min_accuracy):
+        return _refusal(f"{accuracy:.2%} is below register.min_accuracy, {minimum:.2%}")
 
     for alias, rival in champions.items():
         name = f"version {rival} ({alias})"
@@ -165,7 +129,7 @@ def decide(
             return _refusal(f"{name} could not be loaded. Restore its files, or remove that alias")
 
     alias = _free_alias(scored.data_name, aliases)
-    apart = "the champion so far reads unrelated data, so the two do not compete"
+    apart = "the existing champion is for unrelated data, so the two do not compete"
     reason = apart if champions else "there was no champion"
     return Promotion(alias=alias, reason=f"Promoted to {alias}: {reason}.")
 
@@ -180,12 +144,12 @@ def _challenge(
         file, tags, metadata, run = registry.fetch(rival, Path(folder))
         champion, its_readings = OnnxModel(file).info, readings(file, *test)
 
-    sketched = metadata.get(_STORED_SKETCH) or (sample_facts(run).test_sketch if run else "")
+    sketched = metadata.get(_SKETCH_KEY) or (sample_facts(run).test_sketch if run else "")
     shards = filter(Path.is_file, (records / shard.name for shard in manifest.shards))
     if not (
         champion.data_hash in (manifest.data_hash, challenger.info.data_hash)
         or (
-            score(its_readings).accuracy >= _FAMILIAR
+            score(its_readings).accuracy >= _MIN_RELATED_ACCURACY
             and challenger.alphabet.spells(champion.alphabet)
         )
         or shares_samples(sketched, read_records(shards))
@@ -201,7 +165,7 @@ def _challenge(
             if round(comparison.challenger.accuracy, 4) <= (own := float(tags["test_accuracy"])):
                 return _refusal(
                     f"it has {comparison}, but these have less height or colour than version "
-                    f"{rival} takes, which read {own:.2%} of its own",
+                    f"{rival} takes, whose accuracy on its own test split was {own:.2%}",
                     comparison,
                 )
     if (comparison.p_value or 0) > significance:
@@ -219,6 +183,52 @@ def _refusal(reason: str, comparison: Comparison | None = None) -> Promotion:
 
 
 def _free_alias(data_name: str, taken: Collection[str]) -> str:
-    own = f"{CHAMPION}-{'-'.join(re.findall('[a-z0-9]+', data_name.lower())) or 'data'}"
-    names = (CHAMPION if n == 0 else own if n == 1 else f"{own}-{n}" for n in count())
+    own = f"{_CHAMPION}-{'-'.join(re.findall('[a-z0-9]+', data_name.lower())) or 'data'}"
+    names = (_CHAMPION if n == 0 else own if n == 1 else f"{own}-{n}" for n in count())
     return next(name for name in names if name not in taken)
+
+
+def readings(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
+    """Each test label with the model's reading, which uses its own pattern, as when it is served.
+
+    Case and spaces are normalised as the labels' were. Otherwise a model from before a change of
+    convert.label_case would get every one wrong.
+    """
+    used = manifest.params.get("convert", {})
+    folds = used.get("label_case", "keep"), used.get("drop_spaces", False)
+    reader = Reader(model)
+    records = tracked(read_records(shards), "comparing", manifest.counts["test"])
+    return [(r.text, clean_text(reader.read(r.pixels).text, *folds)) for r in records]
+
+
+def sketch(records: Iterable[Record]) -> str:
+    """Hashes of the label and the image, for a few records. A short label can be guessed back."""
+    picked = heapq.nsmallest(
+        _SKETCH_SAMPLES, records, key=lambda record: zlib.crc32(record.key.encode())
+    )
+    return " ".join(f"{_label_hash(record):x}-{_image_hash(record):x}" for record in picked)
+
+
+def shares_samples(sketched: str, records: Iterable[Record]) -> bool:
+    unfound: defaultdict[int, list[int]] = defaultdict(list)
+    for sample in (samples := sketched.split()):
+        label_hash, image_hash = (int(part, 16) for part in sample.split("-"))
+        unfound[label_hash].append(image_hash)
+    for record in records if samples else ():
+        if hashes := unfound.get(_label_hash(record)):
+            own = _image_hash(record)
+            hashes[:] = [bits for bits in hashes if (bits ^ own).bit_count() > _MAX_DIFFERENT_BITS]
+    return bool(samples) and sum(map(len, unfound.values())) <= (1 - _MIN_SHARED_FRACTION) * len(
+        samples
+    )
+
+
+def _label_hash(record: Record) -> int:
+    return zlib.crc32(record.text.lower().replace(" ", "").encode())  # `convert` may fold either
+
+
+def _image_hash(record: Record) -> int:
+    cells = np.asarray(
+        to_image(record.pixels).convert("L").resize(_HASH_GRID, Image.Resampling.BOX)
+    )
+    return int.from_bytes(np.packbits(cells > cells.mean()).tobytes())

@@ -13,7 +13,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.files.stored import VersionedJson, file_sha256
 from glyphline.model.sample_facts import sample_facts
 from glyphline.model_info import ModelInfo
-from glyphline.pipeline.register.promotion import Promotion, decide, sketch
+from glyphline.pipeline.register.promotion import Promotion, decide_promotion, sketch
 from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.serving import LOADER_MODULE, PARAMS
@@ -46,7 +46,7 @@ class Registration(VersionedJson):
 def register(
     model: Path, report: Path, settings: RegisterSettings, records: Path | None = None
 ) -> tuple[Registration, bool]:
-    """With whether a version was added."""
+    """The registration, and whether a version was added for it."""
     info, evaluation = OnnxModel(model).info, Evaluation.load(report)
     if (sha256 := file_sha256(model)) != evaluation.model_sha256:
         raise GlyphlineError(
@@ -71,13 +71,13 @@ def register(
             accuracy = f"{evaluation.score.accuracy:.4f}"
             tags = {"test_accuracy": accuracy, "data_hash": info.data_hash, "model_sha256": sha256}
             version = registry.add(model_id, tags, _DESCRIPTION)
-        promotion = decide(registry, version, model, evaluation, records, settings)
+        promotion = decide_promotion(registry, version, model, evaluation, records, settings)
         receipt = Registration(name=name, version=version, run_id=run.id, promotion=promotion)
         log.info("%s", promotion.reason)
         # A version that is registered again keeps the record of how it won or lost.
         promoted = promotion.alias and registry.aliases().get(promotion.alias) != version
         if promoted or promotion.comparison or not known:
-            _carry_out(receipt, promotion, registry, run)
+            _record_decision(receipt, promotion, registry, run)
         log.info("Now %s.", _champions(registry.aliases()))
         return receipt, not known
 
@@ -114,7 +114,9 @@ def _test_records(named: Path | None, report: Path, evaluation: Evaluation) -> P
     return None
 
 
-def _carry_out(receipt: Registration, promotion: Promotion, registry: Registry, run: Run) -> None:
+def _record_decision(
+    receipt: Registration, promotion: Promotion, registry: Registry, run: Run
+) -> None:
     version, comparison = receipt.version, promotion.comparison
     if promotion.alias:
         registry.set_alias(promotion.alias, version)

@@ -2,7 +2,7 @@
 
 import { $, element, marked } from "./dom.js";
 
-const MOST_SHOWN = 60;
+const MAX_CARDS = 60;
 
 /** `read` goes from a file to its reading. */
 export function takeImages(read) {
@@ -15,14 +15,14 @@ export function takeImages(read) {
       try {
         const { text, confidence, characters = [] } = await read(file);
         const unsure = characters.flatMap((each, at) => (each.confidence < 0.9 ? [at] : []));
-        const sure = text ? `${Math.floor(100 * confidence)}% sure` : "No text found";
-        card.append(element("span", "text", ...marked(text, unsure)), element("small", "", sure));
+        const caption = text ? `${Math.floor(100 * confidence)}% confidence` : "No text found";
+        card.append(element("span", "text", ...marked(text, unsure)), element("small", "", caption));
       } catch (error) {
         card.replaceChildren(element("p", "error", error.message));
       }
       card.append(element("small", "name", file.name));
       $("readings").prepend(card);
-      $("readings").children[MOST_SHOWN]?.remove();
+      $("readings").children[MAX_CARDS]?.remove();
     }
   }
 

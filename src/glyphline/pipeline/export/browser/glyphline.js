@@ -6,7 +6,7 @@
 import { allows, Ctc } from "./ctc.js";
 import { contrast, decode, resized, rounded, turned, unpadded } from "./pixels.js";
 
-const MOST_WIDTH = 4096;
+const MAX_WIDTH = 4096;
 
 /** `ort` is the module onnxruntime-web. */
 export async function loadReader(ort, folder) {
@@ -31,19 +31,19 @@ class Reader {
     if (info.preprocessing.turns_tall && image.height >= 1.25 * image.width) image = turned(image);
     if (info.trims_padding) image = unpadded(image);
     const width = Math.max(1, rounded((image.width * info.height) / image.height));
-    if (width > MOST_WIDTH) throw new Error(`The image is wider than ${MOST_WIDTH} pixels at the model's height.`);
+    if (width > MAX_WIDTH) throw new Error(`The image is wider than ${MAX_WIDTH} pixels at the model's height.`);
     image = resized(image, width, info.height);
 
-    let found = await this.#look(image);
+    let found = await this.#readOnce(image);
     if (info.both_ways_up) {
-      const other = await this.#look(turned(turned(image)));
-      if (sureness(other) > sureness(found)) found = other;
+      const other = await this.#readOnce(turned(turned(image)));
+      if (textProbability(other) > textProbability(found)) found = other;
     }
-    if (info.second_look && found.probability && sureness(found) < this.sure) found = await this.#lookAgain(found);
+    if (info.second_look && found.probability && textProbability(found) < this.sure) found = await this.#readAugmented(found);
     const blank = info.calibration && contrast(image) <= info.calibration.least_contrast;
     return {
       text: found.labels.map((label) => this.symbols[label - 1]).join(""),
-      confidence: blank || !sureness(found) ? 0 : calibrated(found.probability, info.calibration?.text),
+      confidence: blank || !textProbability(found) ? 0 : calibrated(found.probability, info.calibration?.text),
     };
   }
 
@@ -54,13 +54,14 @@ class Reader {
     return Array.from({ length: dims[1] }, frame);
   }
 
-  async #look(image) {
+  async #readOnce(image) {
     const frames = await this.#frames(image);
     return { image, frames, ...this.#best([frames]) };
   }
 
-  async #lookAgain({ image, frames, labels, probability }) {
-    // A pattern that the image plainly does not fit is no reason to look again.
+  /** Test-time augmentation: more views of the image, until one agrees with the first reading. */
+  async #readAugmented({ image, frames, labels, probability }) {
+    // More views will not help a clear image that simply does not fit the pattern.
     const free = this.ctc.greedy(frames);
     if (this.pattern && free.length && this.ctc.probability(free, frames) >= this.sure) return { labels, probability };
     const views = [frames];
@@ -88,7 +89,7 @@ class Reader {
   }
 }
 
-const sureness = ({ labels, probability }) => (labels.length ? probability : 0);
+const textProbability = ({ labels, probability }) => (labels.length ? probability : 0);
 
 function calibrated(probability, line) {
   if (!line) return probability;

@@ -1,4 +1,4 @@
-// From an image to the pixels that the network learnt from. A canvas resizes differently in each
+// From an image to the pixels that the network was trained on. A canvas resizes differently in each
 // browser, so this does what Pillow does. An image is { data, width, height, channels }.
 
 export async function decode(source, channels) {
