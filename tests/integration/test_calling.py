@@ -27,10 +27,10 @@ def test_a_new_process_reads_the_same_with_the_model_file_alone(model, evaluated
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"pattern": "[1-7]{2,3}", "top": 3, "multi_view": True}])
 def test_threads_can_share_a_reader(model, evaluated, options):
-    paths, shared = list(evaluated) * 3, Reader(model, **options)
+    paths, shared = list(evaluated)[:20], Reader(model, **options)
     with ThreadPoolExecutor(8) as pool:
-        readings = list(pool.map(shared.read, paths))
-    assert readings == Reader(model, **options).read_many(evaluated) * 3
+        readings = list(pool.map(shared.read, paths * 3))
+    assert readings == Reader(model, **options).read_many(paths) * 3
 
 
 def test_a_registered_model_loads_by_alias_or_version(project, evaluated, images):

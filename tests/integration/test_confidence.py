@@ -1,16 +1,12 @@
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import read_json, render, succeeds
+from support import read_json, render
 
 from glyphline import Reader
 from glyphline.reading.confidence import is_noise
-
-pytestmark = pytest.mark.usefixtures("empty_store")
 
 
 def test_the_report_states_what_its_threshold_keeps(project):
@@ -57,12 +53,3 @@ def test_the_unclear_character_is_the_least_confident(model):
     unclear = min(reader.read_many(blends), key=lambda reading: reading.confidence)
     left, middle, right = (one.confidence for one in unclear.characters)
     assert middle < min(left, right)
-
-
-@pytest.mark.slow
-def test_a_chart_that_dvc_left_behind_is_replaced(project):
-    """An earlier `dvc.yaml` does not list it, so DVC removes only the other files."""
-    Path("report").mkdir()
-    shutil.copy(project / "report/accuracy-by-coverage.png", "report")
-    succeeds("evaluate {} --records {}", project / "model.onnx", project / "records")
-    assert Path("report/metrics.json").is_file()

@@ -13,8 +13,6 @@ from glyphline.reading.onnx_model import OnnxModel
 
 IMAGE = render("100", seed=9999)
 
-pytestmark = pytest.mark.usefixtures("empty_store")
-
 
 def likeliest(model, texts):
     network = OnnxModel(model)
@@ -93,7 +91,7 @@ def test_a_word_list_without_a_usable_word_is_refused(model, images, content, ca
 
 
 @pytest.mark.slow
-def test_a_stored_pattern_is_the_default_of_predict_and_evaluate(project):
+def test_a_stored_pattern_is_the_default_of_predict_and_evaluate(project, empty_store):
     line, folders = "export {} --records {} --out m.onnx", (project / "keras", project / "records")
     result = succeeds(f"{line} --pattern '...'", *folders)
     assert "validation labels do not fit the pattern" in result.stderr

@@ -2,15 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
-import pytest
 from support import labels_in, read_json, render, succeeds
 
 from glyphline import Reader, Reading
-from glyphline.images.grid import draw_grid
-from glyphline.pipeline.evaluate.evaluate import Row, sample_cell
-
-pytestmark = pytest.mark.usefixtures("empty_store")
 
 
 def test_the_report_covers_the_test_split_and_agrees_with_reading_the_files(project):
@@ -24,7 +18,7 @@ def test_the_report_covers_the_test_split_and_agrees_with_reading_the_files(proj
     assert read_json(project, "report/metrics.json")["count"] == len(rows)
 
 
-def test_wrong_labels_lower_the_score_by_their_share(project):
+def test_wrong_labels_lower_the_score_by_their_share(project, empty_store):
     shutil.copytree(project / "images", "images/train")
     Path("images/test").mkdir()
     for drawn, label in ("12", "12"), ("34", "34"), ("57", "57"), ("10", "19"):
@@ -35,15 +29,3 @@ def test_wrong_labels_lower_the_score_by_their_share(project):
     assert (metrics["accuracy"], metrics["cer"], metrics["count"]) == (3 / 4, 1 / 8, 4)
     assert "trained on other records" in result.stderr
     assert "alphabet lacks '9'" in result.stderr
-
-
-@pytest.mark.parametrize("text", ["$\\x$", "汉字", "\U0010fffd", "8" * 80])
-@pytest.mark.parametrize("shape", [(28, 28, 1), (32, 900, 3)])
-def test_the_sheet_draws_any_label_and_marks_only_errors_in_red(text, shape):
-    def red_pixels(reading):
-        cell = sample_cell(Row("key", text, reading, 0.5), np.full(shape, 128, np.uint8))
-        pixels = np.asarray(draw_grid([cell], "title"), int)
-        return (pixels[..., 0] - pixels[..., 1] > 80).sum()
-
-    assert red_pixels(text) == 0
-    assert red_pixels("") > 100

@@ -1,15 +1,12 @@
 """What would cost seconds or gigabytes is refused, and what users bring is not."""
 
 import io
-import re
-import warnings
 
 import pytest
 from PIL import Image
 from support import render
 
 from glyphline import GlyphlineError, Reader
-from glyphline.ctc.pattern import pattern_automaton
 from glyphline.images.preprocessing import Preprocessing
 
 
@@ -40,19 +37,3 @@ def test_a_box_may_not_grow_out_of_all_proportion(model):
 def test_two_rows_are_not_stretched_into_gigabytes():
     with pytest.raises(GlyphlineError, match="as one line"):
         Preprocessing(two_rows_below=2.5).as_line(Image.new("L", (2, 30_000)))
-
-
-@pytest.mark.parametrize(
-    "pattern", ["[[a]", "[a&&b]", "[+--]", "[a-b--0]", "[^a||~~]", r"[]\-[]", r"\[[a]", "[--0]"]
-)
-def test_a_pattern_compiles_as_in_python_with_no_warning_and_no_filter(pattern, monkeypatch):
-    symbols = "[]ab&|~+,-./0"
-    with warnings.catch_warnings(action="ignore"):
-        texts = [*symbols, "[a"]
-        expected = [text for text in texts if re.fullmatch(pattern, text)]
-    re.purge()
-    with warnings.catch_warnings(action="error"):
-        monkeypatch.setattr(warnings, "catch_warnings", None)  # which no thread may use
-        allowed = pattern_automaton(pattern, {s: at for at, s in enumerate(symbols, 1)})
-        monkeypatch.undo()
-    assert [t for t in texts if tuple(symbols.index(s) + 1 for s in t) in allowed] == expected

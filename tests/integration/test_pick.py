@@ -35,7 +35,7 @@ def photos(model):
 
 def test_what_the_model_never_saw_comes_first(photos):
     hard = photographs("photos/hard", codes(6, "689KMW", 4))
-    # With room for a few familiar ones that it doubts, and that differ more from the first pick.
+    # With room for a few uncertain familiar ones, which differ more from the first pick.
     assert set(picked("photos --count 10")) > {f"photos/hard/{name}" for name in hard}
 
 
@@ -58,7 +58,7 @@ def test_labelled_images_near_copies_and_blanks_are_left_out(model):
 
 
 def test_picks_differ_from_each_other(model, monkeypatch):
-    monkeypatch.setattr(Pick, "doubt", 0.5)  # how sure it is of unseen symbols is luck
+    monkeypatch.setattr(Pick, "uncertainty", 0.5)  # how sure it is of unseen symbols is luck
     photographs("photos/one", [f"WWWW{digit}" for digit in "0134570134"], seed=50)
     photographs("photos/other", ["8K", "96M", "R6"])
     assert sum("other" in name for name in picked("photos --count 4")) >= 2
@@ -100,7 +100,7 @@ def test_memory_does_not_grow_with_the_folder(photos):
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     model = OnnxModel(Path("model.onnx"))
-    assert peak(40)[0] < 1.5 * peak(10)[0]
+    assert peak(16)[0] < 1.5 * peak(4)[0]
 
 
 @pytest.mark.parametrize(

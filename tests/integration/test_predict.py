@@ -23,8 +23,10 @@ from support import (
     succeeds,
     write,
 )
+from typer.testing import CliRunner
 
 from glyphline import GlyphlineError, Reader, Reading
+from glyphline.commands.main import app
 from glyphline.core import threads
 from glyphline.reading.views import View
 
@@ -86,16 +88,15 @@ def test_a_damaged_or_missing_model_is_refused(model, images):
     assert "gone.onnx does not exist" in refused("predict gone.onnx new")
 
 
-def piped(content, *options):
-    command = ["glyphline", "predict", "model.onnx", "-", *options]
-    return subprocess.run(command, input=content, env=activated(), capture_output=True)
+def piped(content):
+    return CliRunner().invoke(app, ["predict", "model.onnx", "-"], content, catch_exceptions=False)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "PPM"])
 def test_standard_input_takes_an_image(model, kind):
     file = io.BytesIO()
     render("007", seed=9999).save(file, kind)
-    assert piped(file.getvalue()).stdout.split(b"\t")[:2] == [b"-", b"007"]
+    assert piped(file.getvalue()).stdout.split("\t")[:2] == ["-", "007"]
 
 
 @pytest.mark.parametrize(
@@ -108,19 +109,19 @@ def test_standard_input_takes_an_image(model, kind):
     ids=["lines", "find -print0", "PowerShell"],
 )
 def test_standard_input_takes_paths(model, images, content):
-    rows = [line.split("\t")[:2] for line in piped(content).stdout.decode().splitlines()]
+    rows = [line.split("\t")[:2] for line in piped(content).stdout.splitlines()]
     assert rows == [["new/0.png", "0"], ["new/100.png", "100"]]
 
 
 def test_between_nuls_a_line_end_is_part_of_the_name(model, images):
     Path("new/100.png").rename("new/a\nb.png")
-    assert b"\t100\t" in piped(b"new/a\nb.png\0new/0.png\0").stdout
+    assert "\t100\t" in piped(b"new/a\nb.png\0new/0.png\0").stdout
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"", b"is empty"), (b"\1\2\3" * 9, b"neither")])
+@pytest.mark.parametrize(("content", "cause"), [(b"", "is empty"), (b"\1\2\3" * 9, "neither")])
 def test_other_standard_input_is_refused(model, content, cause):
     done = piped(content)
-    assert (done.returncode, done.stdout) == (1, b"")
+    assert (done.exit_code, done.stdout) == (1, "")
     assert cause in done.stderr
 
 
@@ -257,5 +258,5 @@ def test_download_gives_the_registered_file_and_replaces_no_other(project, monke
     write("mine.onnx", b"mine")
     assert "did not write it" in refused("download models:/glyphline/1 --out mine.onnx")
     assert "nothing" in refused("download models:/glyphline@nothing --out other.onnx")
-    assert "no address" in refused("download model.onnx")
+    assert "not an address" in refused("download model.onnx")
     assert sorted(path.name for path in Path().iterdir()) == ["got.onnx", "mine.onnx"]

@@ -76,28 +76,29 @@ def test_a_large_alphabet_and_long_lines_keep_the_page_small_and_narrow(project,
 
 
 @pytest.mark.slow
-def test_the_same_model_and_records_give_the_same_page(project):
-    succeeds("evaluate {} --records {}", project / "model.onnx", project / "records")
-    assert Path("report/report.html").read_bytes() == (project / "report/report.html").read_bytes()
-
-
-@pytest.mark.slow
-def test_a_report_is_replaced_but_not_a_strangers_page_or_an_edited_copy(project):
+def test_a_report_is_replaced_by_the_same_page_but_other_files_are_not(project):
     line = f"evaluate {project}/model.onnx --records {project}/records --out"
     write("site/report.html", "mine")
     assert "holds report.html" in refused(f"{line} site")
-    # As DVC leaves it when `dvc.yaml` is an earlier one, with the suspects open in a spreadsheet.
-    shutil.copytree(
-        project / "report", "report", ignore=shutil.ignore_patterns("*.json*", "?[ax]*")
-    )
-    write("report/.~lock.suspects.csv#", "")
+    shutil.copytree(project / "report", "report")
+    write("report/.~lock.suspects.csv#", "")  # the suspects are open in a spreadsheet
+    Path("report/report.html").unlink()
     succeeds(f"{line} report")
+    assert Path("report/report.html").read_bytes() == (project / "report/report.html").read_bytes()
     write("report/suspects copy.csv", "mine")
     assert "holds suspects copy.csv" in refused(f"{line} report")
 
 
+@pytest.mark.parametrize("name", ["accuracy-by-coverage.png", "report.html", "suspects.csv"])
+def test_a_reports_file_is_left_alone_without_the_list_that_names_it(project, name):
+    write(f"report/{name}", content := (project / "report" / name).read_bytes())
+    line = "evaluate {} --records {}"
+    assert f"holds {name}" in refused(line, project / "model.onnx", project / "records")
+    assert Path("report", name).read_bytes() == content
+
+
 @pytest.mark.slow
-def test_captchas_that_one_glyph_spoils_are_one_finding(project, page):
+def test_captchas_that_share_a_misread_glyph_are_one_finding(project, page):
     for number, text in enumerate("013457" * 2):
         for split in "train", "val", "test":
             shown = "7" if (split, number) == ("test", 1) else text
@@ -116,20 +117,20 @@ def test_captchas_that_one_glyph_spoils_are_one_finding(project, page):
         suspects.append(
             Suspect(record.key, record.text, reading, 9.0 * (reading != record.text), "test")
         )
-    spoilt, dirty = (
+    misread, dirty = (
         sum(each.score > 0 for each in suspects),
         {"git_commit": "abc", "git_dirty": True},
     )
     given = info.model_copy(update=dirty), manifest, shards, Evaluation.load(project / "report")
-    write("page.html", render_page(project / "model.onnx", *given, suspects, ""))
+    write("page.html", render_page(project / "model.onnx", *given, suspects))
     page.set_viewport_size({"width": 390, "height": 800})
     page.emulate_media(color_scheme="dark")
     page.goto(Path("page.html").resolve().as_uri())
-    assert f"test/1_1.png is misread in {spoilt} of the {spoilt}" in page.inner_text("#findings")
+    assert f"test/1_1.png is misread in {misread} of the {misread}" in page.inner_text("#findings")
     for section in "#errors", "#suspects":
-        expected = [f"glyph test/1_1.png, in {spoilt} such captchas"]
+        expected = [f"glyph test/1_1.png, in {misread} such captchas"]
         assert page.locator(f"{section} .glyph").all_inner_texts() == expected
-    assert int(page.locator("#confusions td").nth(2).inner_text()) <= 3 < spoilt
+    assert int(page.locator("#confusions td").nth(2).inner_text()) <= 3 < misread
     assert "the glyph's own key" in page.inner_text("#suspects")
     assert "abc, with uncommitted changes" in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -38,12 +38,13 @@ def test_every_sample_is_scored_as_predict_reads_it(model):
     assert [row["key"] for row in read_csv("r/skipped.csv")] == ["3.png"]
     assert "1 sample(s) cannot be scored" in result.stderr
     assert "no effect" not in result.stderr
-    assert "split of 29 is too small to judge the confidence" in result.stdout
+    assert "29 test images are too few to measure the calibration" in result.stdout
 
 
 def test_the_pipelines_report_stays_unless_it_is_named(model, project):
     before = snapshot(shutil.copytree(project / "report", "report"))
-    succeeds("evaluate {} --source {} -S convert.columns.text=shows", model, labelled())
+    line = "evaluate {} --source {} -S convert.columns.text=shows -S convert.height=64"
+    assert "convert.height has no effect with --source" in succeeds(line, model, labelled()).stderr
     assert snapshot("report") == before
     assert len(readings("source-report")) == 30
 
@@ -77,6 +78,7 @@ def test_two_models_of_different_heights_read_the_same_samples(model):
 
 def test_the_source_is_never_the_output_nor_given_beside_records(model):
     labelled()
-    assert "not both" in refused("evaluate {} --source new --records other", model)
+    for records in "other", "data/records":
+        assert "not both" in refused("evaluate {} --source new --records {}", model, records)
     assert "new" in refused("evaluate {} --source new --out new", model)
     assert len(list(Path("new").iterdir())) == 31

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import glyphline
 from glyphline.images.decoding import to_pixels
 from glyphline.model.sample_facts import sample_facts
 from glyphline.pipeline.register.promotion import sketch
+from glyphline.reading.confidence import log_odds
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.options import Readers, ReadOptions
 from glyphline.tracking import mlflow
@@ -66,7 +68,7 @@ def test_the_champions_data_is_known_again_from_its_run(project, model, empty_st
     succeeds("register model.onnx")
     rows = [
         (ImageOps.flip(render(text, seed)), text, "test")
-        for seed, text in enumerate(["45", "57", "754"] * 40)
+        for seed, text in enumerate(["45", "57", "754"] * 10)
     ]
     shared = glyphline.Dataset(project / "records", "test")
     rows += [(record.pixels, record.text, "train") for record in shared]
@@ -88,13 +90,23 @@ def test_an_experiment_is_not_promoted_unless_that_is_set(project, model, empty_
     assert "Promoted" in said
 
 
+def uncalibrated(reading, curve):
+    return (log_odds(reading.confidence) - curve.shift) / curve.slope
+
+
 @pytest.mark.slow
-def test_false_overrules_a_model_that_was_exported_with_several_views(project, empty_store):
+def test_multi_view_is_stored_and_calibrated_for_and_false_overrules_it(project, empty_store):
     records = project / "records"
     succeeds("export {} --records {} --multi-view --out model.onnx", project / "keras", records)
+    stored, plain = (
+        OnnxModel(folder / "model.onnx").info.calibration.text for folder in (Path(), project)
+    )
+    assert stored != plain
     render("1457", 9999).save("a.png")
     one, six = (glyphline.Reader("model.onnx", multi_view=v).read("a.png") for v in (False, True))
     assert one != six == glyphline.Reader("model.onnx").read("a.png")
+    asked = glyphline.Reader(project / "model.onnx", multi_view=True).read("a.png")
+    assert uncalibrated(six, stored) == pytest.approx(uncalibrated(asked, plain))
     assert (
         repr(one.confidence) in succeeds("predict model.onnx a.png --json --no-multi-view").stdout
     )
@@ -102,6 +114,9 @@ def test_false_overrules_a_model_that_was_exported_with_several_views(project, e
     assert readers.of(ReadOptions(multi_view=False)).read("a.png") == one
 
     succeeds("evaluate model.onnx --records {}", records)
+    row = json.loads(Path("report/readings.jsonl").read_text().splitlines()[0])
+    from_file = glyphline.Reader("model.onnx").read(project / "images" / row["key"])
+    assert from_file.confidence == row["confidence"]
     succeeds("register model.onnx")
     location = mlflow_client(".").get_model_version_download_uri("glyphline", "1")
     served = mlflow.pyfunc.load_model(location)

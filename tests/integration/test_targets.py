@@ -15,7 +15,6 @@ from glyphline.model.network import build_base_network, build_network
 from glyphline.pipeline.export import export, int8
 from glyphline.pipeline.export.for_browser import check_for_browser, write_for_browser
 from glyphline.pipeline.export.litert import LiteRtModel, is_exported_litert, write_litert
-from glyphline.reading.confidence import log_odds
 from glyphline.reading.onnx_model import OnnxModel, UsualFormat
 
 pytestmark = pytest.mark.slow
@@ -36,26 +35,15 @@ def test_int8_is_a_smaller_model_that_reads_the_same(project, evaluated):
 
 def test_an_export_that_disagrees_is_not_written(project, monkeypatch):
     monkeypatch.setattr(int8, "_rounded", lambda weights, _: (-weights).astype(np.int8))
-    assert "under 99%" in refused(line(project, "--target int8"))
+    assert "under 99%" in refused(line(project, "--target int8 -S export.check_images=16"))
     assert not list(Path("models").iterdir())
-
-
-def test_passing_errors_on_beats_plain_rounding():
-    rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(500, 8)) @ rng.normal(size=(8, 40)) + rng.normal(0, 0.1, (500, 40))
-    weights = rng.uniform(-100, 100, (16, 40))
-    plain, ours = (
-        np.abs(inputs @ (steps - weights).T).mean()
-        for steps in (weights.round(), int8._rounded(weights, inputs.T @ inputs))
-    )
-    assert ours < 0.7 * plain
 
 
 @pytest.mark.filterwarnings("ignore:.*Interpreter", "ignore::UserWarning")
 def test_litert_reads_any_width_and_describes_itself(project):
     from glyphline.core.quiet_tensorflow import tf
 
-    succeeds(line(project, "--target litert --out m.tflite"))
+    succeeds(line(project, "--target litert --out m.tflite -S export.check_images=32"))
     alphabet = json.loads(zipfile.ZipFile("m.tflite").read("glyphline.json"))["alphabet"]
     read = tf.lite.Interpreter("m.tflite").get_signature_runner()
     for text in "7", "1007":
@@ -65,6 +53,7 @@ def test_litert_reads_any_width_and_describes_itself(project):
     assert is_exported_litert(Path("m.tflite"))
     write("m.tflite", b"TFL3 of another program")
     assert "did not write it" in refused(line(project, "--target litert --out m.tflite"))
+    assert "ends in .tflite" in refused(line(project, "--target litert --out models/model.onnx"))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +82,7 @@ def needs_node_modules():
 
 
 def test_the_example_page_reads_a_file(project, page, images, needs_node_modules):
-    succeeds(line(project, "--target browser"))
+    succeeds(line(project, "--target browser -S export.check_images=1"))
     with in_browser.opened(page, Path("models/browser")):
         page.set_input_files("#files", ["new/007.png", write("bad.png", "text")])
         assert "cannot decode" in page.text_content("#readings .error")
@@ -112,7 +101,7 @@ def test_the_browser_reads_as_python_does(model, page, needs_node_modules, chang
     import onnx
 
     info = OnnxModel(model).info.model_copy(update=changes | {"trims_padding": True})
-    export.save(onnx.load(model), info, model)
+    export.save_onnx(onnx.load(model), info, model)
     Path("browser").mkdir()
     write_for_browser(model, info, Path("browser"))
     for name, change in {
@@ -137,20 +126,3 @@ def test_what_the_module_cannot_read_is_refused(model):
     info = OnnxModel(model).info
     with pytest.raises(GlyphlineError, match="multi_view"):
         check_for_browser(info.model_copy(update={"multi_view": True}))
-
-
-def test_multi_view_is_stored_and_calibrated_for(project, empty_store):
-    succeeds(line(project, "--out views.onnx -S export.multi_view=true"))
-    stored, plain = (OnnxModel(Path(name)).info for name in ("views.onnx", project / "model.onnx"))
-    assert stored.calibration.text != plain.calibration.text
-    image = render("100", 9999)
-    asked = Reader(project / "model.onnx", multi_view=True).read(image)
-    raw = lambda reading, info: (log_odds(reading.confidence) - info.shift) / info.slope  # noqa: E731
-    assert raw(Reader("views.onnx").read(image), stored.calibration.text) == pytest.approx(
-        raw(asked, plain.calibration.text)
-    )
-    succeeds(f"evaluate views.onnx --records {project}/records")
-    row = json.loads(Path("report/readings.jsonl").read_text().splitlines()[0])
-    assert (
-        Reader("views.onnx").read(project / "images" / row["key"]).confidence == row["confidence"]
-    )

@@ -141,5 +141,8 @@ def test_the_manual_gives_every_key_with_its_default():
 def test_every_released_parameter_is_known_and_has_its_default(section):
     """The release's own `params.yaml`, which its tests held equal to its defaults."""
     then = (RELEASED / "390598e/checkout-params.yaml").read_bytes()
-    changed = ["convert.source=data/raw", "convert.compose.enabled=true"]
-    assert load(section, then) == load(section, None, *(changed if section == "convert" else []))
+    changed = {
+        "convert": ["convert.source=data/raw", "convert.compose.enabled=true"],
+        "train": ["train.flat_start=100"],  # which null now stands for, in a training from scratch
+    }
+    assert load(section, then) == load(section, None, *changed.get(section, []))

@@ -28,14 +28,14 @@ def of_training(scale):
     return tf.function(flat_start.losses_and_gradient, autograph=False)(*given)
 
 
-def spoiling(spoil):
+def corrupting(corrupt):
     def stand_in(labels, logits, frames, topology):
         @tf.custom_gradient
         def faulty(logits):
             with tf.GradientTape() as tape:
                 tape.watch(apart := tf.stop_gradient(logits))
                 losses = REAL(labels, apart, frames, topology)
-            losses, gradient = spoil(losses, tape.gradient(losses, apart), frames)
+            losses, gradient = corrupt(losses, tape.gradient(losses, apart), frames)
             return losses, lambda upstream: gradient * upstream[None, :, None]
 
         return faulty(logits)
@@ -56,7 +56,7 @@ def nan_in_a_gradient(losses, gradient, _):
     return losses, gradient * tf.constant([np.nan, 1, np.nan])[:, None]
 
 
-@pytest.mark.parametrize("spoil", [rubbish_past_the_end, nan_in_a_loss, nan_in_a_gradient])
+@pytest.mark.parametrize("corrupt", [rubbish_past_the_end, nan_in_a_loss, nan_in_a_gradient])
 @pytest.mark.parametrize(
     "compute",
     [
@@ -66,15 +66,15 @@ def nan_in_a_gradient(losses, gradient, _):
         lambda: of_training(0.3),
     ],
 )
-def test_a_faulty_kernel_changes_no_loss_or_gradient(monkeypatch, caplog, spoil, compute):
+def test_a_faulty_kernel_changes_no_loss_or_gradient(monkeypatch, caplog, corrupt, compute):
     expected = compute()
-    monkeypatch.setattr(loss, "native_losses", spoiling(spoil))
+    monkeypatch.setattr(loss, "native_losses", corrupting(corrupt))
     monkeypatch.setattr(loss.log, "warning", (said := []).append)
-    loss._say_once.cache_clear()
+    loss._warn_once.cache_clear()
     for _ in range(2):
         for found, wanted in zip(compute(), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-4, equal_nan=False)
-    assert len(said) == (spoil is not rubbish_past_the_end)
+    assert len(said) == (corrupt is not rubbish_past_the_end)
 
 
 def test_with_a_gpu_the_kernel_never_gets_a_label_of_256(monkeypatch):

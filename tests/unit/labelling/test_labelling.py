@@ -31,7 +31,9 @@ OUT = Path("photos/labels.csv")
 
 
 def opened(out=OUT, order=None):
-    return first_labels(ImageFolder(Path("photos")), Path(out), None, None, order and Path(order))
+    return first_labels(
+        ImageFolder(Path("photos")), Path(out), None, None, order and Path(order), (0.1, 0.1)
+    )
 
 
 def typed(job, name, text, was=""):
@@ -65,6 +67,7 @@ ODD = st.text(st.sampled_from("07A=+-@'\",;| #皖א\\<&"), min_size=1, max_size=
 @given(st.lists(ODD, min_size=1, max_size=4))
 def test_any_text_comes_back_as_it_was_typed(texts):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path(".git").mkdir()  # or the temporary folder above would be searched for label files
         wanted = dict(zip(photographs("photos", codes(len(texts))), texts, strict=True))
         with opened() as job:
             for name, text in wanted.items():
@@ -229,9 +232,9 @@ def test_a_text_that_convert_would_skip_is_refused(photos, text, cause):
 
 def test_hints_come_from_the_pattern_or_from_enough_labels():
     hints = Hints(None, "")
-    hints.learn(["12.5"] * 19)
+    hints.update(["12.5"] * 19)
     assert hints.about("1x") == []
-    hints.learn(["12.5"] * 20)
+    hints.update(["12.5"] * 20)
     assert hints.about("21.1") == []
     assert hints.about("125") == ["No other label has this length and punctuation"]
     assert hints.about("12.\uff15")[-1] == "New character: \uff15 (fullwidth digit five)"

@@ -22,11 +22,11 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells 
 @pytest.fixture(autouse=True)
 def _photos(monkeypatch):
     photographs("photos", codes(6))
-    monkeypatch.setattr(shared_file, "_MAX_WAIT", 0.2)
+    monkeypatch.setattr(shared_file, "_MAX_WAIT_SECONDS", 0.2)
 
 
 def opened():
-    return first_labels(ImageFolder(Path("photos")), OUT, None, None, None)
+    return first_labels(ImageFolder(Path("photos")), OUT, None, None, None, (0.1, 0.1))
 
 
 def typed(job, number, text):
@@ -96,7 +96,7 @@ def test_what_is_written_between_reading_and_replacing_stays(monkeypatch, mode, 
 
 @on_linux
 def test_a_script_that_keeps_adding_rows_loses_none(monkeypatch):
-    monkeypatch.setattr(shared_file, "_MAX_WAIT", 5)
+    monkeypatch.setattr(shared_file, "_MAX_WAIT_SECONDS", 5)
     write(OUT, "image,text\n")
 
     def add_rows():
@@ -158,7 +158,9 @@ def test_after_label_has_exited_convert_notices_and_one_command_restores(named):
     said = succeeds("convert photos --out records").stderr
     assert "undone 3 label(s)" in said
     assert "`glyphline label photos/labels.csv --restore`" in said
-    assert "Restored 3" in succeeds(f"label {named} --restore").stdout
+    restored = succeeds(f"label {named} --restore --pattern A")
+    assert "Restored 3" in restored.stdout
+    assert restored.stderr == "Warning: --pattern has no effect with --restore.\n"
     assert "undone" not in succeeds("convert photos --out records").stderr
     assert sorted(labels_in("records").values()) == ["007", "B", "C", "RIGHT"]
 

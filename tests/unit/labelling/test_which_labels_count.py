@@ -29,9 +29,9 @@ def photos():
     return photographs("photos", list(dict.fromkeys(codes(60, "013457", 3)))[:40])
 
 
-def opened(path="photos", **options):
+def opened(path="photos", fractions=(0.1, 0.1)):
     folder = ImageFolder(Path(path))
-    return first_labels(folder, folder.usual_label_file(), None, None, None, **options)
+    return first_labels(folder, folder.default_label_file(), None, None, None, fractions)
 
 
 def save(job, labels, source="typed"):

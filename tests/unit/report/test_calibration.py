@@ -63,7 +63,7 @@ def test_the_calibration_error_is_the_weighted_gap_of_each_bin():
     assert calibration_error(outcomes) == pytest.approx(0.8 * 0.15 + 0.2 * 0.9)
 
 
-def test_the_threshold_leaves_out_the_readings_that_spoil_the_accuracy():
+def test_the_threshold_leaves_out_the_readings_that_lower_the_accuracy():
     outcomes = [Outcome(0.9991, True)] * 500 + [Outcome(0.8, True), Outcome(0.8, False)] * 20
     assert OperatingPoint.of(outcomes, threshold_for(outcomes, 0.99)).coverage == 500 / 540
     assert threshold_for(outcomes, 0.9) == 0.8

@@ -26,20 +26,22 @@ def test_many_lengths_share_rows():
     ("wrong", "trained_reading", "expected"),
     [
         ("abc", "abc", []),
-        ("aBc", "abc", ["More data", "Case"]),
-        ("axc", "axc", ["Train longer", "Look-alikes"]),
-        ("ab", "abc", ["More data", "Known length"]),
+        ("aBc", "abc", ["Overfitting", "Case"]),
+        ("axc", "axc", ["Underfitting", "Look-alikes"]),
+        ("ab", "abc", ["Overfitting", "Known length"]),
     ],
 )
 def test_the_advice_follows_the_errors(wrong, trained_reading, expected):
     pairs = [("abc", "abc")] * 1800 + [("abc", wrong)] * 200
     evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
     suspects = [Suspect("key", "abc", trained_reading, 0.1, "train")]
-    found = findings(evaluation, pairs, confusions(pairs), suspects, own_records=True)
+    found = findings(
+        evaluation, pairs, confusions(pairs), suspects, True, ModelInfo.model_construct()
+    )
     assert [heading for heading, _ in found] == expected
 
 
-TAUGHT = {"start": "builtin", "pretrained": Pretrained(origin="rec", sha256="", licence="")}
+DISTILLED = {"start": "builtin", "pretrained": Pretrained(origin="rec", sha256="", licence="")}
 
 
 @pytest.mark.parametrize(
@@ -47,8 +49,8 @@ TAUGHT = {"start": "builtin", "pretrained": Pretrained(origin="rec", sha256="", 
     [
         (70, {"start": "builtin"}, "Set train.start_from=hf://"),
         (95, {"start": "builtin"}, None),
-        (70, TAUGHT, "Name some in convert.unlabelled"),
-        (70, TAUGHT | {"model_labelled": 500}, None),
+        (70, DISTILLED, "Name some in convert.unlabelled"),
+        (70, DISTILLED | {"model_labelled": 500}, None),
         (70, {}, None),
     ],
 )
@@ -61,7 +63,7 @@ def test_a_poor_result_from_the_base_gets_a_next_step(right, origin, expected):
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "sureness", "expected"),
+    ("right", "wrong", "probability", "expected"),
     [
         (180, 20, 0.99, ["Check labels first", "Check labels"]),
         (180, 20, 0.5, ["Check labels"]),
@@ -69,11 +71,11 @@ def test_a_poor_result_from_the_base_gets_a_next_step(right, origin, expected):
         (8, 1, 0.99, ["Suspect labels"]),
     ],
 )
-def test_labels_are_doubted_only_by_a_model_that_is_known_to_be_good_or_is_sure(
-    right, wrong, sureness, expected
+def test_labels_are_flagged_only_by_a_model_that_is_known_to_be_good_or_is_sure(
+    right, wrong, probability, expected
 ):
     pairs = [("abc", "abc")] * right + [("abc", "abd")] * wrong
     evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
-    suspects = [Suspect("key", a, b, 9 * (a != b), "test", sureness) for a, b in pairs]
-    found = findings(evaluation, pairs, [], suspects, own_records=True)
+    suspects = [Suspect("key", a, b, 9 * (a != b), "test", probability) for a, b in pairs]
+    found = findings(evaluation, pairs, [], suspects, True, ModelInfo.model_construct())
     assert [heading for heading, _ in found if "labels" in heading] == expected
