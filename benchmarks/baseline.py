@@ -13,7 +13,7 @@ from glyphline.core.scores import Score, score
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.loss import LossOptions
 from glyphline.images.samples import Split
-from glyphline.pipeline.train import flat_start
+from glyphline.pipeline.train.ctc_model import ctc_losses
 from glyphline.pipeline.train.input_pipeline import (
     TensorBatch,
     training_batches,
@@ -89,5 +89,5 @@ class Baseline:
         with tf.GradientTape() as tape:
             logits = self.network(batch.images, training=True)
             frames = batch.widths // _FRAME_WIDTH
-            loss = tf.reduce_mean(flat_start.losses(batch.labels, logits, frames, LossOptions()))
+            loss = tf.reduce_mean(ctc_losses(batch.labels, logits, frames, LossOptions()))
         self._adam.apply(tape.gradient(loss, self.network.trainable_variables))

@@ -21,10 +21,9 @@ import typer
 from baseline import Baseline
 from cases import CAPTCHA_V2, VARIABLE_WIDTH, Case
 
+from glyphline.pipeline.train.fit import TrainState, fit
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
-from glyphline.pipeline.train.train import build, loop
-from glyphline.pipeline.train.train_state import TrainState
+from glyphline.pipeline.train.train import load_and_plan
 from glyphline.records.manifest import Manifest
 
 log = logging.getLogger("glyphline.benchmark")
@@ -122,14 +121,14 @@ class Benchmark:
 
     def _time_to_goal(self, start: str, seed: int) -> dict[str, float]:
         def stop_at_goal(state: TrainState, _: object) -> None:
-            if state.best and state.best.validation.score.accuracy >= _GOAL:
+            if state.best and state.best.validation.accuracy >= _GOAL:
                 raise _ReachedError
 
         records, started = self._records(CAPTCHA_V2), time.perf_counter()
         settings = TrainSettings(seed=seed, validations=_RACE_CHECKS, start_from=Path(start))
-        setup = load_and_plan(records, settings)
+        training = load_and_plan(records, settings)
         try:
-            loop(setup, *build(setup), stop_at_goal)
+            fit(training.model, training.batches, training.plan, callbacks=[stop_at_goal])
         except _ReachedError:
             return {"seconds": time.perf_counter() - started}
         return {"seconds": float("inf")}

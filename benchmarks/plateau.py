@@ -13,17 +13,20 @@ import typer
 
 import glyphline
 from glyphline.core.progress import tracked
-from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
-from glyphline.pipeline.train.train import build, build_batches
+from glyphline.pipeline.train.optimiser import Schedule
+from glyphline.pipeline.train.settings import USUAL_FLAT_START, TrainSettings
+from glyphline.pipeline.train.train import load_and_plan
+from glyphline.pipeline.train.trainer import SampleLosses, Trainer
 
 
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:
-    setup = load_and_plan(records, settings)
-    (state, trainer), batches = build(setup), iter(build_batches(setup))
+    training = load_and_plan(records, settings)
+    plan, batches = training.plan, iter(training.batches.training(0))
+    trainer = Trainer(training.model, plan, training.hardware, plan.seed, SampleLosses(0))
+    schedule = Schedule.of(plan.steps, plan.learning_rate, plan.flat_start)
     for step in range(1, steps + 1):
-        trainer.step(batches, state.attempt.schedule.at(step))
-    return trainer.validate(setup.validation).score.accuracy
+        trainer.step(batches, schedule.at(step))
+    return trainer.validate(training.batches.validation).accuracy
 
 
 def main(
@@ -31,7 +34,7 @@ def main(
     seeds: Annotated[int, typer.Option(min=1)] = 10,
     steps: Annotated[int, typer.Option(min=1)] = 200,
 ) -> None:
-    results: dict[int, list[float]] = {0: [], TrainSettings().flat_start: []}
+    results: dict[int, list[float]] = {0: [], USUAL_FLAT_START: []}
     with tempfile.TemporaryDirectory() as scratch:
         records = glyphline.convert(source, Path(scratch, "records")).folder
         for seed, flat_start in tracked(product(range(seeds), results), "training", 2 * seeds):

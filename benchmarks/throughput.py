@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.pipeline.train.schedule import Rates
+from glyphline.pipeline.train.optimiser import Rates
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import Setup, load_and_plan
-from glyphline.pipeline.train.train import build, build_batches
+from glyphline.pipeline.train.train import Training, load_and_plan
+from glyphline.pipeline.train.trainer import SampleLosses, Trainer
 
 _ROUNDS, _SECONDS = 3, 2.0
 _IDLE = Rates(learning=1e-4, alignment_scale=1, ema=0.01)
@@ -22,15 +22,16 @@ def measure(records: Path) -> dict[str, float]:
         load_and_plan(records, TrainSettings(augment=level, start_from=Path("scratch")))
         for level in (0, 1)
     )
-    size, (_, trainer) = plain.plan.batch_size, build(plain)
-    batch = next(iter(build_batches(plain)))
+    size = plain.plan.batch_size
+    trainer = Trainer(plain.model, plain.plan, plain.hardware, 0, SampleLosses(0))
+    batch = next(iter(plain.batches.training(0)))
     rates: defaultdict[str, list[float]] = defaultdict(list)
     for _ in range(_ROUNDS):
         rates["step"].append(size * _rate(lambda: trainer.step(iter([batch]), _IDLE)))
         for name, batches in (
             ("per_record", _per_record(plain)),
-            ("feed", build_batches(plain)),
-            ("augmented_feed", build_batches(augmented)),
+            ("feed", plain.batches.training(0)),
+            ("augmented_feed", augmented.batches.training(0)),
         ):
             rates[name].append(size * _batches_a_second(batches))
     medians = {name: statistics.median(values) for name, values in rates.items()}
@@ -39,28 +40,29 @@ def measure(records: Path) -> dict[str, float]:
     return medians | {"gflops": 6 * per_image * medians["step"] / 1e9}
 
 
-def _per_record(setup: Setup) -> tf.data.Dataset:
+def _per_record(training: Training) -> tf.data.Dataset:
     """The usual way: parse each record, then shuffle, batch and prefetch. It gives the same."""
+    manifest = training.start.manifest
     features = {
         "text": tf.io.FixedLenFeature([], tf.string),
         "image": tf.io.FixedLenFeature([], tf.string),
         "width": tf.io.FixedLenFeature([], tf.int64),
     }
-    points = tf.constant(sorted(map(ord, setup.manifest.alphabet)))
+    points = tf.constant(sorted(map(ord, manifest.alphabet)))
 
     def parse(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
         fields = tf.io.parse_single_example(record, features)
-        shape = setup.manifest.height, fields["width"], setup.manifest.channels
+        shape = manifest.height, fields["width"], manifest.channels
         image = tf.reshape(tf.io.decode_raw(fields["image"], tf.uint8), shape)
         label = tf.searchsorted(points, tf.strings.unicode_decode(fields["text"], "UTF-8")) + 1
         return image, fields["width"], label, fields["text"]
 
     return (
-        tf.data.TFRecordDataset(list(map(str, setup.training.shards)))
+        tf.data.TFRecordDataset(list(map(str, training.data.training.shards)))
         .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
         .shuffle(8192)
         .repeat()
-        .padded_batch(setup.plan.batch_size)
+        .padded_batch(training.plan.batch_size)
         .prefetch(tf.data.AUTOTUNE)
     )
 

@@ -23,15 +23,16 @@ def train(
     from glyphline.pipeline.train.train import train
 
     if not (trained := train(records, out, settings)):
-        print("Finished. The chief has the model.")
+        print("Finished. The chief worker has saved the model.")
         return
     accuracy, count = trained.val_accuracy, trained.val_count or 1
     low, high = wilson_interval(round(accuracy * count), count)
     figure = f"{accuracy:.1%} validation accuracy (95% interval {low:.1%} to {high:.1%})"
     if trained.info.last_fit:
-        print(f"Step {trained.best_step} had {figure}. The rest also learnt from those images.")
+        print(f"Step {trained.best_step} had {figure}.")
+        print("The model was then refitted on all labels, including those for validation.")
     else:
-        print(f"Kept step {trained.best_step}, with {figure}.")
+        print(f"Kept the weights of step {trained.best_step}, with {figure}.")
     print(f"Wrote {out}. MLflow run: {trained.info.run_id}")
 
 

@@ -26,8 +26,9 @@ from glyphline.model.base import FILE, Base
 from glyphline.model.network import build_base_network
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.pretrain import pretrain
+from glyphline.pipeline.train.run_logger import RunLogger
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
+from glyphline.pipeline.train.train import load_and_plan
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.render import typefaces
 from glyphline.render.renderer import Renderer
@@ -121,7 +122,7 @@ def test_turned_inverted_and_padded_images_read_as_the_plain_ones(tuned):
 
 
 @pytest.mark.slow
-def test_the_second_look_mends_loose_crops(tuned):
+def test_test_time_augmentation_fixes_loose_crops(tuned):
     def loose(image):  # with grain, so that it is no padding
         rows = np.random.default_rng(0).integers(235, 247, (2, 24, image.width), np.uint8)
         return np.concatenate([rows[0], image, rows[1]])
@@ -176,9 +177,19 @@ def test_the_base_reads_at_once_in_any_colour_height_and_width(change, params, e
     ],
 )
 def test_a_setting_that_the_base_cannot_honour_starts_from_scratch(setting, cause):
-    setup = load_and_plan(records_of(codes(12, "123")), TrainSettings(**setting))
-    assert setup.start.kind == "scratch"
-    assert cause in setup.plan.reasons["start_from"]
+    training = load_and_plan(records_of(codes(12, "123")), TrainSettings(**setting))
+    assert training.start.kind == "scratch"
+    assert cause in training.plan.reasons["start_from"]
+
+
+@pytest.mark.parametrize(
+    ("start", "given", "used", "warns"),
+    [("builtin", 50, 0, True), (None, 100, 0, True), (None, None, 0, False), (None, 50, 50, False)],
+)
+def test_a_flat_start_is_used_or_said_to_have_no_effect(start, given, used, warns, caplog):
+    settings = TrainSettings(start_from=start, flat_start=given, steps=1)
+    assert load_and_plan(records_of(codes(12, "123")), settings).plan.flat_start == used
+    assert (f"train.flat_start={given} has no effect" in caplog.text) == warns
 
 
 def test_a_folder_wins_over_a_keyword(project):
@@ -189,15 +200,17 @@ def test_a_folder_wins_over_a_keyword(project):
     assert load_and_plan(records, TrainSettings(start_from="builtin")).start.kind == "earlier"
 
 
-def test_rendered_lines_never_validate_and_validation_joins_only_the_last_fit():
+def test_rendered_lines_never_validate_and_validation_joins_only_the_refitting():
     records = records_of(codes(40, string.digits), alphabet="0123456789X")
-    setup = load_and_plan(records, TrainSettings(steps=10))
+    training = load_and_plan(records, TrainSettings(steps=10))
     stored = {s: {record.key for record in glyphline.Dataset(records, s)} for s in ("train", "val")}
-    assert {record.key for record in setup.validation_records} == stored["val"]
-    assert {record.key for record in setup.training} == stored["train"] | {""}
-    assert {record.key for record in setup.last_fit} == stored["train"] | stored["val"] | {""}
-    assert setup.alphabet.symbols == "0123456789X"
-    assert not setup.look.both_ways_up
+    assert {record.key for record in training.data.val} == stored["val"]
+    assert {record.key for record in training.data.training} == stored["train"] | {""}
+    assert {record.key for record in training.data.all_labels} == stored["train"] | stored[
+        "val"
+    ] | {""}
+    assert training.start.manifest.alphabet == "0123456789X"
+    assert not training.zero_shot.both_ways_up
 
 
 def test_the_base_tells_familiar_images_from_those_in_another_style_or_script():
@@ -209,7 +222,7 @@ def test_the_base_tells_familiar_images_from_those_in_another_style_or_script():
     usual, mirrored = looked_at(texts), looked_at(texts, ImageOps.mirror)
     other_script = looked_at(texts, labelled=lambda text: text.translate(greek))
     assert mirrored.learning_rate == other_script.learning_rate > usual.learning_rate
-    assert usual.rendered == other_script.rendered > mirrored.rendered == 0
+    assert usual.synthetic == other_script.synthetic > mirrored.synthetic == 0
 
 
 def test_clean_prints_keep_their_margins():
@@ -217,16 +230,16 @@ def test_clean_prints_keep_their_margins():
         return ImageOps.expand(image.point(lambda grey: 255 * (grey > 128)), 6, 255)
 
     settings = TrainSettings(start_from="scratch")
-    assert not load_and_plan(records_of(codes(12, "123"), flat), settings).trims_padding
-    assert load_and_plan(records_of(codes(12, "123")), settings).trims_padding
+    assert not load_and_plan(records_of(codes(12, "123"), flat), settings).data.lacks_padding
+    assert load_and_plan(records_of(codes(12, "123")), settings).data.lacks_padding
 
 
 @pytest.mark.slow
-def test_a_fine_tuning_that_is_stopped_in_its_last_fit_resumes_exactly(empty_store, monkeypatch):
+def test_a_fine_tuning_that_is_stopped_while_refitting_resumes_exactly(empty_store, monkeypatch):
     records = records_of(codes(20, string.digits))
     settings = TrainSettings(steps=10, batch_size=4, validations=2, checkpoint_seconds=0)
     train.train(records, Path("whole"), settings)
-    real = train.RunLogger.log_news
+    real = RunLogger.log_progress
 
     def stop_at_nine(self, state, _=None):
         if state.steps == 9:
@@ -234,7 +247,7 @@ def test_a_fine_tuning_that_is_stopped_in_its_last_fit_resumes_exactly(empty_sto
         real(self, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(train.RunLogger, "log_news", stop_at_nine)
+        patch.setattr(RunLogger, "log_progress", stop_at_nine)
         with pytest.raises(KeyboardInterrupt):
             train.train(records, Path("stopped"), settings)
     assert train.train(records, Path("stopped"), settings).best_step == 7

@@ -17,16 +17,16 @@ from support import (
     succeeds,
     write,
 )
+from training import new_trainer
 
 from glyphline import Reader
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.loss import LossOptions
 from glyphline.model.network import build_network, in_mixed_precision
-from glyphline.pipeline.train import flat_start
-from glyphline.pipeline.train.schedule import Rates
+from glyphline.pipeline.train.ctc_model import losses_and_gradient
+from glyphline.pipeline.train.optimiser import Rates
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
-from glyphline.pipeline.train.train import build, build_batches
+from glyphline.pipeline.train.train import load_and_plan
 from glyphline.pipeline.train.trainer import Trainer
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
@@ -72,10 +72,11 @@ def test_a_model_trained_in_mixed_precision_exports_and_reads_on_a_cpu(project):
 
 @pytest.mark.slow
 def test_a_step_that_overflows_changes_no_weight_and_the_loss_scale_halves_and_creeps_back(project):
-    setup = load_and_plan(
+    training = load_and_plan(
         project / "records", TrainSettings(mixed_precision=True, batch_size=2, size="small")
     )
-    (_, trainer), batches, rates = build(setup), iter(build_batches(setup)), Rates(0.01, 1, 1)
+    trainer, batches = new_trainer(training), iter(training.batches.training(0))
+    rates = Rates(0.01, 1, 1)
     before, scale = trainer._network.get_weights(), trainer.optimizer.dynamic_scale
     first = before[0]
     scale.assign(2.0**40)
@@ -119,9 +120,7 @@ def test_the_loss_runs_on_the_gpu_and_equals_the_cpus():
     for device in "CPU:0", "GPU:0":
         with tf.device(device):
             scores, frames = tf.identity(logits), tf.constant([20, 9, 15])
-            results.append(
-                flat_start.losses_and_gradient(labels, scores, frames, 1.0, LossOptions())
-            )
+            results.append(losses_and_gradient(labels, scores, frames, 1.0, LossOptions()))
         assert results[-1][0].backing_device.endswith(device)
     for on_cpu, on_gpu in zip(*results, strict=True):
         np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-3, atol=1e-3)

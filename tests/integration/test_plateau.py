@@ -17,9 +17,12 @@ from support import (
     snapshot,
     succeeds,
 )
+from training import new_trainer
 
-from glyphline.pipeline.train import diagnostics, setup, train
+from glyphline.pipeline.train import diagnostics, starts
+from glyphline.pipeline.train.optimiser import Schedule
 from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import load_and_plan
 
 RNG = random.Random(0)
 SUMS = [f"{RNG.randrange(10)}{RNG.choice('+-x')}{RNG.randrange(10)}=" for _ in range(200)]
@@ -38,11 +41,16 @@ def sums_far_from_the_edges():
 
 
 def accuracy_after(steps, settings):
-    planned = setup.load_and_plan(Path("records"), settings)
-    (state, trainer), batches = train.build(planned), iter(train.build_batches(planned))
+    training = load_and_plan(Path("records"), settings)
+    plan, trainer, batches = (
+        training.plan,
+        new_trainer(training),
+        iter(training.batches.training(0)),
+    )
+    schedule = Schedule.of(plan.steps, plan.learning_rate, plan.flat_start)
     for step in range(1, steps + 1):
-        trainer.step(batches, state.attempt.schedule.at(step))
-    return trainer.validate(planned.validation).score.accuracy
+        trainer.step(batches, schedule.at(step))
+    return trainer.validate(training.batches.validation).accuracy
 
 
 @pytest.mark.slow
@@ -59,15 +67,15 @@ def test_the_flat_start_finds_patterned_text_far_from_the_edges():
 
 @pytest.mark.slow
 def test_a_real_stall_is_noticed_and_recovered_from(project, monkeypatch):
-    build, built = setup.build_network, []
+    build, built = starts.build_network, []
 
     def dead_at_first(*arguments):
         built.append(network := build(*arguments))
-        if len(built) == 1:
+        if len(built) <= 2:  # the first is built only to count its weights
             network.set_weights([0 * weight for weight in network.get_weights()])
         return network
 
-    monkeypatch.setattr(setup, "build_network", dead_at_first)
+    monkeypatch.setattr(starts, "build_network", dead_at_first)
     options = "-S train.flat_start=0 -S train.batch_size=8 -S train.steps=900 -S train.augment=0"
     options += " -S train.size=small"
     result = succeeds(f"train {{}} --out keras {options}", project / "records")

@@ -2,7 +2,6 @@
 
 import itertools
 import signal
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from support import (
     succeeds,
 )
 
-from glyphline.pipeline.train import resuming, train
+from glyphline.pipeline.train import checkpoints, train
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.trainer import Trainer
 
@@ -47,22 +46,25 @@ def test_a_store_that_has_lost_the_run_gets_the_whole_curves_in_a_new_one(projec
 
 @pytest.mark.slow
 def test_what_decides_the_result_is_part_of_the_origin_and_nothing_else(project, monkeypatch):
-    setup = train.load_and_plan(project / "records", TrainSettings())
-    first = resuming.origin(setup)
+    training = train.load_and_plan(project / "records", TrainSettings(size="small"))
+
+    def digests(settings=None, manifest=None):
+        manifest = training.start.manifest.model_copy(update=manifest)
+        settings = training.settings.model_copy(update=settings)
+        return checkpoints.digests(manifest, None, settings, training.plan, training.hardware)
 
     def changed(**updates):
-        parts = {name: getattr(setup, name).model_copy(update=new) for name, new in updates.items()}
-        now = resuming.origin(replace(setup, **parts))
-        return [name for name, digest in now.items() if digest != first[name]]
+        return [name for name, digest in digests(**updates).items() if digest != first[name]]
 
+    first = digests()
     assert changed(settings={"checkpoint_seconds": 1, "device": "cpu"}) == []
     assert changed(settings={"seed": 1}) == ["parameters"]
     assert changed(manifest={"data_hash": "other"}) == ["data"]
-    code = resuming.model_code()
+    code = checkpoints.model_code()
     names = {path.relative_to(ROOT / "src/glyphline").as_posix() for path in code}
-    assert names > {"model/network.py", "pipeline/train/muon.py", "ctc/loss.py", "core/scores.py"}
+    assert names > {"model/network.py", "pipeline/train/fit.py", "ctc/loss.py", "core/scores.py"}
     assert "pipeline/evaluate/page.py" not in names
-    monkeypatch.setattr(resuming, "model_code", lambda: code[1:])
+    monkeypatch.setattr(checkpoints, "model_code", lambda: code[1:])
     assert changed() == ["model code"]
 
 

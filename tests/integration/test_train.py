@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,15 @@ from support import (
     snapshot,
     succeeds,
 )
+from training import new_trainer
 
-from glyphline.core.scores import Score, score
+from glyphline.core.scores import score
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.pipeline.train.fit import fit
 from glyphline.pipeline.train.input_pipeline import validation_batches
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
-from glyphline.pipeline.train.train import build, build_trainer, loop
-from glyphline.pipeline.train.trainer import Trainer
-from glyphline.pipeline.train.validation import Validation
+from glyphline.pipeline.train.train import load_and_plan
+from glyphline.pipeline.train.trainer import Trainer, Validation
 from glyphline.reading.onnx_model import OnnxModel
 
 pytestmark = pytest.mark.usefixtures("empty_store")
@@ -51,14 +52,13 @@ def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
     def validate(trainer, _):
         accuracy, loss = next(results)
         weights.append(trainer.ema_model.get_weights()[0])
-        return Validation(loss, Score(accuracy, 0, 1, 0, 10), 1, False)
+        return Validation(loss, accuracy, 0, 10)
 
     monkeypatch.setattr(Trainer, "validate", validate)
-    setup = load_and_plan(
+    training = load_and_plan(
         project / "records", TrainSettings(steps=4, validations=4, start_from="scratch")
     )
-    state, trainer = build(setup)
-    network = loop(setup, state, trainer)
+    network, state = fit(training.model, training.batches, training.plan)
     assert state.best.step == 3
     kept = [np.array_equal(network.get_weights()[0], then) for then in weights]
     assert kept == [False, False, True, False]
@@ -102,7 +102,7 @@ def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copie
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "corrupt",
     [
         lambda path: path.write_bytes(path.read_bytes()[:-50]),
         lambda path: path.write_bytes(path.read_bytes().replace(b"text", b"tExt", 1)),
@@ -111,9 +111,9 @@ def test_a_short_trial_needs_no_test_split_and_says_that_it_learnt_nothing(copie
     ],
     ids=["cut", "changed", "emptied", "missing"],
 )
-def test_a_damaged_shard_is_named_and_the_earlier_model_stays(project, copied, spoil):
+def test_a_damaged_shard_is_named_and_the_earlier_model_stays(project, copied, corrupt):
     before = snapshot("keras")
-    spoil(Path("records/train-00000.tfrecord"))
+    corrupt(Path("records/train-00000.tfrecord"))
     message = refused("train records --out keras")
     assert "records/train-00000.tfrecord is" in message
     assert "glyphline convert" in message
@@ -166,17 +166,24 @@ def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
     assert snapshot("keras") != before
 
 
-def test_the_seed_decides_the_first_weights_and_a_restart_gets_others(project):
-    def weights(seed, restarts):
-        setup = load_and_plan(project / "records", TrainSettings(seed=seed, start_from="scratch"))
-        state, trainer = build(setup)
-        if restarts:
-            trainer = build_trainer(setup, state.model_copy(update={"restarts": restarts}))
-        return trainer.values()[0].tobytes()
+def test_the_seed_decides_the_first_weights_and_a_restart_gets_others(project, monkeypatch):
+    training = load_and_plan(project / "records", TrainSettings(start_from="scratch"))
+    weights = []
 
-    first, again, *others = weights(0, 0), weights(0, 0), weights(0, 1), weights(1, 0)
+    def stuck(trainer, *_):
+        if (first := trainer.values()[0].tobytes()) not in weights[-1:]:
+            weights.append(first)
+        return 6.0
+
+    monkeypatch.setattr(Trainer, "step", stuck)
+    monkeypatch.setattr(Trainer, "validate", lambda *_: Validation(6, 0, 1, 9, above_chance=False))
+    training.model.stall_window = 2
+    for seed, restarts in (0, 1), (0, 0), (1, 0):
+        plan = replace(training.plan, steps=8, flat_start=0, seed=seed, restarts=restarts)
+        fit(training.model, training.batches, plan)
+    first, restarted, again, other_seed = weights
     assert first == again
-    assert len({first, *others}) == 3
+    assert len({first, restarted, other_seed}) == 3
 
 
 @pytest.mark.slow
@@ -186,9 +193,13 @@ def test_validation_on_mixed_widths_scores_as_the_exported_file_does(project):
         (text, model.log_probs(pixels))
         for text, pixels in plain_records(project / "records", "val").values()
     ]
-    setup = load_and_plan(project / "records", TrainSettings(start_from=project / "keras"))
-    one_bucket = validation_batches([project / "records/val-00000.tfrecord"], setup.manifest, [999])
-    measured = build(setup)[1].validate(one_bucket)
+    training = load_and_plan(project / "records", TrainSettings(start_from=project / "keras"))
+    one_bucket = validation_batches(
+        [project / "records/val-00000.tfrecord"], training.start.manifest, [999]
+    )
+    measured = new_trainer(training).validate(one_bucket)
     losses = [-np.log(probability(alphabet, text, scores)) for text, scores in outputs]
     assert measured.loss == pytest.approx(np.mean(losses), rel=1e-2)
-    assert measured.score == score([(text, alphabet.decode(scores)) for text, scores in outputs])
+    exported = score([(text, alphabet.decode(scores)) for text, scores in outputs])
+    assert (measured.accuracy, measured.error_rate) == (exported.accuracy, exported.cer)
+    assert measured.count == exported.count

@@ -1,7 +1,4 @@
-"""The built-in base in NumPy, for `convert` and `label`, which must not wait for TensorFlow.
-
-It follows `build_base_network`, and a test holds the two together.
-"""
+"""The built-in base: its stored weights, and the one way to read with it before any training."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,10 +12,15 @@ from PIL import Image
 from threadpoolctl import ThreadpoolController
 
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model.shapes import BASE_HEIGHT, BASE_POOLS
+from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT, BASE_POOLS
 
-# MERGED model.builtin: The built-in base as it is stored in the package. `docs/base.md` is its model card.
 FILE = Path(__file__).with_name("builtin.npz")
+
+_Values = NDArray[np.float32]  # [rows, columns, features]
+
+_EPSILON = 1e-3
+_PIXELS_PER_CHARACTER = 2.5 * BASE_FRAME_WIDTH  # at least
+_MIN_WIDTH, _MAX_WIDTH = 16, 512
 
 
 class Base(NamedTuple):
@@ -42,16 +44,12 @@ class Base(NamedTuple):
         np.savez_compressed(file, *weights, alphabet=self.alphabet)
 
 
-# MERGED model.base_reader: The built-in base in NumPy, for `convert` and `label`, which must not wait for TensorFlow.
-#
-# It follows `build_base_network`, and a test holds the two together.
-_Values = NDArray[np.float32]  # [rows, columns, features]
-
-_EPSILON = 1e-3
-_MIN_WIDTH, _MAX_WIDTH = 16, 512
-
-
 class BaseReader:
+    """In NumPy, as `convert` and `label` must not wait for TensorFlow.
+
+    It follows `build_base_network`, and a test holds the two together.
+    """
+
     def __init__(self, base: Base) -> None:
         self.alphabet = Alphabet(base.alphabet)
         *inner, self._kernel, self._bias = base.weights
@@ -68,10 +66,10 @@ class BaseReader:
         labels = topology.labels(scores.argmax(1))
         return self.alphabet.text(labels), float(np.exp(topology.log_probability(labels, scores)))
 
-    def scores(self, image: Image.Image) -> _Values:
-        """`log_probs`, of any image."""
-        width = round(image.width * BASE_HEIGHT / image.height)
-        size = min(max(width, _MIN_WIDTH), _MAX_WIDTH), BASE_HEIGHT
+    def scores(self, image: Image.Image, characters: int = 0) -> _Values:
+        """`log_probs` of any image, which is widened if it is too narrow for its `characters`."""
+        width = min(max(image.width * BASE_HEIGHT / image.height, _MIN_WIDTH), _MAX_WIDTH)
+        size = round(max(width, _PIXELS_PER_CHARACTER * characters)), BASE_HEIGHT
         grey = np.asarray(image.convert("L").resize(size, Image.Resampling.BILINEAR))
         with self._threads.limit(limits=1, user_api="blas"):  # on a busy machine, more only spin
             return self.log_probs(grey)

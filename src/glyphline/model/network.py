@@ -1,4 +1,7 @@
-"""The networks: convolutions only, so that they read any width and export plainly."""
+"""The networks: convolutions only, so that they read any width and export plainly.
+
+After them come the faster forms that they take while they train, and padded batches.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,51 +10,6 @@ from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.images.decoding import USUAL_HEIGHT
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_POOLS, SHAPES, Size, frame_count
 
-
-# MERGED model.training_forms: The faster forms that a network takes while it trains, and the way back to the plain one.
-class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
-    """Through TensorFlow's fused kernel, where Keras's own takes a dozen small ops."""
-
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        if not (training and self.trainable):
-            return super().call(inputs, training=False)
-        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-            inputs, self.gamma, self.beta, epsilon=self.epsilon
-        )
-        for moving, latest in (self.moving_mean, mean), (self.moving_variance, variance):
-            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
-        return outputs
-
-
-def with_standard_layers(network: keras.Model) -> keras.Model:
-    """A copy that plain Keras can load, so that stored models do not depend on our classes."""
-
-    def standard(layer: keras.Layer) -> keras.Layer:
-        kind = keras.layers.BatchNormalization if isinstance(layer, FusedBatchNorm) else type(layer)
-        return kind.from_config(layer.get_config())
-
-    return _copy(network, standard)
-
-
-def in_mixed_precision(network: keras.Model, half: str = "float16") -> keras.Model:
-    """A copy that computes in `half` from its first convolution, up to the one for the logits."""
-    first, *_, last = (at for at, layer in enumerate(network.layers) if layer.weights)
-    halved = network.layers[first:last]
-
-    def mixed(layer: keras.Layer) -> keras.Layer:
-        dtype = {"dtype": f"mixed_{half}"} if layer in halved else {}
-        return type(layer).from_config(layer.get_config() | dtype)
-
-    return _copy(network, mixed)
-
-
-def _copy(network: keras.Model, renewed: Callable[[keras.Layer], keras.Layer]) -> keras.Model:
-    copy = keras.models.clone_model(network, clone_function=renewed)
-    copy.set_weights(network.get_weights())
-    return copy
-
-
-# MERGED model.network: The networks: convolutions only, so that they read any width and export plainly.
 layers = keras.layers
 
 _BASE_MIN_ROWS = 24
@@ -167,11 +125,50 @@ def _activated(x: keras.KerasTensor) -> keras.KerasTensor:
     return layers.ReLU()(FusedBatchNorm(momentum=0.9)(x))
 
 
-# MERGED model.padding: Running a network on a padded batch, so that each image gives what it would give alone.
+class FusedBatchNorm(keras.layers.BatchNormalization):  # type: ignore[misc]
+    """Through TensorFlow's fused kernel, where Keras's own takes a dozen small ops."""
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not (training and self.trainable):
+            return super().call(inputs, training=False)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs, self.gamma, self.beta, epsilon=self.epsilon
+        )
+        for moving, latest in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
+        return outputs
+
+
+def with_standard_layers(network: keras.Model) -> keras.Model:
+    """A copy that plain Keras can load, so that stored models do not depend on our classes."""
+
+    def standard(layer: keras.Layer) -> keras.Layer:
+        kind = keras.layers.BatchNormalization if isinstance(layer, FusedBatchNorm) else type(layer)
+        return kind.from_config(layer.get_config())
+
+    return _copy(network, standard)
+
+
+def in_mixed_precision(network: keras.Model, half: str = "float16") -> keras.Model:
+    """A copy that computes in `half` from its first convolution, up to the one for the logits."""
+    first, *_, last = (at for at, layer in enumerate(network.layers) if layer.weights)
+    halved = network.layers[first:last]
+
+    def mixed(layer: keras.Layer) -> keras.Layer:
+        dtype = {"dtype": f"mixed_{half}"} if layer in halved else {}
+        return type(layer).from_config(layer.get_config() | dtype)
+
+    return _copy(network, mixed)
+
+
+def _copy(network: keras.Model, renewed: Callable[[keras.Layer], keras.Layer]) -> keras.Model:
+    copy = keras.models.clone_model(network, clone_function=renewed)
+    copy.set_weights(network.get_weights())
+    return copy
 
 
 def logits_without_padding(network: keras.Model, images: tf.Tensor, widths: tf.Tensor) -> tf.Tensor:
-    """Frames beyond an image's own `widths` [batch] are meaningless.
+    """Each image of a padded batch gives what it would alone, up to its own `widths` [batch].
 
     Before each layer that looks sideways, what lies beyond an image's edge is set to what the layer
     assumes there: the least value for max pooling, and zero for the others.

@@ -26,7 +26,7 @@ class TrainedModel(Inventory):
     network_sha256: str
     frozen_sha256: str | None = None
     best_step: int
-    val_accuracy: float  # from before any last fit
+    val_accuracy: float  # from before any refitting on all labels
     val_count: int | None = None
     base_cell_height: int | None = None  # for the built-in base's network: see `build_base_network`
     # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.

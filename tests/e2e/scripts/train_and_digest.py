@@ -5,15 +5,18 @@ import hashlib
 from glyphline.commands.main import main
 from glyphline.pipeline.train import train
 
-loop = train.loop
+fit = train.fit
 
 
-def with_digest(setup, state, trainer, *callbacks):
-    network = loop(setup, state, trainer, *callbacks)
-    assert not state.restarts
+def with_digest(model, batches, plan, hardware, resume, callbacks=()):
+    trainers = set()
+    noting = (*callbacks, lambda _, trainer: trainers.add(trainer))
+    fitted = fit(model, batches, plan, hardware, resume, noting)
+    assert not fitted.state.restarts
+    (trainer,) = trainers
     print(hashlib.sha256(b"".join(value.tobytes() for value in trainer.values())).hexdigest())
-    return network
+    return fitted
 
 
-train.loop = with_digest
+train.fit = with_digest
 main()

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.loss import LossOptions
-from glyphline.pipeline.train.hard_samples import SampleLosses
+from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.input_pipeline import TensorBatch
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
-from glyphline.pipeline.train.train import build_batches, train
-from glyphline.pipeline.train.trainer import Trainer
+from glyphline.pipeline.train.train import load_and_plan, train
+from glyphline.pipeline.train.trainer import SampleLosses, Trainer
 
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_visible_devices([], "GPU")
@@ -21,8 +20,8 @@ cpus = tf.config.list_logical_devices("CPU")
 tf.config.list_logical_devices = lambda kind=None: cpus[1:] if kind == "GPU" else cpus
 
 records, shown = Path(sys.argv[1]), {}
-setup = load_and_plan(records, TrainSettings(device="cpu", start_from="scratch"))
-whole = next(iter(build_batches(setup)))
+training = load_and_plan(records, TrainSettings(device="cpu", start_from="scratch"))
+whole = next(iter(training.batches.training(0)))
 labels = tf.sparse.split(sp_input=whole.labels, num_split=2, axis=0)
 halves = [
     TensorBatch(*fields)
@@ -37,11 +36,10 @@ x = keras.layers.Conv2D(8, (16, 4), (1, 4), "same", activation="relu")(
     keras.layers.Rescaling(1 / 255)(images)
 )
 network = keras.Model(images, keras.ops.mean(keras.layers.Conv2D(8, 1)(x), axis=1))
+model = CtcModel(lambda: network, training.start.manifest.alphabet, 4, LossOptions())
 results = []
 for device, batches in ("cpu", [whole]), ("gpu", halves):
-    trainer = Trainer(
-        network, setup.alphabet, setup.plan, Hardware(device), LossOptions(), 0.1, SampleLosses(0)
-    )
+    trainer = Trainer(model, training.plan, Hardware(device), 0, SampleLosses(0))
     compute = tf.function(trainer.gradients, autograph=False)
     results.append(compute(batches, tf.constant(1.0)))
 one, two = (gradients for gradients, *_ in results)

@@ -7,7 +7,7 @@ from glyphline import ctc_loss
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.ctc import loss
 from glyphline.ctc.loss import LossOptions
-from glyphline.pipeline.train import flat_start
+from glyphline.pipeline.train.ctc_model import losses_and_gradient
 
 LABELS, FRAMES = [[1, 1, 2], [4], [3, 2]], [12, 5, 9]
 LOGITS = np.random.default_rng(0).normal(size=(12, 3, 5)).astype(np.float32)
@@ -25,7 +25,7 @@ def of_public(labels=LABELS, logits=LOGITS, frames=FRAMES, **options):
 def of_training(scale):
     labels, logits = tf.ragged.constant(LABELS).to_sparse(), LOGITS.transpose(1, 0, 2)
     given = labels, tf.constant(logits), tf.constant(FRAMES), tf.constant(scale), LossOptions()
-    return tf.function(flat_start.losses_and_gradient, autograph=False)(*given)
+    return tf.function(losses_and_gradient, autograph=False)(*given)
 
 
 def corrupting(corrupt):

@@ -1,1 +1,1 @@
-"""TFRecords in, a Keras model out. `train.py` reads from top to bottom."""
+"""TFRecords in, a Keras model out. Read `train.py` first, then `starts`, `plan` and `fit`."""

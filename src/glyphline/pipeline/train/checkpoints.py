@@ -1,11 +1,20 @@
-"""The checkpoint files of one output. They lie beside it, as DVC may delete it at each start."""
+"""Checkpoints: when one is written, and which a stopped training may resume from.
 
+They lie beside the output, as DVC may delete that at each start.
+"""
+
+import hashlib
 import io
+import json
 import logging
 import os
 import re
+import signal
+import time
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +22,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from glyphline import ctc, model, render
+from glyphline.core import interrupts, scores
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.files.outputs import ignored_folder, remove_ignored_folder
 from glyphline.files.stored import VersionedJson
+from glyphline.pipeline.train.fit import Callback, Snapshot, TrainState, check_finite
+from glyphline.pipeline.train.hardware import Hardware
+from glyphline.pipeline.train.plan import Plan
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.trainer import Trainer
+from glyphline.records.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +41,7 @@ _PARTIAL = "partial"
 _NAME = re.compile(rf"step-\d{{9,}}\.npz|{_PARTIAL}")
 # How one starts, even if the rest is damaged; or what a full disk or a power cut leaves of it.
 _OWN_START = re.compile(rb'PK.*arr_0\.npy.*\{"format_version":\d+,"origin":.*|\0*', re.DOTALL)
+_NO_BEARING = {"checkpoint_seconds", "device", "start_from"}  # but through the plan and the data
 
 
 class Checkpoint(VersionedJson):
@@ -34,6 +53,14 @@ class Checkpoint(VersionedJson):
     step: int
     state: dict[str, Any] | None = None  # of a form that only the code in `origin` knows
     arrays: Sequence[Any] = Field((), exclude=True)
+
+    def snapshot(self) -> Snapshot | None:
+        """None before a fit's first step."""
+        if not self.state or not self.arrays:
+            return None
+        arrays, count = list(self.arrays), self.state["variable_count"]
+        state = TrainState.model_validate(self.state["fit"] | {"best_weights": arrays[count:]})
+        return Snapshot(state, arrays[:count])
 
     def packed(self) -> bytes:
         header = np.frombuffer(self.model_dump_json().encode(), np.uint8)
@@ -49,13 +76,16 @@ class Checkpoint(VersionedJson):
 
 
 class Checkpoints:
-    """The last two are kept."""
+    """Those of one training, which may make several fits in turn. The last two are kept."""
 
     def __init__(self, out: Path, origin: dict[str, str]) -> None:
         out = Path(os.path.abspath(out))  # noqa: PTH100  # `resolve` would follow a link
         self.folder = out.with_name(f"{out.name}.checkpoints")
         self._origin, self._run_id = origin, ""
         self._kept: Path | None = None
+        self.snapshot: Snapshot | None = None  # for the next fit to resume from
+        self.results: dict[str, Any] = {}  # of the fits that have ended
+        self._steps_before = 0  # of those fits, so that the newest checkpoint sorts last
 
     def newest(self) -> Checkpoint | None:
         """The last whole one, if it rests on the same origin."""
@@ -87,7 +117,36 @@ class Checkpoints:
             return
         if last.run_id != run_id:
             self.save(last.step, last.state, last.arrays)
+        if last.state:
+            self.results, self._steps_before = last.state["results"], last.state["steps_before"]
+        self.snapshot = last.snapshot()
         log.info("Resuming from step %d, in MLflow run %s.", last.step, run_id)
+
+    @contextmanager
+    def saving(self, seconds: float) -> Iterator[Callback]:
+        """Yields what saves after a step: every so many seconds, and before heeding Ctrl-C."""
+        due = time.monotonic() + seconds
+
+        def save_if_due(state: TrainState, trainer: Trainer) -> None:
+            nonlocal due
+            if not (interrupt := waiting()) and time.monotonic() < due:
+                return
+            check_finite("A weight", variables := trainer.values(), state.steps)
+            fields = {"fit": state.model_dump(mode="json"), "variable_count": len(variables)}
+            step = self._steps_before + state.steps
+            self.save(step, self._ended() | fields, variables + state.best_weights)
+            due = time.monotonic() + seconds
+            if interrupt:
+                signal.raise_signal(interrupt)
+
+        with interrupts.deferred() as waiting:
+            yield save_if_due
+
+    def end_fit(self, name: str, result: Any, steps: int) -> None:
+        """Keeps what a fit has given, in JSON's types, so that it never runs again."""
+        self.results[name], self.snapshot = result, None
+        self._steps_before += steps + 1
+        self.save(self._steps_before, self._ended(), [])
 
     def save(self, step: int, state: dict[str, Any] | None, arrays: Sequence[NDArray[Any]]) -> None:
         fields = {"origin": self._origin, "run_id": self._run_id, "step": step, "state": state}
@@ -104,7 +163,7 @@ class Checkpoints:
                 partial.unlink(missing_ok=True)
         except OSError as error:
             raise GlyphlineError(
-                f"Cannot write a checkpoint in {self.folder}: {error.strerror}. Mend that, and the "
+                f"Cannot write a checkpoint in {self.folder}: {error.strerror}. Fix that, and the "
                 "same command resumes."
             ) from error
         self._remove_all_but(file, self._kept)
@@ -114,12 +173,47 @@ class Checkpoints:
         self._remove_all_but()
         remove_ignored_folder(self.folder)
 
+    def _ended(self) -> dict[str, Any]:
+        return {"results": self.results, "steps_before": self._steps_before}
+
     def _files(self) -> list[Path]:
         return sorted(file for file in self.folder.glob("*") if _NAME.fullmatch(file.name))
 
     def _remove_all_but(self, *kept: Path | None) -> None:
         for file in filter(_is_own, set(self._files()) - set(kept)):
             file.unlink()
+
+
+def digests(
+    manifest: Manifest, start: str | None, settings: TrainSettings, plan: Plan, hardware: Hardware
+) -> dict[str, str]:
+    """Of all that decides the result, by what to call it. `start` is the hash of its weights."""
+    unlabelled = manifest.unlabelled and manifest.unlabelled.model_dump()
+    code = (file.read_text("utf-8") for file in model_code())
+    parts = {
+        "data": [manifest.data_hash, start, unlabelled],
+        "model code": [tf.__version__, keras.__version__, *code],
+        "number of devices": [hardware.rank.workers, hardware.replicas],
+        "parameters": [settings.model_dump(exclude=_NO_BEARING), asdict(plan)],
+    }
+    return {name: hashlib.sha256(json.dumps(parts[name]).encode()).hexdigest() for name in parts}
+
+
+def model_code() -> list[Path]:
+    """Found through imports, so that a move cannot leave any out in silence."""
+    folders = Path(__file__).parent, *map(Path, (*model.__path__, *ctc.__path__, *render.__path__))
+    return sorted([Path(scores.__file__), *(file for top in folders for file in top.glob("*.py"))])
+
+
+def agreed(hardware: Hardware, own: dict[str, str], chiefs: Checkpoint | None) -> Checkpoint | None:
+    """The chief's checkpoint, for every worker: they need share no disk. `own` are digests."""
+    if hardware.rank.workers == 1:
+        return chiefs
+    origins = list(map(json.loads, hardware.exchange(json.dumps(own).encode())))
+    if differing := [name for name in own if any(other[name] != own[name] for other in origins)]:
+        raise GlyphlineError(f"The workers differ in their {differing[0]}. Give them all the same.")
+    packed = hardware.exchange(chiefs.packed() if chiefs else b"")[0]
+    return Checkpoint.unpacked(packed) if packed else None
 
 
 def _is_own(path: Path) -> bool:

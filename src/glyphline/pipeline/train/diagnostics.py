@@ -1,17 +1,10 @@
 """What to tell the user of a model that has not learnt, or has learnt badly."""
 
-import logging
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from glyphline.core.errors import GlyphlineError
-from glyphline.pipeline.train.setup import Setup
-from glyphline.pipeline.train.train_state import TrainState
-
-log = logging.getLogger(__name__)
+from glyphline.core.scores import wilson_interval
+from glyphline.pipeline.train.fit import TrainState
 
 Outcome = Literal["learnt", "poor", "unlearnt", "trial"]
 
@@ -21,55 +14,32 @@ _FEW_IMAGES = 20  # to validate on, which cannot show that a model does not read
 _MEMORISED = 0.5  # a training loss below this share of the validation loss
 
 
-def check_finite(subject: str, values: Iterable[ArrayLike], step: int) -> None:
-    """Weights need it too: pooling and ReLU can hide a broken one from the loss."""
-    for value in values:
-        if not np.isfinite(largest := np.abs(value).max()):
-            raise GlyphlineError(
-                f"{subject} became {largest} at step {step}, so no model was saved. "
-                "Lower train.learning_rate."
-            )
-
-
-def fails(state: TrainState, setup: Setup) -> bool:
-    return setup.settings.must_learn and outcome(state) == "unlearnt"
-
-
-def check_learnt(state: TrainState, setup: Setup, picture: object, saved_in: object) -> None:
-    """Comes after the model has been saved, whatever it has learnt."""
-    if outcome(state) == "learnt":
-        return
-    message = explanation(state, setup.manifest.counts["train"], picture)
-    if fails(state, setup):
-        raise GlyphlineError(
-            f"{message} The model is in {saved_in}. To carry on, set train.must_learn=false."
-        )
-    log.warning("%s", message)
-
-
 def outcome(state: TrainState) -> Outcome:
-    if state.kept.validation.score.accuracy >= _POOR_ACCURACY:
+    validation = state.kept.validation
+    if validation.accuracy >= _POOR_ACCURACY:
         return "learnt"
-    if state.kept.validation.reads:
+    if validation.above_chance:
         return "poor"
     if state.steps < _FAIR_STEPS:
         return "trial"
-    return "unlearnt" if state.kept.validation.score.count >= _FEW_IMAGES else "poor"
+    return "unlearnt" if validation.count >= _FEW_IMAGES else "poor"
 
 
-def explanation(state: TrainState, samples: int, picture: object) -> str:
-    """`picture` names the file that shows some records with their labels."""
-    kind = outcome(state)
-    memorised = state.attempt.loss < _MEMORISED * state.kept.validation.loss
+def fault(state: TrainState, samples: int, picture: Path) -> str | None:
+    """What is wrong, with likely causes. `picture` shows some records with their labels."""
+    kind, validation = outcome(state), state.kept.validation
+    if kind == "learnt":
+        return None
     if kind == "trial":
         return (
             f"The model misreads most validation images after {state.steps} steps, which only "
             "try the pipeline out. Raise train.steps, or unset it."
         )
-    score = state.kept.validation.score
-    if kind == "poor" and score.accuracy_high >= _POOR_ACCURACY and score.count < _FEW_IMAGES:
+    memorised, count = state.attempt.loss < _MEMORISED * validation.loss, validation.count
+    _, at_best = wilson_interval(round(validation.accuracy * count), count)
+    if kind == "poor" and at_best >= _POOR_ACCURACY and count < _FEW_IMAGES:
         return (
-            f"The model misreads most validation images, but {score.count} cannot decide whether "
+            f"The model misreads most validation images, but {count} cannot decide whether "
             f"it is poor. Check the labels in {picture}, then score it on more labelled images "
             "with `glyphline evaluate --source`."
         )
@@ -77,7 +47,7 @@ def explanation(state: TrainState, samples: int, picture: object) -> str:
         cure = "more labelled images" if memorised else "more train.steps or samples"
         return (
             f"The model misreads most validation images, with "
-            f"{score.cer:.0%} of characters wrong: it is poor. Check the "
+            f"{validation.error_rate:.0%} of characters wrong: it is poor. Check the "
             f"labels in {picture}, then try {cure}."
         )
     causes = (

@@ -1,18 +1,21 @@
 """What a training runs on: this machine's devices, and the other workers'."""
 
 import logging
+import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from glyphline.core import interrupts
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.quiet_tensorflow import tf
-from glyphline.pipeline.train.cluster import worker_rank
+from glyphline.core.settings import first_fault
 from glyphline.pipeline.train.plan import DeviceInfo
 from glyphline.pipeline.train.settings import Device
 
@@ -20,12 +23,30 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
+_ADDRESS = re.compile(r"\S+:\d{1,5}")
 _FAST_IN_HALF = (7, 0)  # the first compute capability with tensor cores
 _NVIDIA_DEVICE = Path("/dev/nvidia0")
 _FINDING_A_GPU = (
     "Install glyphline's `gpu` extra, or see why not with TF_CPP_MIN_LOG_LEVEL=0. "
     "train.device=cpu does without."
 )
+
+_Role = Literal["chief", "worker"]
+
+
+class _Task(BaseModel):
+    type: _Role
+    index: int = 0
+
+
+class _Config(BaseModel):
+    cluster: dict[_Role, list[str]]
+    task: _Task
+
+
+class WorkerRank(NamedTuple):
+    worker: int = 0  # the chief is 0
+    workers: int = 1
 
 
 class Hardware:
@@ -124,6 +145,26 @@ class Hardware:
 
     def _gathered(self, words: tf.Tensor) -> tf.Tensor:
         return self._strategy.gather(self._strategy.run(tf.identity, (words,)), axis=0)
+
+
+def worker_rank() -> WorkerRank:
+    """From `TF_CONFIG`, in which TensorFlow would answer a slip with a trace, or wait for ever."""
+    if (text := os.environ.get("TF_CONFIG", "")).strip() in ("", "{}"):
+        return WorkerRank()
+    try:
+        config = _Config.model_validate_json(text)
+    except ValidationError as error:
+        key, reason = first_fault(error, "TF_CONFIG")
+        raise GlyphlineError(f"{key.removesuffix('.[key]')}: {reason}.") from error
+    chiefs, task = config.cluster.get("chief", []), config.task
+    addresses = chiefs + config.cluster.get("worker", [])
+    if len(chiefs) > 1 or len(set(addresses)) < len(addresses):
+        raise GlyphlineError("TF_CONFIG must name each address once, and one chief at most.")
+    if bad := [address for address in addresses if not _ADDRESS.fullmatch(address)]:
+        raise GlyphlineError(f"TF_CONFIG has the address {bad[0]!r}. Write it as HOST:PORT.")
+    if not 0 <= task.index < len(config.cluster.get(task.type, [])):
+        raise GlyphlineError(f"TF_CONFIG's cluster has no {task.type} with index {task.index}.")
+    return WorkerRank(task.index + (len(chiefs) if task.type == "worker" else 0), len(addresses))
 
 
 def _check_gpus(wanted: Device, found: bool) -> None:

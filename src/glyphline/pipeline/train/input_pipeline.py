@@ -2,7 +2,7 @@
 little more than parsing one record, and the shuffle buffer stays small.
 
 Images are batched with others of about their width. For training, they are stretched to one width,
-so there is no padding. For validation they are padded, which `padding.py` makes harmless.
+so there is no padding. For validation they are padded, which `CtcModel.infer` makes harmless.
 """
 
 from collections.abc import Collection, Sequence
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.pipeline.train.augment import augment, stretch
-from glyphline.pipeline.train.cluster import WorkerRank
+from glyphline.pipeline.train.hardware import Hardware, WorkerRank
 from glyphline.records.manifest import Manifest
 
 _SHARDS_AT_ONCE = 8
@@ -20,6 +20,7 @@ _SHUFFLED_RECORDS, _SHUFFLED_BYTES = 8192, 2**28  # the most that are held in me
 _VALIDATION_BATCH, _PREFETCHED = 64, 4
 _MAX_STRETCH = 1.15
 _FEATURES = {
+    "key": tf.io.FixedLenFeature([], tf.string),
     "text": tf.io.FixedLenFeature([], tf.string),
     "image": tf.io.FixedLenFeature([], tf.string),
     "width": tf.io.FixedLenFeature([], tf.int64),
@@ -27,7 +28,7 @@ _FEATURES = {
 
 
 # These functions have no control flow on tensors, and converting them would take seconds.
-_as_written = tf.autograph.experimental.do_not_convert
+as_written = tf.autograph.experimental.do_not_convert
 
 
 class TensorBatch(NamedTuple):
@@ -35,7 +36,11 @@ class TensorBatch(NamedTuple):
     widths: tf.Tensor  # int32 [batch], without padding
     labels: tf.SparseTensor  # int32 [batch, longest]
     texts: tf.Tensor  # string [batch]
-    records: tf.Tensor  # string [batch], as stored
+    keys: tf.Tensor  # string [batch]
+
+    @property
+    def targets(self) -> tuple[tf.Tensor, tf.SparseTensor]:
+        return self.widths, self.labels
 
     @classmethod
     def spec(cls, height: int, channels: int, dtype: str = "uint8") -> "TensorBatch":
@@ -55,9 +60,10 @@ class WorkerShare(NamedTuple):
     replicas: int = 1  # of all workers, among which a batch is divided
     batches_done: int = 0
 
-
-def keys_of(batch: TensorBatch) -> tf.Tensor:
-    return tf.io.parse_example(batch.records, {"key": tf.io.FixedLenFeature([], tf.string)})["key"]
+    @classmethod
+    def of(cls, hardware: Hardware, steps_done: int) -> "WorkerShare":
+        """Each of a worker's devices takes one batch in a step."""
+        return cls(hardware.rank, hardware.replicas, steps_done * len(hardware.devices))
 
 
 def bucket_widths(widths: Collection[int]) -> list[int]:
@@ -86,6 +92,7 @@ def training_batches(
     `widths` are those that the records have, and `count` is their number, if not the manifest's.
     `strength` and `camera` steer the augmentation.
     """
+    tf.random.set_seed(seed)  # tf.data mixes this into its own seeds
     buckets, size = bucket_widths(widths), batch_size // share.replicas
     worker, workers = share.rank
 
@@ -113,18 +120,18 @@ def training_batches(
             (list(map(str, paths)), tf.constant(every, tf.int64), tf.constant(first, tf.int64))
         )
         .shuffle(len(paths), seed=seed)
-        .interleave(_as_written(read), _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
+        .interleave(as_written(read), _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
         .shuffle(held, seed=seed)
     )
     # Either way, every record is seen once in each pass, even one of a rare width.
     if len(buckets) > 1:
-        batches = _bucketed(records, buckets, size).map(_as_written(_two_or_more)).repeat()
+        batches = _bucketed(records, buckets, size).map(as_written(_two_or_more)).repeat()
     else:
         batches = records.repeat().batch(size, drop_remainder=True)
     return (
         batches.enumerate()
         .skip(share.batches_done)  # before parsing, which is the dear part
-        .map(_as_written(prepare), num_parallel_calls=tf.data.AUTOTUNE)
+        .map(as_written(prepare), num_parallel_calls=tf.data.AUTOTUNE)
         .prefetch(_PREFETCHED)
         .with_options(_untuned())
     )
@@ -149,7 +156,7 @@ def validation_batches(
     records = tf.data.TFRecordDataset([str(path) for path in shards])
     return (
         _bucketed(records, bucket_widths(widths), _VALIDATION_BATCH)
-        .map(_as_written(lambda batch: _parse(batch, manifest)), tf.data.AUTOTUNE)
+        .map(as_written(lambda batch: _parse(batch, manifest)), tf.data.AUTOTUNE)
         .prefetch(_PREFETCHED)
         .with_options(_untuned())
     )
@@ -172,8 +179,8 @@ def _bucketed(records: tf.data.Dataset, buckets: list[int], size: int) -> tf.dat
         width = tf.io.parse_single_example(record, {"width": _FEATURES["width"]})["width"]
         return _bucket_of(tf.cast(width, tf.int32), buckets)
 
-    batched = _as_written(lambda _, window: window.batch(size))
-    return records.group_by_window(_as_written(bucket), batched, size)
+    batched = as_written(lambda _, window: window.batch(size))
+    return records.group_by_window(as_written(bucket), batched, size)
 
 
 def _bucket_of(width: tf.Tensor, buckets: list[int]) -> tf.Tensor:
@@ -190,7 +197,7 @@ def _parse(records: tf.Tensor, manifest: Manifest) -> TensorBatch:
     widths = tf.cast(fields["width"], tf.int32)
     images = _padded_images(fields["image"], widths, manifest.height, manifest.channels)
     labels = _labels(fields["text"], Alphabet(manifest.alphabet))
-    return TensorBatch(images, widths, labels, fields["text"], records)
+    return TensorBatch(images, widths, labels, fields["text"], fields["key"])
 
 
 def _padded_images(raw: tf.Tensor, widths: tf.Tensor, height: int, channels: int) -> tf.Tensor:

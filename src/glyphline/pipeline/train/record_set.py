@@ -1,20 +1,26 @@
-"""The records that training reads: as stored, or turned upright and among rendered ones."""
+"""The stored splits as training reads them, and what it must know of them before it starts."""
 
-import heapq
-import random
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
 
+from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import reordered
-from glyphline.images.samples import Record
+from glyphline.core.progress import tracked
+from glyphline.ctc.alphabet import doubled_pairs, frames_needed
+from glyphline.ctc.loss import LossOptions
+from glyphline.images.samples import Record, Split
+from glyphline.model.shapes import FRAME_WIDTHS, frame_count
+from glyphline.records.manifest import Manifest
 from glyphline.records.shards import ShardWriter, read_records
 
-LOOKED_AT = 256  # the first records, from which choices are made
+log = logging.getLogger(__name__)
 
-_REAL_FOR_EACH_RENDERED = 2
-_OWN_SHARE = 0.15  # beside model-labelled images
+SAMPLED = 256  # the first records, from which choices are made
 
 
 @dataclass(frozen=True)
@@ -40,43 +46,96 @@ class RecordSet:
         shards, folders = [*self.shards, *other.shards], [*self._folders, *other._folders]
         return RecordSet(shards, self.count + other.count, folders)
 
-    def as_shown(self) -> "RecordSet":
-        """With right-to-left labels in the order of the frames."""
-        return RecordSet.of(replace(record, text=reordered(record.text)) for record in self)
 
-    def prepared(
-        self, upside_down: Collection[str], rendered: Sequence[Record] = (), seed: int = 0
-    ) -> "RecordSet":
-        """With the records of some keys turned, and repeated until they outnumber `rendered`."""
-        if not upside_down and not rendered:
-            return self
-        records: Iterable[Record] = (
-            replace(record, pixels=record.pixels[::-1, ::-1])
-            if record.key in upside_down
-            else record
-            for record in self
+def load_splits(records: Path, manifest: Manifest) -> tuple[RecordSet, RecordSet]:
+    """Those for training and validation, with right-to-left labels in the order of the frames."""
+
+    def load(split: Split) -> RecordSet:
+        stored = RecordSet(manifest.checked_shards(records, split), manifest.counts[split])
+        if not manifest.preprocessing.right_to_left:
+            return stored
+        return RecordSet.of(replace(record, text=reordered(record.text)) for record in stored)
+
+    return load("train"), load("val")
+
+
+class _Demand(NamedTuple):
+    frames: int  # that a label needs
+    width: int  # of its image
+
+
+@dataclass
+class DatasetStats:
+    """From one pass over the records."""
+
+    widths: Counter[int] = field(default_factory=Counter)  # of the training images
+    characters: int = 0  # in the training labels
+    val_widths: set[int] = field(default_factory=set)
+    symbols: Counter[str] = field(default_factory=Counter)  # of both splits' labels
+    _demands: Counter[_Demand] = field(default_factory=Counter)
+    _training_demands: set[_Demand] = field(default_factory=set)
+    _first_keys: dict[_Demand, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, train: RecordSet, val: RecordSet, options: LossOptions) -> Self:
+        stats = cls()
+        collapse, merge = options.collapse_repeated, options.merge_repeated
+        collapsed = 0
+        for at, record in enumerate(tracked(train + val, "checking", train.count + val.count)):
+            frames = frames_needed(record.text, collapse=collapse, merge=merge)
+            demand = _Demand(frames, record.pixels.shape[1])
+            stats._demands[demand] += 1
+            stats._first_keys.setdefault(demand, record.key)
+            stats.symbols.update(record.text)
+            if at >= train.count:
+                stats.val_widths.add(demand.width)
+            else:
+                stats.widths[demand.width] += 1
+                stats.characters += len(record.text)
+                stats._training_demands.add(demand)
+                collapsed += collapse and doubled_pairs(record.text) > 0
+        if collapsed:
+            log.warning(
+                "%s training labels have a doubled character, which the model will read as one, "
+                "because of train.preprocess_collapse_repeated.",
+                f"{collapsed:,}",
+            )
+        return stats
+
+    @property
+    def pixels_per_character(self) -> float:
+        return sum(width * count for width, count in self.widths.items()) / self.characters
+
+    @property
+    def mean_width(self) -> float:
+        return self.pixels_per_character * self.characters / self.widths.total()
+
+    def labels_fit(self, frame_width: int, skips: bool) -> bool:
+        """All of them, or if training `skips` the rest, some that can be learnt from."""
+        misfits = self._misfits(frame_width)
+        return not (self._training_demands <= set(misfits) if skips else misfits)
+
+    def check_labels_fit(self, frame_width: int, skips: bool, can_change: bool) -> None:
+        """A label with too few frames has an infinite loss, so it is refused before training."""
+        if not (misfits := self._misfits(frame_width)):
+            return
+        first, count = misfits[0], sum(self._demands[demand] for demand in misfits)
+        if self.labels_fit(frame_width, skips):
+            log.warning(
+                "Ignoring %s label(s) too long for their images, such as that of %s.",
+                *(f"{count:,}", self._first_keys[first]),
+            )
+            return
+        cure = "convert with a larger convert.height" if can_change else "unset train.start_from"
+        fitting = (width for width in FRAME_WIDTHS if self.labels_fit(width, skips))
+        if can_change and (narrower := next(fitting, None)):
+            cure = f"set train.frame_width={narrower}, or {cure}"
+        others = f" ({count - 1:,} more like it)" if count > 1 else ""
+        raise GlyphlineError(
+            f"The label of {self._first_keys[first]} is too long for its image{others}: it needs "
+            f"{first.frames} frames, and {first.width} pixels give "
+            f"{frame_count(first.width, frame_width)}. If the label is right, {cure}."
         )
-        if rendered:
-            repeats = max(1, round(_REAL_FOR_EACH_RENDERED * len(rendered) / self.count))
-            random.Random(seed).shuffle(records := [*list(records) * repeats, *rendered])
-        return RecordSet.of(records)
 
-    def among(self, model_labelled: "RecordSet", rendered: Sequence[Record]) -> "RecordSet":
-        """Evenly mixed. The user's own labels are repeated, or a model's would drown them."""
-        real = self.count + model_labelled.count
-        repeats = max(1, round(_REAL_FOR_EACH_RENDERED * len(rendered) / real))
-        own_repeats = repeats * max(1, round(_OWN_SHARE * model_labelled.count / self.count))
-
-        def spread(
-            part: Iterable[Record], count: int, times: int
-        ) -> Iterator[tuple[float, Record]]:
-            records = (record for _ in range(times) for record in part)
-            return ((at / (count * times), record) for at, record in enumerate(records))
-
-        mixed = heapq.merge(
-            spread(self, self.count, own_repeats),
-            spread(model_labelled, model_labelled.count, repeats),
-            spread(rendered, len(rendered), 1),
-            key=lambda placed: placed[0],
-        )
-        return RecordSet.of(record for _, record in mixed)
+    def _misfits(self, frame_width: int) -> list[_Demand]:
+        return [d for d in self._demands if d.frames > frame_count(d.width, frame_width)]

@@ -1,4 +1,4 @@
-"""What a training tells its user and its MLflow run, as it goes."""
+"""What a training tells its user and its MLflow run as it goes, in words, curves and pictures."""
 
 import io
 import logging
@@ -9,16 +9,25 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from PIL import Image
 
+from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.scores import Candidate
 from glyphline.core.starts import start_name
-from glyphline.files.spreadsheets import write_csv
-from glyphline.model.trained import HISTORY_COLUMNS
-from glyphline.pipeline.train import pictures
+from glyphline.images.grid import QUIET, RIGHT, WRONG, Caption, Cell, draw_grid, shown
+from glyphline.images.samples import Record
+from glyphline.pipeline.train.augment import augment
+from glyphline.pipeline.train.ctc_model import examples
 from glyphline.pipeline.train.diagnostics import outcome
-from glyphline.pipeline.train.setup import Setup
-from glyphline.pipeline.train.train_state import TrainState
+from glyphline.pipeline.train.fit import TrainState
+from glyphline.pipeline.train.hardware import Hardware
+from glyphline.pipeline.train.plan import ReaderPlan
+from glyphline.pipeline.train.pseudo_labels import PseudoLabels
+from glyphline.pipeline.train.record_set import RecordSet
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.starts import Start
+from glyphline.pipeline.train.trainer import Validation
 from glyphline.records.manifest import Manifest
 from glyphline.tracking.outbox import Outbox
 
@@ -27,64 +36,64 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _FOLDER, _TEACHER = "training", "teacher"
+_AUGMENTATIONS_FILE, _READINGS_FILE = "augmentations.png", "readings-over-time.png"
 _SECONDS_BETWEEN_PICTURES = 20
+_SHOWN, _VARIANTS, _MAX_ROWS = 6, 4, 14
 
 
 class RunLogger:
     """A teacher shares its student's run, with `teacher` before each name."""
 
-    def __init__(self, setup: Setup, outbox: Outbox) -> None:
-        self._setup, self._outbox = setup, outbox
-        self._examples = pictures.first_examples(setup.validation)
+    def __init__(self, outbox: Outbox, val: RecordSet, is_teacher: bool) -> None:
+        self._outbox, self._is_teacher = outbox, is_teacher
+        self._examples = examples(val, lambda record: record.key)
         self._metrics_logged, self._last_picture = 0, -math.inf
 
-    def announce(self, records: Path, weights: int) -> None:
-        setup, outbox = self._setup, self._outbox
-        manifest, hardware, chosen = setup.manifest, setup.hardware, asdict(setup.plan)
-        reasons = {f"train.{name}": reason for name, reason in chosen.pop("reasons").items()}
-        used = setup.settings.model_dump(exclude={"checkpoint_seconds"}) | chosen
-        named = setup.settings.start_from
-        used |= {"both_ways_up": setup.look.both_ways_up}
-        used |= {"start_from": start_name(named) if named else setup.start.kind}
-        images, taught = f"{manifest.counts['train']:,} images", setup.lesson
-        if taught and taught.labels:
-            images += f" and {len(taught.labels):,} model-labelled ones"
-        role = "the teacher's " if setup.teaches else "the student's " if taught else ""
+    def announce(
+        self,
+        records: Path,
+        settings: TrainSettings,
+        start: Start,
+        plan: ReaderPlan,
+        hardware: Hardware,
+        both_ways_up: bool,
+        from_teacher: PseudoLabels | None,
+    ) -> None:
+        """What is about to be trained, and why it was so chosen."""
+        outbox, manifest, named = self._outbox, start.manifest, settings.start_from
+        weights = start.network(plan).count_params()
+        used = settings.model_dump(exclude={"checkpoint_seconds"})
+        used |= {name: value for name, value in asdict(plan).items() if name in used}
+        used |= {"start_from": start_name(named) if named else start.kind}
+        used |= {"both_ways_up": both_ways_up, "rendered": plan.synthetic}
+
+        images = f"{manifest.counts['train']:,} images"
+        if from_teacher and from_teacher.labels:
+            images += f" and {len(from_teacher.labels):,} model-labelled ones"
+        role = "the teacher's " if self._is_teacher else "the student's " if from_teacher else ""
         log.info("Training %s%s weights on %s, on %s.", role, f"{weights:,}", images, hardware)
-        for name, reason in setup.plan.reasons.items():
+        for name, reason in plan.reasons.items():
             log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
-        tags: dict[str, str] = {}
-        if (start := setup.start).symbols:
-            known = len(set(manifest.alphabet) & set(start.symbols))
-            name = "the built-in base" if start.kind == "builtin" else used["start_from"]
-            log.info(
-                "Starting from %s, which knows %d of the %d symbols.",
-                *(name, known, len(manifest.alphabet)),
-            )
-            tags |= {"started_from_sha256": str(start.sha256)}
-            tags |= {"started_from_run": start.run_id} if start.run_id else {}
-        if start.pretrained:
-            outbox.set_tags({f"pretrained_{key}": value for key, value in start.pretrained})
-        if setup.teaches:
-            outbox.set_tags(self._named(tags))
+        self._log_start(start)
+        if self._is_teacher:
             outbox.log_params({_TEACHER: used})
             return
 
-        tags |= {f"chosen.{key}": reason for key, reason in (manifest.choices | reasons).items()}
+        reasons = manifest.choices | {f"train.{name}": why for name, why in plan.reasons.items()}
+        tags = {f"chosen.{key}": reason for key, reason in reasons.items()}
         tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.rank.workers)}
         outbox.set_tags(tags | ({"gpu": ", ".join(hardware.names)} if hardware.names else {}))
         params = manifest.params | {"train": used}
         data = manifest.model_dump(include={"alphabet", "counts", "height", "channels"})
-        if taught:
-            data |= {"unlabelled": taught.offered, "model_labelled": len(taught.labels)}
+        if from_teacher:
+            data |= {"unlabelled": from_teacher.offered, "model_labelled": len(from_teacher.labels)}
         outbox.log_params(params | {"data": data, "model": {"weights": weights}})
-        self._describe(params, manifest.choices | reasons)
-        camera = setup.plan.camera or setup.plan.head
-        picture = pictures.draw_augmentations(self._examples, setup.plan.augment, camera)
-        self._log_picture(pictures.AUGMENTATIONS_FILE, picture)
+        self._describe(params, reasons)
+        picture = _draw_augmentations(self._examples, plan.augment, plan.recipe.camera)
+        self._log_picture(_AUGMENTATIONS_FILE, picture)
         outbox.log_file(Manifest.FILE, (records / Manifest.FILE).read_bytes())
 
-    def log_news(self, state: TrainState, _: object = None) -> None:
+    def log_progress(self, state: TrainState, _: object = None) -> None:
         """All that it has yet to log, which after resuming is everything."""
         for metrics, step, time_ms in state.metrics[self._metrics_logged :]:
             self._outbox.log_metrics(self._named(metrics), step, time_ms)
@@ -95,7 +104,7 @@ class RunLogger:
             self._log_readings(state)
 
     def conclude(self, state: TrainState) -> None:
-        self.log_news(state)
+        self.log_progress(state)
         self._log_readings(state)
         self._outbox.set_tags(self._named({"outcome": str(outcome(state))}))
         if state.skipped:
@@ -103,19 +112,31 @@ class RunLogger:
             log.warning(
                 "%d step(s) overflowed in float16, and were left out. %s", state.skipped, advice
             )
-        step, accuracy = state.kept.step, state.kept.validation.score.accuracy
+        step, accuracy = state.kept.step, state.kept.validation.accuracy
         best = {"best_val_accuracy": accuracy, "best_step": step}
         done = {"steps_done": state.steps, "restarts": state.restarts}
         self._outbox.log_metrics(self._named(best | done))
 
+    def _log_start(self, start: Start) -> None:
+        if start.known:
+            alphabet = start.manifest.alphabet
+            log.info(
+                "Starting from %s, which knows %d of the %d symbols.",
+                *(start.name, len(set(alphabet) & set(start.known)), len(alphabet)),
+            )
+            tags = {"started_from_sha256": start.sha256, "started_from_run": start.run_id}
+            self._outbox.set_tags(self._named({key: tag for key, tag in tags.items() if tag}))
+        if start.pretrained:
+            self._outbox.set_tags({f"pretrained_{key}": value for key, value in start.pretrained})
+
     def _named(self, values: Mapping[str, T]) -> dict[str, T]:
-        prefix = f"{_TEACHER}_" if self._setup.teaches else ""
+        prefix = f"{_TEACHER}_" if self._is_teacher else ""
         return {prefix + key: value for key, value in values.items()}
 
     def _log_readings(self, state: TrainState) -> None:
         self._last_picture = time.monotonic()
-        picture = pictures.draw_readings(self._examples, state.validations)
-        self._log_picture(pictures.READINGS_FILE, picture)
+        picture = _draw_readings(self._examples, state.validations)
+        self._log_picture(_READINGS_FILE, picture)
 
     def _describe(self, params: dict[str, Any], reasons: dict[str, str]) -> None:
         run, choices = self._outbox.run, ""
@@ -127,15 +148,15 @@ class RunLogger:
         links = {
             "loss": run.link_to_curves("train_loss", "val_loss", scale="log"),
             "validation accuracy": run.link_to_curves("val_accuracy"),
-            "readings over time": run.link_to_file(f"{_FOLDER}/{pictures.READINGS_FILE}"),
-            "augmentations": run.link_to_file(f"{_FOLDER}/{pictures.AUGMENTATIONS_FILE}"),
+            "readings over time": run.link_to_file(f"{_FOLDER}/{_READINGS_FILE}"),
+            "augmentations": run.link_to_file(f"{_FOLDER}/{_AUGMENTATIONS_FILE}"),
         }
         line = ", ".join(f"[{text}]({link})" for text, link in links.items())
         self._outbox.describe("Training", line)
 
     def _log_picture(self, name: str, picture: Image.Image) -> None:
         picture.save(file := io.BytesIO(), "PNG")
-        self._outbox.log_file(name, file.getvalue(), _TEACHER if self._setup.teaches else _FOLDER)
+        self._outbox.log_file(name, file.getvalue(), _TEACHER if self._is_teacher else _FOLDER)
 
 
 def log_comparison(outbox: Outbox, compared: Sequence[Candidate], labels: Path) -> None:
@@ -145,6 +166,34 @@ def log_comparison(outbox: Outbox, compared: Sequence[Candidate], labels: Path) 
         outbox.log_file(labels.name, labels.read_bytes(), _FOLDER)
 
 
-def write_history(path: Path, state: TrainState) -> None:
-    rows = (values | {"step": step} for values, step, _ in state.metrics if "val_loss" in values)
-    write_csv(path, HISTORY_COLUMNS, ([row[name] for name in HISTORY_COLUMNS] for row in rows))
+def _draw_augmentations(records: Sequence[Record], strength: float, camera: bool) -> Image.Image:
+    cells: list[Cell] = []
+    for row, record in enumerate(records[:_SHOWN]):
+        variants = np.stack([record.pixels] * _VARIANTS)
+        if strength:
+            seed = tf.constant([0, row])
+            variants = augment(tf.constant(variants), seed, strength, camera).numpy()
+        cells += map(Cell, [record.pixels, *variants])
+    title = f"Each image as stored, then augmented as in training (train.augment={strength:g})"
+    return draw_grid(cells, title, columns=1 + _VARIANTS)
+
+
+def _draw_readings(
+    records: Sequence[Record], history: Sequence[tuple[int, Validation]]
+) -> Image.Image:
+    # Most changes come early, so the rows lie closer there.
+    places = np.geomspace(1, len(history), _MAX_ROWS).round().astype(int) - 1
+    rows = history if len(history) <= _MAX_ROWS else [history[at] for at in np.unique(places)]
+    variety = [len({result.examples[at] for _, result in rows}) for at in range(len(records))]
+    steps = (Caption(f"{step:<6} {result.accuracy:>4.0%}", QUIET) for step, result in rows)
+    cells = [Cell(None, [Caption("label"), *steps])]
+    for at in sorted(range(len(records)), key=lambda at: -variety[at])[:_SHOWN]:
+        captions = [
+            Caption(shown(reading, False), RIGHT)
+            if reading == label
+            else Caption(f"{shown(reading, False)}✗", WRONG)
+            for label, reading in (result.examples[at] for _, result in rows)
+        ]
+        cells.append(Cell(records[at].pixels, [Caption(shown(records[at].text, False)), *captions]))
+    title = "Validation images whose readings changed most, by step (with the accuracy on all)"
+    return draw_grid(cells, title, columns=len(cells))

@@ -11,7 +11,7 @@ from glyphline.model.shapes import FRAME_WIDTHS, Size
 
 Device = Literal["auto", "cpu", "gpu"]
 
-_USUAL_FLAT_START = 100
+USUAL_FLAT_START = 100  # steps
 
 
 class TrainSettings(Settings):
@@ -51,10 +51,13 @@ class TrainSettings(Settings):
 
     @property
     def only_from_scratch(self) -> str | None:
-        """A setting that the built-in base cannot honour."""
+        """A setting that the built-in base cannot honour.
+
+        The usual flat start is none: params.yaml files from before it could be null all hold it.
+        """
         wishes = {
             "size": self.size,
-            "flat_start": self.flat_start not in (None, 0, _USUAL_FLAT_START),
+            "flat_start": self.flat_start not in (None, 0, USUAL_FLAT_START),
             "ctc_merge_repeated": not self.ctc_merge_repeated,
             "preprocess_collapse_repeated": self.preprocess_collapse_repeated,
         }
@@ -78,5 +81,5 @@ class TrainSettings(Settings):
         if kind == "recogniser" and not self.ctc_merge_repeated:
             raise ValueError("PP-OCR merges repeated frames, so leave ctc_merge_repeated unset")
         if self.last_fit and self.patience:
-            raise ValueError("there is no early stop before a last_fit, so leave patience unset")
+            raise ValueError("last_fit leaves no labels to stop early by, so leave patience unset")
         return self

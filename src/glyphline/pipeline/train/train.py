@@ -1,272 +1,314 @@
-"""From a records folder to a Keras model, as one MLflow run: load, plan, build, loop, save.
+"""From a records folder to a Keras model, as one MLflow run: load, plan, fit, save.
 
-With unlabelled images, or to distil, that is done twice: for a teacher, and then for its student.
+With unlabelled images, or to distil, a teacher is fitted first, and labels images for a student.
 """
 
+import json
 import logging
-import math
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+
+import onnx
 
 from glyphline.core import interrupts
-from glyphline.core.progress import progress
-from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.errors import GlyphlineError
 from glyphline.core.scores import Candidate
+from glyphline.ctc.loss import LossOptions
 from glyphline.files.outputs import atomic_directory
+from glyphline.files.spreadsheets import write_csv
+from glyphline.files.stored import file_sha256
+from glyphline.model import trained
 from glyphline.model.sample_facts import SampleFacts
-from glyphline.model.trained import LABELS_FILE, TrainedModel
+from glyphline.model.trained import TrainedModel
 from glyphline.model_info import ModelInfo
-from glyphline.pipeline.train import cluster, input_pipeline, resuming, stall, teaching
-from glyphline.pipeline.train.checkpoints import Checkpoint, Checkpoints
-from glyphline.pipeline.train.cross_validation import cross_validated
-from glyphline.pipeline.train.diagnostics import check_finite, check_learnt, fails
-from glyphline.pipeline.train.hard_samples import SampleLosses
-from glyphline.pipeline.train.lesson import Lesson
-from glyphline.pipeline.train.resuming import Callback
-from glyphline.pipeline.train.run_logger import RunLogger, log_comparison
-from glyphline.pipeline.train.saving import model_info, save_model
-from glyphline.pipeline.train.schedule import Schedule
+from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
+from glyphline.pipeline.train.checkpoints import Checkpoints, agreed, digests
+from glyphline.pipeline.train.ctc_model import CtcModel
+from glyphline.pipeline.train.fit import Batches, Fitted, fit
+from glyphline.pipeline.train.hardware import Hardware, worker_rank
+from glyphline.pipeline.train.plan import ReaderPlan, make_plan, warn_of_unused_settings
+from glyphline.pipeline.train.pseudo_labels import PseudoLabels
+from glyphline.pipeline.train.record_set import DatasetStats, load_splits
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import Setup, load_and_plan, new_trainer
-from glyphline.pipeline.train.train_state import Attempt, Best, TrainState
-from glyphline.pipeline.train.trainer import Trainer
+from glyphline.pipeline.train.starts import Start, choose_start
+from glyphline.pipeline.train.training_data import TrainingData
+from glyphline.pipeline.train.zero_shot import ZeroShot
+from glyphline.records.manifest import Manifest
 from glyphline.records.summary import SHEET_FILE
-from glyphline.tracking.outbox import Call, Outbox
-from glyphline.tracking.run import now_ms
+from glyphline.tracking.outbox import Outbox
+from glyphline.tracking.run import Run
 from glyphline.tracking.runs import start_run
-from glyphline.versioning.repository import current_revision
+from glyphline.versioning.repository import Revision, current_revision
 
 log = logging.getLogger(__name__)
 
-_RESTART_SEEDS = 1_000_003  # apart, so that a restart is not the next seed's run
-_MAX_SKIPPED = 25  # steps in a row
-_STEPS_PER_LOSS = 25  # the loss that is shown and logged is a mean over this many steps
+_PSEUDO_LABELS = "pseudo_labels"  # their name in a checkpoint
 
 
-class _Fitted(NamedTuple):
-    setup: Setup
-    state: TrainState
-    network: keras.Model
-    compared: list[Candidate]
+@dataclass(frozen=True)
+class Training:
+    """One model, ready to be fitted. Only this module passes it about."""
+
+    model: CtcModel
+    batches: Batches
+    plan: ReaderPlan
+    hardware: Hardware
+    settings: TrainSettings
+    start: Start
+    zero_shot: ZeroShot
+    data: TrainingData
+    from_teacher: PseudoLabels | None
+
+    @property
+    def is_teacher(self) -> bool:
+        """Whether a student follows. A model that was left untuned cannot improve on itself."""
+        unlabelled = self.start.manifest.unlabelled
+        self_trains = bool(unlabelled and unlabelled.count and self.plan.learning_rate)
+        return not self.from_teacher and (self.settings.distill or self_trains)
 
 
 def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | None:
     """None on a worker other than the chief, which writes and logs nothing."""
-    if cluster.worker_rank().worker:
-        setup = load_and_plan(records, settings)
-        with setup.hardware.short_errors(), interrupts.immediate():
-            loop(setup, *build(setup, resuming.agreed(setup, None)))
+    if worker_rank().worker:
+        _fit_beside_the_chief(records, settings)
         return None
 
-    output = atomic_directory(out, TrainedModel.own_files, inputs := [records, settings.start_from])
-    setup, revision = load_and_plan(records, settings.of_teacher), current_revision()
-    with setup.hardware.short_errors(), ExitStack() as writing:
+    inputs = [records, settings.start_from]
+    output = atomic_directory(out, TrainedModel.own_files, inputs)
+    training, revision = load_and_plan(records, settings.of_teacher), current_revision()
+    hardware, manifest = training.hardware, training.start.manifest
+    with hardware.short_errors(), ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
-        checkpoints = Checkpoints(out, resuming.origin(setup, settings))
-        last = resuming.agreed(setup, checkpoints.newest())
+        checkpoints = Checkpoints(out, origin := _origin(training, settings))
+        last = agreed(hardware, origin, checkpoints.newest())
 
         run_id = last.run_id if last else None
-        with start_run(settings.experiment, records, setup.manifest, revision, run_id) as outbox:
+        with start_run(settings.experiment, records, manifest, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
-            if lesson := resuming.lesson_in(last):
-                outbox.replay(lesson.log)
-            else:
-                fitted = _fit(records, setup, last, checkpoints, outbox)
-                if fitted.setup.teaches:
-                    info = model_info(fitted.setup, outbox.run, revision)
-                    lesson = _lesson(records, fitted, info, outbox.transcript())
-                    resuming.save_lesson(checkpoints, lesson)
-                    last = None
-            if lesson:
-                setup = load_and_plan(records, settings.of_student, lesson)
-                fitted = _fit(records, setup, last, checkpoints, outbox)
-            setup, state, network, compared = fitted
-            info = model_info(setup, outbox.run, revision)
-            if lesson:
-                with teaching.exported(setup, network, info) as file:
-                    student = teaching.measured("Student", file, records, setup.manifest, True)
-                compared = lesson.compared + student
+            training, fitted, compared = _fit_all(
+                records, settings, training, checkpoints, outbox, revision
+            )
 
             # A model that has learnt nothing is kept, but never in place of another.
+            failed = settings.must_learn and diagnostics.outcome(fitted.state) == "unlearnt"
             finishing = writing
-            if fails(state, setup) and (out / TrainedModel.FILE).exists():
-                out, finishing = Path(f"{out}-unlearnt"), ExitStack()
-                writing.push(finishing)
-                folder = finishing.enter_context(
-                    atomic_directory(out, TrainedModel.own_files, inputs)
-                )
-            trained = save_model(folder, network, info, setup, state, compared)
-            outbox.log_file(SampleFacts.FILE, SampleFacts.of(trained).model_dump_json().encode())
-            log_comparison(outbox, compared, folder / LABELS_FILE)
+            if failed and (out / TrainedModel.FILE).exists():
+                out, finishing = Path(f"{out}-unlearnt"), writing.enter_context(ExitStack())
+                aside = atomic_directory(out, TrainedModel.own_files, inputs)
+                folder = finishing.enter_context(aside)
+            info = _model_info(training, outbox.run, revision)
+            model = _save(folder, training, fitted, info, compared)
+            outbox.log_file(SampleFacts.FILE, SampleFacts.of(model).model_dump_json().encode())
+            run_logger.log_comparison(outbox, compared, folder / trained.LABELS_FILE)
             finishing.close()  # the model is in place before the run counts as finished
             checkpoints.remove()
-            check_learnt(state, setup, records / SHEET_FILE, out)
-    return trained
+
+            fault = diagnostics.fault(fitted.state, manifest.counts["train"], records / SHEET_FILE)
+            if failed:
+                raise GlyphlineError(
+                    f"{fault} The model is in {out}. To carry on, set train.must_learn=false."
+                )
+            if fault:
+                log.warning("%s", fault)
+    return model
 
 
-def _fit(
-    records: Path, setup: Setup, last: Checkpoint | None, checkpoints: Checkpoints, outbox: Outbox
-) -> _Fitted:
-    setup, compared = cross_validated(setup)
-    state, trainer = build(setup, last)
-    logger = RunLogger(setup, outbox)
-    logger.announce(records, trainer.ema_model.count_params())
-    with resuming.saving(checkpoints, setup) as save_if_due:
-        network = loop(setup, state, trainer, logger.log_news, save_if_due)
-    logger.conclude(state)
-    return _Fitted(setup, state, network, compared)
+def load_and_plan(
+    records: Path, settings: TrainSettings, from_teacher: PseudoLabels | None = None
+) -> Training:
+    """Makes every choice, and trains nothing. A student is given its teacher's pseudo-labels."""
+    manifest = Manifest.load(records)
+    train, val = load_splits(records, manifest)
+    hardware = Hardware(settings.device)
+    options = LossOptions(settings.preprocess_collapse_repeated, settings.ctc_merge_repeated)
+    stats = DatasetStats.of(train, val, options)
+
+    # The start, and what it reads in the images before any training.
+    if from_teacher:
+        manifest = manifest.model_copy(update={"alphabet": from_teacher.alphabet})
+    start, reasons = choose_start(settings, manifest, stats, train)
+    _check_one_worker(hardware, start, settings)
+    both_ways_up = start.both_ways_up if settings.both_ways_up is None else settings.both_ways_up
+    zero_shot = start.zero_shot(train + val, False if from_teacher else both_ways_up)
+    if from_teacher:  # which has already judged which way up each image lies
+        turned = frozenset(from_teacher.upside_down)
+        zero_shot = zero_shot._replace(both_ways_up=from_teacher.both_ways_up, upside_down=turned)
+    if zero_shot.both_ways_up and both_ways_up is None:
+        reasons["both_ways_up"] = f"{len(zero_shot.upside_down):,} images are upside down"
+
+    # How to train it.
+    pseudo_count = len(from_teacher.labels) if from_teacher else None
+    recipe = start.recipe(stats, zero_shot, train.count + (pseudo_count or 0))
+    if bool(from_teacher) == settings.distill:  # once; in distillation, they are the student's
+        warn_of_unused_settings(settings, recipe, start.name)
+    plan = make_plan(settings, start.manifest, stats, recipe, hardware.info, reasons, pseudo_count)
+
+    # What it learns from, and by which loss.
+    alphabet = start.manifest.alphabet
+    pseudo = from_teacher.records(records, manifest) if from_teacher else ()
+    data = TrainingData.of(
+        train, val, pseudo, alphabet, stats, zero_shot, plan, options.merge_repeated
+    )
+    batches = start.batches(data, plan, hardware)
+    options = options._replace(ignore_too_long=plan.skips_long_labels)
+    network = partial(start.network, plan)
+    model = CtcModel(network, alphabet, plan.frame_width, options, start.optimiser)
+    return Training(model, batches, plan, hardware, settings, start, zero_shot, data, from_teacher)
 
 
-def _lesson(records: Path, teacher: _Fitted, info: ModelInfo, calls: list[Call]) -> Lesson:
-    setup = teacher.setup
-    with teaching.exported(setup, teacher.network, info) as file:
-        labels, offered = teaching.sure_labels(file, records, setup)
-        measured = teaching.measured("Teacher", file, records, setup.manifest)
-    return Lesson(
+def _fit_all(
+    records: Path,
+    settings: TrainSettings,
+    training: Training,
+    checkpoints: Checkpoints,
+    outbox: Outbox,
+    revision: Revision | None,
+) -> tuple[Training, Fitted, list[Candidate]]:
+    """One model, or a teacher and its student. Returns the last, and the models compared."""
+    if stored := checkpoints.results.get(_PSEUDO_LABELS):  # the teacher finished before a stop
+        labels = PseudoLabels.model_validate(stored)
+        outbox.replay(labels.log)
+    else:
+        training, fitted, compared = _fit_one(records, training, checkpoints, outbox)
+        if not training.is_teacher:
+            return training, fitted, compared
+        labels = _label_with(records, training, fitted, compared, outbox, revision)
+        checkpoints.end_fit(_PSEUDO_LABELS, labels.model_dump(mode="json"), fitted.state.steps)
+
+    student = load_and_plan(records, settings.of_student, labels)
+    student, fitted, _ = _fit_one(records, student, checkpoints, outbox)
+    info = _model_info(student, outbox.run, revision)
+    with pseudo_labels.exported(fitted.network, student.start, info, student.data) as file:
+        scored = pseudo_labels.scored("Student", file, records, student.start.manifest, kept=True)
+    return student, fitted, labels.compared + scored
+
+
+def _fit_one(
+    records: Path, training: Training, checkpoints: Checkpoints, outbox: Outbox
+) -> tuple[Training, Fitted, list[Candidate]]:
+    """`fit`, with logging and checkpoints. The plan changes if the start is best left untuned."""
+    model, plan, start, hardware = training.model, training.plan, training.start, training.hardware
+    compared: list[Candidate] = []
+    if not training.from_teacher:
+        plan, compared = start.cross_validate(model, plan, hardware)
+        training = replace(training, plan=plan)
+
+    logger = run_logger.RunLogger(outbox, training.data.val, training.is_teacher)
+    logger.announce(
+        records=records,
+        settings=training.settings,
+        start=start,
+        plan=plan,
+        hardware=hardware,
+        both_ways_up=training.zero_shot.both_ways_up,
+        from_teacher=training.from_teacher,
+    )
+    with checkpoints.saving(training.settings.checkpoint_seconds) as save_if_due:
+        callbacks = logger.log_progress, save_if_due
+        fitted = fit(model, training.batches, plan, hardware, checkpoints.snapshot, callbacks)
+    logger.conclude(fitted.state)
+    return training, fitted, compared
+
+
+def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
+    training = load_and_plan(records, settings)
+    hardware = training.hardware
+    with hardware.short_errors(), interrupts.immediate():
+        last = agreed(hardware, _origin(training, settings), None)
+        snapshot = last.snapshot() if last else None
+        fit(training.model, training.batches, training.plan, hardware, snapshot)
+
+
+def _label_with(
+    records: Path,
+    teacher: Training,
+    fitted: Fitted,
+    compared: Sequence[Candidate],
+    outbox: Outbox,
+    revision: Revision | None,
+) -> PseudoLabels:
+    info, manifest = _model_info(teacher, outbox.run, revision), teacher.start.manifest
+    calls = outbox.transcript()
+    with pseudo_labels.exported(fitted.network, teacher.start, info, teacher.data) as file:
+        labels, offered = pseudo_labels.confident(file, records, manifest, teacher.data.labelled)
+        scored = pseudo_labels.scored("Teacher", file, records, manifest)
+    return PseudoLabels(
         labels=labels,
         offered=offered,
         alphabet=info.alphabet,
         both_ways_up=info.both_ways_up,
-        upside_down=sorted(setup.look.upside_down),
-        steps=teacher.state.steps,
+        upside_down=sorted(teacher.zero_shot.upside_down),
         pretrained=info.pretrained,
+        compared=[each.model_copy(update={"kept": False}) for each in compared] + scored,
         log=calls,
-        compared=[each.model_copy(update={"kept": False}) for each in teacher.compared] + measured,
     )
 
 
-def build(setup: Setup, last: Checkpoint | None = None) -> tuple[TrainState, Trainer]:
-    """At the first step, or where the checkpoint left off."""
-    if restored := resuming.restored(last):
-        state, variables = restored
-        (trainer := build_trainer(setup, state)).restore(variables)
-        return state, trainer
-    # A pretrained model already knows where characters are.
-    flat_start = (
-        0
-        if setup.plan.base_cell_height or setup.tuning
-        else (100 if setup.settings.flat_start is None else setup.settings.flat_start)
-    )
-    schedule = Schedule.of(setup.plan.steps, setup.plan.learning_rate, flat_start)
-    state = TrainState(attempt=_new_attempt(setup, schedule))
-    return state, build_trainer(setup, state)
-
-
-def build_trainer(setup: Setup, state: TrainState) -> Trainer:
-    seed = setup.settings.seed + state.restarts * _RESTART_SEEDS
-    return new_trainer(setup, seed, state.attempt.sample_losses)
-
-
-def build_batches(setup: Setup, steps_done: int = 0, last_fit: bool = False) -> tf.data.Dataset:
-    """This worker's, of which each of its devices takes one in a step."""
-    plan, hardware, seed = setup.plan, setup.hardware, setup.settings.seed
-    tf.random.set_seed(seed)  # tf.data mixes this into its own seeds
-    done = steps_done * len(hardware.devices)
-    share = input_pipeline.WorkerShare(hardware.rank, hardware.replicas, done)
-    if tuning := setup.tuning:
-        cached = tuning.last_fit if last_fit else tuning.training
-        return tuning.features.training_batches(cached, plan.batch_size, seed, share)
-    records = setup.last_fit if last_fit else setup.training
-    data = records.shards, setup.manifest, setup.widths, plan.batch_size
-    return input_pipeline.training_batches(
-        *data, seed, plan.augment, share, count=records.count, camera=plan.camera
+def _model_info(training: Training, run: Run, revision: Revision | None) -> ModelInfo:
+    start, from_teacher = training.start, training.from_teacher
+    return ModelInfo(
+        **start.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
+        frame_width=training.plan.frame_width,
+        merge_repeated=training.settings.ctc_merge_repeated,
+        preprocessing=start.manifest.preprocessing,
+        both_ways_up=training.zero_shot.both_ways_up,
+        trims_padding=training.data.lacks_padding,
+        second_look=True,
+        last_fit=training.plan.last_fit,
+        start=start.kind,
+        pretrained=from_teacher.pretrained if from_teacher else start.pretrained,
+        model_labelled=len(from_teacher.labels) if from_teacher else 0,
+        run_id=run.id,
+        experiment=run.experiment,
+        git_commit=revision.commit if revision else None,
+        git_dirty=bool(revision and revision.dirty),
     )
 
 
-def _new_attempt(setup: Setup, schedule: Schedule) -> Attempt:
-    samples = setup.manifest.counts["train"]
-    losses = SampleLosses(setup.plan.steps * setup.plan.batch_size / samples, samples)
-    detector = stall.StallDetector.of(schedule.flat_start, setup.alphabet.class_count)
-    return Attempt(schedule, detector, losses)
+def _save(
+    folder: Path, training: Training, fitted: Fitted, info: ModelInfo, compared: Sequence[Candidate]
+) -> TrainedModel:
+    (network, state), frozen = fitted, training.start.frozen
+    network.save(folder / trained.NETWORK_FILE)
+    if frozen:
+        onnx.save(frozen.graph, folder / trained.FROZEN_FILE)
+    if training.from_teacher and training.from_teacher.offered:
+        training.from_teacher.write_csv(folder / trained.LABELS_FILE)
+
+    columns, validation = trained.HISTORY_COLUMNS, state.kept.validation
+    points = (values | {"step": step} for values, step, _ in state.metrics if "val_loss" in values)
+    write_csv(folder / trained.HISTORY_FILE, columns, ([p[c] for c in columns] for p in points))
+    (folder / trained.VALIDATION_FILE).write_text(json.dumps(validation.metrics(), indent=2) + "\n")
+
+    model = TrainedModel(
+        info=info,
+        network_sha256=file_sha256(folder / trained.NETWORK_FILE),
+        frozen_sha256=file_sha256(folder / trained.FROZEN_FILE) if frozen else None,
+        best_step=state.kept.step,
+        val_accuracy=validation.accuracy,
+        val_count=validation.count,
+        base_cell_height=training.start.base_cell_height,
+        hard_samples=state.kept.hard_samples,
+        compared=list(compared),
+    )
+    model.save(folder)
+    return model
 
 
-def _counting_skips(state: TrainState, loss: float, skipped: bool) -> float:
-    """A loss that has overflowed did no harm, and the one before stands in, unless that goes on."""
-    state.skipped += skipped
-    state.skipped_in_a_row = (state.skipped_in_a_row + 1) * skipped
-    harmless = 0 < state.skipped_in_a_row < _MAX_SKIPPED and state.attempt.losses
-    return state.attempt.losses[-1] if harmless and not math.isfinite(loss) else loss
+def _origin(training: Training, settings: TrainSettings) -> dict[str, str]:
+    """`settings` are as the user gave them, so that they cover a student too."""
+    start = training.start
+    return digests(start.manifest, start.sha256, settings, training.plan, training.hardware)
 
 
-def loop(setup: Setup, state: TrainState, trainer: Trainer, *callbacks: Callback) -> keras.Model:
-    """Returns the network with the weights that validated best, or with those of a last fit.
-
-    `callbacks` follow each step.
-    """
-    plan, settings = setup.plan, setup.settings
-    batches, in_last_fit = None, False
-    validation = setup.tuning.validation if setup.tuning else setup.validation
-
-    with progress("training", state.planned_steps, done_before=state.steps) as update:
-        while state.steps < state.planned_steps:
-            attempt, schedule = state.attempt, state.attempt.schedule
-            state.steps += 1
-            step = attempt.step = attempt.step + 1
-
-            # The validation split is held out for most of the steps, if not for all.
-            last_held_out = plan.last_held_out(schedule.planned)
-            if batches is None or in_last_fit != (step > last_held_out):
-                in_last_fit = step > last_held_out
-                batches = iter(build_batches(setup, state.steps - 1, in_last_fit))
-
-            # Learn from one batch.
-            rates = schedule.at(step)
-            loss = trainer.step(batches, rates)
-            if plan.mixed_precision:
-                loss = _counting_skips(state, loss, trainer.skipped)
-            check_finite("The loss", [loss], state.steps)
-            attempt.losses = [*attempt.losses[1 - _STEPS_PER_LOSS :], loss]
-            metrics = {"train_loss": attempt.loss, "learning_rate": rates.learning}
-            metrics |= {"skipped_steps": state.skipped} if plan.mixed_precision else {}
-
-            # Steps that the user set are a budget, so a second start needs half of them left.
-            early = step <= min(last_held_out, schedule.planned // (2 if settings.steps else 1))
-            stalled = attempt.stall.suspects(loss) and early and state.restarts < settings.restarts
-
-            # Validate, keep the best weights, and stop early once they no longer gain.
-            due = schedule.validates(step, plan.validations) or step == last_held_out
-            if validating := stalled or (due and not in_last_fit):
-                result = trainer.validate(validation)
-                check_finite("The loss", [result.loss], state.steps)
-                metrics |= result.metrics()
-                state.validations.append((state.steps, result))
-                if plan.last_fit or not state.best or result.beats(state.best.validation):
-                    state.best = Best(state.steps, result, state.restarts)
-                    state.best_weights = trainer.ema_model.get_weights()
-                    check_finite("A weight", state.best_weights, state.steps)
-                stalled = attempt.stall.confirms(result) and stalled
-                # The wait starts only once the plateau is behind.
-                if not attempt.results or not result.reads or result.gains_on(attempt.results):
-                    attempt.last_gain = step
-                elif not stalled and 0 < plan.patience <= step - attempt.last_gain:
-                    schedule.end_early(step)
-                attempt.results.append(result)
-            if validating or step % _STEPS_PER_LOSS == 0:
-                state.metrics.append((metrics, state.steps, now_ms()))
-
-            # Start again, more gently.
-            if stalled:
-                spent = state.steps if settings.steps else 0
-                schedule = stall.gentler(schedule, plan.steps - spent)
-                log.warning(
-                    "Training has stalled at step %d, with a loss of %.2f. Starting again with a "
-                    "learning rate of %g and a flat start of %d steps.",
-                    *(state.steps, attempt.loss, schedule.peak_rate, schedule.flat_start),
-                )
-                state.end_attempt()
-                state.attempt, state.restarts = _new_attempt(setup, schedule), state.restarts + 1
-                trainer = build_trainer(setup, state)
-
-            accuracy = f"{attempt.results[-1].score.accuracy:.1%}" if attempt.results else "-"
-            status = f"loss {attempt.loss:.3f}  val accuracy {accuracy}"
-            status += f"  {state.skipped} skipped" if state.skipped else ""
-            update(state.steps, status, state.planned_steps)
-            for callback in callbacks:
-                callback(state, trainer)
-
-    state.end_attempt()
-    if not plan.last_fit:
-        trainer.ema_model.set_weights(state.best_weights)
-    check_finite("A weight", trainer.ema_model.get_weights(), state.steps)
-    return trainer.ema_model
+def _check_one_worker(hardware: Hardware, start: Start, settings: TrainSettings) -> None:
+    wishes = {
+        f"Starting from {start.name}": not start.distributes,
+        "train.distill": settings.distill,
+        "convert.unlabelled": start.manifest.unlabelled,
+    }
+    if hardware.rank.workers > 1 and (wish := next(filter(wishes.get, wishes), None)):
+        raise GlyphlineError(f"{wish} works on one machine only. Unset TF_CONFIG.")

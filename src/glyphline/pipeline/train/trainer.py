@@ -1,78 +1,196 @@
-"""One network with its optimiser: the CTC training step, and validation."""
+"""What `fit` asks of a model, and one step of it on all devices."""
 
+import heapq
 import json
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Pair
-from glyphline.ctc.alphabet import Alphabet
-from glyphline.ctc.loss import LossOptions
-from glyphline.model.network import in_mixed_precision, logits_without_padding, with_standard_layers
-from glyphline.model.shapes import frame_count
-from glyphline.pipeline.train import flat_start
-from glyphline.pipeline.train.hard_samples import SampleLosses
+from glyphline.model.network import in_mixed_precision, with_standard_layers
+from glyphline.model_info import key_mark
 from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.input_pipeline import TensorBatch, keys_of
-from glyphline.pipeline.train.muon import Muon
+from glyphline.pipeline.train.optimiser import Muon, Rates
 from glyphline.pipeline.train.plan import Plan
-from glyphline.pipeline.train.schedule import Rates
-from glyphline.pipeline.train.validation import Validation
 
 Arrays = list[NDArray[np.generic]]
-_Rows = list[tuple[str, str, float]]  # each image's label, reading and loss
+Tensors = Any  # one tensor, or a tuple of them
+Row = Sequence[Any]  # what validation found in one sample, in JSON's types
 
 _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE = 2.0**12, 500
-_HEAD_DECAY = 10  # times the usual, which keeps a head near the masked model
+_LOSS_GAIN = 0.9  # a validation loss must fall to this share to count as a gain
+_SMALL_LOSS = 0.02  # below this, there is no gain left in it
+
+_MIN_PASSES = 3  # with fewer, nothing is memorised, and the final model shows wrong labels itself
+_MAX_SAMPLES = 200_000  # of which the network is too small to memorise many; it bounds the memory
+_MIN_EXCESS, _MAX_HARD_SAMPLES = 0.1, 1000
+
+
+class Batch(Protocol):
+    """A named tuple of tensors that has at least these."""
+
+    @property
+    def images(self) -> tf.Tensor: ...  # the network's input
+    @property
+    def targets(self) -> Tensors: ...  # for the loss; numbers only, as they go to a GPU
+    @property
+    def keys(self) -> tf.Tensor: ...  # string [batch]; empty for a sample that is not the user's
+
+
+@dataclass(frozen=True)
+class Validation:
+    loss: float
+    accuracy: float  # the share of samples that are wholly right
+    error_rate: float  # a finer measure, which still moves when the accuracy does not
+    count: int
+    error_name: str = "error_rate"  # in MLflow, after `val_`
+    above_chance: bool = True  # whether it does better than guessing
+    blind_spot: bool = False  # whether it still guesses one part, and so may have stalled
+    examples: Sequence[Pair] = ()  # to show
+
+    def metrics(self) -> dict[str, float]:
+        error = {f"val_{self.error_name}": self.error_rate}
+        return {"val_loss": self.loss, "val_accuracy": self.accuracy} | error
+
+    def beats(self, other: "Validation") -> bool:
+        return (self.accuracy, -self.loss) > (other.accuracy, -other.loss)
+
+    def gains_on(self, earlier: Sequence["Validation"]) -> bool:
+        least_loss = min(result.loss for result in earlier)
+        fewer_errors = self.error_rate < min(result.error_rate for result in earlier)
+        return fewer_errors or (least_loss > _SMALL_LOSS and self.loss < _LOSS_GAIN * least_loss)
+
+
+class Model(ABC):
+    """A network with its loss, and the way to score it."""
+
+    stall_window = 150  # steps, within which its loss should fall
+
+    @abstractmethod
+    def network(self) -> keras.Model:
+        """A new one, at its starting weights."""
+
+    @abstractmethod
+    def batch_spec(self, network: keras.Model) -> Batch:
+        """With open shapes: the size of a batch varies, and must not cost a new graph each time."""
+
+    @abstractmethod
+    def losses(self, outputs: Tensors, targets: Tensors) -> tf.Tensor:
+        """[batch]."""
+
+    @abstractmethod
+    def rows(self, batch: Any, outputs: Tensors, losses: tf.Tensor) -> list[Row]:
+        """One for each sample of a validation batch."""
+
+    @abstractmethod
+    def validation(self, rows: Sequence[Row]) -> Validation:
+        """From the rows of all batches."""
+
+    def optimiser(self, weight_decay: float) -> keras.Optimizer:
+        return Muon(weight_decay=weight_decay)
+
+    def losses_and_gradient(
+        self, outputs: Tensors, targets: Tensors, alignment_scale: tf.Tensor
+    ) -> tuple[tf.Tensor, Tensors]:
+        """The gradient is for `outputs`. `alignment_scale` rises to 1 during a flat start."""
+        with tf.GradientTape() as tape:
+            tape.watch(outputs)
+            losses = self.losses(outputs, targets)
+        return losses, tape.gradient(losses, outputs)
+
+    def infer(self, network: keras.Model, batch: Any) -> Tensors:
+        return network(batch.images, training=False)
+
+    def row_finder(self, network: keras.Model, device: str) -> Callable[[Batch], list[Row]]:
+        """`rows` for any batch, from the network's weights at that moment."""
+
+        def outputs_and_losses(batch: Batch) -> tuple[Tensors, tf.Tensor]:
+            with tf.device(device):
+                outputs = self.infer(network, batch)
+                return outputs, self.losses(outputs, batch.targets)
+
+        inputs = [self.batch_spec(network)]
+        run = tf.function(outputs_and_losses, input_signature=inputs, autograph=False)
+        return lambda batch: self.rows(batch, *run(batch))
+
+
+@dataclass
+class SampleLosses:
+    """Each training sample's mean loss above the median of its batches.
+
+    A wrong label ends up memorised, but is learnt late, so `evaluate` uses these to flag it.
+    """
+
+    passes: float
+    samples: int = 0
+    # By `key_mark`: the weighted excess, and the weight.
+    sums: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def add(self, keys: Iterable[bytes], losses: NDArray[np.float32]) -> None:
+        if self.passes < _MIN_PASSES or self.samples > _MAX_SAMPLES:
+            return
+        usual = float(np.median(losses))
+        weight = 1 / (1 + usual) ** 2  # on the plateau, a loss says nothing of its label
+        for key, loss in zip(keys, losses.tolist(), strict=True):
+            if key:
+                self._add(key_mark(key.decode()), weight * (loss - usual), weight)
+
+    def merge(self, sums: Mapping[str, tuple[float, float]]) -> None:
+        for mark, (excess, weight) in sums.items():
+            self._add(mark, excess, weight)
+
+    def hardest(self) -> dict[str, float]:
+        means = ((excess / weight, mark) for mark, (excess, weight) in self.sums.items())
+        hardest = heapq.nlargest(_MAX_HARD_SAMPLES, means)
+        return {mark: round(mean, 2) for mean, mark in hardest if mean >= _MIN_EXCESS}
+
+    def _add(self, mark: str, excess: float, weight: float) -> None:
+        before = self.sums.get(mark, (0.0, 0.0))
+        self.sums[mark] = before[0] + excess, before[1] + weight
 
 
 class Trainer:
-    """`ema_model` follows the network's recent weights. It is what is validated and kept, because
-    the weights themselves jitter for as long as the learning rate is high.
+    """A new network of a model, whose random weights follow from `seed`, with its optimiser.
+
+    `ema_model` follows the network's recent weights. It is what is validated and kept, because the
+    weights themselves jitter for as long as the learning rate is high.
 
     The variables lie on each worker's first device. Replicas only read them, and every worker makes
     the same update from the same sums, so the workers' weights stay equal.
     """
 
     def __init__(
-        self,
-        network: keras.Model,
-        alphabet: Alphabet,
-        plan: Plan,
-        hardware: Hardware,
-        options: LossOptions,
-        weight_decay: float,
-        sample_losses: SampleLosses,
+        self, model: Model, plan: Plan, hardware: Hardware, seed: int, sample_losses: SampleLosses
     ) -> None:
-        self._alphabet, self._plan, self._hardware = alphabet, plan, hardware
-        self._options, self._sample_losses = options, sample_losses
-        self.skipped = False  # whether the last step overflowed in float16, and was left out
-        self.ema_model = with_standard_layers(network)  # always float32
-        self._network, self.optimizer = network, Muon(weight_decay=weight_decay)
-        if plan.head:  # on a few hundred images' features, Muon overfits sooner
-            decay = _HEAD_DECAY * weight_decay
-            self.optimizer = keras.optimizers.AdamW(weight_decay=decay, global_clipnorm=5.0)
-        if plan.mixed_precision:
-            self._network = in_mixed_precision(network)
-            # It keeps small gradients from vanishing, and leaves out a step that overflows.
-            self.optimizer = keras.optimizers.LossScaleOptimizer(
-                self.optimizer, _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE
-            )
-        self.optimizer.build(self._network.trainable_variables)
+        self._model, self._plan, self._hardware = model, plan, hardware
+        self._sample_losses = sample_losses
+        self.skipped = False  # whether the last step overflowed in half precision, and was left out
+        keras.utils.set_random_seed(seed % 2**31)
+        with tf.device(hardware.devices[0]):
+            self._network, self.optimizer = model.network(), model.optimiser(plan.weight_decay)
+            self.ema_model = with_standard_layers(self._network)  # always float32
+            if plan.mixed_precision:
+                self._network = in_mixed_precision(self._network, plan.half_dtype)
+                # It keeps small gradients from vanishing, and leaves out a step that overflows.
+                self.optimizer = keras.optimizers.LossScaleOptimizer(
+                    self.optimizer, _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE
+                )
+            self.optimizer.build(self._network.trainable_variables)
         learning = [layer for layer in self._network.layers if layer.trainable_variables]
         self._statistics = [moving for each in learning for moving in each.non_trainable_variables]
         self._variables = self._network.weights + self.ema_model.weights + self.optimizer.variables
-        # Open shapes: the size of a batch varies, and must not cost a new graph each time.
-        _, height, _, channels = network.input.shape
-        batch = TensorBatch.spec(height, channels, network.input.dtype)
-        inputs = [[batch] * len(hardware.devices), tf.TensorSpec([len(Rates._fields)])]
+        shares = [model.batch_spec(self._network)] * len(hardware.devices)
+        inputs = [shares, tf.TensorSpec([len(Rates._fields)])]
         self._step = tf.function(self._learn, input_signature=inputs, autograph=False)
-        self._infer = tf.function(self._logits_and_losses, input_signature=[batch], autograph=False)
+        self._rows = model.row_finder(self.ema_model, hardware.devices[0])
 
-    def step(self, batches: Iterator[TensorBatch], rates: Rates) -> float:
+    def step(self, batches: Iterator[Batch], rates: Rates) -> float:
         """Learn from the next batch of each replica, and return the mean loss of them all."""
         shares = [next(batches) for _ in self._hardware.devices]
         loss, keys, losses, skipped = self._step(shares, np.array(rates, np.float32))
@@ -84,15 +202,10 @@ class Trainer:
     def validate(self, batches: tf.data.Dataset) -> Validation:
         """The workers take the batches in turns, and all get the whole result."""
         worker, workers = self._hardware.rank
-        own = [self._read(batch) for batch in batches.shard(workers, worker)]
+        own = [self._rows(batch) for batch in batches.shard(workers, worker)]
         if workers > 1:
             own = self._pooled(own)
-        rows = [row for batch in own for row in batch]
-        loss = float(np.mean([loss for *_, loss in rows], dtype=np.float32))
-        return Validation.of(loss, [(label, reading) for label, reading, _ in rows])
-
-    def readings(self, batches: tf.data.Dataset) -> list[Pair]:
-        return [(label, reading) for batch in batches for label, reading, _ in self._read(batch)]
+        return self._model.validation([row for batch in own for row in batch])
 
     def values(self) -> Arrays:
         return [np.asarray(variable.numpy()) for variable in self._variables]
@@ -104,35 +217,35 @@ class Trainer:
             variable.assign(value)
 
     def gradients(
-        self, batches: Sequence[TensorBatch], alignment_scale: tf.Tensor
+        self, batches: Sequence[Batch], alignment_scale: tf.Tensor
     ) -> tuple[list[tf.Tensor], list[tf.Tensor], tf.Tensor, tf.Tensor]:
         """Over all replicas: the gradients with any loss scale, batch norm's next statistics and
         the mean loss. Last come the losses of `batches` themselves.
         """
         network, replicas = self._network, self._hardware.replicas
 
-        def of_replica(share: tuple[tf.Tensor, ...]) -> tuple[list[tf.Tensor], tf.Tensor]:
-            images, widths, labels = share
-            with tf.GradientTape() as tape, keras.StatelessScope() as updates:
-                logits = network(images, training=True)  # [batch, frames, classes]
-            frames = frame_count(widths, self._plan.frame_width)
-            losses, slope = flat_start.losses_and_gradient(
-                labels, logits, frames, alignment_scale, self._options
-            )
+        def scaled(slope: tf.Tensor) -> tf.Tensor:
             # By the full size, so that an image in a short batch counts no more than any other.
-            slope = self.optimizer.scale_loss(slope / self._plan.batch_size)
-            gradients = tape.gradient(logits, network.trainable_variables, slope)
+            return self.optimizer.scale_loss(slope / self._plan.batch_size)
+
+        def of_replica(share: tuple[tf.Tensor, Tensors]) -> tuple[list[tf.Tensor], tf.Tensor]:
+            images, targets = share
+            with tf.GradientTape() as tape, keras.StatelessScope() as updates:
+                outputs = network(images, training=True)
+            losses, slopes = self._model.losses_and_gradient(outputs, targets, alignment_scale)
+            slopes = tf.nest.map_structure(scaled, slopes)
+            gradients = tape.gradient(outputs, network.trainable_variables, slopes)
             moving = map(updates.get_current_value, self._statistics)
             totals = tf.stack([tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)])
             return [*gradients, *(value / replicas for value in moving), totals], losses
 
-        shares = [batch[:3] for batch in batches]
+        shares = [(batch.images, batch.targets) for batch in batches]
         (*sums, totals), losses = self._hardware.summed(of_replica, shares)
         count = len(network.trainable_variables)
         return sums[:count], sums[count:], totals[0] / totals[1], tf.concat(losses, 0)
 
-    def _learn(self, batches: list[TensorBatch], rates: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        keys, network = tf.concat([keys_of(batch) for batch in batches], 0), self._network
+    def _learn(self, batches: list[Batch], rates: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        keys, network = tf.concat([batch.keys for batch in batches], 0), self._network
         with tf.device(self._hardware.devices[0]):
             rate = Rates(*tf.unstack(rates))
             gradients, statistics, loss, losses = self.gradients(batches, rate.alignment_scale)
@@ -148,24 +261,7 @@ class Trainer:
                 mean.assign_add((latest - mean) * rate.ema)
         return loss, keys, losses, skipped
 
-    def _logits_and_losses(self, batch: TensorBatch) -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.device(self._hardware.devices[0]):
-            logits = logits_without_padding(self.ema_model, batch.images, batch.widths)
-            frames = frame_count(batch.widths, self._plan.frame_width)
-            return logits, flat_start.losses(batch.labels, logits, frames, self._options)
-
-    def _read(self, batch: TensorBatch) -> _Rows:
-        logits, losses = self._infer(batch)
-        frames = frame_count(batch.widths.numpy(), self._plan.frame_width)
-        rows = zip(
-            batch.texts.numpy(), logits.numpy(), frames, losses.numpy().tolist(), strict=True
-        )
-        return [
-            (text.decode(), self._alphabet.decode(scores[:count]), loss)
-            for text, scores, count, loss in rows
-        ]
-
-    def _pooled(self, own: list[_Rows]) -> list[_Rows]:
+    def _pooled(self, own: list[list[Row]]) -> list[list[Row]]:
         """Every worker's batches, in order. The chief also takes the others' sample losses."""
         sample_losses, chief = self._sample_losses, self._hardware.is_chief
         message = json.dumps([own, {} if chief else sample_losses.sums]).encode()

@@ -22,7 +22,7 @@ def saved(*steps):
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "corrupt",
     [
         lambda _: b"",
         lambda x: x[:-1000],
@@ -31,12 +31,12 @@ def saved(*steps):
     ],
     ids=["empty", "cut", "one byte", "zeros"],
 )
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(spoil):
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(corrupt):
     older, newer = saved(1, 2, 3)
-    newer.write_bytes(spoil(newer.read_bytes()))
+    newer.write_bytes(corrupt(newer.read_bytes()))
     found = Checkpoints(Path("out"), ORIGIN).newest()
     assert (found.step, found.arrays[0][0]) == (2, 2)
-    older.write_bytes(spoil(older.read_bytes()))
+    older.write_bytes(corrupt(older.read_bytes()))
     assert Checkpoints(Path("out"), ORIGIN).newest() is None
     Checkpoints(Path("out"), ORIGIN).remove()
     assert not list(Path().iterdir())

@@ -9,7 +9,7 @@ from support import plain_records, render, succeeds
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.pipeline.train.augment import augment
-from glyphline.pipeline.train.cluster import WorkerRank
+from glyphline.pipeline.train.hardware import WorkerRank
 from glyphline.pipeline.train.input_pipeline import (
     WorkerShare,
     own_shards,

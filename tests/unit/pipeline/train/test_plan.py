@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from glyphline import GlyphlineError
-from glyphline.pipeline.train.dataset_stats import DatasetStats
-from glyphline.pipeline.train.plan import DeviceInfo, Network, make_plan
+from glyphline.pipeline.train.plan import DeviceInfo, Recipe, make_plan
+from glyphline.pipeline.train.record_set import DatasetStats
 from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.starts import BuiltIn
+from glyphline.pipeline.train.zero_shot import ZeroShot
 
 
 def planned(
@@ -22,10 +24,12 @@ def planned(
         channels=1,
         composed=composed,
     )
-    stats = DatasetStats(False, Counter({width: samples}), samples * length)
-    return make_plan(
-        TrainSettings(**settings), manifest, stats, base or Network(), DeviceInfo(*devices)
-    )
+    stats = DatasetStats(Counter({width: samples}), samples * length)
+    recipe = Recipe()
+    if base:
+        cell_height, loss = base
+        recipe = BuiltIn(manifest, cell_height).recipe(stats, ZeroShot(loss=loss), samples)
+    return make_plan(TrainSettings(**settings), manifest, stats, recipe, DeviceInfo(*devices))
 
 
 def test_crowded_text_gets_narrower_frames():
@@ -34,19 +38,17 @@ def test_crowded_text_gets_narrower_frames():
 
 def test_narrow_characters_that_the_base_cannot_read_keep_their_columns():
     def frame_width(cell_height, length):
-        return planned(length=length, base=Network(cell_height, base_loss=4)).frame_width
+        return planned(length=length, base=(cell_height, 4)).frame_width
 
     assert [frame_width(6, length) for length in (3, 4, 5, 10, 20)] == [6, 5, 4, 4, 2]
     assert [frame_width(3, length) for length in (3, 10)] == [3, 3]
 
 
 def test_images_that_the_base_cannot_read_move_it_further():
-    usual, warped, other_script = (
-        planned(100, base=Network(4, base_loss=loss)) for loss in (2, 4, math.inf)
-    )
-    assert (usual.freezes, usual.camera, usual.rendered) == (True, True, 1500)
-    assert (warped.freezes, warped.camera, warped.rendered) == (False, False, 0)
-    assert (other_script.freezes, other_script.rendered) == (False, 1500)
+    usual, warped, other_script = (planned(100, base=(4, loss)) for loss in (2, 4, math.inf))
+    assert (usual.recipe.freezes, usual.recipe.camera, usual.synthetic) == (True, True, 1500)
+    assert (warped.recipe.freezes, warped.recipe.camera, warped.synthetic) == (False, False, 0)
+    assert (other_script.recipe.freezes, other_script.synthetic) == (False, 1500)
     assert warped.learning_rate == other_script.learning_rate > 4 * usual.learning_rate
     assert "cannot read such images" in warped.reasons["learning_rate"]
 
@@ -92,7 +94,7 @@ def test_every_choice_can_be_given():
     assert planned(steps=5000).patience == 0 < planned().patience
 
 
-def test_a_validation_split_too_small_to_choose_by_joins_a_last_fit():
+def test_a_validation_split_too_small_to_choose_by_joins_the_refitting():
     few, enough = planned(100), planned(1000)
     assert (few.last_fit, few.patience, few.last_held_out(1000)) == (True, 0, 700)
     assert (enough.last_fit, enough.last_held_out(1000)) == (False, 1000)

@@ -4,7 +4,7 @@ from support import (
 )
 
 from glyphline import GlyphlineError
-from glyphline.pipeline.train.cluster import worker_rank
+from glyphline.pipeline.train.hardware import worker_rank
 
 
 def test_the_chief_or_else_the_first_worker_leads(monkeypatch):

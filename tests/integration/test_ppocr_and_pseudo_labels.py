@@ -24,10 +24,11 @@ from support import (
 )
 
 import glyphline
-from glyphline.pipeline.train import features, train
-from glyphline.pipeline.train.cross_validation import beats
+from glyphline.pipeline.train import ppocr as ppocr_start
+from glyphline.pipeline.train import train
+from glyphline.pipeline.train.ppocr import beats
+from glyphline.pipeline.train.run_logger import RunLogger
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.setup import load_and_plan
 from glyphline.tracking.outbox import Call
 
 pytestmark = pytest.mark.usefixtures("empty_store")
@@ -66,16 +67,17 @@ def compared():
     return {each["name"]: each for each in read_json("keras/model.json")["compared"]}
 
 
-def stopped_at(settings, monkeypatch, step, in_student):
-    real = train.RunLogger.log_news
+def stopped_at(settings, monkeypatch, step):
+    """Of the student, if there is one."""
+    real = RunLogger.log_progress
 
     def stop(logger, state, *rest):
-        if state.steps == step and bool(logger._setup.lesson) == in_student:
+        if state.steps == step and not logger._is_teacher:
             raise KeyboardInterrupt
         real(logger, state, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(train.RunLogger, "log_news", stop)
+        patch.setattr(RunLogger, "log_progress", stop)
         with pytest.raises(KeyboardInterrupt):
             train.train(Path("records"), Path("keras"), settings)
 
@@ -86,7 +88,7 @@ def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppoc
     start = ppocr("v6_rec")
     succeeds("convert set --out records -S train.start_from={}", start)
     settings = TrainSettings(start_from=start, steps=70, checkpoint_seconds=0)
-    stopped_at(settings, monkeypatch, 30, in_student=False)
+    stopped_at(settings, monkeypatch, 30)
     line = "train records --out {} -S train.start_from={} -S train.steps=70"
     assert "Resuming from step 29" in succeeds(line, "keras", start).stderr
     assert curves(".")["val_accuracy"][-1][1] == 1
@@ -160,7 +162,7 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
     succeeds("convert set --out records -S convert.unlabelled=more")
     with monkeypatch.context() as patch:  # the store is away throughout
         patch.setattr(Call, "send", lambda *_: Path("the store").read_bytes())
-        stopped_at(TrainSettings(steps=12, checkpoint_seconds=0), monkeypatch, 5, in_student=True)
+        stopped_at(TrainSettings(steps=12, checkpoint_seconds=0), monkeypatch, 5)
     shutil.rmtree("mlflow-unsent")  # which `kill -9` would never have written
     said = succeeds("train records --out keras -S train.steps=12").stderr
     run, client = only_run(), mlflow_client(".")
@@ -183,9 +185,9 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
 def test_the_cache_of_features_stops_at_its_limit(ppocr, monkeypatch):
     labelled(24)
     succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
-    monkeypatch.setattr(features, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(ppocr_start, "MAX_BYTES", 50_000)
     settings = TrainSettings(start_from=start, steps=1, both_ways_up=False)
-    cached = load_and_plan(Path("records"), settings).tuning.train
+    cached = train.load_and_plan(Path("records"), settings).start._features.train
     assert 50_000 < sum(record.pixels.size for record in cached) < 70_000
 
 
@@ -202,3 +204,11 @@ def test_a_head_must_gain_more_than_one_image(gained, lost, wins):
     right, wrong = [("a", "a")], [("a", "b")]
     ours, theirs = right * gained + wrong * lost, wrong * gained + right * lost
     assert beats(ours + right * 50, theirs + right * 50) == wins
+
+
+def test_mixed_precision_is_not_ignored_in_silence(ppocr, caplog):
+    labelled(12)
+    succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
+    settings = TrainSettings(start_from=start, steps=1, both_ways_up=False, mixed_precision=True)
+    assert not train.load_and_plan(Path("records"), settings).plan.mixed_precision
+    assert "train.mixed_precision=true has no effect" in caplog.text

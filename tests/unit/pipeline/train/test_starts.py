@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from glyphline.pipeline.train.completion import missing_symbols
+from glyphline.pipeline.train.starts import missing_symbols
 
 
 @pytest.mark.parametrize(

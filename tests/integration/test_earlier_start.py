@@ -7,12 +7,11 @@ import pytest
 from support import all_runs, mlflow_client, read_json, refused, render, succeeds
 
 from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.ctc.alphabet import Alphabet
 from glyphline.files.stored import file_sha256
 from glyphline.model.network import logits_without_padding
 from glyphline.model.trained import TrainedModel
-from glyphline.pipeline.train.warm_start import WarmStart
-from glyphline.records.manifest import Manifest
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.train import load_and_plan
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 16, 64, 1), np.uint8)
 
@@ -31,8 +30,7 @@ def few_labels(options="-S convert.height=16"):
 
 
 def started(folder):
-    manifest = Manifest.load(Path("records"))
-    return WarmStart(folder, manifest, None).network(Alphabet(manifest.alphabet))
+    return load_and_plan(Path("records"), TrainSettings(start_from=folder)).model.network()
 
 
 @pytest.mark.parametrize("color", ["false", "true"])

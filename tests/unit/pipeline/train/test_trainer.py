@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from glyphline.model_info import key_mark
-from glyphline.pipeline.train.hard_samples import SampleLosses
+from glyphline.pipeline.train.trainer import SampleLosses
 
 
 @pytest.mark.parametrize(("passes", "expected"), [(3, {key_mark("c"): 4.0}), (2, {})])

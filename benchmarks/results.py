@@ -1,0 +1,155 @@
+"""Measures every table of docs/results.md on one commit, and writes them in: `make results`.
+
+DATA holds `photos/NAME.zip` and the captcha sets of `cases.py`. Trainings run side by side, each
+on a core of its own, and all that is timed finely runs alone. It needs Linux and Chromium. With
+--work, finished trainings are kept, and a second call on the same commit goes on from there.
+"""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
+from functools import partial
+from itertools import product
+from multiprocessing import Queue, get_context
+from pathlib import Path
+from typing import Annotated
+
+import cases
+import few_labels
+import shipping
+import typer
+from photos import SETS, Data, Work, markdown, rows_of
+
+from glyphline.core.progress import tracked
+from glyphline.core.starts import SUGGESTED_RECOGNISER
+from glyphline.model.recogniser_files import find_recogniser
+from glyphline.pipeline.train.settings import TrainSettings
+
+Table = Iterable[Sequence[str]]
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs/results.md"
+
+_WAYS = ["scratch", "base", "self-trained", "untouched", "tuned", "distilled"]
+_LABELS = ["25", "400"]
+_CAPTCHAS = cases.CAPTCHA_V2, cases.ARITHMETIC, cases.VARIABLE_WIDTH
+_SHIPPED = "plates_cn"
+
+
+def main(
+    data: Data,
+    work: Work = None,
+    ppocr: Annotated[Path, typer.Option(help="A recogniser.")] = Path(SUGGESTED_RECOGNISER),
+) -> None:
+    if _git("status", "--porcelain", "--untracked-files=no", "src", "stages", "benchmarks"):
+        raise typer.BadParameter("Commit your changes first, so that the tables can name a commit.")
+    commit, ppocr = _git("rev-parse", "--short", "HEAD"), find_recogniser(ppocr).network.absolute()
+    with tempfile.TemporaryDirectory() as scratch:
+        (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
+        with chdir(work):  # where MLflow's store goes
+            tables = _measure(data, work, ppocr) | {"Method": _machine(commit)}
+    page = PAGE.read_text(encoding="utf-8")
+    for heading, table in tables.items():
+        above, found, below = page.partition(f"\n## {heading}\n")
+        old = re.search(r"(^\|.*\n)+", below, re.MULTILINE)
+        assert old, f"{PAGE} has no table under {heading}"
+        page = above + found + below.replace(old[0], markdown(table) + "\n", 1)
+    PAGE.write_text(page, encoding="utf-8")
+
+
+def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
+    photos, sets = few_labels.Benchmark(data, work, ppocr, few_labels.SEEDS), list(SETS)
+    tests = {name: rows_of(data, work, name, "test.csv") for name in sets}  # unpacks them
+    rows = [*product([few_labels.HEADLINE], reversed(_WAYS)), *product(_LABELS, ["base"])]
+    trainings: list[Callable[[], object]] = [partial(_captchas, c, data, work) for c in _CAPTCHAS]
+    trainings += [partial(photos.mean, name, *row, "seconds") for row in rows for name in sets]
+    _side_by_side(trainings)
+
+    tables: dict[str, Table] = {
+        "Choosing a start": list(few_labels.by_way(photos, sets, _WAYS)),
+        "More labels": list(few_labels.by_labels(photos, sets, _LABELS, ["base"])),
+        "Changed images": list(few_labels.by_change(photos, sets)),
+        "Captchas": [
+            ["Set", "Accuracy", "Test images", "Character error rate", "Time"],
+            ["---"] * 5,
+            _captcha_row("The default pipeline", _kept(work / "default.json", _default_pipeline)),
+            *(_captcha_row(f"`{case.name}`", _captchas(case, data, work)) for case in _CAPTCHAS),
+        ],
+    }
+    folder, test = partial(photos.folder, _SHIPPED, int(few_labels.HEADLINE)), tests[_SHIPPED]
+    others = {few_labels.WAYS[way].title: folder(way, 0) for way in ("scratch", "tuned")}
+    with chdir(folder("base", 0)):
+        tables["Speed"] = list(shipping.speed(test, ppocr, others))
+        tables["Other runtimes"] = list(shipping.targets(test))
+        tables["Serving"] = list(shipping.serving(test))
+    return tables
+
+
+def _side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
+    context = get_context("spawn")
+    cores, free = os.sched_getaffinity(0), context.Queue()
+    for core in cores:
+        free.put(core)
+    with ProcessPoolExecutor(len(cores), context, _take_a_core, (free,)) as pool:
+        for job in tracked(list(map(pool.submit, jobs)), "measuring", len(jobs)):
+            job.result()
+
+
+def _take_a_core(free: "Queue[int]") -> None:
+    os.sched_setaffinity(0, [free.get()])
+
+
+def _captchas(case: cases.Case, data: Path, work: Path) -> dict[str, float]:
+    def measure() -> dict[str, float]:
+        records = case.records(data, work)
+        return cases.run_stages(records, records, work / case.name, TrainSettings())
+
+    return _kept(work / f"{case.name}.json", measure)
+
+
+def _default_pipeline() -> dict[str, float]:
+    """That of the checkout, which is what `init` writes without a source."""
+    programs = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["glyphline", "init"], cwd=folder, env=programs, check=True)
+        started = time.perf_counter()
+        subprocess.run(["dvc", "repro"], cwd=folder, env=programs, check=True)
+        seconds = {"seconds": time.perf_counter() - started}
+        return seconds | dict(json.loads(Path(folder, "report/metrics.json").read_text()))
+
+
+def _captcha_row(name: str, run: dict[str, float]) -> list[str]:
+    minutes = f"{run['seconds'] / 60:.1f} min"
+    return [name, f"{run['accuracy']:.1%}", f"{run['count']:,}", f"{run['cer']:.2%}", minutes]
+
+
+def _kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return dict(json.loads(path.read_text()))
+
+
+def _machine(commit: str) -> Table:
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
+    return [
+        ["Commit", "Processor", "Cores", "Python"],
+        ["---"] * 4,
+        [f"`{commit}`", processor, str(cores), platform.python_version()],
+    ]
+
+
+def _git(*arguments: str) -> str:
+    return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
+
+
+if __name__ == "__main__":
+    typer.run(main)

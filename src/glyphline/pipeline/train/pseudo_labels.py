@@ -1,0 +1,149 @@
+"""Pseudo-labels: a teacher labels the unlabelled images, and is scored beside its student."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import onnx
+from pydantic import BaseModel
+
+from glyphline.core.labels import reordered
+from glyphline.core.progress import tracked
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.scores import Candidate, score
+from glyphline.core.starts import FEW_IMAGES
+from glyphline.core.threads import on_all_cores
+from glyphline.files.spreadsheets import write_csv
+from glyphline.images.samples import Record
+from glyphline.model.exporting import Exportable
+from glyphline.model_info import ModelInfo, Pretrained
+from glyphline.pipeline.train.record_set import SAMPLED, RecordSet
+from glyphline.pipeline.train.starts import Start
+from glyphline.pipeline.train.training_data import NO_KEY, TrainingData
+from glyphline.reading.confidence import contrast, least_contrast
+from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
+from glyphline.reading.reader import Reader
+from glyphline.reading.usual_format import usual_format
+from glyphline.reading.views import read_views
+from glyphline.records.manifest import Manifest
+from glyphline.records.shards import read_records
+from glyphline.tracking.outbox import Call
+
+log = logging.getLogger(__name__)
+
+_MAX_LABELLED = 20_000  # unlabelled images that a teacher reads
+_MIN_CONFIDENCE = 0.7
+_MAX_SCORED = 500  # test images
+_COLUMNS = "key", "text", "confidence", "label_source"
+
+
+class PseudoLabel(NamedTuple):
+    text: str
+    confidence: float
+    upside_down: bool
+
+
+class PseudoLabels(BaseModel):
+    """All that a teacher hands to its student. Checkpoints hold it, so no teacher runs twice."""
+
+    labels: dict[str, PseudoLabel]  # by the key of an unlabelled record
+    offered: int  # unlabelled images that the teacher read
+    alphabet: str
+    both_ways_up: bool
+    upside_down: list[str]  # keys of the labelled images
+    pretrained: Pretrained | None
+    compared: list[Candidate]
+    log: list[Call]  # the teacher's, which may not have reached the store
+
+    def records(self, folder: Path, manifest: Manifest) -> Iterator[Record]:
+        """Upright. They get no key, which could be a labelled record's too."""
+        shards = manifest.unlabelled.checked_shards(folder) if manifest.unlabelled else []
+        for record in read_records(shards):
+            if label := self.labels.get(record.key):
+                pixels = record.pixels[::-1, ::-1] if label.upside_down else record.pixels
+                text = reordered(label.text) if manifest.preprocessing.right_to_left else label.text
+                yield replace(record, key=NO_KEY, text=text, pixels=pixels)
+
+    def write_csv(self, path: Path) -> None:
+        rows = ((key, *label[:2], "model-labelled") for key, label in self.labels.items())
+        write_csv(path, _COLUMNS, rows, numbers=True, encoding="utf-8-sig")
+
+
+@contextmanager
+def exported(
+    network: keras.Model, start: Start, info: ModelInfo, data: TrainingData
+) -> Iterator[Path]:
+    """A temporary ONNX file, which reads as the one from `export` would."""
+    usual = None
+    pretrained, few = start.base_cell_height or start.frozen, data.train.count < FEW_IMAGES
+    if pretrained and few and not info.preprocessing.right_to_left:
+        usual = usual_format(record.text for record in data.labelled)
+    with tf.device("/CPU:0"):
+        model = Exportable(network, start.frozen).to_onnx()
+    facts = ExportedInfo(**info.model_dump(), usual_format=usual)
+    onnx.helper.set_model_props(model, {METADATA_KEY: facts.model_dump_json()})
+    with TemporaryDirectory(prefix="glyphline-") as folder:
+        onnx.save(model, file := Path(folder, "model.onnx"))
+        yield file
+
+
+def confident(
+    teacher: Path, records: Path, manifest: Manifest, labelled: RecordSet
+) -> tuple[dict[str, PseudoLabel], int]:
+    """The readings that the teacher is confident of, by key, and how many images it read."""
+    if not (unlabelled := manifest.unlabelled) or not unlabelled.count:
+        return {}, 0
+    model = OnnxModel(teacher)
+    search, count = model.own_search(), min(unlabelled.count, _MAX_LABELLED)
+    blank = least_contrast([contrast(r.pixels) for r in islice(labelled, SAMPLED)])
+
+    def label(record: Record) -> tuple[str, PseudoLabel | None]:
+        if contrast(record.pixels) <= blank:  # in which a network may be sure of some text
+            return record.key, None
+        views, found = read_views(record.pixels, model, search, once=True)
+        text = model.alphabet.text(found[0].labels) if found else ""
+        if not text.strip() or (confidence := math.exp(found[0].log_probability)) < _MIN_CONFIDENCE:
+            return record.key, None
+        upside_down = (views[0].pitch < 0) != model.alphabet.right_to_left
+        return record.key, PseudoLabel(text.strip(), round(confidence, 3), upside_down)
+
+    images = islice(read_records(unlabelled.checked_shards(records)), count)
+    readings = tracked(on_all_cores(label, images), "labelling", count)
+    labels = {key: found for key, found in readings if found}
+    read = f"the first {count:,}" if count < unlabelled.count else f"{count:,}"
+    log.info(
+        "The teacher reads %s of %s unlabelled images with confidence. The student will train on "
+        "those pseudo-labels.",
+        *(f"{len(labels):,}", read),
+    )
+    return labels, count
+
+
+def scored(
+    name: str, model: Path, records: Path, manifest: Manifest, kept: bool = False
+) -> list[Candidate]:
+    """On the test split, if there is one. Nothing is decided by it."""
+    if not (count := min(manifest.counts["test"], _MAX_SCORED)):
+        return []
+    tests = list(islice(read_records(manifest.checked_shards(records, "test")), count))
+    (reader := Reader(model)).read(tests[0].pixels)  # the first reading is slow
+    started = time.perf_counter()
+    pairs = [(r.text, reader.read(r.pixels).text) for r in tracked(tests, "comparing", count)]
+    milliseconds = round(1000 * (time.perf_counter() - started) / count, 1)
+    candidate = Candidate(
+        name=name,
+        score=score(pairs),
+        images="test images",
+        kept=kept,
+        megabytes=round(model.stat().st_size / 1e6, 2),
+        milliseconds=milliseconds,
+    )
+    log.info("%s.", candidate)
+    return [candidate]

@@ -1,0 +1,352 @@
+"""What a training starts from: scratch, the built-in base, an earlier model or PP-OCR.
+
+Each `Start` gives its alphabet, its recipe and its network. Only `choose_start` asks which it is.
+"""
+
+import logging
+import math
+import statistics
+import string
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.quiet_tensorflow import keras
+from glyphline.core.scores import Candidate
+from glyphline.core.starts import FEW_IMAGES, StartKind, start_kind, start_name
+from glyphline.ctc.alphabet import BLANK, Alphabet
+from glyphline.images.decoding import to_image
+from glyphline.images.preprocessing import DETAILED_HEIGHT, FEW_ROWS, text_rows
+from glyphline.model.base import Base
+from glyphline.model.exporting import Frozen
+from glyphline.model.network import FusedBatchNorm, build_base_network, build_network
+from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
+from glyphline.model.trained import TrainedModel
+from glyphline.model_info import Pretrained
+from glyphline.pipeline.train.ctc_model import CtcModel
+from glyphline.pipeline.train.fit import Batches
+from glyphline.pipeline.train.hardware import Hardware
+from glyphline.pipeline.train.optimiser import Muon
+from glyphline.pipeline.train.plan import USUAL_FRAME_WIDTH, ReaderPlan, Recipe
+from glyphline.pipeline.train.record_set import SAMPLED, DatasetStats, RecordSet
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.pipeline.train.training_data import TrainingData
+from glyphline.pipeline.train.zero_shot import ZeroShot, read_with_base
+from glyphline.records.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+_Weights = list[NDArray[np.float32]]
+
+_MANY_IMAGES = 50_000
+_UNFAMILIAR_LOSS = 3.0  # for each character: that of a blind guess among 20 symbols
+_UNFAMILIAR_FRAMES = 6  # for each character
+_FROZEN = 2  # convolutions. They see little but edges, and take a third of a step's time.
+_GREY_MIX = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's, of red, green and blue
+
+_SERIES = string.digits, string.ascii_uppercase, string.ascii_lowercase
+_FEW_LABELS = 500
+_LARGE_SHARE, _FAIR_SHARE = 0.6, 0.3  # of a series
+_RARE = 2  # where one symbol came so seldom, another may well not have come at all
+
+
+class Start(ABC):
+    kind: StartKind
+    name: str  # in messages
+    manifest: Manifest  # with the model's alphabet, which may hold more than the labels do
+
+    known: str = ""  # the symbols that it already reads
+    sha256: str | None = None  # of its weights
+    run_id: str | None = None  # that trained it
+    pretrained: Pretrained | None = None  # someone else's model that it comes from
+    both_ways_up: bool | None = None  # True if it already reads so
+    base_cell_height: int | None = None  # if its network is the base's: see `build_base_network`
+    frozen: Frozen | None = None  # layers that run before its network, and do not train
+    distributes: bool = True  # over several machines
+
+    def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
+        """`both_ways_up` is decided here if it is None."""
+        return read_with_base(records, both_ways_up)
+
+    @abstractmethod
+    def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        """For training on so many `images`."""
+
+    @abstractmethod
+    def network(self, plan: ReaderPlan) -> keras.Model:
+        """A new one each time, with an output for each class of the alphabet."""
+
+    def optimiser(self, weight_decay: float) -> keras.Optimizer:
+        return Muon(weight_decay=weight_decay)
+
+    def batches(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
+        return data.batches(self.manifest, plan, hardware)
+
+    def cross_validate(
+        self, model: CtcModel, plan: ReaderPlan, hardware: Hardware
+    ) -> tuple[ReaderPlan, list[Candidate]]:
+        """A start that training may harm checks that here. Returns the plan to follow."""
+        return plan, []
+
+
+def choose_start(
+    settings: TrainSettings, manifest: Manifest, stats: DatasetStats, train: RecordSet
+) -> tuple[Start, dict[str, str]]:
+    """With the reason, under `start_from`, unless the user has chosen."""
+    path, kind, reasons = settings.start_from, start_kind(settings.start_from), {}
+    if not kind:
+        kind, reasons["start_from"] = _default_start(settings, train.count, stats.symbols)
+    if path and kind == "recogniser":
+        from glyphline.pipeline.train.ppocr import PpOcr  # it builds on this module
+
+        return PpOcr(path, completed(manifest, stats.symbols)), reasons
+    if path and kind == "earlier":
+        return Earlier(path, manifest, stats.symbols, settings.frame_width), reasons
+    if kind == "builtin":
+        cell_height = _base_cell_height(train, manifest.height)
+        return BuiltIn(completed(manifest, stats.symbols), cell_height), reasons
+    return Scratch(manifest), reasons
+
+
+def _default_start(
+    settings: TrainSettings, images: int, symbols: Counter[str]
+) -> tuple[StartKind, str]:
+    if setting := settings.only_from_scratch:
+        return "scratch", f"the built-in base cannot honour train.{setting}"
+    if images >= _MANY_IMAGES:
+        return "scratch", f"{images:,} images are enough to train a smaller, faster network"
+    known = sum(symbols[symbol] for symbol in Base.load().alphabet) / symbols.total()
+    if images >= FEW_IMAGES and known < 0.5:
+        return "scratch", f"the built-in base knows only {known:.0%} of the labels' characters"
+    return "builtin", f"{images:,} images, and the base knows {known:.0%} of their characters"
+
+
+class Scratch(Start):
+    kind, name = "scratch", "random weights"
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+
+    def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
+        """The base is asked only where some images are likely to be upside down."""
+        likely = self.manifest.preprocessing.turns_tall if both_ways_up is None else both_ways_up
+        return read_with_base(records, both_ways_up) if likely else ZeroShot()
+
+    def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        return Recipe()
+
+    def network(self, plan: ReaderPlan) -> keras.Model:
+        assert plan.size
+        manifest, classes = self.manifest, Alphabet(self.manifest.alphabet).class_count
+        return build_network(
+            manifest.height, manifest.channels, classes, plan.frame_width, plan.size
+        )
+
+
+class BuiltIn(Start):
+    """The built-in base, for any alphabet, colour and height."""
+
+    kind, name = "builtin", "the built-in base"
+    base_cell_height: int
+
+    def __init__(self, manifest: Manifest, cell_height: int) -> None:
+        self.manifest, self.base_cell_height, self._base = manifest, cell_height, Base.load()
+        self.known, self.sha256 = self._base.alphabet, self._base.sha256
+
+    def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        recipe = Recipe(
+            pretrained=True,
+            has_size=False,
+            widest_frame=self.base_cell_height,
+            learning_rate=0.0015 if images < FEW_IMAGES else 0.005,  # on few, it would forget
+            freezes=self.manifest.channels == 1,
+            folds_case=bool(zero_shot.other_case),
+            composed_augment=1.6,
+            camera=not self.manifest.composed,
+            max_synthetic=1500,
+            turned_negatives=zero_shot.both_ways_up,
+        )
+        if zero_shot.loss <= _UNFAMILIAR_LOSS:
+            return recipe
+        # Narrow characters in high images keep their detail.
+        detailed = max(USUAL_FRAME_WIDTH, round(stats.pixels_per_character / _UNFAMILIAR_FRAMES))
+        return recipe._replace(
+            widest_frame=min(self.base_cell_height, detailed),
+            learning_rate=0.008,
+            rate_reason="the base cannot read such images, and has much to learn",
+            freezes=False,
+            camera=False,
+            # Rendered lines only distract from a style unlike theirs, but do teach another script.
+            max_synthetic=recipe.max_synthetic if math.isinf(zero_shot.loss) else 0,
+        )
+
+    def network(self, plan: ReaderPlan) -> keras.Model:
+        manifest, cell = self.manifest, (self.base_cell_height, plan.frame_width)
+        alphabet, classes = Alphabet(manifest.alphabet), Alphabet(self.known).classes
+        sources = {}
+        for symbol in filter(classes.__contains__, alphabet.symbols):
+            both = plan.recipe.folds_case and symbol.swapcase() not in alphabet.classes
+            sources[symbol] = [classes[symbol], classes[symbol.swapcase() if both else symbol]]
+
+        network = build_base_network(manifest.height, manifest.channels, alphabet.class_count, cell)
+        first, *inner, kernel, bias = self._base.weights
+        last = _for_alphabet([kernel, bias], network.get_weights()[-2:], alphabet, sources)
+        network.set_weights([_for_channels(first, manifest.channels), *inner, *last])
+        if plan.recipe.freezes:
+            for layer in [layer for layer in network.layers if layer.weights][: 2 * _FROZEN]:
+                layer.trainable = False  # a convolution, or its batch norm
+        return network
+
+
+class Earlier(Start):
+    """A model that `train` wrote, whose alphabet and colour may differ from the records'.
+
+    It is trained as the start that it came from would be.
+    """
+
+    kind = "earlier"
+
+    def __init__(
+        self, folder: Path, manifest: Manifest, symbols: Counter[str], frame_width: int | None
+    ) -> None:
+        self.name, folder = start_name(folder), folder.expanduser()
+        trained = _load_earlier(folder, manifest.height, frame_width)
+        self._file, self._frame_width = trained.checked_network(folder), trained.info.frame_width
+        self.known, self.sha256 = trained.info.alphabet, trained.network_sha256
+        self.run_id, self.pretrained = trained.info.run_id, trained.info.pretrained
+        self.both_ways_up = trained.info.both_ways_up or None
+        self.base_cell_height = trained.base_cell_height
+        self._ancestor: Start = Scratch(manifest)
+        if trained.base_cell_height:
+            self._ancestor = BuiltIn(completed(manifest, symbols), trained.base_cell_height)
+        self.manifest = self._ancestor.manifest
+
+    def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
+        return self._ancestor.zero_shot(records, both_ways_up)
+
+    def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        recipe = self._ancestor.recipe(stats, zero_shot, images)
+        return recipe._replace(has_size=False, frame_width=self._frame_width)
+
+    def network(self, plan: ReaderPlan) -> keras.Model:
+        """The earlier layers and weights. Only the outputs for new symbols start at random."""
+        earlier = keras.saving.load_model(self._file)
+        alphabet, classes = Alphabet(self.manifest.alphabet), Alphabet(self.known).classes
+        sources = {symbol: [classes[symbol]] for symbol in alphabet.symbols if symbol in classes}
+        first, *_, last = (op for op in earlier.layers if isinstance(op, keras.layers.Conv2D))
+
+        def renewed(layer: keras.Layer) -> keras.Layer:
+            config = layer.get_config()
+            if isinstance(layer, keras.layers.BatchNormalization):
+                return FusedBatchNorm.from_config(config)
+            if layer is last:
+                config["filters"] = alphabet.class_count
+            elif _depends_on_parity(layer):
+                config["kernel_size"] = layer.kernel_size[0], layer.kernel_size[1] + 1
+            return type(layer).from_config(config)
+
+        shape = self.manifest.height, None, self.manifest.channels
+        images = keras.Input(shape, dtype="uint8", name="image")
+        network = keras.models.clone_model(earlier, images, clone_function=renewed)
+        for old, new in zip(earlier.layers, network.layers, strict=True):
+            weights = old.get_weights()
+            if _depends_on_parity(old):
+                weights[0] = np.pad(weights[0], [(0, 0), (1, 0), (0, 0), (0, 0)])
+            if old is first:
+                weights[0] = _for_channels(weights[0], self.manifest.channels)
+            if old is last:
+                weights = _for_alphabet(weights, new.get_weights(), alphabet, sources)
+            new.set_weights(weights)
+        return network
+
+
+def completed(manifest: Manifest, seen: Counter[str]) -> Manifest:
+    """With the digits and letters that few labels only happen to lack, unless the user set it."""
+    if manifest.params.get("convert", {}).get("alphabet"):
+        return manifest
+    missing = missing_symbols(seen, manifest.counts["train"])
+    if added := "".join(symbol for symbol in missing if symbol not in manifest.alphabet):
+        log.info(
+            "Adding %s to the alphabet: no label has them, but new images may. To rule them out, "
+            "set convert.alphabet.",
+            added,
+        )
+    return manifest.model_copy(update={"alphabet": manifest.alphabet + added})
+
+
+def missing_symbols(seen: Counter[str], labels: int) -> str:
+    """Not for a set such as A to F, which every label draws on and none goes beyond."""
+    missing = ""
+    for series in _SERIES:
+        counts = [seen[symbol] for symbol in series if seen[symbol]]
+        share = len(counts) / len(series)
+        too_few_labels = share >= _LARGE_SHARE and labels <= _FEW_LABELS
+        if too_few_labels or (share >= _FAIR_SHARE and min(counts) <= _RARE):
+            missing += "".join(symbol for symbol in series if not seen[symbol])
+    return missing
+
+
+def _base_cell_height(records: RecordSet, height: int) -> int:
+    """The rows that become 4 of the base's. Text in wide margins is reduced less."""
+    rows = statistics.median(text_rows(to_image(r.pixels)) for r in islice(records, SAMPLED))
+    wanted = max(BASE_HEIGHT, min(height, DETAILED_HEIGHT)) if rows < FEW_ROWS else BASE_HEIGHT
+    return max(1, round(BASE_FRAME_WIDTH * height / wanted))
+
+
+def _load_earlier(folder: Path, height: int, frame_width: int | None) -> TrainedModel:
+    if not (folder / TrainedModel.FILE).is_file():
+        raise GlyphlineError(
+            f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name one, "
+            "such as a copy of models/keras, or a PP-OCR recogniser, `builtin` or `scratch`."
+        )
+    trained = TrainedModel.load(folder)
+    if trained.frozen_sha256:
+        raise GlyphlineError(
+            f"{folder} is a tuned PP-OCR, which cannot be tuned again. Name the recogniser itself "
+            "in train.start_from, with the old labels and the new."
+        )
+    info = trained.info
+    if info.height != height:
+        raise GlyphlineError(
+            f"{folder} reads images {info.height} high, and the records are {height}. Convert "
+            f"them with convert.height={info.height}."
+        )
+    if frame_width not in (None, info.frame_width):
+        raise GlyphlineError(
+            f"{folder} has a frame width of {info.frame_width}. Unset train.frame_width."
+        )
+    return trained
+
+
+def _depends_on_parity(layer: keras.Layer) -> bool:
+    """Some stored networks have odd, strided kernels, which shift by whether the width is even.
+
+    Padding would then change their output. One more column, of zeros, ends that.
+    """
+    strided = isinstance(layer, keras.layers.Conv2D) and layer.strides[1] > 1
+    return strided and bool(layer.kernel_size[1] % 2)
+
+
+def _for_channels(kernel: NDArray[np.float32], channels: int) -> NDArray[np.float32]:
+    if kernel.shape[2] == channels:
+        return kernel
+    return kernel.sum(2, keepdims=True) if channels == 1 else kernel * _GREY_MIX[:, None]
+
+
+def _for_alphabet(
+    old: _Weights, new: _Weights, alphabet: Alphabet, sources: Mapping[str, Sequence[int]]
+) -> _Weights:
+    """The kernel and bias `new`, with the mean of each symbol's `sources` among those of `old`."""
+    for source, target in zip(old, new, strict=True):
+        # A new symbol starts as the average one: as unlikely, where there is no character.
+        target += np.delete(source, BLANK, -1).mean(-1, keepdims=True)
+        target[..., BLANK] = source[..., BLANK]
+        for symbol, classes in sources.items():
+            target[..., alphabet.classes[symbol]] = source[..., classes].mean(-1)
+    return new
