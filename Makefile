@@ -19,7 +19,7 @@ export ORT_DISABLE_TELEMETRY := 1
 PORT ?= 5000
 PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: repro test quick lint ui setup lock base gpu-check
+.PHONY: repro test quick lint ui setup lock base gpu-check results
 
 repro: $(READY)
 	$(VENV)/bin/dvc repro
@@ -69,6 +69,11 @@ $(TEST_WEB): $(WEB_PACKAGE) | $(INSTALLED)
 	npm install --prefix $@ --silent --no-package-lock --no-audit --no-fund --ignore-scripts \
 		|| { rm -r $@; exit 1; }
 	touch $@
+
+# Measures docs/results.md again, in about an hour: `make results DATA=FOLDER`.
+results: $(READY) $(TEST_MODELS) $(TEST_WEB)
+	$(VENV)/bin/python benchmarks/results.py "$(DATA)" \
+		"$$(find $(TEST_MODELS) -name '*v6_rec*.onnx')" $(RESULTS_ARGS)
 
 # Trains the built-in base again: see docs/training.md#model-card-of-the-base.
 # Needs Debian's apt, and installs nothing.

@@ -50,10 +50,11 @@ _CAPITALS = CaptchaSettings(count=80_000, alphabet="ABCDEFGHIJKLMNPQRSTUVWXYZ", 
 _NO_CLUTTER = {"enabled": True, "train_count": 100_000, "strokes": 0, "noise": 0, "min_gap": 2}
 
 CAPTCHA_V2 = Case("captcha_images_v2", "captcha_images_v2.zip", seeds=5)
+ARITHMETIC = Case("arithmetic", "arithmetic.zip", seeds=10)
 VARIABLE_WIDTH = Case("variable_width", "variable_width.zip")
 ACCURACY = (
     CAPTCHA_V2,
-    Case("arithmetic", "arithmetic.zip", seeds=10),
+    ARITHMETIC,
     Case("chinese", "chinese.zip", seeds=3, convert={"drop_spaces": True}),
     VARIABLE_WIDTH,
     Case("mnist-strings", "mnist", convert={"compose": _NO_CLUTTER}, train={"steps": 9000}),

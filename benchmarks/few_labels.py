@@ -6,11 +6,9 @@ the first rows of the pool, with no settings but its start and seed, and its exp
 With --ppocr, it also compares the ways of using that recogniser and the rest of the pool.
 """
 
-import json
 import shutil
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -18,7 +16,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
-from photos import SETS, Data, Only, Row, Work, print_table, rows_of, train_and_export
+from photos import SETS, Data, Only, Row, Work, kept, print_table, rows_of, train_and_export
 from PIL import Image, ImageOps
 
 import glyphline
@@ -38,15 +36,15 @@ class Way(NamedTuple):
     start: str | None = None  # None is what `train` chooses, which is the base
     unlabelled: bool = False  # whether the rest of the pool is given, without its labels
     train: tuple[tuple[str, object], ...] = ()
-    seeds: int = SEEDS  # for the headline's number of labels
+    seeds: int = 1  # for the headline's number of labels
 
 
 WAYS = {
-    "scratch": Way("Scratch", "scratch", seeds=1),
-    "base": Way("The base"),
-    "self-taught": Way("The base, with unlabelled images", unlabelled=True, seeds=1),
-    "untouched": Way("PP-OCR as it comes", "ppocr", seeds=1),
-    "masked": Way("PP-OCR masked", "ppocr", train=(("steps", 1), ("learning_rate", 0.0)), seeds=1),
+    "scratch": Way("Scratch", "scratch"),
+    "base": Way("The base", seeds=SEEDS),
+    "self-trained": Way("The base, with unlabelled images", unlabelled=True),
+    "untouched": Way("PP-OCR as it comes", "ppocr"),
+    "masked": Way("PP-OCR masked", "ppocr", train=(("steps", 1), ("learning_rate", 0.0))),
     "tuned": Way("PP-OCR tuned", "ppocr"),
     "distilled": Way("Distilled", "ppocr", unlabelled=True, train=(("distill", True),)),
 }
@@ -79,16 +77,20 @@ class Benchmark:
         seeds = range(min(WAYS[way].seeds, self._most_seeds) if labels == HEADLINE else 1)
         return statistics.fmean(self._kept(name, count, way, seed)[key] for seed in seeds)
 
+    def folder(self, name: str, count: int, way: str, seed: int) -> Path:
+        """Of `records`, `keras` and `model.onnx`."""
+        return self._work / f"{name}-{count}-{way}-{seed}"
+
     def _kept(self, name: str, count: int, way: str, seed: int) -> dict[str, float]:
-        out = self._work / f"{name}-{count}-{way}-{seed}"
-        if not (path := out.with_suffix(".json")).exists():
+        def measure() -> dict[str, float]:
             if way == "untouched":
-                path.write_text(json.dumps(self._untouched(name)))
-            else:
-                seconds = self._train(name, count, WAYS[way], seed, out)
-                changed = way == "base" and count == int(HEADLINE)
-                path.write_text(json.dumps({"seconds": seconds} | self._test(name, out, changed)))
-        return dict(json.loads(path.read_text()))
+                return self._untouched(name)
+            seconds = self._train(name, count, WAYS[way], seed, out)
+            changed = way == "base" and count == int(HEADLINE)
+            return {"seconds": seconds} | self._test(name, out, changed)
+
+        out = self.folder(name, count, way, seed)
+        return kept(out.with_suffix(".json"), measure)
 
     def _train(self, name: str, count: int, way: Way, seed: int, out: Path) -> float:
         rows, options = self._rows(name, "pool.csv"), dict[str, object]()
@@ -106,7 +108,7 @@ class Benchmark:
 
     def _test(self, name: str, out: Path, changed: bool) -> dict[str, float]:
         reader = glyphline.Reader(model := out / "model.onnx")
-        result = self._timed(name, lambda image: reader.read(image).text, model)
+        result = self._scored(name, lambda image: reader.read(image).text, model)
         for title, change in list(CHANGES.items())[1:] if changed else ():
             right = (reader.read(change(image)).text == text for image, text in self._tests(name))
             result[title] = statistics.fmean(right)
@@ -119,15 +121,13 @@ class Benchmark:
         def read(image: Image.Image) -> str:
             return recogniser.read(preprocess(image, RECOGNISER_HEIGHT, 3))
 
-        return {"seconds": 0.0} | self._timed(name, read, recogniser.files.network)
+        return {"seconds": 0.0} | self._scored(name, read, recogniser.files.network)
 
-    def _timed(
+    def _scored(
         self, name: str, read: Callable[[Image.Image], str], model: Path
     ) -> dict[str, float]:
-        tests, started = self._tests(name), time.perf_counter()
-        accuracy = statistics.fmean(read(image) == text for image, text in tests)
-        milliseconds = 1000 * (time.perf_counter() - started) / len(tests)
-        return {PLAIN: accuracy, "ms": milliseconds, "MB": model.stat().st_size / 1e6}
+        accuracy = statistics.fmean(read(image) == text for image, text in self._tests(name))
+        return {PLAIN: accuracy, "MB": model.stat().st_size / 1e6}
 
     def _tests(self, name: str) -> list[tuple[Image.Image, str]]:
         return [(decode(path).convert("RGB"), text) for path, text in self._rows(name, "test.csv")]
@@ -136,32 +136,35 @@ class Benchmark:
         return rows_of(self._data, self._work, name, file)
 
 
-def by_labels(benchmark: Benchmark, sets: list[str], labels: list[str]) -> Iterator[list[str]]:
-    mean, names = benchmark.mean, [f"`{name}`" for name in sets]
-    yield from (["Labels", "Start", *names], ["---"] * (2 + len(sets)))
-    for row in ((count, way) for count in labels for way in ("base", "scratch")):
+def by_labels(
+    benchmark: Benchmark, sets: list[str], labels: list[str], ways: list[str]
+) -> Iterator[list[str]]:
+    mean = benchmark.mean
+    yield from (["Labels", "Start", *(f"`{name}`" for name in sets)], ["---"] * (2 + len(sets)))
+    for row in ((count, way) for count in labels for way in ways):
         cells = (f"{mean(n, *row, PLAIN):.1%} in {mean(n, *row, 'seconds'):.0f} s" for n in sets)
         yield [row[0], WAYS[row[1]].title, *cells]
-    if HEADLINE in labels:
-        yield from ([], ["Test images", *names], ["---"] * (1 + len(sets)))
-        for title in CHANGES:
-            yield [title, *(f"{mean(name, HEADLINE, 'base', title):.1%}" for name in sets)]
+
+
+def by_change(benchmark: Benchmark, sets: list[str]) -> Iterator[list[str]]:
+    yield from (["Test images", *(f"`{name}`" for name in sets)], ["---"] * (1 + len(sets)))
+    for title in list(CHANGES)[1:]:
+        yield [title, *(f"{benchmark.mean(name, HEADLINE, 'base', title):.1%}" for name in sets)]
 
 
 def by_way(benchmark: Benchmark, sets: list[str], ways: list[str]) -> Iterator[list[str]]:
-    yield ["", *(f"`{name}`" for name in sets), "Training", "File", "Reading"]
-    yield ["---"] * (4 + len(sets))
+    yield ["Start", *(f"`{name}`" for name in sets), "Training", "File"]
+    yield ["---"] * (3 + len(sets))
     for way in ways:
-        accuracies, seconds, megabytes, milliseconds = (
+        accuracies, seconds, megabytes = (
             [benchmark.mean(name, HEADLINE, way, key) for name in sets]
-            for key in (PLAIN, "seconds", "MB", "ms")
+            for key in (PLAIN, "seconds", "MB")
         )
         yield [
             WAYS[way].title,
             *(f"{accuracy:.1%}" for accuracy in accuracies),
-            f"{min(seconds):.0f} to {max(seconds):.0f} s",
+            f"{min(seconds):.0f} to {max(seconds):.0f} s" if any(seconds) else "None",
             f"{max(megabytes):.1f} MB",
-            f"from {min(milliseconds):.0f} ms",
         ]
 
 
@@ -184,7 +187,9 @@ def main(
         benchmark, sets, rows = Benchmark(data, work, ppocr, seeds), only or list(SETS), []
         with chdir(work):  # where MLflow's store goes
             if labels or not way:
-                rows += [*by_labels(benchmark, sets, labels or list(LABELS)), []]
+                counts = labels or list(LABELS)
+                rows += [*by_labels(benchmark, sets, counts, ["base", "scratch"]), []]
+                rows += [*by_change(benchmark, sets), []] if HEADLINE in counts else []
             if way or ppocr:
                 rows += by_way(benchmark, sets, way or list(WAYS))
     print_table(rows)

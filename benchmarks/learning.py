@@ -4,7 +4,6 @@ DATA holds the public sets that `cases.py` names. Everything takes about two and
 With --work, data and finished measurements are kept, and a second call goes on from there.
 """
 
-import json
 import logging
 import statistics
 import tempfile
@@ -20,6 +19,7 @@ import throughput
 import typer
 from baseline import Baseline
 from cases import CAPTCHA_V2, VARIABLE_WIDTH, Case
+from photos import kept
 
 from glyphline.pipeline.train.fit import TrainState, fit
 from glyphline.pipeline.train.settings import TrainSettings
@@ -182,11 +182,7 @@ class Benchmark:
         return self._records(case.at_height(summary.sizes[3]))
 
     def _kept(self, name: str, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
-        path = self._work / f"{name}.json"
-        if not path.exists():
-            log.info("Measuring %s.", name)
-            path.write_text(json.dumps(measure()))
-        return dict(json.loads(path.read_text()))
+        return kept(self._work / f"{name}.json", measure)
 
 
 def main(

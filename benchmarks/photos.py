@@ -4,9 +4,10 @@ DATA holds `photos/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`.
 """
 
 import csv
+import json
 import time
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -47,5 +48,16 @@ def train_and_export(out: Path, settings: TrainSettings) -> float:
     return seconds
 
 
+def kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+    """Measured once, and from then on read from `path`."""
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return dict(json.loads(path.read_text()))
+
+
+def markdown(rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" if row else "" for row in rows)
+
+
 def print_table(rows: Iterable[Sequence[str]]) -> None:
-    print(*(f"| {' | '.join(row)} |" if row else "" for row in rows), sep="\n")
+    print(markdown(rows))

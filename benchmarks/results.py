@@ -26,11 +26,9 @@ import cases
 import few_labels
 import shipping
 import typer
-from photos import SETS, Data, Work, markdown, rows_of
+from photos import SETS, Data, Work, kept, markdown, rows_of
 
 from glyphline.core.progress import tracked
-from glyphline.core.starts import SUGGESTED_RECOGNISER
-from glyphline.model.recogniser_files import find_recogniser
 from glyphline.pipeline.train.settings import TrainSettings
 
 Table = Iterable[Sequence[str]]
@@ -46,12 +44,12 @@ _SHIPPED = "plates_cn"
 
 def main(
     data: Data,
+    ppocr: Annotated[Path, typer.Argument(exists=True, resolve_path=True, help="A recogniser.")],
     work: Work = None,
-    ppocr: Annotated[Path, typer.Option(help="A recogniser.")] = Path(SUGGESTED_RECOGNISER),
 ) -> None:
     if _git("status", "--porcelain", "--untracked-files=no", "src", "stages", "benchmarks"):
         raise typer.BadParameter("Commit your changes first, so that the tables can name a commit.")
-    commit, ppocr = _git("rev-parse", "--short", "HEAD"), find_recogniser(ppocr).network.absolute()
+    commit = _git("rev-parse", "--short", "HEAD")
     with tempfile.TemporaryDirectory() as scratch:
         (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
         with chdir(work):  # where MLflow's store goes
@@ -80,7 +78,7 @@ def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
         "Captchas": [
             ["Set", "Accuracy", "Test images", "Character error rate", "Time"],
             ["---"] * 5,
-            _captcha_row("The default pipeline", _kept(work / "default.json", _default_pipeline)),
+            _captcha_row("The default pipeline", kept(work / "default.json", _default_pipeline)),
             *(_captcha_row(f"`{case.name}`", _captchas(case, data, work)) for case in _CAPTCHAS),
         ],
     }
@@ -112,7 +110,7 @@ def _captchas(case: cases.Case, data: Path, work: Path) -> dict[str, float]:
         records = case.records(data, work)
         return cases.run_stages(records, records, work / case.name, TrainSettings())
 
-    return _kept(work / f"{case.name}.json", measure)
+    return kept(work / f"{case.name}.json", measure)
 
 
 def _default_pipeline() -> dict[str, float]:
@@ -129,12 +127,6 @@ def _default_pipeline() -> dict[str, float]:
 def _captcha_row(name: str, run: dict[str, float]) -> list[str]:
     minutes = f"{run['seconds'] / 60:.1f} min"
     return [name, f"{run['accuracy']:.1%}", f"{run['count']:,}", f"{run['cer']:.2%}", minutes]
-
-
-def _kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return dict(json.loads(path.read_text()))
 
 
 def _machine(commit: str) -> Table:

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, suppress
 from functools import partial
 from pathlib import Path
@@ -76,7 +76,8 @@ def same(ours: Sequence[str], theirs: Sequence[str]) -> str:
     return f"{statistics.fmean(a == b for a, b in zip(ours, theirs, strict=True)):.1%}"
 
 
-def speed(test: list[Row], ppocr: Path | None) -> Table:
+def speed(test: list[Row], ppocr: Path | None, others: Mapping[str, Path] | None = None) -> Table:
+    """`others` are the folders of more models to race, by their titles."""
     model = OnnxModel(MODEL)
 
     def bare(content: bytes) -> str:
@@ -91,9 +92,12 @@ def speed(test: list[Row], ppocr: Path | None) -> Table:
         "With `export.multi_view=true`": text_of(exported("views.onnx", "--multi-view")),
         "A bare Pillow decode and ONNX run": bare,
     }
+    readers |= {title: text_of(folder / MODEL) for title, folder in (others or {}).items()}
     if ppocr:
         theirs = Recogniser(find_recogniser(ppocr))
-        readers["PP-OCR"] = lambda file: theirs.read(preprocess(decode(file), RECOGNISER_HEIGHT, 3))
+        readers["PP-OCR as it comes"] = lambda file: theirs.read(
+            preprocess(decode(file), RECOGNISER_HEIGHT, 3)
+        )
     with suppress(ImportError):
         import ddddocr
 
