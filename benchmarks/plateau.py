@@ -14,7 +14,7 @@ import typer
 import glyphline
 from glyphline.core.progress import tracked
 from glyphline.pipeline.train.optimiser import Schedule
-from glyphline.pipeline.train.settings import USUAL_FLAT_START, TrainSettings
+from glyphline.pipeline.train.settings import DEFAULT_FLAT_START, TrainSettings
 from glyphline.pipeline.train.train import load_and_plan
 from glyphline.pipeline.train.trainer import SampleLosses, Trainer
 
@@ -34,7 +34,7 @@ def main(
     seeds: Annotated[int, typer.Option(min=1)] = 10,
     steps: Annotated[int, typer.Option(min=1)] = 200,
 ) -> None:
-    results: dict[int, list[float]] = {0: [], USUAL_FLAT_START: []}
+    results: dict[int, list[float]] = {0: [], DEFAULT_FLAT_START: []}
     with tempfile.TemporaryDirectory() as scratch:
         records = glyphline.convert(source, Path(scratch, "records")).folder
         for seed, flat_start in tracked(product(range(seeds), results), "training", 2 * seeds):

@@ -62,7 +62,7 @@ def tuned(tmp_path_factory):
             patch.chdir(folder)
             lines = (
                 "convert images --out records",
-                "train records --out keras -S train.steps=100",
+                "train records --out keras -S train.steps=100 -S train.batch_size=16 -S train.validations=2",
                 "export keras --records records --out model.onnx",
                 "evaluate model.onnx --records records",
             )
@@ -163,7 +163,9 @@ def in_two_colours(image):
 )
 def test_the_base_reads_at_once_in_any_colour_height_and_width(change, params, empty_store):
     records_of(codes(30, "2345678"), change, **params)
-    succeeds("train records --out keras -S train.steps=12 -S train.batch_size=8")
+    succeeds(
+        "train records --out keras -S train.steps=12 -S train.batch_size=8 -S train.validations=1"
+    )
     succeeds("export keras --records records --out model.onnx")
     assert only_run().data.params["train.start_from"] == "builtin"
     assert share_read(glyphline.Reader("model.onnx"), codes(20, "2345678", 1), change) >= 0.5

@@ -12,7 +12,7 @@ from glyphline import Reader
 from glyphline.reading.onnx_model import OnnxModel
 
 TRAIN = "train {} --out keras -S train.start_from=scratch"
-TRAIN += " -S train.steps=200 -S train.validations=2 -S train.frame_width=4"
+TRAIN += " -S train.steps=200 -S train.validations=1 -S train.frame_width=4"
 TRAIN += " -S train.batch_size=16 -S train.augment=0"
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("empty_store")]

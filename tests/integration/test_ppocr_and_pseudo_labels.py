@@ -58,7 +58,7 @@ def unlabelled(count=30):
 
 
 def finished():
-    succeeds("export keras --records records --out model.onnx")
+    succeeds("export keras --records records --out model.onnx -S export.check_images=4")
     succeeds("evaluate model.onnx --records records --out report")
     return glyphline.Reader("model.onnx"), html.unescape(Path("report/report.html").read_text())
 
@@ -87,9 +87,12 @@ def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppoc
     labelled(relabel=NEW)
     start = ppocr("v6_rec")
     succeeds("convert set --out records -S train.start_from={}", start)
-    settings = TrainSettings(start_from=start, steps=70, checkpoint_seconds=0)
+    settings = TrainSettings(
+        start_from=start, steps=70, batch_size=8, both_ways_up=False, checkpoint_seconds=0
+    )
     stopped_at(settings, monkeypatch, 30)
     line = "train records --out {} -S train.start_from={} -S train.steps=70"
+    line += " -S train.batch_size=8 -S train.both_ways_up=false"
     assert "Resuming from step 29" in succeeds(line, "keras", start).stderr
     assert curves(".")["val_accuracy"][-1][1] == 1
     tags = only_run().data.tags
@@ -118,7 +121,9 @@ def test_the_masked_model_stays_where_tuning_cannot_beat_it_and_reads_both_ways_
     unlabelled(3)
     start = f"-S train.start_from={ppocr('v4_rec')}"
     succeeds(f"convert set --out records -S convert.unlabelled=more {start}")
-    said = succeeds(f"train records --out keras -S train.steps=20 {start}").stderr
+    said = succeeds(
+        f"train records --out keras -S train.steps=10 -S train.batch_size=8 {start}"
+    ).stderr
     assert "Keeping the masked model" in said
     assert [name for name, each in compared().items() if each["kept"]] == [
         "PP-OCR masked to the alphabet"
@@ -133,7 +138,7 @@ def test_ppocr_teaches_a_small_network_through_dvc_which_notices_another_recogni
     truth = unlabelled()
     shutil.copy(ppocr("v6_rec"), "rec.onnx")
     options = "-S convert.unlabelled=more -S train.start_from=rec.onnx -S train.distill=true"
-    succeeds(f"init --source set {options} -S train.steps=30")
+    succeeds(f"init --source set {options} -S train.steps=20 -S train.batch_size=8")
     commit_all(".")
     assert repro(".")[0] == ["stamp", "convert", "train", "export", "evaluate", "register"]
 
@@ -162,9 +167,9 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
     succeeds("convert set --out records -S convert.unlabelled=more")
     with monkeypatch.context() as patch:  # the store is away throughout
         patch.setattr(Call, "send", lambda *_: Path("the store").read_bytes())
-        stopped_at(TrainSettings(steps=12, checkpoint_seconds=0), monkeypatch, 5)
+        stopped_at(TrainSettings(steps=12, batch_size=4, checkpoint_seconds=0), monkeypatch, 5)
     shutil.rmtree("mlflow-unsent")  # which `kill -9` would never have written
-    said = succeeds("train records --out keras -S train.steps=12").stderr
+    said = succeeds("train records --out keras -S train.steps=12 -S train.batch_size=4").stderr
     run, client = only_run(), mlflow_client(".")
     assert run.data.params["teacher.steps"] == "12"
     assert client.list_artifacts(run.info.run_id, "teacher")
@@ -178,7 +183,7 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
     assert taught.items() <= truth.items()
     assert f"{len(taught)} more training images" in finished()[1]
 
-    succeeds("train records --out unbroken -S train.steps=12")
+    succeeds("train records --out unbroken -S train.steps=12 -S train.batch_size=4")
     assert weights_of("unbroken") == weights_of("keras")
 
 

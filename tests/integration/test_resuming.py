@@ -77,6 +77,7 @@ def test_a_broken_weight_is_never_kept_even_if_the_loss_hides_it(project, monkey
 
     monkeypatch.setattr(Trainer, "step", step)
     line = "train {} -S train.steps=9 -S train.validations=1 -S train.checkpoint_seconds=0"
+    line += " -S train.start_from=scratch"
     assert "A weight became nan at step 1" in refused(line, project / "records")
     assert [path.name for path in Path("models/keras.checkpoints").glob("*.npz")] == [
         "step-000000000.npz"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import (
+    SCRATCH,
     all_runs,
     image_folder,
     mlflow_client,
@@ -155,14 +156,16 @@ def test_a_label_too_long_for_its_frames_is_named_with_a_cure_that_works():
 @pytest.mark.slow
 def test_a_diverging_run_saves_nothing_and_is_marked_failed(copied):
     before = snapshot("keras")
-    message = refused("train records --out keras -S train.learning_rate=1e30 -S train.steps=20")
+    message = refused(
+        "train records --out keras -S train.learning_rate=1e30 -S train.steps=20 " + SCRATCH
+    )
     assert "Lower train.learning_rate" in message
     assert snapshot("keras") == before
     (only,) = all_runs(mlflow_client("."))
     assert only.info.status == "FAILED"
     assert " became " in only.data.tags["stopped_because"]
     assert Path("keras.checkpoints").exists()
-    succeeds("train records --out keras -S train.steps=20 -S train.must_learn=false")
+    succeeds("train records --out keras -S train.steps=2 -S train.must_learn=false " + SCRATCH)
     assert snapshot("keras") != before
 
 

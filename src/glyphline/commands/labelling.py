@@ -150,13 +150,13 @@ def _labelling_job(
     folder: Path, out: Path | None, model: str | None, pattern: str | None, order: Path | None
 ) -> tuple[Path, "AbstractContextManager[Job]", str]:
     """The label file, the job that fills it, and what the user should do afterwards."""
-    from glyphline.images.samples import USUAL_FRACTION
+    from glyphline.images.samples import DEFAULT_FRACTION
     from glyphline.labelling.first_labels import first_labels
     from glyphline.labelling.folder import ImageFolder
     from glyphline.reading.onnx_model import load_model
 
     project = project_of(folder)
-    fractions = USUAL_FRACTION, USUAL_FRACTION
+    fractions = DEFAULT_FRACTION, DEFAULT_FRACTION
     if settings := _convert_settings(project):
         fractions = settings.val_fraction, settings.test_fraction
     images = ImageFolder(folder)

@@ -16,7 +16,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
 
 BIT_DEPTH = "glyphline.bit_depth"  # in the `info` of an image that had more than 8
-USUAL_HEIGHT = 32
+DEFAULT_HEIGHT = 32
 MAX_PIXELS = 120_000_000  # a phone's "108 MP" is 12,000 by 9,000
 MAX_WIDTH = 4096  # after resizing
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from glyphline.images.decoding import MAX_PIXELS, USUAL_HEIGHT, BadImageError, Pixels
+from glyphline.images.decoding import DEFAULT_HEIGHT, MAX_PIXELS, BadImageError, Pixels
 
 WHOLE = slice(None), slice(None)  # the rows and columns of an image without padding
 DETAILED_HEIGHT = 48  # in place of the usual height, for small or fine text
-FEW_ROWS = 14  # of text at the usual height, below which it needs the detailed one
+MIN_TEXT_ROWS = 14  # of text at the usual height, below which it needs the detailed one
 
 _MIN_TALLNESS = 1.25  # an image's height over its width, from which it is turned
 _ROWS = 48  # the height at which a gap between two rows of text is sought
@@ -93,11 +93,11 @@ def unpadded(pixels: Pixels) -> tuple[slice, slice]:
 
 def text_rows(image: Image.Image) -> int:
     """How many rows hold most of the upright edges, at the usual height: few, in wide margins."""
-    grey = image.convert("L").resize((min(image.width, _MAX_COLUMNS), USUAL_HEIGHT))
+    grey = image.convert("L").resize((min(image.width, _MAX_COLUMNS), DEFAULT_HEIGHT))
     by_row = np.abs(np.diff(np.asarray(grey, np.float64))).sum(1)
     running = np.sort(by_row)[::-1].cumsum()
     if not running[-1]:
-        return USUAL_HEIGHT
+        return DEFAULT_HEIGHT
     return int(np.searchsorted(running, _TEXT_EDGE_SHARE * running[-1])) + 1
 
 

@@ -11,7 +11,7 @@ from glyphline.images.decoding import Pixels
 
 Split: TypeAlias = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-USUAL_FRACTION = 0.1  # for validation, and for testing
+DEFAULT_FRACTION = 0.1  # for validation, and for testing
 
 _COMPOSED = re.compile(r"(?:train|val|test)-\d{6,}:(.+)")
 _BETWEEN_GLYPHS = re.compile(r"(?<=[^+/])\+")  # a glyph's own key may start with a plus
@@ -29,7 +29,7 @@ def position(group: str, digest: bytes = b"") -> float:
     return int.from_bytes(digest[:6]) / 2**48
 
 
-def carved(position: float, val_fraction: float, test_fraction: float) -> Split:
+def split_at(position: float, val_fraction: float, test_fraction: float) -> Split:
     # Val and test grow from opposite ends, so that neither moves the other.
     if position < test_fraction:
         return "test"

@@ -12,7 +12,7 @@ from PIL import Image
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import UNREADABLE
 from glyphline.images.decoding import decode
-from glyphline.images.samples import carved, pixel_digest, position
+from glyphline.images.samples import pixel_digest, position, split_at
 from glyphline.labelling import suggesting
 from glyphline.labelling.folder import ImageFolder
 from glyphline.labelling.job import Answer, Hints, Job
@@ -63,7 +63,7 @@ class FirstLabels(Job):
             return marked in (None, "train")
         if split_of_folder(f"{self.folder.name}/{name}".rpartition("/")[0]) in ("val", "test"):
             return False
-        return carved(position("", pixel_digest(self.image(name))), *self._fractions) == "train"
+        return split_at(position("", pixel_digest(self.image(name))), *self._fractions) == "train"
 
     def _is_done(self, name: str, label: Label) -> bool:
         return bool(label.text)

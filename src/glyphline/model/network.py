@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.images.decoding import USUAL_HEIGHT
+from glyphline.images.decoding import DEFAULT_HEIGHT
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_POOLS, SHAPES, Size, frame_count
 
 layers = keras.layers
@@ -34,7 +34,7 @@ def build_network(
     x = _activated(_convolved(x, features, (-(-x.shape[1] // 2), 1), "valid"))
     x = layers.MaxPool2D((x.shape[1], 1))(x)  # [batch, 1, frames, features]
     reach = max(1, 4 // frame_width)
-    for _ in range(2 if height <= USUAL_HEIGHT else 3):  # higher images have wider characters
+    for _ in range(2 if height <= DEFAULT_HEIGHT else 3):  # higher images have wider characters
         x = layers.Add()([x, _activated(_convolved(x, features, (1, 2 * reach + 1)))])
     # Random weights, not zeros: from zeros, CTC can settle on a wrong alignment and stall there.
     logits = layers.Conv2D(class_count, 1)(x)

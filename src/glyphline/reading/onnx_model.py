@@ -93,7 +93,7 @@ class OnnxModel:
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
         self.alphabet = self.info.as_alphabet()
 
-    def own_search(self, beam_width: int | None = None, top: int = 1) -> Search:
+    def default_search(self, beam_width: int | None = None, top: int = 1) -> Search:
         """A search with the pattern or the format prior that the file holds."""
         alphabet, usual = self.alphabet, self.info.usual_format
         search = Search(

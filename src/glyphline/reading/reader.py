@@ -49,7 +49,7 @@ class Reader:
         self._model = model if isinstance(model, OnnxModel) else load_model(os.fspath(model))
         self._alphabet, self._info = self._model.alphabet, self._model.info
         if pattern is None and length is None and words is None:
-            self._search = self._model.own_search(beam_width, top)
+            self._search = self._model.default_search(beam_width, top)
         else:
             allowed = allowed_texts(self._alphabet, pattern, length, words)
             self._search = Search(self._alphabet.topology, allowed, beam_width, top)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from glyphline.core.project import CORRECTIONS_FILE
-from glyphline.images.samples import USUAL_FRACTION
+from glyphline.images.samples import DEFAULT_FRACTION
 from glyphline.pipeline.convert.compose import ComposeSettings
 from glyphline.pipeline.convert.corrections import is_corrections_file
 from glyphline.sources.settings import SourceSettings
@@ -20,8 +20,8 @@ class ConvertSettings(SourceSettings):
     label_case: Literal["keep", "lower", "upper"] = "keep"
     drop_spaces: bool = False
     check_labels: bool = True
-    val_fraction: float = Field(USUAL_FRACTION, ge=0, lt=1)
-    test_fraction: float = Field(USUAL_FRACTION, ge=0, lt=1)
+    val_fraction: float = Field(DEFAULT_FRACTION, ge=0, lt=1)
+    test_fraction: float = Field(DEFAULT_FRACTION, ge=0, lt=1)
     max_skipped: float = Field(0.05, ge=0, le=1)
     height: int | None = Field(None, ge=4, le=256)
     color: bool | None = None

@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from glyphline.core.starts import RECOGNISER_HEIGHT, start_kind
-from glyphline.images.decoding import USUAL_HEIGHT
+from glyphline.images.decoding import DEFAULT_HEIGHT
 from glyphline.images.preprocessing import (
     DETAILED_HEIGHT,
-    FEW_ROWS,
+    MIN_TEXT_ROWS,
     Preprocessing,
     text_rows,
 )
@@ -60,7 +60,7 @@ def sizing_for(
     if start_kind(start_from) == "recogniser":
         return _as_the_model_takes(RECOGNISER_HEIGHT, True, height, color)
     if composing:
-        return Sizing(height or USUAL_HEIGHT, False, {})
+        return Sizing(height or DEFAULT_HEIGHT, False, {})
     return _from_images(samples, height, color, start_kind(start_from) == "builtin", preprocessing)
 
 
@@ -112,24 +112,24 @@ def _measure(samples: Sequence[Sample], preprocessing: Preprocessing) -> list[_M
 
 def _height(measured: Sequence[_Measurement], for_base: bool) -> tuple[int, str]:
     if not measured:
-        return USUAL_HEIGHT, "that is the default height"
+        return DEFAULT_HEIGHT, "that is the default height"
     own = statistics.median_low(image.height for image in measured)
     rows = statistics.median_low(image.text_rows for image in measured)
-    if for_base and (own <= USUAL_HEIGHT or rows >= FEW_ROWS):
-        return USUAL_HEIGHT, "the built-in base model was trained at that height"
-    if own <= USUAL_HEIGHT:  # enlarging would add nothing
+    if for_base and (own <= DEFAULT_HEIGHT or rows >= MIN_TEXT_ROWS):
+        return DEFAULT_HEIGHT, "the built-in base model was trained at that height"
+    if own <= DEFAULT_HEIGHT:  # enlarging would add nothing
         return max(_MIN_HEIGHT, own), f"the images are {own} pixels high"
     detailed = min(own, DETAILED_HEIGHT)
     text = "".join(image.text for image in measured)
     if sum(unicodedata.east_asian_width(symbol) == "W" for symbol in text) > len(text) / 10:
         return detailed, "East Asian characters have fine strokes"
-    if rows < FEW_ROWS:
-        return detailed, f"at {USUAL_HEIGHT}, the text would be only about {rows} pixels high"
-    pitch = USUAL_HEIGHT * statistics.median(image.aspect / len(image.text) for image in measured)
+    if rows < MIN_TEXT_ROWS:
+        return detailed, f"at {DEFAULT_HEIGHT}, the text would be only about {rows} pixels high"
+    pitch = DEFAULT_HEIGHT * statistics.median(image.aspect / len(image.text) for image in measured)
     aspect = statistics.median(image.aspect for image in measured)
     if pitch < _MIN_PITCH and aspect <= _MAX_DETAILED_ASPECT:
-        return detailed, f"at {USUAL_HEIGHT}, a character would be only {pitch:.0f} pixels wide"
-    return USUAL_HEIGHT, f"a character is then {pitch:.0f} pixels wide"
+        return detailed, f"at {DEFAULT_HEIGHT}, a character would be only {pitch:.0f} pixels wide"
+    return DEFAULT_HEIGHT, f"a character is then {pitch:.0f} pixels wide"
 
 
 def _needs_color(image: Image.Image) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from glyphline.core.labels import BULK
-from glyphline.images.samples import SPLITS, SkipReason, Split, carved, position
+from glyphline.images.samples import SPLITS, SkipReason, Split, position, split_at
 from glyphline.pipeline.convert.decoding import DecodedImage
 from glyphline.pipeline.convert.near_copies import (
     DecodedSamples,
@@ -107,7 +107,7 @@ class _Splitter:
         self._of_groups = {name: s if s in kept else None for name, s in of_groups.items()}
         self._val_fraction = 0.0 if "val" in kept else val_fraction
         self._test_fraction = 0.0 if "test" in kept else test_fraction
-        # Copies are carved alike, so only images that were placed otherwise are remembered.
+        # Copies get the same position, so only images that were placed otherwise are remembered.
         self._first_held: dict[bytes, tuple[Split, str, bool]] = {}
         self._first_marked: dict[bytes, tuple[Split, str, bool]] = {}  # by the exact pixels
 
@@ -128,7 +128,7 @@ class _Splitter:
         """
         given = sample.split or self._of_groups.get(sample.group)
         shares = self._val_fraction, self._test_fraction
-        split = given or carved(position(sample.group, original), *shares)
+        split = given or split_at(position(sample.group, original), *shares)
         remembered = (
             self._first_held.setdefault if given or self._of_groups else self._first_held.get
         )

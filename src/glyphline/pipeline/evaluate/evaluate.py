@@ -17,7 +17,7 @@ from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_directory
 from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
-from glyphline.images.decoding import USUAL_HEIGHT, Pixels, to_image
+from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image
 from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.images.samples import Record, Split
 from glyphline.model.sample_facts import sample_facts
@@ -139,7 +139,7 @@ def _own_files(folder: Path) -> set[str]:
 def _check_sizes(model: OnnxModel, records: Path, manifest: Manifest) -> None:
     """Where `convert` chose more detail than the model takes, the images are reduced again."""
     info, chosen = model.info, manifest.choices
-    higher = "convert.height" in chosen and manifest.height > info.height >= USUAL_HEIGHT
+    higher = "convert.height" in chosen and manifest.height > info.height >= DEFAULT_HEIGHT
     colored = "convert.color" in chosen and manifest.channels > info.channels
     height = info.height if higher else manifest.height
     info.check_reads(records, height, info.channels if colored else manifest.channels)

@@ -55,7 +55,7 @@ def rank_suspects(
 ) -> list[Suspect]:
     """`hard_samples` has the excess losses from training, if that used these records."""
     alphabet, info = model.alphabet, model.info
-    search = model.own_search()
+    search = model.default_search()
 
     def judged(split: Split, record: Record) -> Suspect:
         inside = record.pixels[unpadded(record.pixels) if info.trims_padding else WHOLE]

@@ -19,8 +19,8 @@ from glyphline.core.progress import progress
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.optimiser import Schedule
-from glyphline.pipeline.train.plan import USUAL_RATE, Plan
-from glyphline.pipeline.train.settings import USUAL_FLAT_START
+from glyphline.pipeline.train.plan import DEFAULT_RATE, Plan
+from glyphline.pipeline.train.settings import DEFAULT_FLAT_START
 from glyphline.pipeline.train.trainer import Arrays, Batch, Model, SampleLosses, Trainer, Validation
 from glyphline.tracking.run import now_ms
 
@@ -265,8 +265,8 @@ def check_finite(subject: str, values: Iterable[ArrayLike], step: int) -> None:
 
 def _gentler(stalled: Schedule, steps: int) -> Schedule:
     """A lower rate and a longer flat start, and at least as careful as the defaults."""
-    rate = min(stalled.peak_rate / 2, USUAL_RATE)
-    return Schedule.of(steps, rate, max(2 * stalled.flat_start, USUAL_FLAT_START))
+    rate = min(stalled.peak_rate / 2, DEFAULT_RATE)
+    return Schedule.of(steps, rate, max(2 * stalled.flat_start, DEFAULT_FLAT_START))
 
 
 def _status(attempt: Attempt, skipped: int) -> str:

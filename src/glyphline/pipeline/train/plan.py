@@ -9,15 +9,15 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.model.shapes import Size
 from glyphline.pipeline.train.record_set import DatasetStats
-from glyphline.pipeline.train.settings import USUAL_FLAT_START, TrainSettings
+from glyphline.pipeline.train.settings import DEFAULT_FLAT_START, TrainSettings
 from glyphline.records.manifest import Manifest
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-USUAL_RATE = 0.012
-USUAL_FRAME_WIDTH = 4
+DEFAULT_RATE = 0.012
+DEFAULT_FRAME_WIDTH = 4
 _FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
 _COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
 _MAX_WORK = 8e8  # pixels through the small network: some four minutes on two cores
@@ -26,7 +26,7 @@ _MIN_STEPS = 1000
 _PRETRAINED_STEPS, _MIN_PRETRAINED_STEPS = 0.3, 400  # the first is a share of those from scratch
 _MIN_PATIENCE = 300
 _SHORT_RUN = 2500  # steps
-_USUAL_BATCH, _GPU_BATCH = 32, 128  # for each replica
+_DEFAULT_BATCH, _GPU_BATCH = 32, 128  # for each replica
 _MIN_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
 _MAX_RATE_GAIN = 1.5
 _FEW_TO_VALIDATE = 30
@@ -45,8 +45,8 @@ class Recipe(NamedTuple):
     pretrained: bool = False  # it then takes fewer steps, and no flat start
     has_size: bool = True  # whether `train.size` shapes the network
     frame_width: int | None = None  # if the network has fixed it
-    widest_frame: int = USUAL_FRAME_WIDTH  # otherwise
-    learning_rate: float = USUAL_RATE  # for a short run
+    widest_frame: int = DEFAULT_FRAME_WIDTH  # otherwise
+    learning_rate: float = DEFAULT_RATE  # for a short run
     rate_reason: str | None = None
     mixed_precision: bool = True  # whether it can train so
     skips_long_labels: bool = False  # rather than narrow every frame for them
@@ -128,7 +128,7 @@ def make_plan(
     # The hardware.
     batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices))
     _check_shares(batch_size, samples, devices.replicas)
-    gain = 1 if settings.batch_size else batch_size / _USUAL_BATCH
+    gain = 1 if settings.batch_size else batch_size / _DEFAULT_BATCH
     mixed = recipe.mixed_precision and settings.mixed_precision
     if recipe.mixed_precision and devices.gpu:
         cores = f"the GPU has {'' if devices.fast_in_half else 'no '}tensor cores"
@@ -144,7 +144,7 @@ def make_plan(
     augment = settle("augment", settings.augment, strength)
     patience = settle("patience", settings.patience, _patience(steps, settings, last_fit))
     validations = settle("validations", settings.validations, _validations(steps, seen, val_count))
-    flat_start = USUAL_FLAT_START if settings.flat_start is None else settings.flat_start
+    flat_start = DEFAULT_FLAT_START if settings.flat_start is None else settings.flat_start
     replays = samples < FEW_IMAGES or pseudo_labelled is not None
     return ReaderPlan(
         steps=steps,
@@ -198,8 +198,8 @@ def _size(samples: int, symbols: int) -> tuple[Size, str]:
 
 def _batch_size(samples: int, devices: DeviceInfo) -> tuple[int, str]:
     replicas = devices.replicas
-    most = max(_USUAL_BATCH, samples // _MIN_BATCHES_A_PASS)
-    each = max(2, min(_GPU_BATCH if devices.gpu else _USUAL_BATCH, most // replicas))
+    most = max(_DEFAULT_BATCH, samples // _MIN_BATCHES_A_PASS)
+    each = max(2, min(_GPU_BATCH if devices.gpu else _DEFAULT_BATCH, most // replicas))
     names = f"{replicas} {'GPU' if devices.gpu else 'CPU'}{'s' * (replicas > 1)}"
     return each * replicas, f"for {samples:,} images on {names}"
 

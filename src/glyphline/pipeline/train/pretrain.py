@@ -21,7 +21,7 @@ from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches, TrainState, fit
 from glyphline.pipeline.train.input_pipeline import TensorBatch
 from glyphline.pipeline.train.plan import Plan
-from glyphline.pipeline.train.settings import USUAL_FLAT_START
+from glyphline.pipeline.train.settings import DEFAULT_FLAT_START
 from glyphline.pipeline.train.trainer import Trainer
 from glyphline.render.renderer import Renderer
 from glyphline.render.texts import PRINTABLE, everyday_text
@@ -48,7 +48,7 @@ def pretrain(
         learning_rate=0.0035,
         weight_decay=0.07,
         seed=seed,
-        flat_start=USUAL_FLAT_START,
+        flat_start=DEFAULT_FLAT_START,
         mixed_precision=True,
         half_dtype="bfloat16",
     )

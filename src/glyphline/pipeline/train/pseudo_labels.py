@@ -101,7 +101,7 @@ def confident(
     if not (unlabelled := manifest.unlabelled) or not unlabelled.count:
         return {}, 0
     model = OnnxModel(teacher)
-    search, count = model.own_search(), min(unlabelled.count, _MAX_LABELLED)
+    search, count = model.default_search(), min(unlabelled.count, _MAX_LABELLED)
     blank = least_contrast([contrast(r.pixels) for r in islice(labelled, SAMPLED)])
 
     def label(record: Record) -> tuple[str, PseudoLabel | None]:

@@ -11,7 +11,7 @@ from glyphline.model.shapes import FRAME_WIDTHS, Size
 
 Device = Literal["auto", "cpu", "gpu"]
 
-USUAL_FLAT_START = 100  # steps
+DEFAULT_FLAT_START = 100  # steps
 
 
 class TrainSettings(Settings):
@@ -57,7 +57,7 @@ class TrainSettings(Settings):
         """
         wishes = {
             "size": self.size,
-            "flat_start": self.flat_start not in (None, 0, USUAL_FLAT_START),
+            "flat_start": self.flat_start not in (None, 0, DEFAULT_FLAT_START),
             "ctc_merge_repeated": not self.ctc_merge_repeated,
             "preprocess_collapse_repeated": self.preprocess_collapse_repeated,
         }

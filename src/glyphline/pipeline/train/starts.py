@@ -22,7 +22,7 @@ from glyphline.core.scores import Candidate
 from glyphline.core.starts import FEW_IMAGES, StartKind, start_kind, start_name
 from glyphline.ctc.alphabet import BLANK, Alphabet
 from glyphline.images.decoding import to_image
-from glyphline.images.preprocessing import DETAILED_HEIGHT, FEW_ROWS, text_rows
+from glyphline.images.preprocessing import DETAILED_HEIGHT, MIN_TEXT_ROWS, text_rows
 from glyphline.model.base import Base
 from glyphline.model.exporting import Frozen
 from glyphline.model.network import FusedBatchNorm, build_base_network, build_network
@@ -33,7 +33,7 @@ from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.optimiser import Muon
-from glyphline.pipeline.train.plan import USUAL_FRAME_WIDTH, ReaderPlan, Recipe
+from glyphline.pipeline.train.plan import DEFAULT_FRAME_WIDTH, ReaderPlan, Recipe
 from glyphline.pipeline.train.record_set import SAMPLED, DatasetStats, RecordSet
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.training_data import TrainingData
@@ -175,7 +175,7 @@ class BuiltIn(Start):
         if zero_shot.loss <= _UNFAMILIAR_LOSS:
             return recipe
         # Narrow characters in high images keep their detail.
-        detailed = max(USUAL_FRAME_WIDTH, round(stats.pixels_per_character / _UNFAMILIAR_FRAMES))
+        detailed = max(DEFAULT_FRAME_WIDTH, round(stats.pixels_per_character / _UNFAMILIAR_FRAMES))
         return recipe._replace(
             widest_frame=min(self.base_cell_height, detailed),
             learning_rate=0.008,
@@ -295,7 +295,7 @@ def missing_symbols(seen: Counter[str], labels: int) -> str:
 def _base_cell_height(records: RecordSet, height: int) -> int:
     """The rows that become 4 of the base's. Text in wide margins is reduced less."""
     rows = statistics.median(text_rows(to_image(r.pixels)) for r in islice(records, SAMPLED))
-    wanted = max(BASE_HEIGHT, min(height, DETAILED_HEIGHT)) if rows < FEW_ROWS else BASE_HEIGHT
+    wanted = max(BASE_HEIGHT, min(height, DETAILED_HEIGHT)) if rows < MIN_TEXT_ROWS else BASE_HEIGHT
     return max(1, round(BASE_FRAME_WIDTH * height / wanted))
 
 
