@@ -1,10 +1,38 @@
 """What a reviewer finds in MLflow's real UI."""
 
+import contextlib
+import os
 import shutil
+import signal
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
-from support import free_port, is_up, read_json, started
+from support import free_port, is_up, read_json, warmed
+from warm import pid_behind
+
+
+@contextlib.contextmanager
+def ui():
+    """The address that `glyphline ui` prints.
+
+    It must keep its own process, as it has to on Windows, and take the server along when stopped.
+    """
+    script = "import os; del os.execve, os.execv; import glyphline.__main__"
+    line = ["warm-python", "-c", script, "ui", "--port", str(port := free_port())]
+    options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(line, env=warmed(), **options) as process:
+        address = process.stdout.readline().split()[1]
+        try:
+            while not is_up(url := f"http://127.0.0.1:{port}"):
+                assert process.poll() is None
+            yield address
+            process.send_signal(signal.SIGTERM)
+            process.wait()
+            assert not is_up(url)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid_behind(process), signal.SIGKILL)
 
 
 @pytest.mark.slow
@@ -22,10 +50,8 @@ def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, pa
             follow(name)
         return tab.value
 
-    with started(f"ui --port {free_port()}", start_new_session=True) as server:
-        while not is_up(server.url):
-            assert server.poll() is None
-        page.goto(server.first_line.split()[1])
+    with ui() as address:
+        page.goto(address)
         page.get_by_text("images #1").first.wait_for()
         page.screenshot(path="runs.png")
         follow("images #1")

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from support import BIN, ask, mlflow_server, read_json, refused, serving, succeeds, write
+from support import ask, mlflow_server, read_json, refused, serving, succeeds, warmed, write
 
 from glyphline.tracking import mlflow, registry
 from glyphline.tracking.outbox import Outbox
@@ -13,6 +13,14 @@ from glyphline.tracking.run import Run
 pytestmark = pytest.mark.slow
 
 PASSWORD = "a-password-for-tests"
+# MLflow's defaults, but that it hashes a password once, and not for each of hundreds of files.
+LOGINS = """
+[mlflow]
+default_permission = READ
+database_uri = sqlite:///basic_auth.db
+admin_username = admin
+auth_cache_ttl_seconds = 600
+"""
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +39,7 @@ def client(shared, monkeypatch):
 def test_a_server_with_logins_gives_a_model_from_elsewhere_a_run_of_its_own(project, monkeypatch):
     monkeypatch.setenv("MLFLOW_FLASK_SERVER_SECRET_KEY", PASSWORD)
     monkeypatch.setenv("MLFLOW_AUTH_ADMIN_PASSWORD", PASSWORD)
+    monkeypatch.setenv("MLFLOW_AUTH_CONFIG_PATH", str(write("logins.ini", LOGINS).resolve()))
     with serving(
         "mlflow server --app-name basic-auth --backend-store-uri sqlite:///s.db", "."
     ) as url:
@@ -105,10 +114,10 @@ def test_register_leaves_the_run_and_the_users_uv_project_alone(client, project)
 
 def test_two_registers_at_once_make_one_version(client, project):
     succeeds(f"evaluate {project}/model.onnx --records {project}/records")
-    line = [BIN / "glyphline", "register", project / "model.onnx", "-S", "register.name=raced"]
+    line = ["glyphline", "register", project / "model.onnx", "-S", "register.name=raced"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with registry.sole_use(client, "raced"):  # so that both start at the same moment
-        rivals = [subprocess.Popen(line, **pipes) for _ in range(2)]
+        rivals = [subprocess.Popen(line, env=warmed(), **pipes) for _ in range(2)]
         assert all("Waiting for another" in rival.stderr.readline() for rival in rivals)
     said = sorted((*rival.communicate(), rival.returncode) for rival in rivals)
     assert [out for out, *_ in said] == ["Found models:/raced/1\n", "Registered models:/raced/1\n"]

@@ -15,8 +15,10 @@ from pathlib import Path
 
 import pytest
 from support import (
+    SCRATCH,
     all_runs,
     commit_all,
+    copy_of_the_code,
     mlflow_client,
     mlflow_server,
     read_json,
@@ -35,6 +37,11 @@ from glyphline.tracking import mlflow, outbox
 pytestmark = pytest.mark.slow
 
 PASSWORD, TOKEN = "pa55-of-the-team", "t0ken-of-the-remote"
+SIGNATURE = """
+import os
+with open({log!r}, "a") as log:
+    log.write(os.environ["DVC_EXP_NAME"] + " ran {name}'s code\\n")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -100,15 +107,21 @@ def test_a_clone_pulls_a_working_model_and_goes_on_with_a_server(repo, server, m
         assert not any(secret in content for content in written)
 
 
-def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_move(repo):
+def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_move(
+    repo, monkeypatch
+):
+    module, log = copy_of_the_code(repo / "code") / "__init__.py", Path("log").resolve()
     commit_all(repo)
-    plan = repo / "src/glyphline/pipeline/train/plan.py"
-    original = plan.read_text()
-    for name, rate in ("slow", "0.001"), ("fast", "0.002"):
-        plan.write_text(original.replace("_BASE_RATES = 0.0015", f"_BASE_RATES = {rate}"))
-        dvc(f"exp run --queue --name {name} -S train.steps=1 train", repo)
-    plan.write_text(original)
-    dvc("exp run --run-all --jobs 2", repo)
+    original = module.read_text()
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", "code")  # in whichever copy of the project a stage runs
+        for name, rate in ("slow", "0.001"), ("fast", "0.002"):
+            module.write_text(original + SIGNATURE.format(log=str(log), name=name))
+            settings = f"-S train.steps=1 -S train.learning_rate={rate}"
+            dvc(f"exp run --queue --name {name} {settings} --single-item train", repo)
+        module.write_text(original)
+        dvc("exp run --run-all --jobs 2", repo)
+    assert set(log.read_text().splitlines()) == {"slow ran slow's code", "fast ran fast's code"}
     runs = {one.data.tags.get("dvc_experiment"): one for one in all_runs(mlflow_client(repo))}
     rates = {name: one.data.params["train.learning_rate"] for name, one in runs.items()}
     assert rates == {None: "0.0015", "slow": "0.001", "fast": "0.002"}
@@ -126,7 +139,7 @@ def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_mov
             with urllib.request.urlopen(address) as answer:
                 assert json.load(answer) == read_json("data/records/dataset.json")
         assert Reader("models:/glyphline@champion").read("report/example.png")
-        succeeds("train data/records --out again -S train.steps=3")
+        succeeds(f"train data/records --out again -S train.steps=3 {SCRATCH}")
     assert "version 1 already" in dvc("repro --force --single-item register", moved)
     newest = all_runs(mlflow_client(moved))[0]
     assert newest.data.params["train.steps"] == "3"
@@ -169,7 +182,7 @@ def test_training_outlasts_the_server_and_sends_the_rest_later(project, server, 
 
     monkeypatch.setattr(Trainer, "step", with_outages)
     said = succeeds(
-        "train {} -S train.steps=40 -S train.validations=20", project / "records"
+        f"train {{}} -S train.steps=40 -S train.validations=20 {SCRATCH}", project / "records"
     ).stderr
     assert "run `glyphline send`" in said
     run_id = read_json("models/keras/model.json")["info"]["run_id"]

@@ -3,15 +3,12 @@
 import mimetypes
 import ntpath
 import os
-import shutil
-import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from starlette.testclient import TestClient
-from support import BIN, codes, free_port, is_up, photographs, read_json, render, succeeds, write
+from support import BIN, codes, photographs, read_json, render, succeeds, write
 
 from glyphline.web.app import new_app
 
@@ -46,15 +43,3 @@ def test_the_stamp_takes_images_on_another_drive(monkeypatch):
     monkeypatch.setattr(os.path, "relpath", across_drives)
     succeeds("stamp -S convert.source=labels.csv")
     assert read_json("data/stamp/inputs.json")["count"] == 3
-
-
-@pytest.mark.slow
-def test_ui_keeps_its_process_and_takes_the_server_along_when_stopped(project):
-    shutil.copy(project / "mlflow.db", ".")
-    script = "import os; del os.execve, os.execv; import glyphline.__main__"
-    line = [sys.executable, "-c", script, "ui", "--port", str(port := free_port())]
-    with subprocess.Popen(line) as ui:
-        while not is_up(f"http://127.0.0.1:{port}"):
-            assert ui.poll() is None
-        ui.send_signal(signal.SIGTERM)
-    assert not is_up(f"http://127.0.0.1:{port}")
