@@ -179,7 +179,7 @@ def test_the_source_alone_points_the_pipeline_at_a_folder(repo, project):
     set_params(repo, convert={"source": "my images & more"})
     stages, stderr = repro(repo, "convert")
     assert stages == ["stamp", "convert"]
-    assert "skipping composing" in stderr
+    assert "Skipping convert.compose" in stderr
     assert "007" in labels_in(repo / "data/records").values()
     (repo / "my images & more/007_501.png").unlink()
     assert "my images & more" in run("dvc", "status", "convert", cwd=repo).stdout

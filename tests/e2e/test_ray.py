@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from support import BIN, codes, free_port, refused, render, snapshot, succeeds, 
 
 pytestmark = pytest.mark.slow
 
+PHOTOS = 600  # three tasks, which is more than the nodes take at once
+
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
@@ -26,11 +29,18 @@ def nodes(tmp_path_factory):
         yield holder, address, os.environ | variables
 
 
+@pytest.fixture(scope="module")
+def _photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for number, text in enumerate(codes(PHOTOS, "013457", 4)):
+        render(text, number).resize((460, 160)).save(folder / f"{text}_{number}.jpg")
+    write(folder / "1_broken.png", "no image")
+    return folder
+
+
 @pytest.fixture
-def photos():
-    for number, text in enumerate(codes(1500, "013457", 4)):
-        render(text, number).resize((460, 160)).save(write(f"photos/{text}_{number}.jpg", b""))
-    write("photos/1_broken.png", "no image")
+def photos(_photos):
+    shutil.copytree(_photos, "photos")
 
 
 def on_nodes(nodes, line, kill=False):
@@ -45,7 +55,7 @@ def on_nodes(nodes, line, kill=False):
                     if kill and "".join(process.cmdline()).startswith("ray::_run"):
                         process.kill()
                         kill = False
-            time.sleep(0.01)
+            time.sleep(0.03)
         driver.wait(300)
     return driver.returncode, Path("out").read_text(), Path("err").read_text()
 
@@ -64,7 +74,7 @@ def test_predictions_are_the_same_and_in_order_though_a_worker_is_killed(nodes, 
     here = subprocess.run([BIN / "glyphline", *line.split()], capture_output=True, text=True)
     status, printed, said = on_nodes(nodes, line, kill=True)
     assert (status, printed) == (1, here.stdout), said
-    assert len(printed.splitlines()) == 1502
+    assert len(printed.splitlines()) == PHOTOS + 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")

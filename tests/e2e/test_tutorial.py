@@ -9,7 +9,15 @@ from pathlib import Path
 
 import pytest
 from imports import ROOT
-from support import activated, read_csv, read_json, set_params, splits_in, started
+from support import read_csv, read_json, set_params, splits_in, started, warmed
+
+TOKEN_TRAINING = {
+    "steps": 30,
+    "batch_size": 8,
+    "validations": 1,
+    "start_from": "scratch",
+    "must_learn": False,
+}
 
 
 def type_labels(server, count):
@@ -36,12 +44,10 @@ def test_the_tutorial_goes_from_photographs_to_a_served_reader(empty_store):
                     type_labels(server, 100)
                 continue
             if line == "dvc repro":
-                set_params(
-                    Path(), train={"steps": 30, "start_from": "scratch", "must_learn": False}
-                )
+                set_params(Path(), train=TOKEN_TRAINING)
             command = line.replace("http://127.0.0.1:8000", url)
             result = subprocess.run(
-                command, shell=True, env=activated(), capture_output=True, text=True
+                command, shell=True, env=warmed(), capture_output=True, text=True
             )
             assert result.returncode == 3 * (" drift " in line), result.stdout + result.stderr
             done[" ".join(line.split()[:2])] = result.stdout

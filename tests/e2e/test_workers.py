@@ -3,12 +3,10 @@
 import contextlib
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support import (
-    activated,
     all_runs,
     free_port,
     labels_in,
@@ -18,6 +16,7 @@ from support import (
     run,
     tf_config,
     wait_for_checkpoint,
+    warmed,
 )
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -25,7 +24,7 @@ SCRIPTS = Path(__file__).parent / "scripts"
 
 @pytest.mark.slow
 def test_two_replicas_give_the_gradient_of_one_and_train_on_the_listed_gpus(project):
-    shown = json.loads(run(sys.executable, SCRIPTS / "two_replicas.py", project / "records").stdout)
+    shown = json.loads(run("warm-python", SCRIPTS / "two_replicas.py", project / "records").stdout)
     assert shown["gradient_size"] > 0.1
     assert shown["gradient_gap"] < 1e-5 * shown["gradient_size"]
     assert shown["losses"][0] == pytest.approx(shown["losses"][1], rel=1e-6)
@@ -41,15 +40,15 @@ def test_two_replicas_give_the_gradient_of_one_and_train_on_the_listed_gpus(proj
 def two_workers(records, monkeypatch):
     """Each in a folder of its own, as on two machines."""
     addresses, workers = [f"127.0.0.1:{free_port()}" for _ in range(2)], []
-    settings = ("steps=200", "validations=4", "checkpoint_seconds=0.5")
-    command = [sys.executable, SCRIPTS / "train_and_digest.py", "train", records, "--out", "keras"]
+    settings = ("steps=200", "validations=4", "batch_size=16", "checkpoint_seconds=0.5")
+    command = ["warm-python", SCRIPTS / "train_and_digest.py", "train", records, "--out", "keras"]
     command += [f"--set-param=train.{setting}" for setting in settings]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     try:
         for index, name in enumerate(("chief", "other")):
             Path(name).mkdir(exist_ok=True)
             tf_config(monkeypatch, "worker", index, worker=addresses)
-            workers.append(subprocess.Popen(command, cwd=name, env=activated(), **pipes))
+            workers.append(subprocess.Popen(command, cwd=name, env=warmed(), **pipes))
         yield workers
     finally:
         for worker in workers:

@@ -16,7 +16,7 @@ LETTERS = "\u05d0\u05d1\u05d2\u05dc\u05e9"
 
 def trained(images, texts):
     glyphline.convert(list(zip(images, texts, strict=True)), "records")
-    succeeds("train records --out keras -S train.steps=150")
+    succeeds("train records --out keras -S train.steps=150 -S train.batch_size=16")
     succeeds("export keras --records records --out model.onnx")
     return glyphline.Reader("model.onnx")
 

@@ -75,7 +75,7 @@ def test_labels_that_the_model_has_memorised_lead_too(project):
     rows = [row for row in read_csv("report/suspects.csv") if row["split"] == "train"]
     assert sum(row["reading"] == row["text"] for row in rows if row["key"] in keys) >= 6
     assert {row["key"] for row in rows[:12]} >= set(keys)
-    assert "slow to be learnt" in Path("report/report.html").read_text()
+    assert "high loss in training" in Path("report/report.html").read_text()
     assert not any(key.encode() in Path("model.onnx").read_bytes() for key in keys)
 
 
