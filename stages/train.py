@@ -23,7 +23,7 @@ def train(
     from glyphline.pipeline.train.train import train
 
     if not (trained := train(records, out, settings)):
-        print("Finished. The chief worker has saved the model.")
+        print("Finished. The chief worker saves the model.")
         return
     accuracy, count = trained.val_accuracy, trained.val_count or 1
     low, high = wilson_interval(round(accuracy * count), count)

@@ -62,7 +62,8 @@ def tuned(tmp_path_factory):
             patch.chdir(folder)
             lines = (
                 "convert images --out records",
-                "train records --out keras -S train.steps=100 -S train.batch_size=16 -S train.validations=2",
+                "train records --out keras -S train.steps=100 -S train.batch_size=16 "
+                "-S train.validations=2 -S train.flat_start=100",
                 "export keras --records records --out model.onnx",
                 "evaluate model.onnx --records records",
             )
@@ -92,6 +93,7 @@ def test_few_labels_give_a_reader_that_says_what_it_chose_and_cannot_know(tuned)
         "Chose train.start_from=builtin",
         "Chose train.both_ways_up=true",
         "Chose train.last_fit=true",
+        "train.flat_start=100 has no effect, as the built-in base already knows",
         "Adding K to the alphabet",
         "validation accuracy (95% interval",
         "The confidence is not calibrated",
@@ -185,13 +187,12 @@ def test_a_setting_that_the_base_cannot_honour_starts_from_scratch(setting, caus
 
 
 @pytest.mark.parametrize(
-    ("start", "given", "used", "warns"),
-    [("builtin", 50, 0, True), (None, 100, 0, True), (None, None, 0, False), (None, 50, 50, False)],
+    ("start", "given", "used"),
+    [("builtin", 50, 0), (None, 100, 0), (None, 50, 50), ("scratch", None, 100)],
 )
-def test_a_flat_start_is_used_or_said_to_have_no_effect(start, given, used, warns, caplog):
+def test_only_a_network_from_scratch_takes_a_flat_start(start, given, used):
     settings = TrainSettings(start_from=start, flat_start=given, steps=1)
     assert load_and_plan(records_of(codes(12, "123")), settings).plan.flat_start == used
-    assert (f"train.flat_start={given} has no effect" in caplog.text) == warns
 
 
 def test_a_folder_wins_over_a_keyword(project):

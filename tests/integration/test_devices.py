@@ -1,7 +1,6 @@
 """GPUs and mixed precision. A CPU stands in, except in the tests marked `gpu`."""
 
 import itertools
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -137,7 +136,8 @@ def test_a_model_from_the_gpu_learns_and_reads_on_a_cpu(project):
 
 @pytest.mark.slow
 def test_the_gpu_check_runs_through_and_says_what_it_found():
-    report = run(sys.executable, "-m", "glyphline.commands.gpu_check").stdout.splitlines()
+    as_module = "import runpy; runpy.run_module('glyphline.commands.gpu_check', None, '__main__')"
+    report = run("warm-python", "-c", as_module).stdout.splitlines()
     assert sum(line.startswith("ok ") for line in report) == 5
     assert ("No GPU was found" in report[-1]) != HAS_GPU
     assert not list(Path().iterdir())

@@ -50,6 +50,7 @@ def test_a_few_labels_and_steps_go_further_and_the_run_names_its_origin(project)
     result = succeeds(f"{line} --out warm -S train.start_from={{}}", project / "keras")
     cold, warm = (read_json(name, "model.json")["val_accuracy"] for name in ("cold", "warm"))
     assert warm > max(cold + 0.3, 0.8)
+    assert "no effect" not in result.stderr
     assert "knows 4 of the 6 symbols" in result.stderr
     origin = read_json(project, "keras/model.json")["info"]["run_id"]
     assert origin in [one.data.tags.get("started_from_run") for one in all_runs(mlflow_client("."))]

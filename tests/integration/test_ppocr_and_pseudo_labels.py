@@ -122,9 +122,10 @@ def test_the_masked_model_stays_where_tuning_cannot_beat_it_and_reads_both_ways_
     start = f"-S train.start_from={ppocr('v4_rec')}"
     succeeds(f"convert set --out records -S convert.unlabelled=more {start}")
     said = succeeds(
-        f"train records --out keras -S train.steps=10 -S train.batch_size=8 {start}"
+        f"train records --out keras -S train.steps=10 -S train.mixed_precision=true {start}"
     ).stderr
     assert "Keeping the masked model" in said
+    assert "train.mixed_precision=true has no effect" in said
     assert [name for name, each in compared().items() if each["kept"]] == [
         "PP-OCR masked to the alphabet"
     ]
@@ -209,11 +210,3 @@ def test_a_head_must_gain_more_than_one_image(gained, lost, wins):
     right, wrong = [("a", "a")], [("a", "b")]
     ours, theirs = right * gained + wrong * lost, wrong * gained + right * lost
     assert beats(ours + right * 50, theirs + right * 50) == wins
-
-
-def test_mixed_precision_is_not_ignored_in_silence(ppocr, caplog):
-    labelled(12)
-    succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
-    settings = TrainSettings(start_from=start, steps=1, both_ways_up=False, mixed_precision=True)
-    assert not train.load_and_plan(Path("records"), settings).plan.mixed_precision
-    assert "train.mixed_precision=true has no effect" in caplog.text

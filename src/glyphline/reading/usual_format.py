@@ -5,11 +5,18 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
+from glyphline.core.starts import FEW_IMAGES
+from glyphline.model_info import ModelInfo
 from glyphline.reading.onnx_model import UsualFormat
 
 _ALPHANUMERIC, _OTHER_SCRIPT = "[0-9A-Za-z]", r"[^\x00-\x7f]"
 _MAX_NEW_SHAPE_CHANCE = 0.25
 _MAX_PATTERN_SYMBOLS = 1000
+
+
+def gains_from_usual_format(info: ModelInfo, pretrained: bool, training_images: int) -> bool:
+    """A network that began from scratch, or has seen many labels, has learnt the format itself."""
+    return pretrained and training_images < FEW_IMAGES and not info.preprocessing.right_to_left
 
 
 def usual_format(labels: Iterable[str]) -> UsualFormat | None:

@@ -17,7 +17,6 @@ import onnx
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.core.starts import FEW_IMAGES
 from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_file
 from glyphline.images.samples import Record, Split
@@ -35,7 +34,7 @@ from glyphline.reading.onnx_model import (
 )
 from glyphline.reading.profile import Measured, Profile, measure
 from glyphline.reading.reader import Reader
-from glyphline.reading.usual_format import usual_format
+from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.tracking.download import is_registered
@@ -60,16 +59,11 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         facts |= {"multi_view": settings.multi_view, "second_look": False}
     info = ExportedInfo(**facts, pattern=settings.pattern)
     frozen = trained.checked_frozen(model_dir)
+    pretrained = bool(trained.base_cell_height or frozen)
     own_records = info.data_hash == manifest.data_hash
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])
-    elif (
-        (trained.base_cell_height or frozen)
-        and manifest.counts["train"] < FEW_IMAGES
-        and own_records
-        and not info.preprocessing.right_to_left
-    ):
-        # A few labels are not enough for a fine-tuned model to learn their format.
+    elif own_records and gains_from_usual_format(info, pretrained, manifest.counts["train"]):
         trained_on = manifest.checked_shards(records, "train") + (shards if info.last_fit else [])
         prior = usual_format(record.text for record in read_records(trained_on))
         info = info.model_copy(update={"usual_format": prior})

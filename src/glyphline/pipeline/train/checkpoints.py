@@ -205,7 +205,9 @@ def model_code() -> list[Path]:
     return sorted([Path(scores.__file__), *(file for top in folders for file in top.glob("*.py"))])
 
 
-def agreed(hardware: Hardware, own: dict[str, str], chiefs: Checkpoint | None) -> Checkpoint | None:
+def broadcast(
+    hardware: Hardware, own: dict[str, str], chiefs: Checkpoint | None
+) -> Checkpoint | None:
     """The chief's checkpoint, for every worker: they need share no disk. `own` are digests."""
     if hardware.rank.workers == 1:
         return chiefs

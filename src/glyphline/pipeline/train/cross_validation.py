@@ -8,7 +8,7 @@ from glyphline.pipeline.train.fit import Batches, fit
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.record_set import RecordSet
-from glyphline.pipeline.train.trainer import Model, Row
+from glyphline.pipeline.train.trainer import Model, SampleResult
 
 Fold = tuple[RecordSet, RecordSet]  # to train on, and held out
 
@@ -24,25 +24,25 @@ def folds(training: RecordSet, labelled: RecordSet, count: int) -> Iterator[Fold
         )
 
 
-def held_out_rows(
+def held_out_results(
     model: Model,
     folds: Iterable[Fold],
     batches_of: Callable[[RecordSet, RecordSet], Batches],
     plan: Plan,
     hardware: Hardware,
-) -> list[Row]:
+) -> list[SampleResult]:
     """Fits the model to each fold, and returns what it finds in the held-out samples."""
-    rows, plan = [], replace(plan, last_fit=False)
+    results, plan = [], replace(plan, last_fit=False)
     for fold in folds:
         batches = batches_of(*fold)
         # Without the held-out samples, by which `fit` would choose its weights.
         fitted = fit(model, Batches(batches.training), plan, hardware, title="cross-validating")
-        rows += rows_of(model, fitted.network, batches.validation, hardware)
-    return rows
+        results += results_of(model, fitted.network, batches.validation, hardware)
+    return results
 
 
-def rows_of(
+def results_of(
     model: Model, network: keras.Model, batches: tf.data.Dataset, hardware: Hardware
-) -> list[Row]:
-    find = model.row_finder(network, hardware.devices[0])
-    return [row for batch in batches for row in find(batch)]
+) -> list[SampleResult]:
+    find = model.result_finder(network, hardware.devices[0])
+    return [result for batch in batches for result in find(batch)]

@@ -10,6 +10,7 @@ import heapq
 import random
 import statistics
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from glyphline.model.network import logits_without_padding
 from glyphline.model.shapes import frame_count
 from glyphline.model_info import key_mark
 from glyphline.pipeline.train.input_pipeline import TensorBatch
-from glyphline.pipeline.train.trainer import Model, Row, Validation
+from glyphline.pipeline.train.trainer import Model, SampleResult, Validation
 
 T = TypeVar("T")
 _Targets = tuple[tf.Tensor, tf.SparseTensor]  # the images' widths, and their labels
@@ -73,9 +74,15 @@ class CtcModel(Model):
         return losses_and_gradient(labels, outputs, frames, alignment_scale, self._options)
 
     def infer(self, network: keras.Model, batch: TensorBatch) -> tf.Tensor:
-        return logits_without_padding(network, batch.images, batch.widths)
+        # A lone image goes twice, as oneDNN's convolutions are far slower on a batch of one.
+        count = tf.size(batch.widths)
+        places = tf.range(tf.maximum(count, 2)) % count
+        images, widths = tf.gather(batch.images, places), tf.gather(batch.widths, places)
+        return logits_without_padding(network, images, widths)[:count]
 
-    def rows(self, batch: TensorBatch, outputs: tf.Tensor, losses: tf.Tensor) -> list[Row]:
+    def sample_results(
+        self, batch: TensorBatch, outputs: tf.Tensor, losses: tf.Tensor
+    ) -> list[SampleResult]:
         """Each image's key, label, reading and loss."""
         frames = frame_count(batch.widths.numpy(), self._frame_width)
         columns = batch.keys.numpy(), batch.texts.numpy(), outputs.numpy(), frames, losses.numpy()
@@ -84,14 +91,15 @@ class CtcModel(Model):
             for key, text, logits, count, loss in zip(*columns, strict=True)
         ]
 
-    def validation(self, rows: Sequence[Row]) -> Validation:
-        loss = float(np.mean([loss for *_, loss in rows], dtype=np.float32))
-        shown = examples(rows, lambda row: row[0])
-        return validation_of(loss, pairs_of(rows), pairs_of(shown))
+    def validation(self, results: Sequence[SampleResult]) -> Validation:
+        loss = float(np.mean([loss for *_, loss in results], dtype=np.float32))
+        shown = examples(results, lambda result: result[0])
+        readings = {key: reading for key, _, reading, _ in shown}
+        return replace(validation_of(loss, pairs_of(results)), examples=readings)
 
 
-def pairs_of(rows: Iterable[Row]) -> list[Pair]:
-    return [(label, reading) for _, label, reading, _ in rows]
+def pairs_of(results: Iterable[SampleResult]) -> list[Pair]:
+    return [(label, reading) for _, label, reading, _ in results]
 
 
 def examples(samples: Iterable[T], key: Callable[[T], str]) -> list[T]:
@@ -136,17 +144,16 @@ def losses_and_gradient(
     return values, tf.cond(alignment_scale < 1, softened, lambda: gradient)
 
 
-def validation_of(loss: float, pairs: Sequence[Pair], shown: Sequence[Pair] = ()) -> Validation:
+def validation_of(loss: float, pairs: Sequence[Pair]) -> Validation:
     result, guesses = score(pairs), _mismatched(pairs)
     return Validation(
         loss=loss,
         accuracy=result.accuracy,
         error_rate=result.cer,
         count=result.count,
-        error_name="cer",
+        more_metrics={"cer": result.cer},
         above_chance=_skill(result.cer, score(guesses).cer) >= _ABOVE_CHANCE,
         blind_spot=_has_blind_spot(pairs, guesses),
-        examples=shown,
     )
 
 

@@ -39,9 +39,9 @@ def fault(state: TrainState, samples: int, picture: Path) -> str | None:
     _, at_best = wilson_interval(round(validation.accuracy * count), count)
     if kind == "poor" and at_best >= _POOR_ACCURACY and count < _FEW_IMAGES:
         return (
-            f"The model misreads most validation images, but {count} cannot decide whether "
-            f"it is poor. Check the labels in {picture}, then score it on more labelled images "
-            "with `glyphline evaluate --source`."
+            f"The model misreads most validation images, but {count} are too few to tell "
+            f"whether it is poor. Check the labels in {picture}, then score it on more labelled "
+            "images with `glyphline evaluate --source`."
         )
     if kind == "poor":
         cure = "more labelled images" if memorised else "more train.steps or samples"

@@ -1,6 +1,7 @@
 """The one training loop: step, validate, keep the best weights, stop early, restart after a stall.
 
-It knows nothing of text. A `Model` gives it any network with its loss, and a `Plan` the numbers.
+A `Model` gives it any network with its loss, and a `Plan` the numbers. Logging and checkpoints are
+callbacks.
 """
 
 import logging
@@ -33,7 +34,10 @@ _RESTART_SEEDS = 1_000_003  # apart, so that a restart is not the next seed's ru
 
 
 class Batches(NamedTuple):
-    """Each function takes the number of steps done, and gives this worker's batches from there."""
+    """Each function takes the number of steps done, and gives this worker's batches from there.
+
+    A step takes one batch for each device, so a batch holds one replica's share of `batch_size`.
+    """
 
     training: Callable[[int], Iterable[Batch]]  # endless
     validation: tf.data.Dataset | None = None  # without it, the last weights are kept

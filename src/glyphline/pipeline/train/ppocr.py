@@ -59,8 +59,6 @@ _ONE_BUCKET = [2**31 - 1]  # the widths to batch by: frames cannot be stretched,
 
 
 class PpOcr(Start):
-    """`batches` comes before `network` and `cross_validate`, which rest on its features."""
-
     kind, distributes = "recogniser", False
     frozen: Frozen
 
@@ -75,7 +73,10 @@ class PpOcr(Start):
         self.name, self.manifest = start_name(start_from), manifest
         self._alphabet = Alphabet(manifest.alphabet)
         self.known, self.sha256 = self._recogniser.known(self._alphabet), files.sha256
-        self.pretrained = Pretrained(origin=files.origin, sha256=self.sha256, licence=files.licence)
+        self.optimiser = _adamw
+        self.third_party = Pretrained(
+            origin=files.origin, sha256=self.sha256, licence=files.licence
+        )
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
         """By the recogniser's own scores for the alphabet, and only to tell which way is up."""
@@ -100,7 +101,7 @@ class PpOcr(Start):
             seen_per_synthetic=20,
         )
 
-    def batches(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
+    def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
         self.frozen = self._frozen_at(plan.frame_width)
         self._features = features = Features(self.frozen, self.manifest, data, plan, hardware)
         return Batches(
@@ -112,10 +113,6 @@ class PpOcr(Start):
 
     def network(self, plan: ReaderPlan) -> keras.Model:
         return build_head(self.frozen.depth, self._alphabet.class_count)
-
-    def optimiser(self, weight_decay: float) -> keras.Optimizer:
-        """On a few hundred images' features, Muon overfits sooner."""
-        return keras.optimizers.AdamW(weight_decay=_DECAY * weight_decay, global_clipnorm=5.0)
 
     def cross_validate(
         self, model: CtcModel, plan: ReaderPlan, hardware: Hardware
@@ -131,11 +128,11 @@ class PpOcr(Start):
             folds = cross_validation.folds(features.all_labels, held_out, _FOLDS)
 
         short = replace(plan, steps=math.ceil(plan.steps * _FOLD_STEPS))
-        rows = cross_validation.held_out_rows(model, folds, features.of_fold, short, hardware)
+        results = cross_validation.held_out_results(model, folds, features.of_fold, short, hardware)
         untrained = model.network(), features.validation_batches(held_out)  # it adds nothing
         tuned, masked = (
-            pairs_of(rows),
-            pairs_of(cross_validation.rows_of(model, *untrained, hardware)),
+            pairs_of(results),
+            pairs_of(cross_validation.results_of(model, *untrained, hardware)),
         )
         untouched = list(on_all_cores(lambda r: (r.text, self._recogniser.read(r.pixels)), images))
 
@@ -152,7 +149,10 @@ class PpOcr(Start):
             log.info("%s.", candidate)
         if gains:
             return plan, candidates
-        log.info("Keeping the masked model: tuning does not beat it.")
+        log.info(
+            "Keeping the masked model, which is PP-OCR restricted to your alphabet: "
+            "tuning does not beat it."
+        )
         why = "tuning does not beat the masked model"
         reasons = plan.reasons | dict.fromkeys(("steps", "learning_rate", "last_fit"), why)
         return replace(
@@ -161,6 +161,11 @@ class PpOcr(Start):
 
     def _frozen_at(self, frame_width: int) -> Frozen:
         return Frozen(self._recogniser.frozen(self._alphabet, self.manifest.channels, frame_width))
+
+
+def _adamw(weight_decay: float) -> keras.Optimizer:
+    """On a few hundred images' features, Muon overfits sooner."""
+    return keras.optimizers.AdamW(weight_decay=_DECAY * weight_decay, global_clipnorm=5.0)
 
 
 def beats(ours: list[Pair], theirs: list[Pair]) -> bool:

@@ -19,6 +19,7 @@ from glyphline.model.network import build_base_network
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
 from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches, TrainState, fit
+from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.input_pipeline import TensorBatch
 from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.settings import DEFAULT_FLAT_START
@@ -39,12 +40,14 @@ def pretrain(
     """Train the base on lines in the FONTS of a folder, and the WORDS of a file among others."""
     alphabet, listed = Alphabet(PRINTABLE), words.read_text(encoding="utf-8").split()
     plain = [w for w in listed if w.isascii() and w.isalpha() and len(w) <= _LONGEST_WORD]
-    batches = _batches(Renderer([fonts]), plain, alphabet, random.Random(seed))
+    hardware = Hardware("auto")
+    size = _BATCH // hardware.replicas
+    batches = _batches(Renderer([fonts]), plain, alphabet, size, random.Random(seed))
     network = partial(build_base_network, BASE_HEIGHT, 1, alphabet.class_count)
     model = CtcModel(network, alphabet.symbols, BASE_FRAME_WIDTH, LossOptions())
     plan = Plan(
         steps=steps,
-        batch_size=_BATCH,
+        batch_size=size * hardware.replicas,
         learning_rate=0.0035,
         weight_decay=0.07,
         seed=seed,
@@ -57,11 +60,11 @@ def pretrain(
         if state.steps % _STEPS_PER_SAVE == 0 or state.steps == steps:
             Base(alphabet.symbols, trainer.ema_model.get_weights()).save(out)
 
-    fit(model, Batches(lambda _: batches), plan, callbacks=[save], title="pretraining")
+    fit(model, Batches(lambda _: batches), plan, hardware, callbacks=[save], title="pretraining")
 
 
 def _batches(
-    renderer: Renderer, words: Sequence[str], alphabet: Alphabet, rng: random.Random
+    renderer: Renderer, words: Sequence[str], alphabet: Alphabet, size: int, rng: random.Random
 ) -> Iterator[TensorBatch]:
     """Each at one of a few widths."""
     waiting: dict[int, list[tuple[Image.Image, str]]] = defaultdict(list)
@@ -71,15 +74,15 @@ def _batches(
         width = min(roomy, key=lambda width: abs(width - wanted))
         box = rng.random(), rng.random(), image.width - rng.random(), BASE_HEIGHT - rng.random()
         waiting[width].append((image.resize((width, BASE_HEIGHT), box=box), text))
-        if len(waiting[width]) == _BATCH:
+        if len(waiting[width]) == size:
             images, texts = zip(*waiting.pop(width), strict=True)
             labels = tf.ragged.constant([list(alphabet.encode(text)) for text in texts], tf.int32)
             yield TensorBatch(
                 images=tf.constant(np.stack(list(map(to_pixels, images)))),
-                widths=tf.fill([_BATCH], width),
+                widths=tf.fill([size], width),
                 labels=labels.to_sparse(),
                 texts=tf.constant(texts),
-                keys=tf.fill([_BATCH], ""),
+                keys=tf.fill([size], ""),
             )
 
 

@@ -18,7 +18,6 @@ from glyphline.core.labels import reordered
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Candidate, score
-from glyphline.core.starts import FEW_IMAGES
 from glyphline.core.threads import on_all_cores
 from glyphline.files.spreadsheets import write_csv
 from glyphline.images.samples import Record
@@ -30,7 +29,7 @@ from glyphline.pipeline.train.training_data import NO_KEY, TrainingData
 from glyphline.reading.confidence import contrast, least_contrast
 from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
-from glyphline.reading.usual_format import usual_format
+from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
@@ -82,8 +81,9 @@ def exported(
 ) -> Iterator[Path]:
     """A temporary ONNX file, which reads as the one from `export` would."""
     usual = None
-    pretrained, few = start.base_cell_height or start.frozen, data.train.count < FEW_IMAGES
-    if pretrained and few and not info.preprocessing.right_to_left:
+    if gains_from_usual_format(
+        info, bool(start.base_cell_height or start.frozen), data.train.count
+    ):
         usual = usual_format(record.text for record in data.labelled)
     with tf.device("/CPU:0"):
         model = Exportable(network, start.frozen).to_onnx()

@@ -22,7 +22,7 @@ from glyphline.pipeline.train.ctc_model import examples
 from glyphline.pipeline.train.diagnostics import outcome
 from glyphline.pipeline.train.fit import TrainState
 from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.plan import ReaderPlan
+from glyphline.pipeline.train.plan import ReaderPlan, warn_of_unused_settings
 from glyphline.pipeline.train.pseudo_labels import PseudoLabels
 from glyphline.pipeline.train.record_set import RecordSet
 from glyphline.pipeline.train.settings import TrainSettings
@@ -65,7 +65,12 @@ class RunLogger:
         used = settings.model_dump(exclude={"checkpoint_seconds"})
         used |= {name: value for name, value in asdict(plan).items() if name in used}
         used |= {"start_from": start_name(named) if named else start.kind}
-        used |= {"both_ways_up": both_ways_up, "rendered": plan.synthetic}
+        used |= {"both_ways_up": both_ways_up, "base_cell_height": start.base_cell_height}
+        used |= {
+            "rendered": plan.synthetic,
+            "freezes": plan.recipe.freezes,
+            "camera": plan.recipe.camera,
+        }
 
         images = f"{manifest.counts['train']:,} images"
         if from_teacher and from_teacher.labels:
@@ -79,6 +84,7 @@ class RunLogger:
             outbox.log_params({_TEACHER: used})
             return
 
+        warn_of_unused_settings(settings, plan.recipe, start.name)
         reasons = manifest.choices | {f"train.{name}": why for name, why in plan.reasons.items()}
         tags = {f"chosen.{key}": reason for key, reason in reasons.items()}
         tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.rank.workers)}
@@ -126,8 +132,8 @@ class RunLogger:
             )
             tags = {"started_from_sha256": start.sha256, "started_from_run": start.run_id}
             self._outbox.set_tags(self._named({key: tag for key, tag in tags.items() if tag}))
-        if start.pretrained:
-            self._outbox.set_tags({f"pretrained_{key}": value for key, value in start.pretrained})
+        if start.third_party:
+            self._outbox.set_tags({f"pretrained_{key}": value for key, value in start.third_party})
 
     def _named(self, values: Mapping[str, T]) -> dict[str, T]:
         prefix = f"{_TEACHER}_" if self._is_teacher else ""
@@ -184,16 +190,17 @@ def _draw_readings(
     # Most changes come early, so the rows lie closer there.
     places = np.geomspace(1, len(history), _MAX_ROWS).round().astype(int) - 1
     rows = history if len(history) <= _MAX_ROWS else [history[at] for at in np.unique(places)]
-    variety = [len({result.examples[at] for _, result in rows}) for at in range(len(records))]
     steps = (Caption(f"{step:<6} {result.accuracy:>4.0%}", QUIET) for step, result in rows)
     cells = [Cell(None, [Caption("label"), *steps])]
-    for at in sorted(range(len(records)), key=lambda at: -variety[at])[:_SHOWN]:
+    scored = (record for record in records if record.key in rows[0][1].examples)
+    readings = [(record, [result.examples[record.key] for _, result in rows]) for record in scored]
+    for record, texts in sorted(readings, key=lambda each: -len(set(each[1])))[:_SHOWN]:
         captions = [
-            Caption(shown(reading, False), RIGHT)
-            if reading == label
-            else Caption(f"{shown(reading, False)}✗", WRONG)
-            for label, reading in (result.examples[at] for _, result in rows)
+            Caption(shown(text, False), RIGHT)
+            if text == record.text
+            else Caption(f"{shown(text, False)}✗", WRONG)
+            for text in texts
         ]
-        cells.append(Cell(records[at].pixels, [Caption(shown(records[at].text, False)), *captions]))
+        cells.append(Cell(record.pixels, [Caption(shown(record.text, False)), *captions]))
     title = "Validation images whose readings changed most, by step (with the accuracy on all)"
     return draw_grid(cells, title, columns=len(cells))

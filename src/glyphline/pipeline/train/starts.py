@@ -1,6 +1,7 @@
 """What a training starts from: scratch, the built-in base, an earlier model or PP-OCR.
 
-Each `Start` gives its alphabet, its recipe and its network. Only `choose_start` asks which it is.
+Each `Start` gives its alphabet, its recipe and its network. After `choose_start`, nothing asks
+which one it is.
 """
 
 import logging
@@ -9,7 +10,7 @@ import statistics
 import string
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -32,7 +33,6 @@ from glyphline.model_info import Pretrained
 from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.optimiser import Muon
 from glyphline.pipeline.train.plan import DEFAULT_FRAME_WIDTH, ReaderPlan, Recipe
 from glyphline.pipeline.train.record_set import SAMPLED, DatasetStats, RecordSet
 from glyphline.pipeline.train.settings import TrainSettings
@@ -64,10 +64,11 @@ class Start(ABC):
     known: str = ""  # the symbols that it already reads
     sha256: str | None = None  # of its weights
     run_id: str | None = None  # that trained it
-    pretrained: Pretrained | None = None  # someone else's model that it comes from
+    third_party: Pretrained | None = None  # someone else's model that it comes from
     both_ways_up: bool | None = None  # True if it already reads so
     base_cell_height: int | None = None  # if its network is the base's: see `build_base_network`
     frozen: Frozen | None = None  # layers that run before its network, and do not train
+    optimiser: Callable[[float], keras.Optimizer] | None = None  # from a weight decay; else Muon
     distributes: bool = True  # over several machines
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
@@ -78,15 +79,13 @@ class Start(ABC):
     def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
         """For training on so many `images`."""
 
+    def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
+        """Gives the network's batches. It comes before `network`, `frozen` and `cross_validate`."""
+        return data.batches(self.manifest, plan, hardware)
+
     @abstractmethod
     def network(self, plan: ReaderPlan) -> keras.Model:
         """A new one each time, with an output for each class of the alphabet."""
-
-    def optimiser(self, weight_decay: float) -> keras.Optimizer:
-        return Muon(weight_decay=weight_decay)
-
-    def batches(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
-        return data.batches(self.manifest, plan, hardware)
 
     def cross_validate(
         self, model: CtcModel, plan: ReaderPlan, hardware: Hardware
@@ -105,12 +104,12 @@ def choose_start(
     if path and kind == "recogniser":
         from glyphline.pipeline.train.ppocr import PpOcr  # it builds on this module
 
-        return PpOcr(path, completed(manifest, stats.symbols)), reasons
+        return PpOcr(path, _with_missing_symbols(manifest, stats.symbols)), reasons
     if path and kind == "earlier":
         return Earlier(path, manifest, stats.symbols, settings.frame_width), reasons
     if kind == "builtin":
         cell_height = _base_cell_height(train, manifest.height)
-        return BuiltIn(completed(manifest, stats.symbols), cell_height), reasons
+        return BuiltIn(_with_missing_symbols(manifest, stats.symbols), cell_height), reasons
     return Scratch(manifest), reasons
 
 
@@ -219,12 +218,14 @@ class Earlier(Start):
         trained = _load_earlier(folder, manifest.height, frame_width)
         self._file, self._frame_width = trained.checked_network(folder), trained.info.frame_width
         self.known, self.sha256 = trained.info.alphabet, trained.network_sha256
-        self.run_id, self.pretrained = trained.info.run_id, trained.info.pretrained
+        self.run_id, self.third_party = trained.info.run_id, trained.info.pretrained
         self.both_ways_up = trained.info.both_ways_up or None
         self.base_cell_height = trained.base_cell_height
         self._ancestor: Start = Scratch(manifest)
         if trained.base_cell_height:
-            self._ancestor = BuiltIn(completed(manifest, symbols), trained.base_cell_height)
+            self._ancestor = BuiltIn(
+                _with_missing_symbols(manifest, symbols), trained.base_cell_height
+            )
         self.manifest = self._ancestor.manifest
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
@@ -266,8 +267,8 @@ class Earlier(Start):
         return network
 
 
-def completed(manifest: Manifest, seen: Counter[str]) -> Manifest:
-    """With the digits and letters that few labels only happen to lack, unless the user set it."""
+def _with_missing_symbols(manifest: Manifest, seen: Counter[str]) -> Manifest:
+    """Adds digits and letters that few labels only happen to lack, unless the user set them."""
     if manifest.params.get("convert", {}).get("alphabet"):
         return manifest
     missing = missing_symbols(seen, manifest.counts["train"])

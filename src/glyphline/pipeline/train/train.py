@@ -25,13 +25,13 @@ from glyphline.model.sample_facts import SampleFacts
 from glyphline.model.trained import TrainedModel
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
-from glyphline.pipeline.train.checkpoints import Checkpoints, agreed, digests
+from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
 from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches, Fitted, fit
 from glyphline.pipeline.train.hardware import Hardware, worker_rank
-from glyphline.pipeline.train.plan import ReaderPlan, make_plan, warn_of_unused_settings
+from glyphline.pipeline.train.plan import ReaderPlan, make_plan
 from glyphline.pipeline.train.pseudo_labels import PseudoLabels
-from glyphline.pipeline.train.record_set import DatasetStats, load_splits
+from glyphline.pipeline.train.record_set import DatasetStats, RecordSet, load_splits
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import Start, choose_start
 from glyphline.pipeline.train.training_data import TrainingData
@@ -66,7 +66,8 @@ class Training:
     def is_teacher(self) -> bool:
         """Whether a student follows. A model that was left untuned cannot improve on itself."""
         unlabelled = self.start.manifest.unlabelled
-        self_trains = bool(unlabelled and unlabelled.count and self.plan.learning_rate)
+        untuned = not self.plan.learning_rate
+        self_trains = bool(unlabelled and unlabelled.count) and not untuned
         return not self.from_teacher and (self.settings.distill or self_trains)
 
 
@@ -83,7 +84,7 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
     with hardware.short_errors(), ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
         checkpoints = Checkpoints(out, origin := _origin(training, settings))
-        last = agreed(hardware, origin, checkpoints.newest())
+        last = broadcast(hardware, origin, checkpoints.newest())
 
         run_id = last.run_id if last else None
         with start_run(settings.experiment, records, manifest, revision, run_id) as outbox:
@@ -131,19 +132,13 @@ def load_and_plan(
         manifest = manifest.model_copy(update={"alphabet": from_teacher.alphabet})
     start, reasons = choose_start(settings, manifest, stats, train)
     _check_one_worker(hardware, start, settings)
-    both_ways_up = start.both_ways_up if settings.both_ways_up is None else settings.both_ways_up
-    zero_shot = start.zero_shot(train + val, False if from_teacher else both_ways_up)
-    if from_teacher:  # which has already judged which way up each image lies
-        turned = frozenset(from_teacher.upside_down)
-        zero_shot = zero_shot._replace(both_ways_up=from_teacher.both_ways_up, upside_down=turned)
-    if zero_shot.both_ways_up and both_ways_up is None:
+    zero_shot = _zero_shot(start, train + val, settings, from_teacher)
+    if zero_shot.both_ways_up and settings.both_ways_up is None and not start.both_ways_up:
         reasons["both_ways_up"] = f"{len(zero_shot.upside_down):,} images are upside down"
 
     # How to train it.
     pseudo_count = len(from_teacher.labels) if from_teacher else None
     recipe = start.recipe(stats, zero_shot, train.count + (pseudo_count or 0))
-    if bool(from_teacher) == settings.distill:  # once; in distillation, they are the student's
-        warn_of_unused_settings(settings, recipe, start.name)
     plan = make_plan(settings, start.manifest, stats, recipe, hardware.info, reasons, pseudo_count)
 
     # What it learns from, and by which loss.
@@ -152,11 +147,22 @@ def load_and_plan(
     data = TrainingData.of(
         train, val, pseudo, alphabet, stats, zero_shot, plan, options.merge_repeated
     )
-    batches = start.batches(data, plan, hardware)
+    batches = start.prepare(data, plan, hardware)
     options = options._replace(ignore_too_long=plan.skips_long_labels)
     network = partial(start.network, plan)
     model = CtcModel(network, alphabet, plan.frame_width, options, start.optimiser)
     return Training(model, batches, plan, hardware, settings, start, zero_shot, data, from_teacher)
+
+
+def _zero_shot(
+    start: Start, records: RecordSet, settings: TrainSettings, from_teacher: PseudoLabels | None
+) -> ZeroShot:
+    if from_teacher:  # which has already judged which way up each image lies
+        return start.zero_shot(records, False)._replace(
+            both_ways_up=from_teacher.both_ways_up, upside_down=frozenset(from_teacher.upside_down)
+        )
+    given = settings.both_ways_up
+    return start.zero_shot(records, start.both_ways_up if given is None else given)
 
 
 def _fit_all(
@@ -217,7 +223,7 @@ def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
     training = load_and_plan(records, settings)
     hardware = training.hardware
     with hardware.short_errors(), interrupts.immediate():
-        last = agreed(hardware, _origin(training, settings), None)
+        last = broadcast(hardware, _origin(training, settings), None)
         snapshot = last.snapshot() if last else None
         fit(training.model, training.batches, training.plan, hardware, snapshot)
 
@@ -256,10 +262,10 @@ def _model_info(training: Training, run: Run, revision: Revision | None) -> Mode
         preprocessing=start.manifest.preprocessing,
         both_ways_up=training.zero_shot.both_ways_up,
         trims_padding=training.data.lacks_padding,
-        second_look=True,
+        second_look=True,  # test-time augmentation of unsure readings
         last_fit=training.plan.last_fit,
         start=start.kind,
-        pretrained=from_teacher.pretrained if from_teacher else start.pretrained,
+        pretrained=from_teacher.pretrained if from_teacher else start.third_party,
         model_labelled=len(from_teacher.labels) if from_teacher else 0,
         run_id=run.id,
         experiment=run.experiment,

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.core.scores import Pair
 from glyphline.model.network import in_mixed_precision, with_standard_layers
 from glyphline.model_info import key_mark
 from glyphline.pipeline.train.hardware import Hardware
@@ -21,7 +20,7 @@ from glyphline.pipeline.train.plan import Plan
 
 Arrays = list[NDArray[np.generic]]
 Tensors = Any  # one tensor, or a tuple of them
-Row = Sequence[Any]  # what validation found in one sample, in JSON's types
+SampleResult = Sequence[Any]  # what validation found in one sample, in JSON's types
 
 _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE = 2.0**12, 500
 _LOSS_GAIN = 0.9  # a validation loss must fall to this share to count as a gain
@@ -49,14 +48,14 @@ class Validation:
     accuracy: float  # the share of samples that are wholly right
     error_rate: float  # a finer measure, which still moves when the accuracy does not
     count: int
-    error_name: str = "error_rate"  # in MLflow, after `val_`
+    more_metrics: Mapping[str, float] = field(default_factory=dict)  # to log, after `val_`
     above_chance: bool = True  # whether it does better than guessing
     blind_spot: bool = False  # whether it still guesses one part, and so may have stalled
-    examples: Sequence[Pair] = ()  # to show
+    examples: Mapping[str, Any] = field(default_factory=dict)  # to show, by key, in JSON's types
 
     def metrics(self) -> dict[str, float]:
-        error = {f"val_{self.error_name}": self.error_rate}
-        return {"val_loss": self.loss, "val_accuracy": self.accuracy} | error
+        scores = {"loss": self.loss, "accuracy": self.accuracy, **self.more_metrics}
+        return {f"val_{name}": value for name, value in scores.items()}
 
     def beats(self, other: "Validation") -> bool:
         return (self.accuracy, -self.loss) > (other.accuracy, -other.loss)
@@ -85,15 +84,19 @@ class Model(ABC):
         """[batch]."""
 
     @abstractmethod
-    def rows(self, batch: Any, outputs: Tensors, losses: tf.Tensor) -> list[Row]:
+    def sample_results(self, batch: Any, outputs: Tensors, losses: tf.Tensor) -> list[SampleResult]:
         """One for each sample of a validation batch."""
 
     @abstractmethod
-    def validation(self, rows: Sequence[Row]) -> Validation:
-        """From the rows of all batches."""
+    def validation(self, results: Sequence[SampleResult]) -> Validation:
+        """From the results of all batches."""
 
     def optimiser(self, weight_decay: float) -> keras.Optimizer:
         return Muon(weight_decay=weight_decay)
+
+    def in_mixed_precision(self, network: keras.Model, half_dtype: str) -> keras.Model:
+        """A copy whose outputs are still float32. This serves a network with one output layer."""
+        return in_mixed_precision(network, half_dtype)
 
     def losses_and_gradient(
         self, outputs: Tensors, targets: Tensors, alignment_scale: tf.Tensor
@@ -107,8 +110,10 @@ class Model(ABC):
     def infer(self, network: keras.Model, batch: Any) -> Tensors:
         return network(batch.images, training=False)
 
-    def row_finder(self, network: keras.Model, device: str) -> Callable[[Batch], list[Row]]:
-        """`rows` for any batch, from the network's weights at that moment."""
+    def result_finder(
+        self, network: keras.Model, device: str
+    ) -> Callable[[Batch], list[SampleResult]]:
+        """`sample_results` for any batch, from the network's weights at that moment."""
 
         def outputs_and_losses(batch: Batch) -> tuple[Tensors, tf.Tensor]:
             with tf.device(device):
@@ -117,7 +122,7 @@ class Model(ABC):
 
         inputs = [self.batch_spec(network)]
         run = tf.function(outputs_and_losses, input_signature=inputs, autograph=False)
-        return lambda batch: self.rows(batch, *run(batch))
+        return lambda batch: self.sample_results(batch, *run(batch))
 
 
 @dataclass
@@ -176,7 +181,7 @@ class Trainer:
             self._network, self.optimizer = model.network(), model.optimiser(plan.weight_decay)
             self.ema_model = with_standard_layers(self._network)  # always float32
             if plan.mixed_precision:
-                self._network = in_mixed_precision(self._network, plan.half_dtype)
+                self._network = model.in_mixed_precision(self._network, plan.half_dtype)
                 # It keeps small gradients from vanishing, and leaves out a step that overflows.
                 self.optimizer = keras.optimizers.LossScaleOptimizer(
                     self.optimizer, _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE
@@ -188,7 +193,7 @@ class Trainer:
         shares = [model.batch_spec(self._network)] * len(hardware.devices)
         inputs = [shares, tf.TensorSpec([len(Rates._fields)])]
         self._step = tf.function(self._learn, input_signature=inputs, autograph=False)
-        self._rows = model.row_finder(self.ema_model, hardware.devices[0])
+        self._results = model.result_finder(self.ema_model, hardware.devices[0])
 
     def step(self, batches: Iterator[Batch], rates: Rates) -> float:
         """Learn from the next batch of each replica, and return the mean loss of them all."""
@@ -202,10 +207,10 @@ class Trainer:
     def validate(self, batches: tf.data.Dataset) -> Validation:
         """The workers take the batches in turns, and all get the whole result."""
         worker, workers = self._hardware.rank
-        own = [self._rows(batch) for batch in batches.shard(workers, worker)]
+        own = [self._results(batch) for batch in batches.shard(workers, worker)]
         if workers > 1:
             own = self._pooled(own)
-        return self._model.validation([row for batch in own for row in batch])
+        return self._model.validation([result for batch in own for result in batch])
 
     def values(self) -> Arrays:
         return [np.asarray(variable.numpy()) for variable in self._variables]
@@ -261,7 +266,7 @@ class Trainer:
                 mean.assign_add((latest - mean) * rate.ema)
         return loss, keys, losses, skipped
 
-    def _pooled(self, own: list[list[Row]]) -> list[list[Row]]:
+    def _pooled(self, own: list[list[SampleResult]]) -> list[list[SampleResult]]:
         """Every worker's batches, in order. The chief also takes the others' sample losses."""
         sample_losses, chief = self._sample_losses, self._hardware.is_chief
         message = json.dumps([own, {} if chief else sample_losses.sums]).encode()

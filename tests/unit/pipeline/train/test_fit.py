@@ -151,7 +151,7 @@ def test_a_handful_of_validation_images_cannot_condemn_a_model():
     assert outcome(fitted(stalled(), restarts=0)[0]) == "unlearnt"
 
 
-@pytest.mark.parametrize(("count", "words"), [(7, "7 cannot decide"), (70, "it is poor")])
+@pytest.mark.parametrize(("count", "words"), [(7, "7 are too few to tell"), (70, "it is poor")])
 def test_a_model_is_called_poor_only_on_enough_images(count, words):
     pairs = [(text, text if at % 7 < 2 else text[1:]) for at, text in enumerate(SUMS[:count])]
     state, _ = fitted(stalled(validation_of(5, pairs)), restarts=0)
@@ -182,13 +182,14 @@ class DotFinder(Model):
         placing = tf.nn.sparse_softmax_cross_entropy_with_logits(targets[0], outputs[0])
         return placing + tf.square(outputs[1][:, 0] - targets[1])
 
-    def rows(self, batch, outputs, losses):
+    def sample_results(self, batch, outputs, losses):
         found = np.argmax(outputs[0], 1) == batch.targets[0]
         misses = np.abs(outputs[1][:, 0] - batch.targets[1])
         return np.stack([losses, found, misses], 1).tolist()
 
-    def validation(self, rows):
-        return Validation(*np.mean(rows, 0).tolist(), count=len(rows))
+    def validation(self, results):
+        loss, found, miss = np.mean(results, 0).tolist()
+        return Validation(loss, found, miss, len(results), {"brightness_error": miss})
 
 
 def test_another_network_and_loss_go_through_the_same_loop():
@@ -200,6 +201,6 @@ def test_another_network_and_loss_go_through_the_same_loop():
     plan = Plan(steps=200, batch_size=16, learning_rate=0.03, validations=4)
     network, state = fit(DotFinder(), batches, plan)
     assert [step for step, _ in state.validations] == [50, 100, 150, 200]
-    assert state.metrics[-1][0]["val_error_rate"] < 0.2
+    assert state.metrics[-1][0]["val_brightness_error"] < 0.2
     assert state.kept.validation.loss < state.validations[0][1].loss
     assert np.argmax(network(images[:64])[0], 1).tolist() == places[:64].tolist()
