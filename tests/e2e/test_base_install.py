@@ -8,10 +8,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
-from imports import ROOT
 from packaging.requirements import Requirement
 from PIL import ImageOps
-from support import ask, codes, photographs, read_json, started, write
+from support import ask, codes, copy_of_the_code, photographs, read_json, started, write
 
 pytestmark = pytest.mark.slow
 
@@ -35,8 +34,7 @@ def base(tmp_path_factory):
             if not (packages / top).exists():
                 (packages / top).symlink_to(needed.locate_file(top))
     shutil.copytree(distribution("glyphline")._path, packages / "glyphline-0.dist-info")
-    shutil.copytree(ROOT / "src/glyphline", packages / "glyphline")
-    shutil.copytree(ROOT / "stages", packages / "glyphline/stages")
+    copy_of_the_code(packages)
     script = write(
         folder / "bin/glyphline", f'#!/bin/sh\nexec "{folder}/bin/python" -I -m glyphline "$@"'
     )

@@ -55,7 +55,7 @@ def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, pa
         page.get_by_text("images #1").first.wait_for()
         page.screenshot(path="runs.png")
         follow("images #1")
-        expect(page.get_by_text(f"{accuracy} of")).to_be_visible()
+        expect(page.get_by_text(f"accuracy of {accuracy} on")).to_be_visible()
         page.screenshot(path="run.png")
 
         expect(page.get_by_text("Show more")).to_be_visible()  # and the links work without it
