@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -92,7 +93,8 @@ def test_a_file_that_only_the_driver_has_is_named(nodes, model, command):
 def test_local_starts_a_node_of_its_own(model, images):
     line = [BIN / "glyphline", "predict", "model.onnx", "new", "--ray", "local"]
     done = subprocess.run(line, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == (succeeds("predict model.onnx new").stdout, "")
+    noise = re.sub(r"reading \d/4 .*\n", "", done.stderr)  # a slow start shows its progress
+    assert (done.stdout, noise) == (succeeds("predict model.onnx new").stdout, "")
 
 
 def test_a_cluster_that_does_not_answer_is_named(model, images):
