@@ -36,8 +36,8 @@ Table = Iterable[Sequence[str]]
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs/results.md"
 
-_WAYS = ["scratch", "base", "self-trained", "untouched", "tuned", "distilled"]
-_LABELS = ["25", "400"]
+_WAYS = ["scratch", "base", "untouched", "tuned", "distilled"]
+_LABELS = ["400"]
 _CAPTCHAS = cases.CAPTCHA_V2, cases.ARITHMETIC, cases.VARIABLE_WIDTH
 _SHIPPED = "plates_cn"
 
@@ -64,7 +64,7 @@ def main(
 
 
 def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
-    photos, sets = few_labels.Benchmark(data, work, ppocr, few_labels.SEEDS), list(SETS)
+    photos, sets = few_labels.Benchmark(data, work, ppocr, most_seeds=1), list(SETS)
     tests = {name: rows_of(data, work, name, "test.csv") for name in sets}  # unpacks them
     rows = [*product([few_labels.HEADLINE], reversed(_WAYS)), *product(_LABELS, ["base"])]
     trainings: list[Callable[[], object]] = [partial(_captchas, c, data, work) for c in _CAPTCHAS]

@@ -248,16 +248,18 @@ def plain_records(folder, split="*"):
     """`{key: (text, pixels)}` in stored order, read with none of glyphline's code."""
     from glyphline.core.quiet_tensorflow import tf
 
-    features = {
-        **{name: tf.io.FixedLenFeature([], tf.string) for name in ("key", "text", "image")},
-        **{name: tf.io.FixedLenFeature([], tf.int64) for name in ("height", "width", "channels")},
-    }
-    shards = sorted(str(path) for path in Path(folder).glob(f"{split}-*.tfrecord"))
-    batches = tf.data.TFRecordDataset(tf.constant(shards, tf.string)).batch(4096)
     records = {}
-    for batch in batches.map(lambda raw: tf.io.parse_example(raw, features)).as_numpy_iterator():
-        for key, text, image, *shape in zip(*(batch[name] for name in features), strict=True):
-            records[key.decode()] = text.decode(), np.frombuffer(image, np.uint8).reshape(shape)
+    for shard in sorted(Path(folder).glob(f"{split}-*.tfrecord")):
+        for raw in tf.compat.v1.io.tf_record_iterator(str(shard)):  # tf.data would trace a graph
+            features = tf.train.Example.FromString(raw).features.feature
+            (key,), (text,), (image,) = (
+                features[n].bytes_list.value for n in ("key", "text", "image")
+            )
+            (height,), (width,), (channels,) = (
+                features[name].int64_list.value for name in ("height", "width", "channels")
+            )
+            pixels = np.frombuffer(image, np.uint8).reshape(height, width, channels)
+            records[key.decode()] = text.decode(), pixels
     return records
 
 

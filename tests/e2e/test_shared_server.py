@@ -116,7 +116,7 @@ def test_two_registers_at_once_make_one_version(client, project):
     succeeds(f"evaluate {project}/model.onnx --records {project}/records")
     line = ["glyphline", "register", project / "model.onnx", "-S", "register.name=raced"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with registry.sole_use(client, "raced"):  # so that both start at the same moment
+    with registry.registry_lock(client, "raced"):  # so that both start at the same moment
         rivals = [subprocess.Popen(line, env=warmed(), **pipes) for _ in range(2)]
         assert all("Waiting for another" in rival.stderr.readline() for rival in rivals)
     said = sorted((*rival.communicate(), rival.returncode) for rival in rivals)
@@ -129,6 +129,6 @@ def test_two_registers_at_once_make_one_version(client, project):
 def test_a_killed_register_holds_up_the_next_only_for_a_while(client, monkeypatch):
     monkeypatch.setattr(registry, "_SECONDS_OF_SILENCE", 0.1)
     left = client.create_registered_model("stale.registering")
-    with registry.sole_use(client, "stale"):
+    with registry.registry_lock(client, "stale"):
         taken = client.get_registered_model("stale.registering")
     assert taken.creation_timestamp > left.creation_timestamp

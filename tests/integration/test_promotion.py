@@ -8,7 +8,12 @@ from PIL import ImageOps
 from support import SCRATCH, all_runs, mlflow_client, read_json, refused, render, succeeds, write
 
 import glyphline
-from glyphline.pipeline.register.promotion import Comparison, readings, shares_samples, sketch
+from glyphline.pipeline.register.promotion import (
+    Comparison,
+    read_test_split,
+    shares_samples,
+    sketch,
+)
 from glyphline.reading import onnx_model
 from glyphline.records.manifest import Manifest
 
@@ -93,7 +98,7 @@ def test_a_champions_readings_are_folded_as_the_labels_were(project):
     glyphline.convert(rows, "records", height=16, label_case="lower", drop_spaces=True)
     manifest = Manifest.load(Path("records"))
     shards = manifest.checked_shards(Path("records"), "train")
-    assert set(readings(Path("unfolded.onnx"), shards, manifest)) == {("2a7", "2a7")}
+    assert set(read_test_split(Path("unfolded.onnx"), shards, manifest)) == {("2a7", "2a7")}
 
 
 @pytest.mark.slow

@@ -81,7 +81,8 @@ class BaseReader:
         x *= np.sign((x**3).mean() + 1e-9) / np.sqrt(np.square(x).mean() + _EPSILON)
         layers = iter(self._layers)
         for pool, (kernel, scale, shift) in zip(BASE_POOLS, layers, strict=False):
-            x = np.maximum(_pooled(_convolved(x, kernel), pool or (1, 1)) * scale + shift, 0)
+            x = _convolved(x, kernel)
+            x = np.maximum((_pooled(x, pool) if pool else x) * scale + shift, 0)
         kernel, scale, shift = next(layers)
         x = np.maximum(_convolved(x, kernel, padded=False) * scale + shift, 0).max(0, keepdims=True)
         for kernel, scale, shift in layers:
@@ -99,6 +100,11 @@ def _convolved(x: _Values, kernel: _Values, padded: bool = True) -> _Values:
 
 
 def _pooled(x: _Values, pool: tuple[int, int]) -> _Values:
-    for axis, size in enumerate(pool):
-        x = np.maximum.reduceat(x, range(0, x.shape[axis], size), axis) if size > 1 else x
-    return x
+    """The last window of each axis may be short."""
+    rows, columns = pool
+    pooled = x[::rows, ::columns].copy()
+    for row, column in np.ndindex(pool):
+        others = x[row::rows, column::columns]
+        within = pooled[: others.shape[0], : others.shape[1]]
+        np.maximum(within, others, out=within)
+    return pooled

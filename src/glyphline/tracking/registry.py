@@ -142,7 +142,7 @@ class Registry:
 
 
 @contextmanager
-def sole_use(client: mlflow.MlflowClient, name: str) -> Iterator[None]:
+def registry_lock(client: mlflow.MlflowClient, name: str) -> Iterator[None]:
     """Let one command at a time work on the model `name`, on any kind of store.
 
     MLflow cannot set an alias only if it is unchanged. But only one client can create a registered

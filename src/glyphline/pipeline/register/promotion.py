@@ -142,7 +142,7 @@ def _challenge(
     test = manifest.checked_shards(records, "test"), manifest
     with tempfile.TemporaryDirectory() as folder:
         file, tags, metadata, run = registry.fetch(rival, Path(folder))
-        champion, its_readings = OnnxModel(file).info, readings(file, *test)
+        champion, its_readings = OnnxModel(file).info, read_test_split(file, *test)
 
     sketched = metadata.get(_SKETCH_KEY) or (sample_facts(run).test_sketch if run else "")
     shards = filter(Path.is_file, (records / shard.name for shard in manifest.shards))
@@ -156,7 +156,7 @@ def _challenge(
     ):
         return None
 
-    comparison = Comparison.of(rival, its_readings, readings(model, *test))
+    comparison = Comparison.of(rival, its_readings, read_test_split(model, *test))
     if not comparison.won:
         return _refusal(f"it does not beat version {rival}, with {comparison}", comparison)
     # Records with less detail than the champion takes would make a worse model look better.
@@ -188,7 +188,7 @@ def _free_alias(data_name: str, taken: Collection[str]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def readings(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
+def read_test_split(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
     """Each test label with the model's reading, which uses its own pattern, as when it is served.
 
     Case and spaces are normalised as the labels' were. Otherwise a model from before a change of

@@ -20,7 +20,7 @@ from glyphline.reading.serving import LOADER_MODULE, PARAMS
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.evaluation import Evaluation
-from glyphline.tracking.registry import Registry, sole_use
+from glyphline.tracking.registry import Registry, registry_lock
 from glyphline.tracking.run import Run
 from glyphline.tracking.runs import run_of
 
@@ -56,7 +56,7 @@ def register(
 
     with (
         run_of(info, sha256, evaluation.data_hash, evaluation.data_name) as run,
-        sole_use(run.client, settings.name),
+        registry_lock(run.client, settings.name),
     ):
         registry = Registry(run, name := settings.name)
         if known := registry.version_of(sha256):
