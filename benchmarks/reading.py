@@ -54,7 +54,7 @@ def gains(model: Path, test: list[Record], lengths: set[int]) -> None:
             f"| {name} | {statistics.fmean(right):.2%} | {sum(changes > 0)} | {sum(changes < 0)} "
             f"| {error:.3f} | {milliseconds:.2f} |"
         )
-    print(f"| {len(test):,} images | Accuracy | Mended | Spoilt | Calibration error | ms each |")
+    print(f"| {len(test):,} images | Accuracy | Fixed | Broken | Calibration error | ms each |")
     print("|---|---|---|---|---|---|", *rows, sep="\n")
 
 

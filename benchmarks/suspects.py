@@ -26,25 +26,25 @@ from glyphline.report import SUSPECTS_FILE
 _CHANGED, _TOP = 0.02, 0.05
 
 
-def spoilt_labels(clean: glyphline.Dataset, seed: int) -> dict[str, str]:
-    rng, spoilt = random.Random(seed), {}
+def corrupted_labels(clean: glyphline.Dataset, seed: int) -> dict[str, str]:
+    rng, corrupted = random.Random(seed), {}
     for record in rng.sample(list(clean), round(_CHANGED * len(clean))):
         at = rng.randrange(len(record.text))
         other = rng.choice(clean.alphabet.replace(record.text[at], ""))
-        spoilt[record.key] = record.text[:at] + other + record.text[at + 1 :]
-    return spoilt
+        corrupted[record.key] = record.text[:at] + other + record.text[at + 1 :]
+    return corrupted
 
 
-def found(ranked: Sequence[str], spoilt: dict[str, str]) -> str:
-    places = [place for place, key in enumerate(ranked, start=1) if key in spoilt]
+def found(ranked: Sequence[str], corrupted: dict[str, str]) -> str:
+    places = [place for place, key in enumerate(ranked, start=1) if key in corrupted]
     within = sum(place <= _TOP * len(ranked) for place in places)
-    return f"{within} of {len(spoilt)} | {max(places)}"
+    return f"{within} of {len(corrupted)} | {max(places)}"
 
 
 def measure(source: Path, seed: int) -> str:
-    spoilt = spoilt_labels(glyphline.convert(source, "clean"), seed)
-    write_csv(Path("spoilt.csv"), ("key", "text"), spoilt.items(), numbers=True)
-    records = glyphline.convert(source, f"records-{seed}", corrections="spoilt.csv").folder
+    corrupted = corrupted_labels(glyphline.convert(source, "clean"), seed)
+    write_csv(Path("corrupted.csv"), ("key", "text"), corrupted.items(), numbers=True)
+    records = glyphline.convert(source, f"records-{seed}", corrections="corrupted.csv").folder
     run_stages(
         records,
         records,
@@ -58,7 +58,7 @@ def measure(source: Path, seed: int) -> str:
     model, manifest = OnnxModel(onnx), Manifest.load(records)
     shards = {split: manifest.checked_shards(records, split) for split in SPLITS}
     by_final_loss = [one.key for one in rank_suspects(model, shards, manifest, {})]
-    return f"| {seed} | {found(ranked, spoilt)} | {found(by_final_loss, spoilt)} |"
+    return f"| {seed} | {found(ranked, corrupted)} | {found(by_final_loss, corrupted)} |"
 
 
 def main(

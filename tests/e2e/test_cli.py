@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 from imports import ROOT
-from support import activated, render, run
+from support import SCRATCH, activated, render, run
 
 HEAVY = ("tensorflow", "keras", "mlflow", "dvc", "pandas", "matplotlib", "joblib", "onnx", "ruamel")
 
@@ -49,7 +49,7 @@ def test_a_stage_without_the_extra_says_what_to_install(line):
 @pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_none_of_tensorflows_noise(project):
     ours, theirs = pty.openpty()
-    command = ["glyphline", "train", project / "records", "-S", "train.steps=12"]
+    command = ["glyphline", "train", project / "records", "-S", "train.steps=12", *SCRATCH.split()]
     env = {**activated(), "TERM": "xterm", "COLUMNS": "100", "NO_COLOR": "1"}
     env.pop("TF_CPP_MIN_LOG_LEVEL", None)
     shown = b""

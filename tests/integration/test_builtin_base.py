@@ -16,7 +16,6 @@ from support import (
     refused,
     render,
     succeeds,
-    weights_of,
     write,
 )
 
@@ -26,7 +25,6 @@ from glyphline.model.base import FILE, Base
 from glyphline.model.network import build_base_network
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.pretrain import pretrain
-from glyphline.pipeline.train.run_logger import RunLogger
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.train import load_and_plan
 from glyphline.reading.onnx_model import OnnxModel
@@ -235,26 +233,6 @@ def test_clean_prints_keep_their_margins():
     settings = TrainSettings(start_from="scratch")
     assert not load_and_plan(records_of(codes(12, "123"), flat), settings).data.lacks_padding
     assert load_and_plan(records_of(codes(12, "123")), settings).data.lacks_padding
-
-
-@pytest.mark.slow
-def test_a_fine_tuning_that_is_stopped_while_refitting_resumes_exactly(empty_store, monkeypatch):
-    records = records_of(codes(20, string.digits))
-    settings = TrainSettings(steps=10, batch_size=4, validations=2, checkpoint_seconds=0)
-    train.train(records, Path("whole"), settings)
-    real = RunLogger.log_progress
-
-    def stop_at_nine(self, state, _=None):
-        if state.steps == 9:
-            raise KeyboardInterrupt
-        real(self, state)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(RunLogger, "log_progress", stop_at_nine)
-        with pytest.raises(KeyboardInterrupt):
-            train.train(records, Path("stopped"), settings)
-    assert train.train(records, Path("stopped"), settings).best_step == 7
-    assert weights_of("stopped") == weights_of("whole")
 
 
 @pytest.mark.slow

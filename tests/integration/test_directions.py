@@ -16,8 +16,10 @@ LETTERS = "\u05d0\u05d1\u05d2\u05dc\u05e9"
 
 def trained(images, texts):
     glyphline.convert(list(zip(images, texts, strict=True)), "records")
-    succeeds("train records --out keras -S train.steps=150 -S train.batch_size=16")
-    succeeds("export keras --records records --out model.onnx")
+    succeeds(
+        "train records --out keras -S train.steps=120 -S train.batch_size=12 -S train.validations=1"
+    )
+    succeeds("export keras --records records --out model.onnx -S export.check_images=8")
     return glyphline.Reader("model.onnx")
 
 

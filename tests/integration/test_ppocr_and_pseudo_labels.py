@@ -86,7 +86,8 @@ def stopped_at(settings, monkeypatch, step):
 def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppocr, monkeypatch):
     labelled(relabel=NEW)
     start = ppocr("v6_rec")
-    succeeds("convert set --out records -S train.start_from={}", start)
+    succeeds("convert set --out records -S convert.val_fraction=0.2 -S train.start_from={}", start)
+    monkeypatch.setattr(ppocr_start, "_ENOUGH_TO_VALIDATE", 1)  # one fold; the next test has three
     settings = TrainSettings(
         start_from=start, steps=70, batch_size=8, both_ways_up=False, checkpoint_seconds=0
     )
@@ -121,9 +122,8 @@ def test_the_masked_model_stays_where_tuning_cannot_beat_it_and_reads_both_ways_
     unlabelled(3)
     start = f"-S train.start_from={ppocr('v4_rec')}"
     succeeds(f"convert set --out records -S convert.unlabelled=more {start}")
-    said = succeeds(
-        f"train records --out keras -S train.steps=10 -S train.mixed_precision=true {start}"
-    ).stderr
+    options = "-S train.steps=10 -S train.batch_size=8 -S train.mixed_precision=true"
+    said = succeeds(f"train records --out keras {options} {start}").stderr
     assert "Keeping the masked model" in said
     assert "train.mixed_precision=true has no effect" in said
     assert [name for name, each in compared().items() if each["kept"]] == [
@@ -162,15 +162,20 @@ def test_ppocr_teaches_a_small_network_through_dvc_which_notices_another_recogni
 
 
 @pytest.mark.slow
-def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch):
+def test_the_base_teaches_itself_and_its_student_resumes_while_refitting_without_it(monkeypatch):
     labelled(24)
     truth = unlabelled()
     succeeds("convert set --out records -S convert.unlabelled=more")
     with monkeypatch.context() as patch:  # the store is away throughout
         patch.setattr(Call, "send", lambda *_: Path("the store").read_bytes())
-        stopped_at(TrainSettings(steps=12, batch_size=4, checkpoint_seconds=0), monkeypatch, 5)
+        stopped_at(
+            TrainSettings(steps=12, batch_size=4, validations=2, checkpoint_seconds=0),
+            monkeypatch,
+            11,
+        )
     shutil.rmtree("mlflow-unsent")  # which `kill -9` would never have written
-    said = succeeds("train records --out keras -S train.steps=12 -S train.batch_size=4").stderr
+    line = "train records -S train.steps=12 -S train.batch_size=4 -S train.validations=2 --out {}"
+    said = succeeds(line, "keras").stderr
     run, client = only_run(), mlflow_client(".")
     assert run.data.params["teacher.steps"] == "12"
     assert client.list_artifacts(run.info.run_id, "teacher")
@@ -178,13 +183,14 @@ def test_the_base_teaches_itself_and_its_student_resumes_without_it(monkeypatch)
     assert len(set(steps)) == len(steps) > 0
     assert "Resuming from step" in said
     assert "the teacher's" not in said
+    assert read_json("keras/model.json")["best_step"] == 9  # the last that held anything out
     assert {"teacher_val_accuracy", "val_accuracy"} <= only_run().data.metrics.keys()
     taught = {row["key"]: row["text"] for row in read_csv("keras/model-labelled.csv")}
     assert len(taught) > 20
     assert taught.items() <= truth.items()
     assert f"{len(taught)} more training images" in finished()[1]
 
-    succeeds("train records --out unbroken -S train.steps=12 -S train.batch_size=4")
+    succeeds(line, "unbroken")
     assert weights_of("unbroken") == weights_of("keras")
 
 

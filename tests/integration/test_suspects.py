@@ -11,7 +11,7 @@ from glyphline.files.spreadsheets import escape, unescape_number
 pytestmark = pytest.mark.usefixtures("empty_store")
 
 
-def spoil(project, keys):
+def corrupt(project, keys):
     """Convert the project's images with the last digit of those labels changed."""
     labels = labels_in(project / "records")
     wrong = {key: labels[key][:-1] + ("3" if labels[key][-1] != "3" else "4") for key in keys}
@@ -34,7 +34,7 @@ def test_every_sample_is_listed_once_and_the_worst_comes_first(project):
 @pytest.mark.slow
 def test_a_wrong_label_of_any_split_leads_with_what_the_image_shows(project):
     keys = {split: key for key, split in splits_in(project / "records").items()}.values()
-    labels = spoil(project, keys)
+    labels = corrupt(project, keys)
     succeeds("evaluate {} --records records", project / "model.onnx")
     top = read_csv("report/suspects.csv")[:3]
     assert {row["key"]: unescape_number(row["reading"]) for row in top} == {
@@ -67,7 +67,7 @@ def test_labels_that_the_model_has_memorised_lead_too(project):
     labels = labels_in(project / "records", "train")
     times = Counter(labels.values())  # a look-alike with the right label would contradict it
     keys = random.Random(0).sample(sorted(key for key in labels if times[labels[key]] == 1), 8)
-    spoil(project, keys)
+    corrupt(project, keys)
     options = "-S train.steps=700 -S train.augment=0 -S train.validations=1"
     succeeds(f"train records --out keras {SCRATCH} {options}")
     succeeds("export keras --records records --out model.onnx")

@@ -150,7 +150,9 @@ def test_a_label_too_long_for_its_frames_is_named_with_a_cure_that_works():
     message = refused("train records -S train.frame_width=4")
     assert "train/1111.png" in message
     assert "train.frame_width=2" in message
-    assert "Chose train.frame_width=2" in succeeds("train records -S train.steps=1").stderr
+    assert (
+        "Chose train.frame_width=2" in succeeds(f"train records -S train.steps=1 {SCRATCH}").stderr
+    )
 
 
 @pytest.mark.slow

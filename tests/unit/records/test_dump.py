@@ -11,10 +11,10 @@ from glyphline.core.quiet_tensorflow import tf
 SPLITS = ("train", "val", "test")
 
 
-def records(texts, channels=1, width=10):
+def records(texts, channels=1):
     rng = np.random.default_rng(0)
     rows = [
-        (rng.integers(0, 256, (8, width, channels), np.uint8), text, SPLITS[number % 3])
+        (rng.integers(0, 256, (8, 10, channels), np.uint8), text, SPLITS[number % 3])
         for number, text in enumerate(texts)
     ]
     return glyphline.convert(rows, "records", ["image", "text", "split"], color=channels == 3)
@@ -94,7 +94,11 @@ def test_a_minidb_has_caffe2s_very_bytes(option, dims):
 @pytest.mark.parametrize("kind", ["leveldb", "lmdb"])
 def test_a_database_takes_several_commits(kind):
     pytest.importorskip({"leveldb": "plyvel", "lmdb": "lmdb"}[kind])
-    records("0123456789" * 330, width=300)
+    rng = np.random.default_rng(0)
+    rows = [(rng.integers(0, 256, (8, 300), np.uint8), text, "val") for text in "0123456789" * 110]
+    glyphline.convert(
+        [(rows[0][0][::-1], "0", "train"), *rows], "records", ["image", "text", "split"]
+    )
     succeeds(f"dump records --to {kind} --split val")
     assert len(glyphline.convert("dump", "back")) == 1100
 

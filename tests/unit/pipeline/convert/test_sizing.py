@@ -91,7 +91,7 @@ def test_a_grey_32_pixel_model_is_still_scored_on_records_that_were_given_more_d
         return tinted(image.resize((128, 64)), (255, 0, 0), (0, 130, 0))
 
     converted(paint, options="-S convert.height=32 -S convert.color=false")
-    succeeds("train records --out keras -S train.steps=1")
+    succeeds("train records --out keras -S train.steps=1 -S train.start_from=scratch")
     succeeds("export keras --records records --out model.onnx -S export.check_images=1")
     assert converted(paint)[:2] == (48, 3)
     assert "resized a second time" in succeeds("evaluate model.onnx --records records").stderr
