@@ -120,8 +120,8 @@ def test_two_registers_at_once_make_one_version(client, project):
         rivals = [subprocess.Popen(line, env=warmed(), **pipes) for _ in range(2)]
         assert all("Waiting for another" in rival.stderr.readline() for rival in rivals)
     said = sorted((*rival.communicate(), rival.returncode) for rival in rivals)
+    assert all("@champion is version 1" in err and not status for _, err, status in said), said
     assert [out for out, *_ in said] == ["Found models:/raced/1\n", "Registered models:/raced/1\n"]
-    assert all("@champion is version 1" in err and not status for _, err, status in said)
     assert len(client.search_model_versions("name = 'raced'")) == 1
     assert not client.search_registered_models("name LIKE '%.registering'")
 
@@ -132,3 +132,19 @@ def test_a_killed_register_holds_up_the_next_only_for_a_while(client, monkeypatc
     with registry.registry_lock(client, "stale"):
         taken = client.get_registered_model("stale.registering")
     assert taken.creation_timestamp > left.creation_timestamp
+
+
+def test_a_lock_that_is_freed_while_mlflow_refuses_it_is_taken(empty_store, monkeypatch):
+    client = mlflow.MlflowClient("sqlite:///mlflow.db")
+    client.create_registered_model("freed.registering")
+    store = client._get_registry_client().store
+    look_up = store.get_registered_model
+
+    def freed_first(name):
+        monkeypatch.setattr(store, "get_registered_model", look_up)
+        client.delete_registered_model(name)
+        return look_up(name)
+
+    monkeypatch.setattr(store, "get_registered_model", freed_first)
+    with registry.registry_lock(client, "freed"):
+        assert "is running" in client.get_registered_model("freed.registering").description

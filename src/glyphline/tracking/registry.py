@@ -173,7 +173,8 @@ def _acquire(client: mlflow.MlflowClient, lock: str) -> None:
         try:
             client.create_registered_model(lock, description=_LOCK_DESCRIPTION)
         except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            # MLflow looks the rival entry up for its message, and by then that may have gone.
+            if error.error_code != "RESOURCE_ALREADY_EXISTS" and not is_absence(error):
                 raise
         else:
             return
