@@ -5,14 +5,18 @@ DATA holds `photos/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`.
 
 import csv
 import json
+import os
 import time
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import Queue, get_context
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
 
+from glyphline.core.progress import tracked
 from glyphline.pipeline.export.export import export
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.pipeline.train.settings import TrainSettings
@@ -61,3 +65,18 @@ def markdown(rows: Iterable[Sequence[str]]) -> str:
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
     print(markdown(rows))
+
+
+def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
+    """Each on a core of its own."""
+    context = get_context("spawn")
+    cores, free = os.sched_getaffinity(0), context.Queue()
+    for core in cores:
+        free.put(core)
+    with ProcessPoolExecutor(len(cores), context, _take_a_core, (free,)) as pool:
+        for job in tracked(list(map(pool.submit, jobs)), "measuring", len(jobs)):
+            job.result()
+
+
+def _take_a_core(free: "Queue[int]") -> None:
+    os.sched_setaffinity(0, [free.get()])

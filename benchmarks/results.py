@@ -14,11 +14,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from functools import partial
 from itertools import product
-from multiprocessing import Queue, get_context
 from pathlib import Path
 from typing import Annotated
 
@@ -26,9 +24,8 @@ import cases
 import few_labels
 import shipping
 import typer
-from photos import SETS, Data, Work, kept, markdown, rows_of
+from photos import SETS, Data, Work, kept, markdown, rows_of, side_by_side
 
-from glyphline.core.progress import tracked
 from glyphline.pipeline.train.settings import TrainSettings
 
 Table = Iterable[Sequence[str]]
@@ -69,7 +66,7 @@ def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
     rows = [*product([few_labels.HEADLINE], reversed(_WAYS)), *product(_LABELS, ["base"])]
     trainings: list[Callable[[], object]] = [partial(_captchas, c, data, work) for c in _CAPTCHAS]
     trainings += [partial(photos.mean, name, *row, "seconds") for row in rows for name in sets]
-    _side_by_side(trainings)
+    side_by_side(trainings)
 
     tables: dict[str, Table] = {
         "Choosing a start": list(few_labels.by_way(photos, sets, _WAYS)),
@@ -89,20 +86,6 @@ def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
         tables["Other runtimes"] = list(shipping.targets(test))
         tables["Serving"] = list(shipping.serving(test))
     return tables
-
-
-def _side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
-    context = get_context("spawn")
-    cores, free = os.sched_getaffinity(0), context.Queue()
-    for core in cores:
-        free.put(core)
-    with ProcessPoolExecutor(len(cores), context, _take_a_core, (free,)) as pool:
-        for job in tracked(list(map(pool.submit, jobs)), "measuring", len(jobs)):
-            job.result()
-
-
-def _take_a_core(free: "Queue[int]") -> None:
-    os.sched_setaffinity(0, [free.get()])
 
 
 def _captchas(case: cases.Case, data: Path, work: Path) -> dict[str, float]:

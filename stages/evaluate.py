@@ -19,7 +19,7 @@ from glyphline.core.errors import GlyphlineError
 # With --source, the model decides the images' size, and every sample is in the test split.
 _UNUSED_WITH_SOURCE = (
     *("convert.height", "convert.color", "convert.compose.", "convert.unlabelled"),
-    *("convert.group", "convert.val_fraction", "convert.test_fraction"),
+    *("convert.group", "convert.val_fraction", "convert.test_fraction", "convert.locate"),
 )
 
 
@@ -77,6 +77,12 @@ def evaluate(
         f"Test accuracy {score.accuracy:.1%} (95% interval {score.accuracy_low:.1%} to "
         f"{score.accuracy_high:.1%}) on {score.count:,} images."
     )
+    if finding := evaluation.finding:
+        print(
+            f"Those are whole photographs: {finding.not_found:,} not found, "
+            f"{finding.wrong_place:,} in the wrong place and {finding.misread:,} misread. Given "
+            f"the true boxes, the accuracy is {finding.true_boxes.accuracy:.1%}."
+        )
     print(f"Character error rate {score.cer:.2%}. Wrote {out}.")
     if difference := evaluation.against:
         other = difference.other

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.files.stored import VersionedJson
@@ -23,12 +23,20 @@ class Pretrained(BaseModel, frozen=True):
     licence: str
 
 
+class LocatorInfo(BaseModel, frozen=True, allow_inf_nan=False):
+    """What the training photographs showed of their texts."""
+
+    search_size: int = Field(ge=16, le=4096)  # a photograph's longest side, to search it at
+    crop_aspects: tuple[float, float]  # between these, a whole image may be a crop of a text
+    turned: bool = False  # whether some were sideways or upside down
+
+
 class ModelInfo(VersionedJson):
     """The format fixes the rest: `images.preprocess` makes the input, and class 0 is blank."""
 
     WRITER = "export"
 
-    format_version: int = 3
+    format_version: int = 4  # only with a locator, which an older release would overlook
     alphabet: str
     height: int
     channels: int
@@ -42,6 +50,7 @@ class ModelInfo(VersionedJson):
     start: str | None = None  # builtin, scratch, earlier or recogniser
     pretrained: Pretrained | None = None
     model_labelled: int = 0  # training images whose labels a model gave
+    locator: LocatorInfo | None = None  # if it finds its text in whole photographs
     run_id: str
     experiment: str
     data_hash: str

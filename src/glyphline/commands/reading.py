@@ -74,16 +74,23 @@ def predict(
         typer.Option("--spreadsheet", help="Print CSV in which a spreadsheet keeps leading zeros."),
     ] = False,
     ray: RayAddress = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Give every text in a photograph, the likeliest first.")
+    ] = False,
+    draw: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write pictures with the boxes and readings there."),
+    ] = None,
 ) -> None:
-    """Read images, and print the path, text and confidence of each."""
+    """Read images, and print the path, text and confidence of each, and any box that was found."""
     from glyphline.core.progress import tracked
     from glyphline.core.ray_cluster import connected
     from glyphline.images.boxes import Box
     from glyphline.reading import printing
     from glyphline.reading.inputs import batches, count_inputs, read_words
     from glyphline.reading.onnx_model import load_model
-    from glyphline.reading.predicting import Predictor
-    from glyphline.reading.result import Reading
+    from glyphline.reading.pictures import PictureFolder
+    from glyphline.reading.predicting import Answer, Predictor, Request, Result
 
     if as_json and (as_csv or spreadsheet):
         raise GlyphlineError("Give either --json or --csv, which --spreadsheet implies.")
@@ -96,9 +103,9 @@ def predict(
         "multi_view": multi_view,
         "min_confidence": min_confidence,
     }
-    predictor = Predictor(
-        load_model(model), options, None if box is None else Box.typed(box).points
-    )
+    corners = None if box is None else Box.typed(box).points
+    pictures = PictureFolder(draw) if draw else None
+    predictor = Predictor(load_model(model), Request(options, corners, every, as_json, bool(draw)))
     total = count_inputs(images)
     ranked = top is not None
     show: printing.Printer
@@ -106,23 +113,24 @@ def predict(
         show = table = printing.CsvPrinter(ranked, all_rows, spreadsheet)
         show_failure = table.failure
     else:
-        show = (printing.json_printer if as_json else printing.text_printer)(ranked)
+        show = printing.json_printer(ranked, every) if as_json else printing.text_printer(ranked)
         show_failure = printing.print_json_failure if as_json else printing.print_text_failure
 
-    def results() -> Iterator[tuple[str, Reading | str]]:
+    def results() -> Iterator[tuple[str, Result]]:
         with connected(ray) as cluster:
             for batch in batches(images):
-                yield from (
-                    predictor.on_ray(cluster, batch, as_json) if cluster else predictor.here(batch)
-                )
+                new = (each for each in batch if not (pictures and pictures.holds(each.image)))
+                yield from predictor.on_ray(cluster, new) if cluster else predictor.here(new)
                 sys.stdout.flush()  # the program that sends a path may be waiting for its answer
 
     count = unread = 0
     quiet = sys.stdout.isatty() or total == 1  # on a terminal, the results are the progress
     for name, result in results() if quiet else tracked(results(), "reading", total):
         count += 1
-        if isinstance(result, Reading):
-            show(name, result)
+        if isinstance(result, Answer):
+            show(name, result.readings)
+            if pictures and result.picture:
+                pictures.save(name, result.picture)
             continue
         log.warning("%s: %s.", printing.visible(name), result)
         unread += 1
@@ -276,6 +284,9 @@ def _in_words(facts: "ExportedInfo") -> dict[str, str]:
         "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
         "Text": ", ".join(filter(layouts.get, layouts)) or "one line, left to right",
+        "Locator": f"searches photographs at {facts.locator.search_size} pixels"
+        if facts.locator
+        else "none: it reads crops",
         "Orientation": "either upright or upside down" if facts.both_ways_up else "upright",
         "Test-time augmentation": augmentation,
         "Padding": "trimmed before reading" if facts.trims_padding else "kept",

@@ -69,8 +69,8 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
 
     def measured(path: Path) -> Measured | BadImageError:
         try:
-            pixels = model.fitted(model.line(path))
-            return measure(pixels, reader.read(pixels))  # read as its record would have been
+            pixels = model.fitted(model.found_line(path))
+            return measure(pixels, reader.read_crop(pixels))  # read as its record would have been
         except BadImageError as error:
             return error
 

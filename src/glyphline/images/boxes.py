@@ -1,5 +1,6 @@
-"""Where in a photograph a text lies, and cutting it out."""
+"""Where in a photograph a text lies, cutting it out, and the geometry of its four corners."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -11,8 +12,12 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.images.decoding import MAX_PIXELS, BadImageError
 
 BoxLike: TypeAlias = Sequence[float] | Sequence[Sequence[float]]
-_Points: TypeAlias = NDArray[np.float64]  # [count, 2]
+Points: TypeAlias = NDArray[np.float64]  # [count, 2]
+_Point: TypeAlias = tuple[float, float]
+Corners: TypeAlias = tuple[_Point, _Point, _Point, _Point]  # clockwise from the text's top left
 
+# From a box's corners to its centre, its width as a vector, and its height as one.
+_TO_AXES = np.array([[0.25, 0.25, 0.25, 0.25], [-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5]])
 _MAX_POINTS = 1000
 _MIN_INSIDE = 0.5  # of a box's width, and of its height
 _MAX_GROWTH = 4  # of a box's area on straightening it
@@ -40,7 +45,7 @@ class Box(NamedTuple):
         left, top, right, bottom = values.tolist()
         if right <= left or bottom <= top:
             raise GlyphlineError("A box's right and bottom must lie beyond its left and top.")
-        return cls(((left, top), (right, top), (right, bottom), (left, bottom)))
+        return cls.of(rectangle(left, top, right, bottom))
 
     def lies_in(self, size: tuple[int, int]) -> bool:
         points = self._pixels(size)
@@ -54,19 +59,34 @@ class Box(NamedTuple):
         """Numbers between commas or spaces."""
         return cls.of(text.replace(",", " ").split())
 
-    def cut_from(self, image: Image.Image) -> Image.Image:
-        """Straightened. A polygon without four corners gives the smallest rectangle round it."""
-        if not self.lies_in(image.size):
+    def corners(self, size: tuple[int, int]) -> Points:
+        """Four, in pixels and in order. Any other polygon gives the smallest rectangle round it."""
+        if not self.lies_in(size):
             raise BadImageError("the box is empty, or lies outside the image")
-        corners = self._pixels(image.size)
-        if not self.ordered:
-            corners = _from_top_left(corners if len(corners) == 4 else _min_area_rectangle(corners))
+        points = self._pixels(size)
+        if self.ordered:
+            return points
+        return _from_top_left(points if len(points) == 4 else _min_area_rectangle(points))
+
+    def as_listed(self) -> "Box":
+        """With its corners taken in their own order, if they are four and run clockwise."""
+        clockwise = len(self.points) == 4 and np.linalg.det(axes(np.array(self.points))[1:]) > 0
+        return self._replace(ordered=self.ordered or bool(clockwise))
+
+    def start_of_level_order(self) -> int:
+        """Which of its four points would come first, if the text were taken to be about level."""
+        points = np.array(self.points)
+        return int(np.abs(points - _from_top_left(points)[0]).sum(1).argmin())
+
+    def cut_from(self, image: Image.Image) -> Image.Image:
+        """Straightened."""
+        corners = self.corners(image.size)
         (left, top), (right, _), (_, bottom), _ = upright = corners.clip(0, image.size).round()
         level = [[left, top], [right, top], [right, bottom], [left, bottom]]
         if upright.tolist() == level and left < right and top < bottom:
             return image.crop((left, top, right, bottom))
-        sides = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
-        size = max(1, round(sides[::2].max())), max(1, round(sides[1::2].max()))
+        edges = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
+        size = max(1, round(edges[::2].max())), max(1, round(edges[1::2].max()))
         x, y = corners.T
         area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
         if size[0] * size[1] > MAX_PIXELS:
@@ -74,18 +94,18 @@ class Box(NamedTuple):
         if size[0] * size[1] > max(_MAX_UNCHECKED_PIXELS, _MAX_GROWTH * area):
             raise BadImageError(f"the box is too skewed: it would grow over {_MAX_GROWTH} times")
         try:
-            numbers = perspective(np.array(Box.of([0, 0, *size]).points), corners)
+            numbers = perspective(rectangle(0, 0, *size), corners)
         except np.linalg.LinAlgError as error:
             raise BadImageError("the box has three corners in one line") from error
         return image.transform(
             size, Image.Transform.PERSPECTIVE, numbers, Image.Resampling.BILINEAR
         )
 
-    def _pixels(self, size: tuple[int, int]) -> _Points:
+    def _pixels(self, size: tuple[int, int]) -> Points:
         return np.array(self.points, np.float64) * (size if self.relative else 1)
 
 
-def _from_top_left(corners: _Points) -> _Points:
+def _from_top_left(corners: Points) -> Points:
     """Clockwise, from the side that reaches furthest rightwards."""
     x, y = (corners - corners.mean(0)).T
     clockwise = corners[np.argsort(np.arctan2(y, x))]
@@ -93,18 +113,70 @@ def _from_top_left(corners: _Points) -> _Points:
     return np.roll(clockwise, -int((rightwards - np.roll(rightwards, 2)).argmax()), 0)
 
 
-def _min_area_rectangle(points: _Points) -> _Points:
+def _min_area_rectangle(points: Points) -> Points:
     angles = np.radians(np.arange(0, 90, 0.5))
     cos, sin = np.cos(angles), np.sin(angles)
     turns = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)  # [angles, 2, 2]
     turn = turns[np.ptp(points @ turns, axis=1).prod(1).argmin()]
     (left, top), (right, bottom) = (points @ turn).min(0), (points @ turn).max(0)
-    return np.asarray([[left, top], [right, top], [right, bottom], [left, bottom]] @ turn.T)
+    return np.asarray(rectangle(left, top, right, bottom) @ turn.T)
 
 
-def perspective(made: _Points, given: _Points) -> list[float]:
+def perspective(made: Points, given: Points) -> list[float]:
     """Pillow's eight coefficients, which take four points of a new image to those of the old."""
     rows = []
     for (x, y), (u, v) in zip(made.tolist(), given.tolist(), strict=True):
         rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
     return list(np.linalg.solve(rows, given.ravel()))
+
+
+def rectangle(left: float, top: float, right: float, bottom: float) -> Points:
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
+
+
+def as_corners(points: Points) -> Corners:
+    """Plain numbers, to a tenth of a pixel."""
+    first, second, third, fourth = ((x, y) for x, y in (points.round(1) + 0.0).tolist())
+    return first, second, third, fourth
+
+
+def parallelogram(centre: Points, along: Points, down: Points) -> Points:
+    return np.asarray(centre + _TO_AXES[1:].T @ np.array([along, down]))
+
+
+def axes(corners: Points) -> Points:
+    """The arguments of the nearest `parallelogram`."""
+    return np.asarray(_TO_AXES @ corners)
+
+
+def sides(corners: Points) -> tuple[float, float]:
+    """The width along the text, and the height square to that."""
+    _, (x, y), (down_x, down_y) = axes(corners).tolist()
+    width = max(math.hypot(x, y), 1e-6)
+    return width, max(abs(x * down_y - y * down_x) / width, 1e-6)
+
+
+def size_of(corners: Points) -> float:
+    """The root of the area, which serves for long texts and short ones alike."""
+    return math.sqrt(math.prod(sides(corners)))
+
+
+def angle_of(corners: Points) -> float:
+    """Of the direction of the text: radians, clockwise from rightwards."""
+    return math.atan2(*axes(corners)[1, ::-1])
+
+
+def rotation(angle: float) -> Points:
+    return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+
+
+def holds(corners: Points, points: Points) -> NDArray[np.bool_]:
+    """For each point, whether it lies in a convex box."""
+    edges, to_points = corners[[1, 2, 3, 0]] - corners, points[:, None] - corners
+    sides_of_edges = edges[:, 0] * to_points[..., 1] - edges[:, 1] * to_points[..., 0]
+    return np.asarray((sides_of_edges >= 0).all(1))
+
+
+def overlap(one: Points, other: Points) -> bool:
+    """Whether two boxes are of the same place: one holds the centre of the other."""
+    return bool(holds(one, other.mean(0)[None])[0] or holds(other, one.mean(0)[None])[0])

@@ -1,6 +1,7 @@
 """Decoding and resizing: the one path from an image to pixels, for training and for reading."""
 
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | Pixels
 
 BIT_DEPTH = "glyphline.bit_depth"  # in the `info` of an image that had more than 8
+FULL_SIZE = "glyphline.full_size"  # in that of one that was decoded smaller
 DEFAULT_HEIGHT = 32
 MAX_PIXELS = 120_000_000  # a phone's "108 MP" is 12,000 by 9,000
 MAX_WIDTH = 4096  # after resizing
@@ -23,6 +25,7 @@ MAX_WIDTH = 4096  # after resizing
 _DEPTHS = 1, 8, 10, 12, 16  # 1 also stands for floats from 0 to 1
 _WHITE_IS_ZERO = 0
 _STRIP_PIXELS = 2**20
+_MIN_REDUCED_PIXELS = 600_000  # below which a second decoding would cost more than this saves
 _Transpose = Image.Transpose
 _UPRIGHT = {
     2: _Transpose.FLIP_LEFT_RIGHT,
@@ -33,6 +36,7 @@ _UPRIGHT = {
     7: _Transpose.TRANSVERSE,
     8: _Transpose.ROTATE_90,
 }
+_SIDEWAYS = [_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
 _CHANNELS = ((), (1,), (3,), (4,))  # what follows the height and width of an array
 _MAX_SIDE = 32_768
@@ -46,8 +50,13 @@ class BadImageError(GlyphlineError):
         self.reason = reason
 
 
-def decode(source: ImageLike, bit_depth: int | None = None) -> Image.Image:
-    """An upright, opaque, 8-bit grey or RGB image. Files are recognised by their content."""
+def decode(
+    source: ImageLike, bit_depth: int | None = None, max_reduction: float = 1
+) -> Image.Image:
+    """An upright, opaque, 8-bit grey or RGB image. Files are recognised by their content.
+
+    A large JPEG file comes at 1/2, 1/4 or 1/8 of its size, if `max_reduction` allows.
+    """
     if isinstance(source, np.ndarray):
         return _grey_or_rgb(_from_array(source), bit_depth)
     if not isinstance(source, str | os.PathLike | bytes | Image.Image):
@@ -60,7 +69,17 @@ def decode(source: ImageLike, bit_depth: int | None = None) -> Image.Image:
             io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,  # noqa: PTH123
             Image.open(file, formats=_FORMATS) as image,
         ):
-            return _grey_or_rgb(image, bit_depth)
+            _check_size(image)
+            full = image.size
+            reduction = int(min(max_reduction, math.sqrt(math.prod(full) / _MIN_REDUCED_PIXELS)))
+            if reduction > 1:
+                image.draft(None, (max(1, full[0] // reduction), max(1, full[1] // reduction)))
+            reduced, upright = image.size != full, _grey_or_rgb(image, bit_depth)
+            if reduced:
+                upright.info[FULL_SIZE] = (
+                    full if _exif_transposition(image) not in _SIDEWAYS else full[::-1]
+                )
+            return upright
     except UnidentifiedImageError as error:
         raise BadImageError("not a PNG, JPEG, GIF, BMP, WebP, TIFF or PNM image") from error
     except Image.DecompressionBombError as error:

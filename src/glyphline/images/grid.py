@@ -20,7 +20,7 @@ SMALL = 11  # the smallest font size
 _DEFAULT_FAMILY = "DejaVu Sans Mono"  # comes with Matplotlib
 _PAGE_WIDTH = 1200
 _INK, _PAPER, _FRAME = "#111111", "#ffffff", "#bbbbbb"
-_GAP, _LEADING, _IMAGE_HEIGHT, _MIN_WIDTH = 16, 6, 56, 130
+_GAP, _LEADING, _MIN_WIDTH = 16, 6, 130
 
 
 class Caption(NamedTuple):
@@ -35,24 +35,26 @@ class Cell(NamedTuple):
     frame: str = _FRAME
 
 
-def draw_grid(cells: Sequence[Cell], title: str = "", columns: int | None = None) -> Image.Image:
+def draw_grid(
+    cells: Sequence[Cell], title: str = "", columns: int | None = None, image_height: int = 56
+) -> Image.Image:
     """Without `columns`, a row has as many as suit the usual image."""
     aspects = (cell.pixels.shape[1] / len(cell.pixels) for cell in cells if cell.pixels is not None)
-    wanted = max(_MIN_WIDTH, statistics.median(aspects) * _IMAGE_HEIGHT)
+    wanted = max(_MIN_WIDTH, statistics.median(aspects) * image_height)
     columns = columns or max(1, int((_PAGE_WIDTH - _GAP) // (wanted + _GAP)))
     pitch, top = (_PAGE_WIDTH - _GAP) // columns, _GAP * (3 if title else 1)
     below = max(sum(caption.size + _LEADING for caption in cell.captions) for cell in cells)
-    height, rows = _IMAGE_HEIGHT + below + _GAP, -(-len(cells) // columns)
+    height, rows = image_height + below + _GAP, -(-len(cells) // columns)
 
     page = Image.new("RGB", (_PAGE_WIDTH, top + rows * height), _PAPER)
     pen = ImageDraw.Draw(page)
     _write(pen, Caption(title, QUIET), _GAP, 2 * _GAP, _PAGE_WIDTH - 2 * _GAP)
     for index, (pixels, captions, frame) in enumerate(cells):
         row, column = divmod(index, columns)
-        left, bottom = _GAP + column * pitch, top + row * height + _IMAGE_HEIGHT
+        left, bottom = _GAP + column * pitch, top + row * height + image_height
         if pixels is not None:
             image = to_image(pixels)
-            zoom = min((pitch - _GAP) / image.width, _IMAGE_HEIGHT / image.height)
+            zoom = min((pitch - _GAP) / image.width, image_height / image.height)
             size = max(1, round(image.width * zoom)), max(1, round(image.height * zoom))
             page.paste(image.resize(size, Image.Resampling.BILINEAR), (left, bottom - size[1]))
             pen.rectangle((left - 1, bottom - size[1] - 1, left + size[0], bottom), outline=frame)
@@ -81,21 +83,21 @@ def _write(
     pen: ImageDraw.ImageDraw, caption: Caption, left: float, baseline: float, room: int
 ) -> None:
     """Text that is too long gets smaller, and then loses its middle."""
-    text, size = _drawable(caption.text), caption.size
-    while sum(font.getlength(run) for run, font in _font_runs(text, size)) > room:
+    text, size = drawable(caption.text), caption.size
+    while sum(font.getlength(run) for run, font in font_runs(text, size)) > room:
         half = len(text) * 2 // 5
         text, size = (text, size - 1) if size > SMALL else (f"{text[:half]}…{text[-half:]}", size)
-    for run, font in _font_runs(text, size):
+    for run, font in font_runs(text, size):
         pen.text((left, baseline), run, caption.colour, font, anchor="ls")
         left += font.getlength(run)
 
 
-def _drawable(text: str) -> str:
+def drawable(text: str) -> str:
     """`text` with code points for what no installed font has."""
     return "".join(s if font_with(s) else f"<{ord(s):04X}>" for s in text)
 
 
-def _font_runs(text: str, size: int) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+def font_runs(text: str, size: int) -> list[tuple[str, ImageFont.FreeTypeFont]]:
     """The stretches of `text` that share a font, left to right, as the model reads them."""
     return [("".join(run), _font(file, size)) for file, run in groupby(text, _font_file) if file]
 

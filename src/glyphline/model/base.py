@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +15,7 @@ from glyphline.ctc.alphabet import Alphabet
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT, BASE_POOLS
 
 FILE = Path(__file__).with_name("builtin.npz")
+LOCATOR_FILE = FILE.with_name("locator.npz")  # the weights of `build_locator`
 
 _Values = NDArray[np.float32]  # [rows, columns, features]
 
@@ -34,14 +35,22 @@ class Base(NamedTuple):
     @classmethod
     def load(cls, file: Path = FILE) -> "Base":
         with np.load(file) as stored:
-            count = len(stored.files) - 1
-            weights = [stored[f"arr_{at}"].astype(np.float32) for at in range(count)]
-            return cls(str(stored["alphabet"]), weights)
+            return cls(str(stored["alphabet"]), load_weights(file))
 
     def save(self, file: Path) -> None:
-        """Kernels take half the room as float16. Batch norm's variances would overflow it."""
-        weights = [w.astype(np.float16) if w.ndim > 1 else w for w in self.weights]
-        np.savez_compressed(file, *weights, alphabet=self.alphabet)
+        save_weights(file, self.weights, alphabet=self.alphabet)
+
+
+def load_weights(file: Path | IO[bytes]) -> list[NDArray[np.float32]]:
+    with np.load(file) as stored:
+        return [stored[name].astype(np.float32) for name in stored if name.startswith("arr_")]
+
+
+def save_weights(file: Path | IO[bytes], weights: Sequence[NDArray[Any]], **facts: Any) -> None:
+    """Kernels take half the room as float16. Batch norm's variances would overflow it."""
+    np.savez_compressed(
+        file, *(w.astype(np.float16) if w.ndim > 1 else w for w in weights), **facts
+    )
 
 
 class BaseReader:

@@ -1,6 +1,7 @@
 """A network as an ONNX graph, behind a recogniser's frozen layers if it is their head."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from onnx import compose
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.images.decoding import Pixels
 from glyphline.model.recogniser import FEATURES, OPSET
+from glyphline.reading import locator
 from glyphline.reading.onnx_model import INPUT, OUTPUT, session_of
 
 _HEAD_INPUT = "head_input"
@@ -46,17 +48,38 @@ class Exportable:
         return np.asarray(self._log_probs(np.stack([seen] * 2))[OUTPUT][0])
 
     def to_onnx(self) -> onnx.ModelProto:
-        import tf2onnx  # it imports TensorFlow, which must have been quietened first
-
-        logging.getLogger("tf2onnx").setLevel(logging.ERROR)
-        model: onnx.ModelProto
-        function = self._log_probs
-        model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=OPSET)
+        model = _converted(self._log_probs)
         if self._frozen:
             model.ir_version = self._frozen.graph.ir_version
             model = compose.merge_models(self._frozen.graph, model, [(FEATURES, _HEAD_INPUT)])
-        (image,), (scores,) = model.graph.input, model.graph.output
-        for value, axes in (image, {0: "batch", 2: "width"}), (scores, {0: "batch", 1: "frames"}):
-            for axis, name in axes.items():
-                value.type.tensor_type.shape.dim[axis].dim_param = name
-        return model
+        return _with_axes(model, {0: "batch", 2: "width"}, {0: "batch", 1: "frames"})
+
+
+def locator_as_onnx(network: keras.Model) -> onnx.ModelProto:
+    function = tf.function(
+        lambda image: {locator.OUTPUT: network(image, training=False)},
+        input_signature=[tf.TensorSpec(network.input.shape, network.input.dtype, INPUT)],
+        autograph=False,
+    )
+    with tf.device("/CPU:0"):
+        model = _converted(function)
+    return _with_axes(
+        model, {0: "batch", 1: "height", 2: "width"}, {0: "batch", 1: "rows", 2: "columns"}
+    )
+
+
+def _converted(function: Any) -> onnx.ModelProto:
+    import tf2onnx  # it imports TensorFlow, which must have been quietened first
+
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    model: onnx.ModelProto
+    model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=OPSET)
+    return model
+
+
+def _with_axes(model: onnx.ModelProto, *names: dict[int, str]) -> onnx.ModelProto:
+    """Of its input, and of its output."""
+    for value, axes in zip((*model.graph.input, *model.graph.output), names, strict=True):
+        for axis, name in axes.items():
+            value.type.tensor_type.shape.dim[axis].dim_param = name
+    return model

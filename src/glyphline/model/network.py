@@ -9,6 +9,7 @@ from collections.abc import Callable
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.images.decoding import DEFAULT_HEIGHT
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_POOLS, SHAPES, Size, frame_count
+from glyphline.reading.locator import CHANNELS
 
 layers = keras.layers
 
@@ -78,6 +79,28 @@ def build_head(depth: int, class_count: int) -> keras.Model:
     x = layers.Conv2D(class_count, 1, kernel_initializer="zeros")(x)
     logits = layers.Add()([x, own_scores])
     return keras.Model(features, keras.ops.squeeze(logits, axis=1), name="head")
+
+
+def build_locator() -> keras.Model:
+    """uint8 RGB [batch, height, width, 3] to cells [batch, height / 8, width / 8, channels].
+
+    Both sides are multiples of 16. `reading.locator` says what a cell's channels mean.
+    """
+
+    def block(x: keras.KerasTensor, filters: int, stride: int = 1) -> keras.KerasTensor:
+        return _activated(layers.Conv2D(filters, 3, stride, "same", use_bias=False)(x))
+
+    images = keras.Input((None, None, 3), dtype="uint8", name="image")
+    x = block(block(layers.Rescaling(1 / 127.5, offset=-1)(images), 16, 2), 32, 2)
+    fine = block(block(x, 48, 2), 48)  # at a stride of 8
+    x = block(fine, 64, 2)
+    for _ in range(4):  # so that a cell sees some 190 pixels
+        x = layers.Add()([x, block(x, 64)])
+    x = layers.UpSampling2D(interpolation="bilinear")(_activated(_convolved(x, 48, (1, 1))))
+    x = block(layers.Add()([x, fine]), 48)
+    few_texts = keras.initializers.Constant([-4.0] + [0.0] * (CHANNELS - 1))
+    cells = layers.Conv2D(CHANNELS, 1, kernel_initializer="zeros", bias_initializer=few_texts)(x)
+    return keras.Model(images, cells, name="locator")
 
 
 def _standardised(images: keras.KerasTensor) -> keras.KerasTensor:

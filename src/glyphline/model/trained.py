@@ -1,5 +1,6 @@
 """The folder that `train` writes: the Keras model, its learning curves, and `model.json`."""
 
+import hashlib
 from pathlib import Path
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from glyphline.model_info import ModelInfo
 
 NETWORK_FILE = "model.keras"
 FROZEN_FILE = "frozen.onnx"  # a recogniser's layers, if the Keras model is only their head
+LOCATOR_FILE = "locator.keras"
 LABELS_FILE = "model-labelled.csv"
 VALIDATION_FILE = "validation.json"  # the kept step's scores, for `dvc exp show`
 HISTORY_FILE = "history.csv"
@@ -21,10 +23,11 @@ class TrainedModel(Inventory):
     FILE = "model.json"
     WRITER = "train"
 
-    format_version: int = 3
+    format_version: int = 4  # that of its `info`
     info: ModelInfo
     network_sha256: str
     frozen_sha256: str | None = None
+    locator_sha256: str | None = None
     best_step: int
     val_accuracy: float  # from before any refitting on all labels
     val_count: int | None = None
@@ -33,11 +36,19 @@ class TrainedModel(Inventory):
     hard_samples: dict[str, float] = Field(default_factory=dict)
     compared: list[Candidate] = Field(default_factory=list)
 
+    @property
+    def weights_sha256(self) -> str:
+        """Of a reader and its locator together."""
+        return hashlib.sha256(f"{self.network_sha256} {self.locator_sha256}".encode()).hexdigest()
+
     def checked_network(self, folder: Path) -> Path:
         return _checked(folder / NETWORK_FILE, self.network_sha256)
 
     def checked_frozen(self, folder: Path) -> Path | None:
         return _checked(folder / FROZEN_FILE, self.frozen_sha256) if self.frozen_sha256 else None
+
+    def checked_locator(self, folder: Path) -> Path | None:
+        return _checked(folder / LOCATOR_FILE, self.locator_sha256) if self.locator_sha256 else None
 
 
 def _checked(path: Path, sha256: str) -> Path:

@@ -32,6 +32,7 @@ convert:
     image: null
     text: null
   boxes: auto # four numbers are: corners, sizes or centres; ignore reads whole images
+  locate: null # true trains a locator for whole photographs; null tells from the boxes
   encoding: null # of text files that are not Unicode, such as cp1252
   classes: null # for class numbers: a list of names, a file of them, or their count
   transpose: null # for IDX files; null does so for EMNIST
@@ -72,6 +73,7 @@ convert:
 train: # null is chosen from the data, and printed
   seed: 0
   steps: null # batches to train on
+  locator_steps: null # likewise, for the locator of whole photographs
   size: null # of the network: small, medium or large
   learning_rate: null # at its peak
   augment: null # strength; 0 turns it off

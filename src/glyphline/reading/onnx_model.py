@@ -3,9 +3,11 @@
 The checksum is the SHA-256 of the file without the metadata entry that states it.
 """
 
+import base64
 import hashlib
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from glyphline.ctc.alphabet import Alphabet
 from glyphline.images.boxes import Box, BoxLike
 from glyphline.images.decoding import (
     MAX_WIDTH,
+    BadImageError,
     ImageLike,
     Pixels,
     decode,
@@ -27,9 +30,11 @@ from glyphline.images.decoding import (
     to_image,
     to_pixels,
 )
-from glyphline.model_info import ModelInfo
+from glyphline.images.pyramid import Pyramid
+from glyphline.model_info import LocatorInfo, ModelInfo
 from glyphline.reading.confidence import Calibration
 from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.locator import Locator
 from glyphline.reading.profile import Profile
 from glyphline.reading.search import Search
 
@@ -39,6 +44,9 @@ INPUT = "image"  # uint8 [batch, height, width, channels]
 OUTPUT = "log_probs"  # float32 [batch, frames, classes]
 METADATA_KEY = "glyphline"
 CHECKSUM_KEY = "glyphline_sha256"
+LOCATOR_KEY = (
+    "glyphline_locator"  # a whole ONNX model in base64, so that the reader's stays as it is
+)
 
 # Its entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
 _CHECKSUM_ENTRY_START = b"\x72\x54\x0a\x10" + CHECKSUM_KEY.encode() + b"\x12\x40"
@@ -92,6 +100,13 @@ class OnnxModel:
             raise GlyphlineError(f"{name} is not a glyphline model. {advice}")
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
         self.alphabet = self.info.as_alphabet()
+        self.locator = None
+        if self.info.locator:
+            try:
+                graph = base64.b64decode(metadata[LOCATOR_KEY])
+                self.locator = load_locator(graph, self.info.locator)
+            except Exception as error:
+                raise GlyphlineError(f"{name} has lost its locator. Export it again.") from error
 
     def default_search(self, beam_width: int | None = None, top: int = 1) -> Search:
         """A search with the pattern or the format prior that the file holds."""
@@ -106,8 +121,20 @@ class OnnxModel:
     def line(self, image: ImageLike, box: BoxLike | None = None) -> Pixels:
         """The text as one level line in the model's colours, at the image's own size."""
         whole = decode(image, self.info.preprocessing.bit_depth)
-        crop = whole if box is None else Box.of(box).cut_from(whole)
-        return to_pixels(self.info.preprocessing.as_line(in_mode(crop, self.info.channels)))
+        if box is not None:
+            turned = self.info.locator and self.info.locator.turned
+            whole = (Box.of(box).as_listed() if turned else Box.of(box)).cut_from(whole)
+        return to_pixels(self.info.preprocessing.as_line(in_mode(whole, self.info.channels)))
+
+    def found_line(self, image: ImageLike) -> Pixels:
+        """The same, of the likeliest text if there is a locator. It is blank if none is found."""
+        if not self.locator:
+            return self.line(image)
+        photograph, height = Pyramid(image, self.info.preprocessing.bit_depth), self.info.height
+        for found in self.locator.find(photograph, 1):
+            with suppress(BadImageError):  # mostly beyond the edge
+                return self.line(photograph.cut(found.corners, 2 * height))
+        return np.zeros((height, height, self.info.channels), np.uint8)
 
     def fitted(self, line: Pixels) -> Pixels:
         """At the model's height, as in its records."""
@@ -133,6 +160,11 @@ def load_model(model: str) -> OnnxModel:
         ) from error
     with tempfile.TemporaryDirectory() as folder:
         return OnnxModel(download_model(model, Path(folder)), name=model)
+
+
+def load_locator(graph: bytes, info: LocatorInfo) -> Locator:
+    session = session_of(graph)
+    return Locator(lambda pixels: session.run(None, {INPUT: pixels[None]})[0][0], info)
 
 
 def session_of(graph: bytes) -> onnxruntime.InferenceSession:

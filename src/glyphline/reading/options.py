@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from glyphline.ctc import time_limit
 from glyphline.images.boxes import Box
 from glyphline.reading.onnx_model import OnnxModel
-from glyphline.reading.reader import Reader
+from glyphline.reading.reader import Reader, readings_of
 from glyphline.reading.result import Reading
 
 _MAX_SEARCH_SECONDS = 0.6  # of processor time, for one image or to compile one constraint
@@ -43,6 +43,7 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
         None, max_length=256, description="The part to read, as left,top,right,bottom in pixels."
     )
     characters: bool = Field(False, description="Adds each character's confidence and position.")
+    all: bool = Field(False, description="Adds every text in a photograph, as `all`.")
 
     def corners(self) -> Any:
         return Box.typed(self.box).points if self.box else None
@@ -59,17 +60,17 @@ class Readers:
         )
 
     def of(self, options: ReadOptions) -> Reader:
-        given = options.model_dump(exclude={"box", "characters"}, exclude_none=True)
+        given = options.model_dump(exclude={"box", "characters", "all"}, exclude_none=True)
         with time_limit.limited(_MAX_SEARCH_SECONDS):
             return self._cached(**given) if given else self._default
 
-    def reading_with(self, options: ReadOptions) -> Callable[[bytes], Reading]:
+    def reading_with(self, options: ReadOptions) -> Callable[[bytes], list[Reading]]:
         """Bad options raise an error now, and a bad image when it is read."""
         reader, corners = self.of(options), options.corners()
 
-        def read(image: bytes) -> Reading:
+        def read(image: bytes) -> list[Reading]:
             with time_limit.limited(_MAX_SEARCH_SECONDS):
-                return reader.read(image, corners)
+                return readings_of(reader, image, corners, options.all)
 
         return read
 

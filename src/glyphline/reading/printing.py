@@ -5,30 +5,34 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from glyphline.files.spreadsheets import escape
-from glyphline.reading.result import Reading, as_json
+from glyphline.reading.result import NOT_FOUND, Reading, all_as_json
 
-Printer = Callable[[str, Reading], None]
+Printer = Callable[[str, Sequence[Reading]], None]  # an image without a text has no reading
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_LAST_COLUMNS = "reason", *(f"{axis}{corner}" for corner in "1234" for axis in "xy")
 
 
 def text_printer(ranked: bool) -> Printer:
     """`ranked` asks for every alternative, here and below."""
 
-    def show(path: str, reading: Reading) -> None:
-        marks = ["no fit"] if not reading.fits else ["doubtful"] * reading.doubtful
-        for text, confidence in _rows(reading, ranked):
-            print(visible(path), visible(text), f"{confidence:.3f}", *marks, sep="\t")
+    def show(path: str, readings: Sequence[Reading]) -> None:
+        for reading in readings or [NOT_FOUND]:
+            marks = ["no fit"] if not reading.fits else ["doubtful"] * reading.doubtful
+            if reading.box:  # as --box takes it
+                marks = ["".join(marks), ",".join(_box_cells(reading))]
+            for text, confidence in _rows(reading, ranked):
+                print(visible(path), visible(text), f"{confidence:.3f}", *marks, sep="\t")
 
     return show
 
 
-def json_printer(ranked: bool) -> Printer:
-    def show(path: str, reading: Reading) -> None:
-        print(json.dumps({"path": path} | as_json(reading, alternatives=ranked)))
+def json_printer(ranked: bool, every: bool) -> Printer:
+    def show(path: str, readings: Sequence[Reading]) -> None:
+        print(json.dumps({"path": path} | all_as_json(readings, every, True, ranked)))
 
     return show
 
@@ -41,18 +45,20 @@ class CsvPrinter:
             if isinstance(sys.stdout, io.TextIOWrapper):
                 sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
             sys.stdout.write("\ufeff")
-        extra = [*["rank"] * ranked, *["error"] * all_rows]
+        extra = [*["rank"] * ranked, *["error"] * all_rows, *_LAST_COLUMNS]
         self._writer.writerow(["path", "text", "confidence", "fits", "doubtful", *extra])
 
-    def __call__(self, path: str, reading: Reading) -> None:
-        flags = [str(flag).lower() for flag in (reading.fits, reading.doubtful)]
-        for rank, (text, confidence) in enumerate(_rows(reading, self._ranked), start=1):
-            cells = [self._cell(path), self._cell(text), f"{confidence:.6f}", *flags]
-            self._writer.writerow([*cells, *[rank] * self._ranked, *[""] * self._all_rows])
+    def __call__(self, path: str, readings: Sequence[Reading]) -> None:
+        for reading in readings or [NOT_FOUND]:
+            flags = [str(flag).lower() for flag in (reading.fits, reading.doubtful)]
+            last = [*[""] * self._all_rows, reading.reason, *_box_cells(reading)]
+            for rank, (text, confidence) in enumerate(_rows(reading, self._ranked), start=1):
+                cells = [self._cell(path), self._cell(text), f"{confidence:.6f}", *flags]
+                self._writer.writerow([*cells, *[rank] * self._ranked, *last])
 
     def failure(self, path: str, cause: str) -> None:
         cells = [self._cell(path), "", "", "false", "true", *[""] * self._ranked]
-        self._writer.writerow([*cells, self._cell(cause)])
+        self._writer.writerow([*cells, self._cell(cause), *[""] * len(_LAST_COLUMNS)])
 
     def _cell(self, text: str) -> str:
         # With this line end, the writer would not quote a carriage return.
@@ -70,6 +76,12 @@ def print_text_failure(path: str, cause: str) -> None:
 def visible(text: str) -> str:
     """A tab or an escape in a file's name must not break the line, or steer the terminal."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _box_cells(reading: Reading) -> list[str]:
+    return (
+        [str(round(value)) for point in reading.box for value in point] if reading.box else [""] * 8
+    )
 
 
 def _rows(reading: Reading, ranked: bool) -> list[tuple[str, float]]:

@@ -3,7 +3,9 @@
 import math
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from PIL import Image
@@ -12,16 +14,29 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.topology import Decoded
-from glyphline.images.boxes import BoxLike
-from glyphline.images.decoding import ImageLike, decode, errors_naming, is_array
-from glyphline.images.preprocessing import WHOLE, unpadded
+from glyphline.images.boxes import BoxLike, Points, as_corners
+from glyphline.images.decoding import (
+    BadImageError,
+    ImageLike,
+    Pixels,
+    decode,
+    errors_naming,
+    is_array,
+)
+from glyphline.images.preprocessing import WHOLE, is_tall, unpadded
+from glyphline.images.pyramid import Pyramid
 from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.locator import SURE_SCORE, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
-from glyphline.reading.result import Alternative, Character, Reading, deferring
+from glyphline.reading.result import NOT_FOUND, Alternative, Character, Reading, Reason, deferring
 from glyphline.reading.search import Search, check_widths
 from glyphline.reading.views import View, read_views
 
 __all__ = ["Reader", "Reading"]
+
+_MAX_CANDIDATES, _MAX_TEXTS = 4, 64  # in a photograph, for `read` and for `read_all`
+_PLAINLY_UPRIGHT = 0.95  # below this chance, a text is read both ways up
+_WHOLE_IF_CUT_OFF = 0.5  # the chance that a text at the photograph's edge has lost nothing
 
 
 class Reader:
@@ -56,36 +71,33 @@ class Reader:
         self._multi_view = self._info.multi_view if multi_view is None else multi_view
         self._min_confidence = min_confidence
 
+    @property
+    def finds_text(self) -> bool:
+        """Whether the model has a locator, and so takes whole photographs."""
+        return self._model.locator is not None
+
     def read(self, image: ImageLike, box: BoxLike | None = None) -> Reading:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array.
 
         A `box` says where the text is, in pixels: left, top, right and bottom, or its corners.
+        Without one, a model that has a locator finds the text.
         """
         with errors_naming(image):
-            original = self._model.line(image, box)
-            rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
-            pixels = self._model.fitted(original[rows, columns])
-        views, found = read_views(pixels, self._model, self._search, self._multi_view)
-        if (rows, columns) != WHOLE:
-            left, right = columns.start / original.shape[1], columns.stop / original.shape[1]
-            views = [view.within(left, right) for view in views]
-        if not found:
-            return Reading("", 0.0, fits=False, doubtful=True)
+            if box is not None or not self.finds_text:
+                return self._read_line(self._model.line(image, box))[0]
+            return next(iter(self._located(image, every=False)), NOT_FOUND)
 
-        calibration = self._info.calibration
-        no_text = bool(calibration and calibration.finds_no_text(original[rows, columns], pixels))
-        confidences = [0.0] * len(found) if no_text else self._confidences(found)
-        texts = [self._alphabet.text(decoded.labels) for decoded in found]
-        alternatives = tuple(map(Alternative, texts, confidences))
-        text, confidence = alternatives[0]
-        doubtful = no_text or not text or confidence < self._min_confidence
-        reading = Reading(text, confidence, (), alternatives, True, doubtful)
-        # Until it is asked, a reading holds only the classes in its text.
-        classes = [BLANK, *sorted(set(found[0].labels))]
-        kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]
-        return deferring(
-            reading, partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
-        )
+    def read_all(self, image: ImageLike) -> list[Reading]:
+        """Every text of the kind that the model was trained on, the likeliest first."""
+        if not self.finds_text:
+            return [reading] if (reading := self.read(image)).text else []
+        with errors_naming(image):
+            return [reading for reading in self._located(image, every=True) if reading.text]
+
+    def read_crop(self, image: ImageLike) -> Reading:
+        """Read the whole image as one text, without the locator."""
+        with errors_naming(image):
+            return self._read_line(self._model.line(image))[0]
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
         """On all cores, with the same readings as one at a time."""
@@ -93,21 +105,95 @@ class Reader:
             raise TypeError("read_many takes a list of images; for one image, use read")
         return list(on_all_cores(self.read, map(self._detached, images)))
 
+    def _located(self, image: ImageLike, every: bool) -> list[Reading]:
+        assert self._model.locator
+        photograph = Pyramid(image, self._info.preprocessing.bit_depth)
+        ranked: list[tuple[Reading, float]] = []
+        for found in self._model.locator.find(photograph, _MAX_TEXTS if every else _MAX_CANDIDATES):
+            if not every and any(merit >= found.score for _, merit in ranked):
+                break  # no reading of this one could win
+            ways_up = [found, found.upside_down()] if found.upright < _PLAINLY_UPRIGHT else [found]
+            with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
+                readings = (self._read_detection(photograph, each) for each in ways_up)
+                ranked.append(max(readings, key=itemgetter(1)))
+        return [reading for reading, _ in sorted(ranked, key=itemgetter(1), reverse=True)]
+
+    def _read_detection(self, photograph: Pyramid, found: Detection) -> tuple[Reading, float]:
+        crop, corners = photograph.cut(found.corners, 2 * self._info.height), found.corners
+        if self._info.preprocessing.turns_tall and is_tall(crop):
+            corners = np.roll(corners, -1, 0)
+        cut_off = found.is_cut_off(photograph.size)
+        chance = found.score * found.upright * (_WHOLE_IF_CUT_OFF if cut_off else 1)
+        reason: Reason | None = "unsure" if found.score < SURE_SCORE else None
+        return self._read_line(
+            self._model.line(crop), corners, chance, "cut_off" if cut_off else reason
+        )
+
+    def _read_line(
+        self,
+        original: Pixels,
+        corners: Points | None = None,
+        chance: float = 1.0,
+        doubt: Reason | None = None,
+    ) -> tuple[Reading, float]:
+        """With its merit among candidates. `chance` is that the locator's `corners` are right."""
+        rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
+        pixels = self._model.fitted(original[rows, columns])
+        views, found = read_views(pixels, self._model, self._search, self._multi_view)
+        if (rows, columns) != WHOLE:
+            left, right = columns.start / original.shape[1], columns.stop / original.shape[1]
+            views = [view.within(left, right) for view in views]
+        box = None
+        if corners is not None:
+            if (views[0].pitch < 0) != self._alphabet.right_to_left:  # it was read upside down
+                corners, views = np.roll(corners, 2, 0), [view.within(1, 0) for view in views]
+            box = as_corners(corners)
+        if not found:
+            return Reading("", 0.0, fits=False, doubtful=True, box=box, reason="no_fit"), 0.0
+
+        calibration = self._info.calibration
+        no_text = bool(calibration and calibration.finds_no_text(original[rows, columns], pixels))
+        confidences = [0.0] * len(found) if no_text else self._confidences(found, chance)
+        texts = [self._alphabet.text(decoded.labels) for decoded in found]
+        alternatives = tuple(map(Alternative, texts, confidences))
+        text, confidence = alternatives[0]
+        if no_text or not text:
+            doubt = "no_text"
+        elif confidence < self._min_confidence:
+            doubt = doubt or "unsure"
+        reading = Reading(text, confidence, (), alternatives, True, bool(doubt), box, doubt)
+        # Until it is asked, a reading holds only the classes in its text.
+        classes = [BLANK, *sorted(set(found[0].labels))]
+        kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]
+        characters = partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
+        # The root, so that a hard text of the right kind beats an easy one of a doubtful kind.
+        legibility = math.exp(found[0].log_probability) * self._search.prior(found[0].labels)
+        return deferring(reading, characters), chance * math.sqrt(legibility) * bool(confidence)
+
     def _detached(self, image: ImageLike) -> ImageLike:
         """Once the next is asked for, a generator may fill an array again, or close a file."""
         if isinstance(image, Image.Image):
             return np.asarray(decode(image, self._info.preprocessing.bit_depth))
         return image.copy() if isinstance(image, np.ndarray) else image
 
-    def _confidences(self, found: list[Decoded]) -> list[float]:
+    def _confidences(self, found: list[Decoded], chance: float) -> list[float]:
         if not found[0].labels:  # no label is empty, so the image is unlike any in training
             return [0.0] * len(found)
-        best, *others = (math.exp(decoded.log_probability) for decoded in found)
+        best, *others = (chance * math.exp(decoded.log_probability) for decoded in found)
         if self._info.calibration:
             best, *others = map(self._info.calibration.text.of_one, (best, *others))
         if (rest := sum(others)) > 1 - best:  # only one of them can be right
             others = [other * (1 - best) / rest for other in others]
         return [best, *others]
+
+
+def readings_of(
+    reader: Reader, image: ImageLike, box: BoxLike | None, every: bool
+) -> list[Reading]:
+    """What a request asks for: one reading, or `every` text, of which there may be none."""
+    if every and box is None:
+        return reader.read_all(image)
+    return [reading] if (reading := reader.read(image, box)).text or not every else []
 
 
 def _characters(

@@ -1,8 +1,12 @@
 """What the reader says of one image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from glyphline.images.boxes import Corners
+
+Reason: TypeAlias = Literal["unsure", "no_text", "no_fit", "cut_off"]
 
 
 class Character(NamedTuple):
@@ -35,6 +39,8 @@ class Reading(_Deferring):
     alternatives: tuple[Alternative, ...] = field(default=(), compare=False, repr=False)
     fits: bool = field(default=True, compare=False)  # False if no text of the format is possible
     doubtful: bool = field(default=False, compare=False)
+    box: Corners | None = field(default=None, compare=False)  # where a locator found the text
+    reason: Reason | None = field(default=None, compare=False)  # why it is doubtful
 
     if not TYPE_CHECKING:  # or every name would pass for an attribute
 
@@ -49,8 +55,11 @@ class Reading(_Deferring):
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
+        for name, value in ({"box": None, "reason": None} | state).items():  # older pickles
             object.__setattr__(self, name, value)
+
+
+NOT_FOUND = Reading("", 0.0, doubtful=True, reason="no_text")
 
 
 def deferring(reading: Reading, find_characters: Callable[[], tuple[Character, ...]]) -> Reading:
@@ -66,4 +75,16 @@ def as_json(reading: Reading, characters: bool = True, alternatives: bool = True
         found["characters"] = [character._asdict() for character in reading.characters]
     if alternatives:
         found["alternatives"] = [alternative._asdict() for alternative in reading.alternatives]
-    return found | {"fits": reading.fits, "doubtful": reading.doubtful}
+    box = reading.box and list(map(list, reading.box))
+    flags = {"fits": reading.fits, "doubtful": reading.doubtful}
+    return found | flags | {"box": box, "reason": reading.reason}
+
+
+def all_as_json(
+    readings: Sequence[Reading], every: bool, characters: bool, alternatives: bool
+) -> dict[str, Any]:
+    """The first reading, and if `every` text was asked for, `all` of them."""
+    found = as_json(readings[0] if readings else NOT_FOUND, characters, alternatives)
+    if every:
+        found["all"] = [as_json(reading, characters, alternatives) for reading in readings]
+    return found

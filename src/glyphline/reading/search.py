@@ -69,6 +69,12 @@ class Search:
             ]
         return found[: self._top]
 
+    def prior(self, labels: Labels) -> float:
+        """1, or less for a text that lacks the usual format."""
+        if not self._format_prior or labels in self._format_prior[0]:
+            return 1.0
+        return math.exp(-self._format_prior[1])
+
     def unconstrained(self) -> "Search":
         return self if self._allowed is None else Search(self._topology, None, None, 1)
 

@@ -17,13 +17,14 @@ from pydantic import ValidationError
 from glyphline.core.errors import GlyphlineError
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.options import Readers, ReadOptions
-from glyphline.reading.result import Reading, as_json
+from glyphline.reading.result import all_as_json
 
 LOADER_MODULE = __name__
 # MLflow wants a default of each one's type, so an empty one stands for none.
 PARAMS: dict[str, object] = {
     **{"pattern": "", "length": 0, "words": [], "top": 0, "beam_width": 0, "box": ""},
     **{"multi_view": False, "min_confidence": 0.0, "characters": False, "row_errors": False},
+    "all": False,
 }
 
 _NOT_DATA = re.compile(r"^\s*data:[^,]*,|\s")  # a data URL's head, and line breaks
@@ -43,7 +44,7 @@ class _ServedReader:
     def predict(self, model_input: Any, params: Any = None) -> Any:
         """A data frame with base64 files in `image`, to one with `text` and `confidence`.
 
-        Any of `params` adds the reading's other fields.
+        Any of `params` adds the reading's other fields, and so does a locator.
         """
         given = {name: value for name, value in (params or {}).items() if value}
         given.pop("multi_view", None)
@@ -61,15 +62,17 @@ class _ServedReader:
         rows = []
         for row, image in enumerate(model_input["image"]):
             try:
-                reading, cause = read(_file(image)), ""
+                readings, cause = read(_file(image)), ""
             except GlyphlineError as error:
                 if not row_errors:
                     message = f"The image in row {row}, counting from 0: {error}."
                     raise _BadRequestError(message, BAD_REQUEST) from error
-                reading, cause = Reading("", 0.0, fits=False, doubtful=True), str(error)
-            fields = as_json(reading, options.characters, options.top is not None)
+                readings, cause = [], str(error)
+            fields = all_as_json(readings, options.all, options.characters, options.top is not None)
+            fields |= {"fits": False, "reason": None} if cause else {}
             rows.append(fields | {"error": cause} if row_errors else fields)
-        columns = None if rows and (given or row_errors) else ["text", "confidence"]
+        whole = given or row_errors or self._readers.model.locator
+        columns = None if rows and whole else ["text", "confidence"]
         return pandas.DataFrame(rows, model_input.index, columns)
 
 

@@ -39,11 +39,23 @@ class Unlabelled(BaseModel):
         return _checked(records / self.FOLDER, self.shards)
 
 
+class Photographs(BaseModel):
+    """The whole images that the records were cut from."""
+
+    FOLDER: ClassVar[str] = "photographs"
+
+    counts: dict[Split, int]
+    shards: list[Shard]
+
+    def checked_shards(self, records: Path, split: Split) -> list[Path]:
+        return _checked(records / self.FOLDER, [s for s in self.shards if s.split == split])
+
+
 class Manifest(Inventory):
     FILE = "dataset.json"
     WRITER = "convert"
 
-    format_version: int = 2
+    format_version: int = 3  # only with photographs, which an older release would overlook
     alphabet: str
     counts: dict[Split, int]
     skipped: int
@@ -56,6 +68,7 @@ class Manifest(Inventory):
     choices: dict[str, str] = Field(default_factory=dict)  # the reason for each chosen parameter
     summary: Summary | None = None  # for people and for MLflow: no stage needs it
     unlabelled: Unlabelled | None = None
+    photographs: Photographs | None = None
     preprocessing: Preprocessing = PLAIN  # what its model must do to new images too
 
     @property

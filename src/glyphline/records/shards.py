@@ -11,7 +11,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.files.stored import file_sha256
 from glyphline.images.samples import SPLITS, Record, Split
 from glyphline.records.manifest import Shard
-from glyphline.records.tfrecord import encode_example, read_examples
+from glyphline.records.tfrecord import Features, encode_example, read_examples
 
 RECORDS_PER_SHARD = 4096
 
@@ -27,9 +27,6 @@ class ShardWriter(ExitStack):
         self._open: dict[Split, IO[bytes]] = {}
 
     def write(self, split: Split, record: Record) -> None:
-        shard, position = divmod(self.counts[split], RECORDS_PER_SHARD)
-        if position == 0:
-            self._start(split, self._folder / f"{split}-{shard:05}.tfrecord")
         height, width, channels = record.pixels.shape
         features: dict[str, bytes | int] = {
             "key": record.key.encode(),
@@ -39,6 +36,12 @@ class ShardWriter(ExitStack):
             "width": width,
             "channels": channels,
         }
+        self.write_example(split, features)
+
+    def write_example(self, split: Split, features: Features) -> None:
+        shard, position = divmod(self.counts[split], RECORDS_PER_SHARD)
+        if position == 0:
+            self._start(split, self._folder / f"{split}-{shard:05}.tfrecord")
         self._open[split].write(encode_example(features))
         self.counts[split] += 1
 
@@ -62,12 +65,16 @@ def read_records(shards: Iterable[Path]) -> Iterator[Record]:
 
 def records_from(shard: Path, offset: int = 0) -> Generator[tuple[int, Record], None, None]:
     """The records from byte `offset` on, each with the offset at which it starts."""
+    return ((at, _record(features)) for at, features in examples_from(shard, offset))
+
+
+def examples_from(shard: Path, offset: int = 0) -> Iterator[tuple[int, Features]]:
     with shard.open("rb") as file:
         file.seek(offset)
         for features in read_examples(file, shard):
             if features is None:
                 raise GlyphlineError(f"{shard} is damaged. Delete it, and convert again.")
-            yield offset, _record(features)
+            yield offset, features
             offset = file.tell()
 
 

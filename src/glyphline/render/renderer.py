@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
-from glyphline.images.boxes import perspective
+from glyphline.images.boxes import perspective, rectangle
 from glyphline.images.decoding import Pixels, to_image, to_pixels
 from glyphline.render.layout import STYLES, Layout, Style, lay_out, style_weights
 from glyphline.render.typefaces import CAP, Typefaces
@@ -49,12 +49,12 @@ def photograph(
     """`layout`, which holds so many `symbols`, as a camera would see it."""
     noise = np.random.default_rng(rng.getrandbits(64))
     ink, panel, text_height = _warped(layout, symbols, height, rng)
-    scene, contrast = _coloured(ink, panel, channels, rng, noise)
+    scene, contrast = coloured(ink, panel, channels, rng, noise)
     scene = _lit(scene, contrast, rng, noise)
-    image = _softened(to_image(_to_uint8(scene)), text_height, rng)
+    image = _softened(to_image(to_uint8(scene)), text_height, rng)
     grain = noise.standard_normal((height, image.width, 1), np.float32)
     grain *= contrast * 0.13 * rng.random() ** 2.5 + rng.random()
-    image = to_image(_to_uint8(to_pixels(image) + grain))
+    image = to_image(to_uint8(to_pixels(image) + grain))
     if rng.random() < 0.5:
         image.save(file := io.BytesIO(), "JPEG", quality=rng.randint(30 + 30 * (contrast < 50), 95))
         image = Image.open(file)
@@ -68,7 +68,7 @@ def _warped(
     left, top, right, bottom = layout.text_box
     long, high = right - left, bottom - top
     # The text's corners as the camera sees them, clockwise from the top left.
-    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
+    corners = rectangle(left, top, right, bottom)
     seen = corners - corners.mean(0)
     slant = rng.gauss(0, 0.06) if rng.random() < 0.7 else rng.uniform(-0.35, 0.2)
     seen[:, 0] += seen[:, 1] * (slant - rng.uniform(0, 0.18) * (layout.style == "segments"))
@@ -107,7 +107,7 @@ def _warped(
     return _coverage(ink), panel, float(height * min(high, CAP) / view_height)
 
 
-def _coloured(
+def coloured(
     ink: _Floats,
     panel: _Floats | None,
     channels: int,
@@ -121,7 +121,7 @@ def _coloured(
     ground, colour = (_colour(grey, channels, rng) for grey in greys)
     scene = np.broadcast_to(ground, (*ink.shape[:2], channels))
     if rng.random() < 0.35:  # grain, dirt, or a picture behind the text
-        scene = scene + _smooth_noise(ink, rng.uniform(2, 12), noise) * contrast * rng.uniform(
+        scene = scene + smooth_noise(ink, rng.uniform(2, 12), noise) * contrast * rng.uniform(
             0, 0.2
         )
     if rng.random() < 0.14:  # an outline, or a shadow
@@ -132,12 +132,12 @@ def _coloured(
         grey = greys[0] + (greys[1] - greys[0]) * rng.uniform(-1.5, 0.4)
         scene = scene + (_colour(min(255, max(0, grey)), channels, rng) - scene) * under
     if rng.random() < 0.3:  # worn or unevenly lit ink
-        wear = _smooth_noise(ink, rng.uniform(2, 16), noise) * rng.uniform(0.1, 0.3)
+        wear = smooth_noise(ink, rng.uniform(2, 16), noise) * rng.uniform(0.1, 0.3)
         ink = ink * np.clip(0.9 + wear, 0.3, 1)
     scene = scene + (colour - scene) * ink
     if panel is not None:
         beyond = _colour(rng.uniform(0, 255), channels, rng)
-        beyond = beyond + _smooth_noise(ink, rng.uniform(3, 16), noise) * rng.uniform(0, 45)
+        beyond = beyond + smooth_noise(ink, rng.uniform(3, 16), noise) * rng.uniform(0, 45)
         scene = beyond + (scene - beyond) * panel
     return scene, contrast
 
@@ -148,7 +148,7 @@ def _lit(
     height, width, _ = scene.shape
     y, x = np.ogrid[:height, :width]
     if rng.random() < 0.6:
-        field = _smooth_noise(scene, height * rng.uniform(0.7, 3), noise)
+        field = smooth_noise(scene, height * rng.uniform(0.7, 3), noise)
         scene = scene * np.clip(1 + field * rng.uniform(0, 0.2), 0.4, 1 + contrast / 400)
     if rng.random() < 0.12:  # the edge of a shadow, or of a reflection
         angle = rng.uniform(0, 2 * math.pi)
@@ -201,7 +201,7 @@ def _colour(grey: float, channels: int, rng: random.Random) -> _Floats:
     return np.array(colour if channels == 3 else [grey], np.float32)
 
 
-def _smooth_noise(like: _Floats, cell: float, noise: np.random.Generator) -> _Floats:
+def smooth_noise(like: _Floats, cell: float, noise: np.random.Generator) -> _Floats:
     """Smooth noise [height, width, 1] of about unit size, which changes over `cell` pixels."""
     height, width = like.shape[:2]
     coarse = noise.standard_normal((int(height / cell) + 2, int(width / cell) + 2), np.float32)
@@ -213,5 +213,5 @@ def _coverage(mask: Image.Image, reduced_by: tuple[int, int] = (1, 1)) -> _Float
     return np.asarray(mask.reduce(reduced_by), np.float32)[..., None] / np.float32(255)
 
 
-def _to_uint8(scene: NDArray[np.floating]) -> Pixels:
+def to_uint8(scene: NDArray[np.floating]) -> Pixels:
     return np.clip(scene + 0.5, 0, 255).astype(np.uint8)

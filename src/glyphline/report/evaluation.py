@@ -9,6 +9,7 @@ from glyphline.images.samples import glyphs_of
 from glyphline.report import EVALUATION_FILE
 from glyphline.report.calibration import CalibrationReport
 from glyphline.report.comparison import Difference
+from glyphline.report.readings import Finding
 
 
 class Evaluation(Inventory):
@@ -28,9 +29,11 @@ class Evaluation(Inventory):
     data_name: str = "records"
     records: str = "../data/records"  # from the report's folder; empty if a source was scored
     against: Difference | None = None  # another model, if one was named
+    finding: Finding | None = None  # if the text had to be found in whole photographs
 
     def metrics(self) -> dict[str, float]:
-        return vars(self.score) | (self.calibration.metrics() if self.calibration else {})
+        others = (part.metrics() for part in (self.calibration, self.finding) if part)
+        return vars(self.score) | {name: value for each in others for name, value in each.items()}
 
     def tracked_metrics(self) -> dict[str, float]:
         return {f"test_{name}": value for name, value in self.metrics().items()}

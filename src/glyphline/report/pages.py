@@ -25,3 +25,8 @@ def data_url(content: bytes, kind: str) -> str:
 def png_url(image: Image.Image) -> str:
     image.save(file := io.BytesIO(), "PNG", icc_profile=None)
     return data_url(file.getvalue(), "png")
+
+
+def jpeg_url(image: Image.Image) -> str:
+    image.save(file := io.BytesIO(), "JPEG", quality=85)
+    return data_url(file.getvalue(), "jpeg")

@@ -28,7 +28,7 @@ from glyphline.core.threads import thread_count
 from glyphline.images.decoding import BadImageError
 from glyphline.model_info import ModelInfo
 from glyphline.reading.options import Readers, ReadOptions
-from glyphline.reading.result import Reading, as_json
+from glyphline.reading.result import NOT_FOUND, Reading, all_as_json
 from glyphline.server import schema
 from glyphline.web.app import check_token, new_app
 
@@ -57,13 +57,13 @@ def reading_app(
         """Bad options raise an error, whereas a bad image gets the error as its answer."""
         read = readers.reading_with(options)
         try:
-            reading = read(content)
+            readings = read(content)
         except GlyphlineError as error:
             metrics.count_image(None)
             bad = isinstance(error, BadImageError)
             return {"error": f"The image cannot be read: {error}." if bad else str(error)}
-        metrics.count_image(reading)
-        return as_json(reading, options.characters, options.top is not None)
+        metrics.count_image(readings[0] if readings else NOT_FOUND)
+        return all_as_json(readings, options.all, options.characters, options.top is not None)
 
     async def answer(request: Request, options: ReadOptions) -> Response:
         run = asyncio.get_running_loop().run_in_executor

@@ -5,6 +5,9 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import BaseModel, Field
 
+from glyphline.images.boxes import Corners
+from glyphline.reading.result import Reason
+
 
 class Alternative(BaseModel):
     text: str
@@ -15,11 +18,19 @@ class Character(Alternative):
     position: float = Field(description="From 0 at the image's left edge to 1 at its right.")
 
 
-class Reading(Alternative):
+class Text(Alternative):
     fits: bool = Field(description="Whether any text could fit the pattern, length or words.")
-    doubtful: bool = Field(description="Whether it found no text, or is below `min_confidence`.")
+    doubtful: bool = Field(description="Whether it should be checked, for the `reason`.")
+    box: Corners | None = Field(
+        description="Where it was found: x and y in pixels, clockwise from the text's top left."
+    )
+    reason: Reason | None
     characters: list[Character] | None = None
     alternatives: list[Alternative] | None = None
+
+
+class Reading(Text):
+    all: list[Text] | None = Field(None, description="Every text, the likeliest first.")
 
 
 class Refusal(BaseModel):

@@ -115,6 +115,7 @@ class Outbox:
             first = {key: first[key] for key in first if key not in self._params}
         elif method == "log_metrics":
             first = {key: first[key] for key in first if (key, rest[0]) not in self._points}
+            self._points.update((key, rest[0]) for key in first)
         if not first:
             return
         self._calls.append(Call(method=method, arguments=(first, *rest)))

@@ -16,7 +16,8 @@ import pandas
 from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import Array
 
 from glyphline.core.environment import with_variables
 from glyphline.core.errors import GlyphlineError
@@ -89,9 +90,13 @@ class Registry:
         params: Mapping[str, object],
         example: str,
         metrics: dict[str, float],
+        gives_box: bool,
     ) -> str:
         """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
-        outputs = Schema([ColSpec("string", "text"), ColSpec("double", "confidence")])
+        box = ColSpec(Array(Array(DataType.double)), "box", required=False)
+        outputs = Schema(
+            [ColSpec("string", "text"), ColSpec("double", "confidence"), *[box] * gives_box]
+        )
         specs = [
             ParamSpec(name, _PARAM_TYPES[type(default)], default, (-1,) if default == [] else None)
             for name, default in params.items()

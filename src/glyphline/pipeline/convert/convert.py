@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
+from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.ray_cluster import Cluster
 from glyphline.files.outputs import atomic_directory
@@ -27,10 +28,11 @@ from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
 from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.near_copies import DecodedSamples
+from glyphline.pipeline.convert.photographs import choose_locate, write_photographs
 from glyphline.pipeline.convert.preprocessing import choose_preprocessing
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
-from glyphline.pipeline.convert.sizing import Sizing, earlier_model, sizing_for
+from glyphline.pipeline.convert.sizing import earlier_model, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
@@ -75,6 +77,7 @@ def convert(
 def records_to_score(source: Path, settings: ConvertSettings, model: ModelInfo) -> Iterator[Path]:
     """A temporary folder with all of `source` as test records, at the size that `model` takes."""
     own = {"height": model.height, "color": model.channels == 3, "group": None, "unlabelled": None}
+    own["locate"] = bool(model.locator)
     settings = settings.model_copy(update=own | {"compose": ComposeSettings(enabled=False)})
     with TemporaryDirectory(prefix="glyphline-") as folder:
         convert(source, records := Path(folder, "records"), settings, to_score=model)
@@ -109,9 +112,16 @@ def _write_records(
     )
     sizing = sizing_for(selection.spread, settings, start_from, composing, preprocessing)
     height, channels = sizing.height, 3 if sizing.color else 1
-    for key, reason in sizing.reasons.items():
-        value = getattr(sizing, key.removeprefix("convert."))
-        log.info("Chose %s=%s: %s.", key, str(value).lower(), reason)
+    locate, why = (False, None) if composing else choose_locate(selection.drawn, settings.locate)
+    if locate and not to_score and not any(sample.box for sample in selection.kept_first()):
+        raise GlyphlineError(
+            "convert.locate=true needs boxes to learn from, and the source has none. Give them in "
+            "columns named left, top, right and bottom."
+        )
+    reasons = sizing.reasons | ({"convert.locate": why} if why else {})
+    chosen = {"height": height, "color": sizing.color, "locate": locate if why else settings.locate}
+    for key, reason in reasons.items():
+        log.info("Chose %s=%s: %s.", key, str(chosen[key.removeprefix("convert.")]).lower(), reason)
 
     with output as folder, finding_duplicates() as copies:
         trim = bool(to_score and to_score.trims_padding)
@@ -119,17 +129,22 @@ def _write_records(
             glyph_height(height) if composing else height, channels, preprocessing, trim
         )
         loaded = _loaded(selection, spec, settings, skipped, stats, copies, cluster, folder)
-        symbols: set[str] = set()
+        symbols, splits = set[str](), dict[str, Split]()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
             for split, record in records:
                 writer.write(split, record)
                 sheet.offer(split, record)
                 symbols.update(record.text)
+                if locate:
+                    splits[record.key] = split
         alphabet = settings.alphabet or "".join(sorted(symbols))
         shards, duplicates = writer.shards(), copies.save(folder)
         leakage = None if composing else stats.leakage.warning(copies.test_texts())
-        without_labels = None
+        photographs = without_labels = None
+        if locate:
+            samples = selection.with_illegible()
+            photographs = write_photographs(samples, splits, folder, preprocessing.bit_depth)
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
             without_labels = write_unlabelled(
@@ -141,6 +156,7 @@ def _write_records(
                 cluster,
             )
         manifest = Manifest(
+            format_version=3 if photographs else 2,
             preprocessing=preprocessing,
             alphabet=alphabet,
             counts=writer.counts,
@@ -148,12 +164,13 @@ def _write_records(
             height=height,
             channels=channels,
             composed=composing,
-            data_hash=data_hash(alphabet, shards),
-            params=_params(settings, sizing, composing),
-            choices=sizing.reasons,
+            data_hash=data_hash(alphabet, shards + (photographs.shards if photographs else [])),
+            params=_params(settings, chosen, composing),
+            choices=reasons,
             shards=shards,
             summary=stats.summary(source.description, alphabet, duplicates, skipped.causes),
             unlabelled=without_labels,
+            photographs=photographs,
         )
         skipped.save(folder)
         save_old_texts(folder, old_texts)
@@ -239,10 +256,10 @@ def _composed(
                 yield split, captcha
 
 
-def _params(settings: ConvertSettings, sizing: Sizing, composing: bool) -> dict[str, Any]:
+def _params(settings: ConvertSettings, chosen: dict[str, Any], composing: bool) -> dict[str, Any]:
     paths = settings.named_files()
     used = settings.model_dump(mode="json", exclude={*paths, *(() if composing else ["compose"])})
-    used |= {"height": sizing.height, "color": sizing.color}
+    used |= chosen
     # The names alone: the same data must give the same bytes wherever it lies.
     for key, path in paths.items():
         used[key] = path.expanduser().resolve().name.encode(errors="replace").decode()

@@ -113,7 +113,7 @@ def _for_a_worker(crops: list[Crop]) -> tuple[list[Crop], list[str]]:
     return placed, present
 
 
-def _decodable(image: Entry | ImageLike | SkipReason) -> ImageLike | SkipReason:
+def decodable(image: Entry | ImageLike | SkipReason) -> ImageLike | SkipReason:
     """In a spec that another process can decode."""
     if not isinstance(image, Entry):
         return image
@@ -139,7 +139,7 @@ def _tasks(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], list[Crop]
         ):
             batch.append(sample)
             images.append((images[-1][0], sample.box))  # one object, which is sent once
-        elif isinstance(image := _decodable(sample.image), SkipReason):
+        elif isinstance(image := decodable(sample.image), SkipReason):
             batch.append(sample._replace(image=image))
         else:
             batch.append(sample)

@@ -11,6 +11,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text, picked
 from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.corrections import Corrections, check_place
+from glyphline.pipeline.convert.photographs import with_ordered_corners
 from glyphline.pipeline.convert.plausibility import check_labels, find_padding, with_better_labels
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
@@ -37,6 +38,8 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     """The samples to convert, with their final labels. No records are written yet."""
     explicit = settings.says_where_the_text_is or not settings.source
     found = _select(source, settings, settings.label_pattern)
+    if ordered := with_ordered_corners(source, found.selection.drawn):
+        found = _select(source := ordered, settings, settings.label_pattern)
     may_choose = settings.check_labels and not explicit
     if settings.label_pattern is None and (pattern := find_padding(found.probed)):
         found = _select(source, settings, pattern)

@@ -95,6 +95,11 @@ class Selection:
                 if split == wanted and not isinstance(sample.image, SkipReason):
                     yield sample if split == sample.split else sample._replace(split=None)
 
+    def with_illegible(self) -> Iterator[Sample]:
+        """The usable samples, and then the boxes whose labels cannot be used."""
+        yield from self.kept_first()
+        yield from (s for s in self._samples() if s.box and isinstance(s.image, SkipReason))
+
     def _samples(self) -> Iterator[Sample]:
         left = self._shares and self._shares.copy()
         for sample in self._source.samples():

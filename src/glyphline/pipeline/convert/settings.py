@@ -23,6 +23,7 @@ class ConvertSettings(SourceSettings):
     val_fraction: float = Field(DEFAULT_FRACTION, ge=0, lt=1)
     test_fraction: float = Field(DEFAULT_FRACTION, ge=0, lt=1)
     max_skipped: float = Field(0.05, ge=0, le=1)
+    locate: bool | None = None
     height: int | None = Field(None, ge=4, le=256)
     color: bool | None = None
     right_to_left: bool | None = None

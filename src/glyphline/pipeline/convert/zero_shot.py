@@ -93,6 +93,12 @@ def mean_similarity(probed: ZeroShotSamples, transform: Transform | None = None)
     return statistics.fmean(similarities or [0])
 
 
+def mean_upright_similarity(probed: ZeroShotSamples) -> float:
+    """The same, for the images just as they lie."""
+    readings = ((sample.text, next(image.readings("none")).text) for sample, image in probed)
+    return statistics.fmean([similarity(*pair) for pair in readings] or [0])
+
+
 def base_can_spell(label: str) -> bool:
     """Whether the base knows most of its letters and digits."""
     return 2 * len(folded(label)) > sum(map(str.isalnum, label))

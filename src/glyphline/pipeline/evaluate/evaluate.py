@@ -5,6 +5,7 @@ import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,17 +14,17 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.project import relative
 from glyphline.core.scores import Score, score
-from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_directory
 from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
-from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image
+from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image, to_pixels
 from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
-from glyphline.images.samples import Record, Split
+from glyphline.images.samples import Split
 from glyphline.model.sample_facts import sample_facts
 from glyphline.pipeline.evaluate.charts import coverage_chart
 from glyphline.pipeline.evaluate.findings import OTHER_RECORDS_WARNING, confident_errors
-from glyphline.pipeline.evaluate.page import render_page
+from glyphline.pipeline.evaluate.page import MAX_CARDS, render_page
+from glyphline.pipeline.evaluate.photographs import pictures
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
 from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
 from glyphline.reading.onnx_model import OnnxModel
@@ -34,6 +35,15 @@ from glyphline.records.summary import SKIPPED_FILE
 from glyphline.report.calibration import CalibrationReport, Outcome
 from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
+from glyphline.report.readings import (
+    FINDING_METRICS,
+    Finding,
+    Scored,
+    is_end_to_end,
+    pairs_of,
+    read_crops,
+    read_split,
+)
 from glyphline.tracking.runs import run_of
 
 log = logging.getLogger(__name__)
@@ -42,15 +52,6 @@ _DIFFERENCES_COLUMNS = ("key", "text", "reading", "other_reading")
 
 _SCORE_METRICS = set(Score.__annotations__)
 _CALIBRATION_METRICS = {"ece", "threshold", "threshold_coverage", "threshold_accuracy"}
-
-
-class Row(NamedTuple):
-    """What the model read in one record: a line of `readings.jsonl`."""
-
-    key: str
-    text: str
-    reading: str
-    confidence: float
 
 
 class OtherModel(NamedTuple):
@@ -84,24 +85,28 @@ def evaluate(
             model.info.hard_samples or sample_facts(model.info.run_id, model_file).hard_samples
         )
     with output as folder:
-        test, val = (
-            _read_rows(reader, shards.get(s, []), manifest.counts[s]) for s in ("test", "val")
-        )
+        test = _read_rows(reader, records, manifest, "test")
+        val = _read_rows(reader, records, manifest, "val") if "val" in shards else []
+        finding = None
+        if end_to_end := is_end_to_end(reader, manifest):
+            on_true_boxes = pairs_of(read_crops(reader, records, manifest, "test"))
+            finding = Finding.of(test, score(on_true_boxes))
         with (folder / report.READINGS_FILE).open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(row._asdict()) + "\n" for row in test)
+            file.writelines(_as_json(row, end_to_end) for row in test)
 
         outcomes = _outcomes(test), _outcomes(val)
         evaluation = Evaluation(
             model_sha256=file_sha256(model_file),
             data_hash=manifest.data_hash,
-            score=score([(row.text, row.reading) for row in test]),
+            score=score(pairs_of(test)),
+            finding=finding,
             calibration=CalibrationReport.of(
                 *outcomes, settings.wanted_accuracy, own_records and model.info.last_fit
             ),
             pattern=model.info.pattern,
             data_name=manifest.name,
             records="" if source else _path_from(out, records),
-            against=_compare(test, other_model, folder) if other_model else None,
+            against=_compare(test, end_to_end, other_model, folder) if other_model else None,
         )
         if source and manifest.skipped:
             shutil.copy(records / SKIPPED_FILE, folder)
@@ -110,13 +115,19 @@ def evaluate(
             )
 
         (folder / report.METRICS_FILE).write_text(json.dumps(evaluation.metrics(), indent=2) + "\n")
-        first = zip(test[: settings.samples], read_records(shards["test"]), strict=False)
-        _draw(folder, evaluation, [(row, record.pixels) for row, record in first])
+        first, missed = test[: settings.samples], []
+        images = [record.pixels for record in islice(read_records(shards["test"]), len(first))]
+        to_image(images[0]).save(folder / report.EXAMPLE_FILE)
+        if end_to_end and manifest.photographs:
+            errors = sorted((row for row in test if row.outcome != "right"), key=_most_confident)
+            drawn = pictures([*first, *errors[:MAX_CARDS]], records, manifest.photographs)
+            images, missed = [to_pixels(p.image) for p in drawn[: len(first)]], drawn[len(first) :]
+        _draw(folder, evaluation, list(zip(first, images, strict=True)))
         suspects = rank_suspects(model, shards, manifest, hard_samples)
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
-        page = render_page(model_file, model.info, manifest, shards, evaluation, suspects)
+        page = render_page(model_file, model.info, manifest, shards, evaluation, suspects, missed)
         (folder / report.PAGE_FILE).write_text(page, encoding="utf-8")
         evaluation.save(folder)
 
@@ -131,7 +142,7 @@ def _own_files(folder: Path) -> set[str]:
     # Git keeps the metrics, so they may be another commit's, or stand alone in a clone.
     with suppress(OSError, ValueError, TypeError):
         metrics = set(json.loads((folder / report.METRICS_FILE).read_bytes()))
-        if metrics - _CALIBRATION_METRICS == _SCORE_METRICS:
+        if metrics - _CALIBRATION_METRICS - FINDING_METRICS == _SCORE_METRICS:
             names.add(report.METRICS_FILE)
     return names
 
@@ -171,32 +182,41 @@ def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]
     return shards
 
 
-def _read_rows(reader: Reader, shards: Sequence[Path], count: int) -> list[Row]:
-    def row(record: Record) -> Row:
-        reading = reader.read(record.pixels)
-        return Row(record.key, record.text, reading.text, reading.confidence)
-
-    return (
-        list(tracked(on_all_cores(row, read_records(shards)), "reading", count)) if shards else []
-    )
+def _read_rows(reader: Reader, records: Path, manifest: Manifest, split: Split) -> list[Scored]:
+    rows = read_split(reader, records, manifest, split)
+    return list(tracked(rows, "reading", manifest.counts[split]))
 
 
-def _compare(ours: Sequence[Row], other_model: OtherModel, folder: Path) -> Difference:
+def _as_json(row: Scored, end_to_end: bool) -> str:
+    """A line of `readings.jsonl`."""
+    found = {"key": row.key, "text": row.text, "reading": row.reading.text}
+    place = {"box": row.box, "outcome": row.outcome} if end_to_end else {}
+    return json.dumps({**found, "confidence": row.reading.confidence, **place}) + "\n"
+
+
+def _compare(
+    ours: Sequence[Scored], end_to_end: bool, other_model: OtherModel, folder: Path
+) -> Difference:
     """Compare with the other model, and list in `folder` where their readings differ."""
-    manifest = Manifest.load(other_model.records)
-    shards = manifest.checked_shards(other_model.records, "test")
-    rows = _read_rows(Reader(other_model.model), shards, manifest.counts["test"])
-    if [row.key for row in rows] != [row.key for row in ours]:
+    manifest, reader = Manifest.load(other_model.records), Reader(other_model.model)
+    by_key = {row.key: row for row in _read_rows(reader, other_model.records, manifest, "test")}
+    if by_key.keys() != {row.key for row in ours}:
         raise GlyphlineError("Some images are too wide for one of the models. Leave those out.")
-    pairs = zip(ours, rows, strict=True)
-    differing = [(*own[:3], other.reading) for own, other in pairs if own.reading != other.reading]
+    if end_to_end != is_end_to_end(reader, manifest):
+        log.warning("One of the models has no locator, and is given the true boxes.")
+    theirs = [by_key[row.key] for row in ours]
+    pairs = zip(ours, pairs_of(ours), pairs_of(theirs), strict=True)
+    differing = [(row.key, *own, other[1]) for row, own, other in pairs if own != other]
     write_csv(folder / report.DIFFERENCES_FILE, _DIFFERENCES_COLUMNS, differing, True, "utf-8-sig")
-    theirs, own_pairs = ([(row.text, row.reading) for row in each] for each in (rows, ours))
-    return Difference.of(theirs, own_pairs)
+    return Difference.of(pairs_of(theirs), pairs_of(ours))
 
 
-def _outcomes(rows: Sequence[Row]) -> list[Outcome]:
-    return [Outcome(row.confidence, row.reading == row.text) for row in rows]
+def _most_confident(row: Scored) -> float:
+    return -row.reading.confidence
+
+
+def _outcomes(rows: Sequence[Scored]) -> list[Outcome]:
+    return [Outcome(row.reading.confidence, row.outcome == "right") for row in rows]
 
 
 def _path_from(out: Path, records: Path) -> str:
@@ -205,25 +225,27 @@ def _path_from(out: Path, records: Path) -> str:
     return path.as_posix().encode(errors="replace").decode()
 
 
-def sample_cell(row: Row, pixels: Pixels) -> Cell:
-    read = f"{shown(row.reading)}  {row.confidence:.0%}"
-    if row.reading == row.text:
+def sample_cell(row: Scored, pixels: Pixels) -> Cell:
+    read = f"{shown(row.reading.text)}  {row.reading.confidence:.0%}"
+    if row.outcome == "right":
         return Cell(pixels, [Caption(f"✓ {read}", RIGHT)])
+    if row.outcome != "misread":
+        read = f"{read}  {row.outcome}" if row.reading.text else row.outcome
     captions = [Caption(f"✗ {read}", WRONG), Caption(f"  {shown(row.text)}  label", WRONG)]
     return Cell(pixels, captions, frame=WRONG)
 
 
-def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Row, Pixels]]) -> None:
+def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Scored, Pixels]]) -> None:
     assert evaluation.calibration
     title = (
         f"The first {len(samples)} of {evaluation.score.count:,} test images, with reading and "
         f"confidence. Exact-match accuracy on all: {evaluation.score.accuracy:.1%}"
     )
-    sheet = draw_grid([sample_cell(*sample) for sample in samples], title)
+    cells = [sample_cell(*sample) for sample in samples]
+    sheet = draw_grid(cells, title, 4, 200) if evaluation.finding else draw_grid(cells, title)
     sheet.save(folder / report.SAMPLES_FILE)
     chart = coverage_chart(evaluation.calibration, (7, 4.2), "Accuracy against coverage")
     chart.savefig(folder / report.COVERAGE_FILE, metadata={"Software": None})
-    to_image(samples[0][1]).save(folder / report.EXAMPLE_FILE)
 
 
 def _track(

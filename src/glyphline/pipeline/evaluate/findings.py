@@ -11,6 +11,7 @@ from glyphline.core.starts import SUGGESTED_RECOGNISER
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.report.evaluation import Evaluation
+from glyphline.report.readings import Finding
 
 OTHER_RECORDS_WARNING = (
     "was trained on other records. Its scores are only fair if those did not include these images."
@@ -26,6 +27,7 @@ _MIN_ACCURACY_TO_FLAG = 0.7  # that a model must be known to have, to be believe
 _GOOD_ACCURACY = 0.9  # below it, another way to train is worth trying
 _GOOD_TRAINING_ACCURACY = 0.97
 _MAX_GENERALISATION_GAP = 0.03
+_MAX_LOST_SHARE = 0.03  # of the texts, that a locator may miss
 _MAX_INTERVAL_WIDTH = 0.05
 _MAX_CALIBRATION_ERROR = 0.05
 
@@ -62,7 +64,10 @@ def findings(
     if evaluation.against:
         other = f"The other model has an accuracy of {evaluation.against.other.accuracy:.1%}."
         yield "Comparison", f"{other} {evaluation.against.verdict()}"
-    if score.accuracy < _GOOD_ACCURACY and (step := _next_step(info)):
+    if finding := evaluation.finding:
+        yield from _about_the_finding(finding)
+        evaluation = evaluation.model_copy(update={"score": finding.true_boxes})  # for the rest
+    if evaluation.score.accuracy < _GOOD_ACCURACY and (step := _next_step(info)):
         yield "Next step", step
     if advice := confident_errors(suspects):
         yield "Check labels first", advice
@@ -137,6 +142,16 @@ def by_length(pairs: Sequence[Pair]) -> dict[str, Score]:
 def aligned(label: str, reading: str) -> Iterator[Piece]:
     for op in Levenshtein.opcodes(label, reading):
         yield Piece(label[op.src_start : op.src_end], reading[op.dest_start : op.dest_end])
+
+
+def _about_the_finding(finding: Finding) -> Iterator[tuple[str, str]]:
+    lost, count = finding.not_found + finding.wrong_place, finding.true_boxes.count
+    if lost >= max(2, _MAX_LOST_SHARE * count):
+        yield (
+            "Finding",
+            f"The locator misses {lost:,} of {count:,} texts. Add photographs like those under "
+            "Finding the text, and check that all boxes are drawn in the same way.",
+        )
 
 
 def _about_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from glyphline.pipeline.evaluate.findings import (
     confusions,
     findings,
 )
+from glyphline.pipeline.evaluate.photographs import Picture
 from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.reading.onnx_model import ExportedInfo
 from glyphline.reading.reader import Reader
@@ -23,9 +24,9 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report import MIN_SUSPECT_SCORE
 from glyphline.report.evaluation import Evaluation
-from glyphline.report.pages import data_url, png_url, templates
+from glyphline.report.pages import data_url, jpeg_url, png_url, templates
 
-_MAX_CARDS = 24
+MAX_CARDS = 24
 _WIDE_ASPECT_RATIO = 7  # a wider image gets a row to itself
 
 _CHART_INCHES = (5.2, 3.6)
@@ -39,7 +40,9 @@ def render_page(
     shards: Mapping[Split, Sequence[Path]],
     evaluation: Evaluation,
     suspects: Sequence[Suspect],
+    missed: Sequence[Picture],
 ) -> str:
+    """`missed` are whole photographs that were not read right."""
     assert evaluation.calibration
     pairs = [(sample.text, sample.reading) for sample in suspects if sample.split == "test"]
     # One bad glyph is in many captchas, and would pass for a fault of its whole class.
@@ -67,6 +70,7 @@ def render_page(
         error_count=sum(label != reading for label, reading in pairs),
         errors=errors,
         flagged=flagged,
+        missed=[(each.row, jpeg_url(each.image)) for each in missed],
         ranked_count=len(suspects),
     )
 
@@ -88,7 +92,7 @@ def _galleries(
 ) -> tuple[list[_Card], list[_Card]]:
     """The worst test errors, and the most suspect labels."""
     groups = [
-        dict(islice(by_glyph(rows).items(), _MAX_CARDS))
+        dict(islice(by_glyph(rows).items(), MAX_CARDS))
         for rows in (
             (row for row in suspects if row.split == "test" and row.reading != row.text),
             (row for row in suspects if row.score >= MIN_SUSPECT_SCORE),
@@ -105,7 +109,7 @@ def _galleries(
 
 
 def _card(sample: Suspect, pixels: Pixels, reader: Reader) -> _Card:
-    confidences = dict(reader.read(pixels).alternatives)
+    confidences = dict(reader.read_crop(pixels).alternatives)
     other = sample.reading
     if agrees := other == sample.text:
         other = next((text for text in confidences if text != sample.text), other)

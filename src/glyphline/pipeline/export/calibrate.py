@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit
 
 from glyphline.images.samples import Record
 from glyphline.reading import confidence
-from glyphline.reading.reader import Reader
+from glyphline.report.readings import Scored
 
 # A Gaussian prior around no change. It is what keeps a small or error-free split from giving
 # certainty to every reading.
@@ -21,25 +21,17 @@ _MIN_SLOPE = 0.1
 _MAX_NOISY_SHARE = 0.01  # of the validation images that may look like noise, for it to be refused
 
 
-def calibrate(
-    reader: Reader, records: Iterable[Record], trained_on: bool = False
-) -> confidence.Calibration:
-    """`reader` must give the model's uncalibrated probabilities.
-
-    Records that it was `trained_on` say nothing about those, and only show how faint text can be.
-    """
+def calibrate(held_out: Iterable[Scored], records: Iterable[Record]) -> confidence.Calibration:
+    """`held_out` has the model's uncalibrated readings. `records` show how faint text can be."""
     texts: list[tuple[float, bool]] = []
     characters: list[tuple[float, bool]] = []
-    contrasts, noisy = [], 0
-    for record in records:
-        reading = reader.read(record.pixels)
-        contrasts.append(confidence.contrast(record.pixels))
-        noisy += confidence.is_noise(record.pixels)
-        if trained_on:
-            continue
+    measured = [(confidence.contrast(r.pixels), confidence.is_noise(r.pixels)) for r in records]
+    (contrasts, noisy), images = zip(*measured, strict=True), 0
+    for _, label, reading, *_ in held_out:
+        images += 1
         if reading.text:  # an empty reading has no confidence in any case
-            texts.append((reading.confidence, reading.text == record.text))
-        edits = Levenshtein.editops(reading.text, record.text)
+            texts.append((reading.confidence, reading.text == label))
+        edits = Levenshtein.editops(reading.text, label)
         wrong = {edit.src_pos for edit in edits if edit.tag != "insert"}
         characters += [
             (character.confidence, at not in wrong)
@@ -48,9 +40,9 @@ def calibrate(
     return confidence.Calibration(
         text=fit_curve(texts),
         character=fit_curve(characters),
-        images=0 if trained_on else len(contrasts),
+        images=images,
         least_contrast=confidence.least_contrast(contrasts),
-        refuses_noise=noisy <= _MAX_NOISY_SHARE * len(contrasts),
+        refuses_noise=sum(noisy) <= _MAX_NOISY_SHARE * len(contrasts),
     )
 
 

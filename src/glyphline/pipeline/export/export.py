@@ -4,6 +4,7 @@ The file also holds what is measured for it here: a format prior, the calibratio
 and the profile that `drift` compares new images with.
 """
 
+import base64
 import hashlib
 import logging
 from collections.abc import Iterator
@@ -19,24 +20,30 @@ from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_file
+from glyphline.images.decoding import to_image
 from glyphline.images.samples import Record, Split
-from glyphline.model.exporting import Exportable, Frozen
+from glyphline.model.exporting import Exportable, Frozen, locator_as_onnx
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.reading.constraints import allowed_texts
+from glyphline.reading.locator import WINDOW
 from glyphline.reading.onnx_model import (
     CHECKSUM_KEY,
+    INPUT,
+    LOCATOR_KEY,
     METADATA_KEY,
     ExportedInfo,
     OnnxModel,
     is_intact,
+    session_of,
 )
 from glyphline.reading.profile import Measured, Profile, measure
 from glyphline.reading.reader import Reader
 from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.report.readings import read_split
 from glyphline.tracking.download import is_registered
 
 log = logging.getLogger(__name__)
@@ -53,7 +60,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     trained.info.check_reads(records, manifest.height, manifest.channels)
     shards = manifest.checked_shards(records, "val")
     images = list(islice(read_records(shards), settings.check_images))
-    facts = trained.info.model_dump(exclude={"format_version"})
+    facts = trained.info.model_dump() | {"format_version": 4 if trained.info.locator else 3}
     facts |= trained.model_dump(include={"compared"})
     if settings.multi_view is not None:
         facts |= {"multi_view": settings.multi_view, "second_look": False}
@@ -72,25 +79,35 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         network = keras.saving.load_model(trained.checked_network(model_dir))
         exportable = Exportable(network, Frozen(onnx.load(frozen)) if frozen else None)
         model = exportable.to_onnx()
+        if locator := trained.checked_locator(model_dir):
+            embed_locator(model, _checked_locator(keras.saving.load_model(locator), images[0]))
         save_onnx(model, info, path)
         _check_same_readings(exportable, OnnxModel(path), images)
-        count = min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES)
-        sample = tracked(islice(read_records(shards), count), "calibrating", count)
         if refitted := info.last_fit and own_records:
             log.info(
                 "The confidence is not calibrated, because the model was refitted on all labels, "
                 "including the validation split (train.last_fit)."
             )
-        calibration = calibrate(Reader(path), sample, trained_on=refitted)
+        count = min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES)
+        held_out = () if refitted else read_split(Reader(path), records, manifest, "val")
+        readings = tracked(islice(held_out, count), "calibrating", count)
+        calibration = calibrate(readings, islice(read_records(shards), count))
         save_onnx(model, info := info.model_copy(update={"calibration": calibration}), path)
         profile = _drift_profile(OnnxModel(path), records, manifest)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
     return len(images)
 
 
+def embed_locator(model: onnx.ModelProto, locator: onnx.ModelProto) -> None:
+    """In place of all its metadata, so `save_onnx` must follow."""
+    encoded = base64.b64encode(locator.SerializeToString()).decode()
+    onnx.helper.set_model_props(model, {LOCATOR_KEY: encoded})
+
+
 def save_onnx(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
     """Write the model with its description and its checksum as metadata."""
-    onnx.helper.set_model_props(model, {METADATA_KEY: info.model_dump_json()})
+    kept = {each.key: each.value for each in model.metadata_props if each.key == LOCATOR_KEY}
+    onnx.helper.set_model_props(model, kept | {METADATA_KEY: info.model_dump_json()})
     sha256 = hashlib.sha256(model.SerializeToString()).hexdigest()
     model.metadata_props.add(key=CHECKSUM_KEY, value=sha256)
     onnx.save(model, path)
@@ -146,6 +163,19 @@ def _check_same_readings(trained: Exportable, exported: OnnxModel, images: list[
             )
 
 
+def _checked_locator(network: keras.Model, record: Record) -> onnx.ModelProto:
+    graph = locator_as_onnx(network)
+    # Twice over, because oneDNN's convolutions are far slower on a batch of one.
+    images = np.stack([np.asarray(to_image(record.pixels).convert("RGB").resize(WINDOW))] * 2)
+    (cells,) = session_of(graph.SerializeToString()).run(None, {INPUT: images})
+    if not np.allclose(cells, network(images, training=False), _TOLERANCE, _TOLERANCE):
+        raise GlyphlineError(
+            f"The ONNX locator differs from the Keras one on {record.key}. Nothing was written. "
+            "Install the versions that glyphline's requirements.txt pins."
+        )
+    return graph
+
+
 def _drift_profile(model: OnnxModel, records: Path, manifest: Manifest) -> Profile:
     reader, info = Reader(model), model.info
     own_records = info.data_hash == manifest.data_hash
@@ -155,7 +185,7 @@ def _drift_profile(model: OnnxModel, records: Path, manifest: Manifest) -> Profi
 
     def measured(image: tuple[Split, Record]) -> Measured:
         split, record = image
-        return measure(record.pixels, reader.read(record.pixels), split in trained_on)
+        return measure(record.pixels, reader.read_crop(record.pixels), split in trained_on)
 
     each = on_all_cores(measured, islice(held_out_first(records, manifest), count))
     return Profile.of(list(tracked(each, "profiling", count)))

@@ -29,7 +29,7 @@ class BrowserModel(Inventory):
     FILE = "model.json"
     WRITER = "export"
 
-    format_version: int = 1
+    format_version: int = 2  # only with a locator
     info: dict[str, Any]
     pattern: _Format | None
     usual: _Format | None  # the format prior
@@ -60,6 +60,7 @@ def write_for_browser(model: Path, info: ExportedInfo, folder: Path) -> None:
         return _Format(**{name: getattr(allowed, name).tolist() for name in _Format.model_fields})
 
     BrowserModel(
+        format_version=2 if info.locator else 1,
         info=info.model_dump(mode="json", exclude={"profile", "compared"}),
         pattern=as_format(info.pattern),
         usual=as_format(info.usual_format.pattern if info.usual_format else None),

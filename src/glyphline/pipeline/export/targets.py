@@ -53,6 +53,12 @@ def export_litert(model_dir: Path, records: Path, out: Path, settings: ExportSet
             "A fine-tuned PP-OCR recogniser cannot be exported to LiteRT. Set train.distill=true, "
             "and export its student."
         )
+    if trained.info.locator:
+        raise GlyphlineError(
+            "A model with a locator cannot be exported to LiteRT: that file holds one network, and "
+            "no code to search a photograph. Use the ONNX file, or set convert.locate=false for a "
+            "model that reads crops."
+        )
     with _exported(model_dir, records, settings) as reference, output as path, tf.device("/CPU:0"):
         network = keras.saving.load_model(trained.checked_network(model_dir))
         write_litert(network, OnnxModel(reference).info, path)
@@ -102,5 +108,7 @@ def _compared(
 
 def _trial(model: OnnxModel, images: Sequence[Record]) -> _Trial:
     reader, started = Reader(model), time.perf_counter()
-    texts = [reader.read(image.pixels).text for image in tracked(images, "comparing", len(images))]
+    texts = [
+        reader.read_crop(image.pixels).text for image in tracked(images, "comparing", len(images))
+    ]
     return _Trial(texts, 1000 * (time.perf_counter() - started) / len(images))

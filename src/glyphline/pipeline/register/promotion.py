@@ -35,6 +35,7 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
+from glyphline.report.readings import pairs_of, read_crops, read_whole
 from glyphline.tracking.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ _CHAMPION = "champion"
 _SKETCH_KEY = "glyphline_test_sketch"  # in the metadata of versions from earlier releases
 _CHAMPION_ALIAS = re.compile(rf"{_CHAMPION}(-[\w-]+)?")
 _MIN_RELATED_ACCURACY = 0.5  # that a champion has on test images of its own kind of data
+_MAX_READING_LOSS = 0.01  # of accuracy in the true boxes, that a locator makes up for
 
 # A sketch shows whether two sets of records share samples, whatever their names, height or colour.
 _SKETCH_SAMPLES = 64
@@ -139,10 +141,11 @@ def _challenge(
 ) -> Promotion | None:
     """None if version `rival` is the champion of other data."""
     manifest, challenger = Manifest.load(records), OnnxModel(model)
-    test = manifest.checked_shards(records, "test"), manifest
+    test = records, manifest
     with tempfile.TemporaryDirectory() as folder:
         file, tags, metadata, run = registry.fetch(rival, Path(folder))
-        champion, its_readings = OnnxModel(file).info, read_test_split(file, *test)
+        champion = (holder := OnnxModel(file)).info
+    its_readings = read_test_split(holder, *test, whole=False)
 
     sketched = metadata.get(_SKETCH_KEY) or (sample_facts(run).test_sketch if run else "")
     shards = filter(Path.is_file, (records / shard.name for shard in manifest.shards))
@@ -156,7 +159,24 @@ def _challenge(
     ):
         return None
 
-    comparison = Comparison.of(rival, its_readings, read_test_split(model, *test))
+    comparison = Comparison.of(rival, its_readings, read_test_split(challenger, *test, whole=False))
+    if holder.locator and not challenger.locator:
+        return _refusal(
+            f"it has no locator, and version {rival} finds text in whole photographs. Start from "
+            "that model to keep its locator, or move the alias yourself",
+            comparison,
+        )
+    if challenger.locator and manifest.photographs:
+        # A champion without a locator loses on whole photographs, however well it reads.
+        behind = comparison.champion.accuracy - comparison.challenger.accuracy
+        if not holder.locator and behind > _MAX_READING_LOSS:
+            return _refusal(
+                f"it finds text, but in the true boxes it reads worse than version {rival}, with "
+                f"{comparison}",
+                comparison,
+            )
+        whole = (read_test_split(each, *test, whole=True) for each in (holder, challenger))
+        comparison = Comparison.of(rival, *whole)
     if not comparison.won:
         return _refusal(f"it does not beat version {rival}, with {comparison}", comparison)
     # Records with less detail than the champion takes would make a worse model look better.
@@ -188,17 +208,18 @@ def _free_alias(data_name: str, taken: Collection[str]) -> str:
     return next(name for name in names if name not in taken)
 
 
-def read_test_split(model: Path, shards: Sequence[Path], manifest: Manifest) -> list[Pair]:
+def read_test_split(model: OnnxModel, records: Path, manifest: Manifest, whole: bool) -> list[Pair]:
     """Each test label with the model's reading, which uses its own pattern, as when it is served.
 
-    Case and spaces are normalised as the labels' were. Otherwise a model from before a change of
-    convert.label_case would get every one wrong.
+    That is of the `whole` photograph, or else of the crop. Case and spaces are normalised as the
+    labels' were. Otherwise a model from before a change of convert.label_case would get every one
+    wrong.
     """
     used = manifest.params.get("convert", {})
     folds = used.get("label_case", "keep"), used.get("drop_spaces", False)
-    reader = Reader(model)
-    records = tracked(read_records(shards), "comparing", manifest.counts["test"])
-    return [(r.text, clean_text(reader.read(r.pixels).text, *folds)) for r in records]
+    rows = (read_whole if whole else read_crops)(Reader(model), records, manifest, "test")
+    pairs = pairs_of(tracked(rows, "comparing", manifest.counts["test"]))
+    return [(label, clean_text(reading, *folds)) for label, reading in pairs]
 
 
 def sketch(records: Iterable[Record]) -> str:

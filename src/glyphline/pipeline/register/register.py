@@ -67,7 +67,9 @@ def register(
                 tests = read_records(Manifest.load(records).checked_shards(records, "test"))
                 sample_facts(run).model_copy(update={"test_sketch": sketch(tests)}).log_to(run)
             metrics, params = evaluation.tracked_metrics(), PARAMS | {"multi_view": info.multi_view}
-            model_id = registry.log_model(model, LOADER_MODULE, params, _example(info), metrics)
+            model_id = registry.log_model(
+                model, LOADER_MODULE, params, _example(info), metrics, bool(info.locator)
+            )
             accuracy = f"{evaluation.score.accuracy:.4f}"
             tags = {"test_accuracy": accuracy, "data_hash": info.data_hash, "model_sha256": sha256}
             version = registry.add(model_id, tags, _DESCRIPTION)

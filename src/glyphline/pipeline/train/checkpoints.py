@@ -33,6 +33,7 @@ from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.trainer import Trainer
+from glyphline.reading import locator
 from glyphline.records.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,11 @@ class Checkpoint(VersionedJson):
     step: int
     state: dict[str, Any] | None = None  # of a form that only the code in `origin` knows
     arrays: Sequence[Any] = Field((), exclude=True)
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """Of the fits that had ended."""
+        return dict(self.state["results"]) if self.state else {}
 
     def snapshot(self) -> Snapshot | None:
         """None before a fit's first step."""
@@ -118,7 +124,7 @@ class Checkpoints:
         if last.run_id != run_id:
             self.save(last.step, last.state, last.arrays)
         if last.state:
-            self.results, self._steps_before = last.state["results"], last.state["steps_before"]
+            self.results, self._steps_before = last.results, last.state["steps_before"]
         self.snapshot = last.snapshot()
         log.info("Resuming from step %d, in MLflow run %s.", last.step, run_id)
 
@@ -202,7 +208,8 @@ def digests(
 def model_code() -> list[Path]:
     """Found through imports, so that a move cannot leave any out in silence."""
     folders = Path(__file__).parent, *map(Path, (*model.__path__, *ctc.__path__, *render.__path__))
-    return sorted([Path(scores.__file__), *(file for top in folders for file in top.glob("*.py"))])
+    files = Path(scores.__file__), Path(locator.__file__)
+    return sorted([*files, *(file for top in folders for file in top.rglob("*.py"))])
 
 
 def broadcast(

@@ -133,7 +133,7 @@ def training_batches(
         .skip(share.batches_done)  # before parsing, which is the dear part
         .map(as_written(prepare), num_parallel_calls=tf.data.AUTOTUNE)
         .prefetch(_PREFETCHED)
-        .with_options(_untuned())
+        .with_options(untuned())
     )
 
 
@@ -158,11 +158,11 @@ def validation_batches(
         _bucketed(records, bucket_widths(widths), _VALIDATION_BATCH)
         .map(as_written(lambda batch: _parse(batch, manifest)), tf.data.AUTOTUNE)
         .prefetch(_PREFETCHED)
-        .with_options(_untuned())
+        .with_options(untuned())
     )
 
 
-def _untuned() -> tf.data.Options:
+def untuned() -> tf.data.Options:
     """Ending a tuned pipeline waits for its tuner, which sleeps for up to a minute at a time.
 
     Without one, `AUTOTUNE` stands for the number of cores.

@@ -7,10 +7,11 @@ computed once and kept on disk, and each image is augmented a few times beforeha
 import logging
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, cycle
 from pathlib import Path
 
 import numpy as np
@@ -246,11 +247,16 @@ class Features:
             seeds = tf.constant([plan.seed, rng.getrandbits(31)])
             return np.asarray(self._augment(image[None], seeds, plan.augment, camera)[0])
 
+        located = defaultdict(list)  # where there is a locator, the copies come from its cuts
+        for record in self.data.located if copies else ():
+            located[record.key].append(record.pixels)
         # Here, and not as the threads ask for them, since TensorFlow traces in one thread only.
         images = RecordSet.of(
-            replace(record, pixels=distorted(record.pixels, copy % 2 == 0))
+            replace(record, pixels=distorted(pixels, copy % 2 == 0))
             for record in records
-            for copy in range(copies if plan.augment else 0)
+            for copy, pixels in zip(
+                range(copies if plan.augment else 0), cycle([*located[record.key], record.pixels])
+            )
         )
         return self._encoded(images, images.count)
 

@@ -133,9 +133,9 @@ def scored(
     if not (count := min(manifest.counts["test"], _MAX_SCORED)):
         return []
     tests = list(islice(read_records(manifest.checked_shards(records, "test")), count))
-    (reader := Reader(model)).read(tests[0].pixels)  # the first reading is slow
+    (reader := Reader(model)).read_crop(tests[0].pixels)  # the first reading is slow
     started = time.perf_counter()
-    pairs = [(r.text, reader.read(r.pixels).text) for r in tracked(tests, "comparing", count)]
+    pairs = [(r.text, reader.read_crop(r.pixels).text) for r in tracked(tests, "comparing", count)]
     milliseconds = round(1000 * (time.perf_counter() - started) / count, 1)
     candidate = Candidate(
         name=name,

@@ -19,6 +19,7 @@ class TrainSettings(Settings):
 
     seed: int = Field(0, ge=0, lt=2**31)
     steps: int | None = Field(None, ge=1)
+    locator_steps: int | None = Field(None, ge=1)
     size: Size | None = None
     augment: float | None = Field(None, ge=0, le=3)
     frame_width: int | None = None

@@ -29,7 +29,7 @@ from glyphline.model.exporting import Frozen
 from glyphline.model.network import FusedBatchNorm, build_base_network, build_network
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
 from glyphline.model.trained import TrainedModel
-from glyphline.model_info import Pretrained
+from glyphline.model_info import LocatorInfo, Pretrained
 from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
@@ -68,6 +68,7 @@ class Start(ABC):
     both_ways_up: bool | None = None  # True if it already reads so
     base_cell_height: int | None = None  # if its network is the base's: see `build_base_network`
     frozen: Frozen | None = None  # layers that run before its network, and do not train
+    locator: tuple[Path, LocatorInfo] | None = None  # its own, with the Keras file
     optimiser: Callable[[float], keras.Optimizer] | None = None  # from a weight decay; else Muon
     distributes: bool = True  # over several machines
 
@@ -221,6 +222,8 @@ class Earlier(Start):
         self.run_id, self.third_party = trained.info.run_id, trained.info.pretrained
         self.both_ways_up = trained.info.both_ways_up or None
         self.base_cell_height = trained.base_cell_height
+        if (file := trained.checked_locator(folder)) and trained.info.locator:
+            self.locator, self.sha256 = (file, trained.info.locator), trained.weights_sha256
         self._ancestor: Start = Scratch(manifest)
         if trained.base_cell_height:
             self._ancestor = BuiltIn(

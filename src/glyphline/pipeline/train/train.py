@@ -1,11 +1,12 @@
 """From a records folder to a Keras model, as one MLflow run: load, plan, fit, save.
 
 With unlabelled images, or to distil, a teacher is fitted first, and labels images for a student.
+Where the records have whole photographs, a locator comes before either.
 """
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,20 +16,30 @@ import onnx
 
 from glyphline.core import interrupts
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.progress import tracked
+from glyphline.core.quiet_tensorflow import keras
 from glyphline.core.scores import Candidate
 from glyphline.ctc.loss import LossOptions
 from glyphline.files.outputs import atomic_directory
 from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
 from glyphline.model import trained
+from glyphline.model.network import with_standard_layers
 from glyphline.model.sample_facts import SampleFacts
 from glyphline.model.trained import TrainedModel
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
 from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
 from glyphline.pipeline.train.ctc_model import CtcModel
-from glyphline.pipeline.train.fit import Batches, Fitted, fit
+from glyphline.pipeline.train.fit import Batches, Fitted, TrainState, fit
 from glyphline.pipeline.train.hardware import Hardware, worker_rank
+from glyphline.pipeline.train.locator.logger import LocatorLogger
+from glyphline.pipeline.train.locator.training import (
+    FitResult,
+    LocatorFit,
+    LocatorTraining,
+    TrainedLocator,
+)
 from glyphline.pipeline.train.plan import ReaderPlan, make_plan
 from glyphline.pipeline.train.pseudo_labels import PseudoLabels
 from glyphline.pipeline.train.record_set import DatasetStats, RecordSet, load_splits
@@ -36,6 +47,7 @@ from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import Start, choose_start
 from glyphline.pipeline.train.training_data import TrainingData
 from glyphline.pipeline.train.zero_shot import ZeroShot
+from glyphline.reading.locator import Locator
 from glyphline.records.manifest import Manifest
 from glyphline.records.summary import SHEET_FILE
 from glyphline.tracking.outbox import Outbox
@@ -46,6 +58,7 @@ from glyphline.versioning.repository import Revision, current_revision
 log = logging.getLogger(__name__)
 
 _PSEUDO_LABELS = "pseudo_labels"  # their name in a checkpoint
+_LOCATED_CROPS, _MAX_LOCATED_EACH = 1000, 6
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,9 @@ class Training:
         return not self.from_teacher and (self.settings.distill or self_trains)
 
 
+_CutAgain = Callable[[Training], Training]
+
+
 def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | None:
     """None on a worker other than the chief, which writes and logs nothing."""
     if worker_rank().worker:
@@ -89,8 +105,9 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
         run_id = last.run_id if last else None
         with start_run(settings.experiment, records, manifest, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
+            locator, cut_again = _fit_locator(records, training, checkpoints, outbox)
             training, fitted, compared = _fit_all(
-                records, settings, training, checkpoints, outbox, revision
+                records, settings, cut_again(training), checkpoints, outbox, revision, cut_again
             )
 
             # A model that has learnt nothing is kept, but never in place of another.
@@ -100,8 +117,8 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
                 out, finishing = Path(f"{out}-unlearnt"), writing.enter_context(ExitStack())
                 aside = atomic_directory(out, TrainedModel.own_files, inputs)
                 folder = finishing.enter_context(aside)
-            info = _model_info(training, outbox.run, revision)
-            model = _save(folder, training, fitted, info, compared)
+            info = _model_info(training, outbox.run, revision, locator)
+            model = _save(folder, training, fitted, locator, info, compared)
             outbox.log_file(SampleFacts.FILE, SampleFacts.of(model).model_dump_json().encode())
             run_logger.log_comparison(outbox, compared, folder / trained.LABELS_FILE)
             finishing.close()  # the model is in place before the run counts as finished
@@ -165,6 +182,67 @@ def _zero_shot(
     return start.zero_shot(records, start.both_ways_up if given is None else given)
 
 
+def _fit_locator(
+    records: Path, training: Training, checkpoints: Checkpoints, outbox: Outbox
+) -> tuple[TrainedLocator | None, _CutAgain]:
+    """With what adds its own cuts of the labelled texts to a reader's training."""
+    if not (locating := _locator_training(records, training)):
+        return _earlier_locator(training.start), lambda unchanged: unchanged
+    (logger := LocatorLogger(outbox)).announce(locating)
+
+    def fitted(job: LocatorFit) -> FitResult:
+        def log_progress(state: TrainState, _: object) -> None:
+            logger.log_metrics(job.name, state.metrics, job.steps_before)
+
+        if job.name not in checkpoints.results:
+            with checkpoints.saving(training.settings.checkpoint_seconds) as save_if_due:
+                resume, callbacks = checkpoints.snapshot, (log_progress, save_if_due)
+                done = fit(
+                    job.model, job.batches, job.plan, training.hardware, resume, callbacks, job.name
+                )
+            checkpoints.end_fit(job.name, job.result(done).model_dump(mode="json"), job.plan.steps)
+        result = FitResult.model_validate(checkpoints.results[job.name])
+        logger.log_metrics(job.name, result.metrics, job.steps_before)
+        if not job.steps_before:
+            logger.log_windows(next(iter(job.batches.training(0))))
+        return result
+
+    runnable = (locator := locating.run(fitted)).runnable()
+    logger.log_boxes(runnable, locating.scenes("val"))
+    return locator, partial(_cut_again, locating, runnable)
+
+
+def _locator_training(records: Path, training: Training) -> LocatorTraining | None:
+    start = training.start
+    if not (shards := LocatorTraining.shards_of(records, start.manifest)):
+        if start.manifest.photographs:
+            log.warning("No training photograph has a box, so no locator is trained.")
+        return None
+    earlier, steps = start.locator and start.locator[0], training.settings.locator_steps
+    return LocatorTraining(shards, earlier, steps, training.plan, training.hardware)
+
+
+def _earlier_locator(start: Start) -> TrainedLocator | None:
+    """A model that is tuned on crops alone still finds its text, unless the user says no."""
+    refused = start.manifest.params.get("convert", {}).get("locate") is False
+    if not start.locator or refused:
+        return None
+    log.info("Keeping the earlier model's locator as it is: these records have no photographs.")
+    return TrainedLocator(keras.saving.load_model(start.locator[0]), start.locator[1])
+
+
+def _cut_again(locating: LocatorTraining, locator: Locator, training: Training) -> Training:
+    """So that the reader trains on boxes as imprecise as those that it will be given."""
+    start, copies = training.start, round(_LOCATED_CROPS / locating.boxes)
+    crops = locating.located_crops(
+        locator, min(max(1, copies), _MAX_LOCATED_EACH), 2 * start.manifest.height
+    )
+    data = training.data.with_located(tracked(crops, "cutting", None), start.manifest)
+    return replace(
+        training, data=data, batches=start.prepare(data, training.plan, training.hardware)
+    )
+
+
 def _fit_all(
     records: Path,
     settings: TrainSettings,
@@ -172,6 +250,7 @@ def _fit_all(
     checkpoints: Checkpoints,
     outbox: Outbox,
     revision: Revision | None,
+    cut_again: _CutAgain,
 ) -> tuple[Training, Fitted, list[Candidate]]:
     """One model, or a teacher and its student. Returns the last, and the models compared."""
     if stored := checkpoints.results.get(_PSEUDO_LABELS):  # the teacher finished before a stop
@@ -184,7 +263,7 @@ def _fit_all(
         labels = _label_with(records, training, fitted, compared, outbox, revision)
         checkpoints.end_fit(_PSEUDO_LABELS, labels.model_dump(mode="json"), fitted.state.steps)
 
-    student = load_and_plan(records, settings.of_student, labels)
+    student = cut_again(load_and_plan(records, settings.of_student, labels))
     student, fitted, _ = _fit_one(records, student, checkpoints, outbox)
     info = _model_info(student, outbox.run, revision)
     with pseudo_labels.exported(fitted.network, student.start, info, student.data) as file:
@@ -224,8 +303,18 @@ def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
     hardware = training.hardware
     with hardware.short_errors(), interrupts.immediate():
         last = broadcast(hardware, _origin(training, settings), None)
-        snapshot = last.snapshot() if last else None
-        fit(training.model, training.batches, training.plan, hardware, snapshot)
+        ended, snapshots = (last.results, iter([last.snapshot()])) if last else ({}, iter([]))
+
+        def fitted(job: LocatorFit) -> FitResult:
+            if job.name in ended:
+                return FitResult.model_validate(ended[job.name])
+            return job.result(
+                fit(job.model, job.batches, job.plan, hardware, next(snapshots, None))
+            )
+
+        if locating := _locator_training(records, training):
+            training = _cut_again(locating, locating.run(fitted).runnable(), training)
+        fit(training.model, training.batches, training.plan, hardware, next(snapshots, None))
 
 
 def _label_with(
@@ -253,10 +342,14 @@ def _label_with(
     )
 
 
-def _model_info(training: Training, run: Run, revision: Revision | None) -> ModelInfo:
+def _model_info(
+    training: Training, run: Run, revision: Revision | None, locator: TrainedLocator | None = None
+) -> ModelInfo:
     start, from_teacher = training.start, training.from_teacher
     return ModelInfo(
         **start.manifest.model_dump(include={"alphabet", "height", "channels", "data_hash"}),
+        format_version=4 if locator else 3,
+        locator=locator.info if locator else None,
         frame_width=training.plan.frame_width,
         merge_repeated=training.settings.ctc_merge_repeated,
         preprocessing=start.manifest.preprocessing,
@@ -275,10 +368,17 @@ def _model_info(training: Training, run: Run, revision: Revision | None) -> Mode
 
 
 def _save(
-    folder: Path, training: Training, fitted: Fitted, info: ModelInfo, compared: Sequence[Candidate]
+    folder: Path,
+    training: Training,
+    fitted: Fitted,
+    locator: TrainedLocator | None,
+    info: ModelInfo,
+    compared: Sequence[Candidate],
 ) -> TrainedModel:
     (network, state), frozen = fitted, training.start.frozen
     network.save(folder / trained.NETWORK_FILE)
+    if locator:
+        with_standard_layers(locator.network).save(folder / trained.LOCATOR_FILE)
     if frozen:
         onnx.save(frozen.graph, folder / trained.FROZEN_FILE)
     if training.from_teacher and training.from_teacher.offered:
@@ -290,7 +390,9 @@ def _save(
     (folder / trained.VALIDATION_FILE).write_text(json.dumps(validation.metrics(), indent=2) + "\n")
 
     model = TrainedModel(
+        format_version=info.format_version,
         info=info,
+        locator_sha256=file_sha256(folder / trained.LOCATOR_FILE) if locator else None,
         network_sha256=file_sha256(folder / trained.NETWORK_FILE),
         frozen_sha256=file_sha256(folder / trained.FROZEN_FILE) if frozen else None,
         best_step=state.kept.step,

@@ -19,7 +19,7 @@ from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.ctc.alphabet import frames_needed
-from glyphline.images.decoding import to_pixels
+from glyphline.images.decoding import in_mode, to_pixels
 from glyphline.images.preprocessing import WHOLE, unpadded
 from glyphline.images.samples import Record
 from glyphline.model.shapes import frame_count
@@ -57,6 +57,9 @@ class TrainingData:
     synthetic: Sequence[Record]
     widths: Collection[int]  # of the images that it is trained on
     seed: int
+    upside_down: Collection[str]  # keys of the images that were turned upright
+    # Labelled images, cut again as the locator would. They have their originals' keys and widths.
+    located: RecordSet = RecordSet([], 0)  # noqa: RUF009  # it is frozen
 
     @classmethod
     def of(
@@ -85,15 +88,39 @@ class TrainingData:
         if plan.recipe.turned_negatives:
             synthetic += _turned_negatives(train, synthetic, plan.seed)
         labelled = train + val if plan.last_fit else train
-        return cls(train, val, labelled, pseudo, synthetic, widths, plan.seed)
+        return cls(
+            train, val, labelled, pseudo, synthetic, widths, plan.seed, zero_shot.upside_down
+        )
+
+    def with_located(
+        self, crops: Iterable[tuple[str, list[Image.Image]]], manifest: Manifest
+    ) -> Self:
+        own = {
+            record.key: (record.text, record.pixels.shape[1]) for record in self.train + self.val
+        }
+
+        def record(key: str, crop: Image.Image) -> Record:
+            (text, width), line = own[key], in_mode(crop, manifest.channels)
+            line = manifest.preprocessing.as_line(line)
+            pixels = to_pixels(line.resize((width, manifest.height), Image.Resampling.BILINEAR))
+            return Record(key, text, pixels)
+
+        records = RecordSet.of(record(key, crop) for key, each in crops for crop in each)
+        return replace(self, located=_upright(records, self.upside_down))
+
+    def with_located_copies(self, records: RecordSet) -> RecordSet:
+        if not self.located.count:
+            return records
+        keys = {record.key for record in records}
+        return records + RecordSet.of(record for record in self.located if record.key in keys)
 
     @cached_property
     def training(self) -> RecordSet:
-        return self._mixed(self.train)
+        return self._mixed(self.with_located_copies(self.train))
 
     @cached_property
     def all_labels(self) -> RecordSet:
-        return self._mixed(self.train + self.val)
+        return self._mixed(self.with_located_copies(self.train + self.val))
 
     @cached_property
     def lacks_padding(self) -> bool:

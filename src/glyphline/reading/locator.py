@@ -1,0 +1,191 @@
+"""Finding text in a photograph: a search of the whole, then a closer look at each proposal.
+
+The network gives each cell of 8 by 8 pixels a score, and the box of the text that it lies in. The
+same network refines a box, in a window where that box is level and of a fixed size.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glyphline.images.boxes import Points, axes, overlap, parallelogram, rectangle, sides, size_of
+from glyphline.images.decoding import Pixels, to_pixels
+from glyphline.images.pyramid import OUTSIDE, Pyramid
+from glyphline.model_info import LocatorInfo
+
+OUTPUT = "cells"  # float32 [batch, height / 8, width / 8, 10]
+STRIDE, SIDE_MULTIPLE = 8, 16
+# A cell's channels. The box's axis has twice its angle, so that it is the same either way up.
+SCORE, CENTRE, LOG_SIDES, AXIS, SHEAR, DIRECTION = (
+    0,
+    *(slice(*span) for span in ((1, 3), (3, 5), (5, 7), (7, 8), (8, 10))),
+)
+CHANNELS = 10
+UNIT = 32  # pixels, of the centre's offset and of the sides
+
+WINDOW = 160, 80  # in which a box is refined
+WINDOW_TEXT_SIZE = 56  # of the box there, as the root of its area
+_WINDOW_ASPECTS = 1.6, 4.0  # other boxes are stretched to these
+
+MIN_SCORE = 0.3  # after refining, below which there is no text
+SURE_SCORE = 0.6  # that a text must have at a scale which the training photographs did not show
+_MIN_PROPOSAL_SCORE = 0.05
+_SCALE_STEP, _MAX_SIDE, _MAX_ENLARGEMENT = 2.5, 2048, 2
+_MIN_CROP_SCORE, _MIN_CROP_SHARE = 0.1, 0.6  # the second is of the image's area
+_CLEAR_END = 0.25  # of a text's height: about the gap between two characters
+_MAX_RESIZE = 2.0  # of a box by one refinement
+
+
+class Detection(NamedTuple):
+    corners: Points  # [4, 2], clockwise from the first character's top left
+    score: float  # the chance that it is such a text
+    upright: float = 1.0  # the chance that the text is this way up, and not the other
+    whole: bool = False  # the image is a crop of the text
+
+    def upside_down(self) -> "Detection":
+        return self._replace(corners=np.roll(self.corners, 2, 0), upright=1 - self.upright)
+
+    def is_cut_off(self, size: tuple[int, int]) -> bool:
+        """Whether the photograph ends in it, or so close to an end that it may hide a character."""
+        (centre, along, down), (width, height) = axes(self.corners), sides(self.corners)
+        reach = parallelogram(centre, along * (1 + 2 * _CLEAR_END * height / width), down * 0.7)
+        return not self.whole and bool((reach < 0).any() or (reach > size).any())
+
+
+class Locator:
+    def __init__(self, run: Callable[[Pixels], NDArray[np.float32]], info: LocatorInfo) -> None:
+        """`run` takes an RGB image to its cells."""
+        self._run, self._info = run, info
+
+    def find(self, photograph: Pyramid, limit: int) -> list[Detection]:
+        """From up to `limit` proposals at each scale, the likeliest first."""
+        found: list[Detection] = []
+        width, height = photograph.size
+        if self._info.crop_aspects[0] <= width / height <= self._info.crop_aspects[1]:
+            whole = rectangle(0, 0, width, height)
+            corners, score, upright, _ = self.refined_once(photograph, whole)
+            if (
+                score >= _MIN_CROP_SCORE
+                and size_of(corners) ** 2 >= _MIN_CROP_SHARE * width * height
+            ):
+                return [Detection(whole, 1.0, whole=True)]
+            found.append(self.refined(photograph, Detection(corners, score, upright)))
+        for level, sizes in enumerate(self._search_sizes(photograph)):
+            found += (
+                self.refined(photograph, each) for each in self.proposals(photograph, sizes, limit)
+            )
+            if found := _apart(
+                [each for each in found if each.score >= (SURE_SCORE if level else MIN_SCORE)]
+            ):
+                break
+        return found
+
+    def proposals(self, photograph: Pyramid, longest: list[float], limit: int) -> list[Detection]:
+        """From the photograph at each of the `longest` sides."""
+        found = []
+        for side in longest:
+            size = np.maximum(1, np.multiply(photograph.size, side / max(photograph.size)).round())
+            width, height = map(int, size)
+            rows, columns = (-(-each // SIDE_MULTIPLE) * SIDE_MULTIPLE for each in (height, width))
+            pixels = np.full((rows, columns, 3), OUTSIDE[0], np.uint8)
+            pixels[:height, :width] = to_pixels(photograph.resized((width, height)))
+            for each in detections(self._run(pixels), _MIN_PROPOSAL_SCORE, limit):
+                found.append(each._replace(corners=each.corners * photograph.size / size))
+        return _apart(found)[:limit]
+
+    def refined(self, photograph: Pyramid, proposal: Detection) -> Detection:
+        """Twice, as the first look may only have brought the text into view."""
+        first = self.refined_once(photograph, proposal.corners)
+        if first.score < _MIN_PROPOSAL_SCORE:
+            return first
+        second = self.refined_once(photograph, first.corners)
+        return second._replace(score=(first.score + second.score) / 2)
+
+    def refined_once(self, photograph: Pyramid, corners: Points) -> Detection:
+        view = window_view(corners)
+        cells = self._run(np.asarray(photograph.warped(view, WINDOW)))
+        for each in detections(cells, _MIN_PROPOSAL_SCORE / 2, 3):
+            placed = each.corners @ view[:, :2].T + view[:, 2]
+            resize = size_of(each.corners) / WINDOW_TEXT_SIZE
+            if overlap(placed, corners) and 1 / _MAX_RESIZE < resize < _MAX_RESIZE:
+                return each._replace(corners=placed)
+        return Detection(corners, 0.0)
+
+    def _search_sizes(self, photograph: Pyramid) -> Iterator[list[float]]:
+        """The usual ones, and then finer ones, for text that is smaller than in training."""
+        side: float = min(self._info.search_size, _MAX_ENLARGEMENT * max(photograph.size))
+        yield [side, side / _SCALE_STEP]
+        while (finer := min(side * _SCALE_STEP, _MAX_SIDE, max(photograph.size))) > 1.5 * side:
+            yield [side := finer]
+
+
+def window_view(corners: Points) -> Points:
+    """[2, 3]: from the pixels of the window in which a box is refined, to the photograph's."""
+    centre, along, _ = axes(corners)
+    width, height = sides(corners)
+    stretch = math.sqrt(min(max(width / height, _WINDOW_ASPECTS[0]), _WINDOW_ASPECTS[1]))
+    down = np.array([-along[1], along[0]]) * height / width
+    linear = np.stack([along / stretch, down * stretch], 1) / WINDOW_TEXT_SIZE
+    return np.column_stack([linear, centre - linear @ WINDOW / 2])
+
+
+def cell_centres(rows: int, columns: int) -> Points:
+    """[rows, columns, 2], as x and y."""
+    return (np.indices((rows, columns))[::-1].transpose(1, 2, 0) + 0.5) * STRIDE
+
+
+def encoded(corners: Points, at: Points) -> Points:
+    """[cells, channels]: what the cells `at` those points should give for a box."""
+    (centre, along, down), (width, height) = axes(corners), sides(corners)
+    angle, cells = math.atan2(along[1], along[0]), np.ones((len(at), CHANNELS))
+    cells[:, CENTRE] = (centre - at) / UNIT
+    cells[:, LOG_SIDES] = math.log(width / UNIT), math.log(height / UNIT)
+    cells[:, AXIS] = math.cos(2 * angle), math.sin(2 * angle)
+    cells[:, SHEAR] = along @ down / (width * height)
+    cells[:, DIRECTION] = along / width
+    return cells
+
+
+def detections(cells: NDArray[np.float32], min_score: float, limit: int) -> list[Detection]:
+    """The best cells' boxes. Each is a mean over the cells that agree on its centre."""
+    scores = 1 / (1 + np.exp(-cells[..., SCORE].clip(-30, 30)))
+    chosen = scores >= min_score
+    values, scores = cells[chosen].astype(np.float64), scores[chosen]
+    values[:, CENTRE] = cell_centres(*cells.shape[:2])[chosen] + values[:, CENTRE] * UNIT
+    values[:, LOG_SIDES] = values[:, LOG_SIDES].clip(-3, 3)
+    found: list[Detection] = []
+    while len(scores) and len(found) < limit:
+        best = values[scores.argmax()]
+        centre, along, down = axes(_decoded(best).corners)
+        # In the best box's own widths and heights.
+        apart = np.abs(np.linalg.solve(np.stack([along, down], 1), (values[:, CENTRE] - centre).T))
+        weights = scores**2 * (apart.max(0) < 0.3)
+        mean = _decoded(weights @ values / weights.sum())
+        found.append(mean._replace(score=float(scores.max())))
+        others = apart.max(0) > 0.5
+        values, scores = values[others], scores[others]
+    return found
+
+
+def _decoded(cell: Points) -> Detection:
+    """Its centre is in pixels."""
+    angle = math.atan2(*cell[AXIS][::-1]) / 2
+    along = np.array([math.cos(angle), math.sin(angle)])
+    if (logit := float(cell[DIRECTION] @ along)) < 0:
+        along = -along
+    width, height = UNIT * np.exp(cell[LOG_SIDES])
+    down = np.array([-along[1], along[0]]) + cell[SHEAR] * along
+    corners = parallelogram(cell[CENTRE], along * width, down * height)
+    return Detection(corners, 0.0, 1 / (1 + math.exp(-abs(logit))))
+
+
+def _apart(found: list[Detection]) -> list[Detection]:
+    """Non-maximum suppression."""
+    kept: list[Detection] = []
+    for each in sorted(found, key=lambda each: -each.score):
+        if not any(overlap(each.corners, other.corners) for other in kept):
+            kept.append(each)
+    return kept

@@ -1,0 +1,112 @@
+"""Reading a split's labelled samples as a user would meet them: photographs whole, crops as such.
+
+Calibration, `evaluate` and promotion all score through this.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel
+
+from glyphline.core.scores import Pair, Score
+from glyphline.core.threads import on_all_cores
+from glyphline.images.boxes import Corners, as_corners, overlap
+from glyphline.images.samples import Record, Split
+from glyphline.reading.reader import Reader
+from glyphline.reading.result import NOT_FOUND, Reading
+from glyphline.records.manifest import Manifest
+from glyphline.records.photographs import Photograph, PlacedText, read_photographs
+from glyphline.records.shards import read_records
+
+Outcome: TypeAlias = Literal["right", "misread", "wrong place", "not found"]
+
+
+class Scored(NamedTuple):
+    key: str
+    text: str  # the label
+    reading: Reading  # its box is in the stored photograph
+    outcome: Outcome
+    box: Corners | None = None  # the reading's, in the source's photograph
+
+
+class Finding(BaseModel, frozen=True):
+    """How the errors on whole photographs divide."""
+
+    misread: int
+    wrong_place: int
+    not_found: int
+    true_boxes: Score  # of the reader alone, on the crops
+
+    @classmethod
+    def of(cls, rows: Sequence[Scored], true_boxes: Score) -> "Finding":
+        counts = Counter(row.outcome.replace(" ", "_") for row in rows)
+        return cls(**{name: counts[name] for name in _ERRORS}, true_boxes=true_boxes)
+
+    def metrics(self) -> dict[str, float]:
+        shares = {name: getattr(self, name) / self.true_boxes.count for name in _ERRORS}
+        return shares | {"true_box_accuracy": self.true_boxes.accuracy}
+
+
+_ERRORS = "misread", "wrong_place", "not_found"
+FINDING_METRICS = {*_ERRORS, "true_box_accuracy"}
+
+
+def is_end_to_end(reader: Reader, manifest: Manifest) -> bool:
+    """Whether the text must be found. A model without a locator is given the true boxes."""
+    return bool(reader.finds_text and manifest.photographs)
+
+
+def read_split(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
+    read = read_whole if is_end_to_end(reader, manifest) else read_crops
+    return read(reader, records, manifest, split)
+
+
+def read_whole(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
+    assert manifest.photographs
+    photographs = read_photographs(manifest.photographs.checked_shards(records, split))
+    each = on_all_cores(lambda photograph: _scored(reader, photograph), photographs)
+    return (row for rows in each for row in rows)
+
+
+def read_crops(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
+    def scored(record: Record) -> Scored:
+        reading = reader.read_crop(record.pixels)
+        outcome: Outcome = "right" if reading.text == record.text else "misread"
+        return Scored(record.key, record.text, reading, outcome)
+
+    return on_all_cores(scored, read_records(manifest.checked_shards(records, split)))
+
+
+def pairs_of(rows: Iterable[Scored]) -> list[Pair]:
+    return [(row.text, row.reading.text) for row in rows]
+
+
+def _scored(reader: Reader, photograph: Photograph) -> list[Scored]:
+    """A lone text must be the one that `read` gives. Of several, each gets that in its place."""
+    if len(photograph.texts) == 1:
+        readings = [reader.read(photograph.image)]
+    else:
+        readings = reader.read_all(photograph.image)
+    rows = []
+    for placed in photograph.labelled:
+        fitting = [each for each in readings if _is_at(each, placed)]
+        # A reading that belongs to none of the texts stands for one that was missed.
+        stray = [r for r in readings if not any(_is_at(r, other) for other in photograph.texts)]
+        reading = next(iter(fitting + stray), NOT_FOUND)
+        outcome: Outcome = "misread" if fitting or placed.box is None else "wrong place"
+        if reading.text == placed.text:
+            outcome = "right"
+        elif not reading.box:
+            outcome = "not found"
+        box = reading.box and as_corners(np.multiply(reading.box, photograph.scale))
+        rows.append(Scored(placed.key, placed.text or "", reading, outcome, box))
+    return rows
+
+
+def _is_at(reading: Reading, placed: PlacedText) -> bool:
+    if (box := placed.box) is None:
+        return reading.text == placed.text
+    return bool(reading.box) and overlap(box, np.array(reading.box))
