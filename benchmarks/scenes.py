@@ -161,7 +161,7 @@ def _painted_out(image: Image.Image, corners: Points) -> Image.Image:
     """In the mean colour of the box and its surroundings."""
     around = corners.mean(0) + 1.5 * (corners - corners.mean(0))
     bounds = *around.min(0).clip(0), *np.minimum(around.max(0), image.size)
-    colour = np.asarray(image.crop(tuple(map(round, bounds)))).mean((0, 1))  # type: ignore[arg-type]
+    colour = np.asarray(image.crop(tuple(map(round, bounds)))).mean((0, 1))
     ImageDraw.Draw(painted := image.copy()).polygon(
         corners.ravel().tolist(), tuple(map(round, colour))
     )

@@ -156,6 +156,12 @@ def sides(corners: Points) -> tuple[float, float]:
     return width, max(abs(x * down_y - y * down_x) / width, 1e-6)
 
 
+def lengthened(corners: Points, margin: float) -> Points:
+    """At each end, by a `margin` in its heights."""
+    (centre, along, down), (width, height) = axes(corners), sides(corners)
+    return parallelogram(centre, along * (1 + 2 * margin * height / width), down)
+
+
 def size_of(corners: Points) -> float:
     """The root of the area, which serves for long texts and short ones alike."""
     return math.sqrt(math.prod(sides(corners)))

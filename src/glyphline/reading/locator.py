@@ -5,13 +5,23 @@ same network refines a box, in a window where that box is level and of a fixed s
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from glyphline.images.boxes import Points, axes, overlap, parallelogram, rectangle, sides, size_of
+from glyphline.images.boxes import (
+    Points,
+    axes,
+    lengthened,
+    overlap,
+    parallelogram,
+    rectangle,
+    sides,
+    size_of,
+)
 from glyphline.images.decoding import Pixels, to_pixels
 from glyphline.images.pyramid import OUTSIDE, Pyramid
 from glyphline.model_info import LocatorInfo
@@ -30,58 +40,74 @@ WINDOW = 160, 80  # in which a box is refined
 WINDOW_TEXT_SIZE = 56  # of the box there, as the root of its area
 _WINDOW_ASPECTS = 1.6, 4.0  # other boxes are stretched to these
 
-MIN_SCORE = 0.3  # after refining, below which there is no text
-SURE_SCORE = 0.6  # that a text must have at a scale which the training photographs did not show
-_MIN_PROPOSAL_SCORE = 0.05
+# Scores are log-odds.
+_MIN_SCORE = -3.0  # of a proposal
+_FINER_PENALTY = 1.5  # for each step to a scale that the training photographs did not need
+
 _SCALE_STEP, _MAX_SIDE, _MAX_ENLARGEMENT = 2.5, 2048, 2
-_MIN_CROP_SCORE, _MIN_CROP_SHARE = 0.1, 0.6  # the second is of the image's area
-_CLEAR_END = 0.25  # of a text's height: about the gap between two characters
+_MIN_SHARE, _MIN_SHARE_AT_EDGE = 0.6, 0.45  # of an image's area, that the text of a crop fills
+MAX_TRIM = 0.12  # of a text's height, by which a second cut is shorter at each end
 _MAX_RESIZE = 2.0  # of a box by one refinement
+_CLEAR_END = 0.25  # of a text's height: about the gap between two characters
 
 
 class Detection(NamedTuple):
     corners: Points  # [4, 2], clockwise from the first character's top left
-    score: float  # the chance that it is such a text
+    score: float  # the log-odds that it is such a text
     upright: float = 1.0  # the chance that the text is this way up, and not the other
     whole: bool = False  # the image is a crop of the text
+    margin: float = 0.0  # to read beyond each end, in its heights
+
+    @property
+    def chance(self) -> float:
+        """A crop has no surroundings to be judged by, so its reading alone decides."""
+        return 1.0 if self.whole else _chance(self.score)
 
     def upside_down(self) -> "Detection":
         return self._replace(corners=np.roll(self.corners, 2, 0), upright=1 - self.upright)
 
+    def cut_from(self, photograph: Pyramid, reader_height: int) -> Image.Image:
+        return photograph.cut(lengthened(self.corners, self.margin), 2 * reader_height)
+
     def is_cut_off(self, size: tuple[int, int]) -> bool:
         """Whether the photograph ends in it, or so close to an end that it may hide a character."""
-        (centre, along, down), (width, height) = axes(self.corners), sides(self.corners)
-        reach = parallelogram(centre, along * (1 + 2 * _CLEAR_END * height / width), down * 0.7)
+        centre, along, down = axes(lengthened(self.corners, _CLEAR_END))
+        reach = parallelogram(centre, along, down * 0.7)
         return not self.whole and bool((reach < 0).any() or (reach > size).any())
 
 
 class Locator:
     def __init__(self, run: Callable[[Pixels], NDArray[np.float32]], info: LocatorInfo) -> None:
         """`run` takes an RGB image to its cells."""
-        self._run, self._info = run, info
+        self._run, self.info = run, info
 
     def find(self, photograph: Pyramid, limit: int) -> list[Detection]:
-        """From up to `limit` proposals at each scale, the likeliest first."""
-        found: list[Detection] = []
-        width, height = photograph.size
-        if self._info.crop_aspects[0] <= width / height <= self._info.crop_aspects[1]:
-            whole = rectangle(0, 0, width, height)
-            corners, score, upright, _ = self.refined_once(photograph, whole)
-            if (
-                score >= _MIN_CROP_SCORE
-                and size_of(corners) ** 2 >= _MIN_CROP_SHARE * width * height
-            ):
-                return [Detection(whole, 1.0, whole=True)]
-            found.append(self.refined(photograph, Detection(corners, score, upright)))
-        for level, sizes in enumerate(self._search_sizes(photograph)):
-            found += (
-                self.refined(photograph, each) for each in self.proposals(photograph, sizes, limit)
-            )
-            if found := _apart(
-                [each for each in found if each.score >= (SURE_SCORE if level else MIN_SCORE)]
-            ):
+        """From up to `limit` proposals at each scale. A possible crop comes first, then the best."""
+        crops, found, offset = list[Detection](), list[Detection](), self.info.score_offset
+        (width, height), (narrow, wide) = photograph.size, self.info.crop_aspects
+        if narrow <= width / height <= wide:
+            inner = self.refined_once(photograph, whole := rectangle(0, 0, width, height))
+            share = size_of(inner.corners) ** 2 / (width * height)
+            at_edge = inner.is_cut_off(photograph.size)
+            if inner.score < _MIN_SCORE or share < (_MIN_SHARE_AT_EDGE if at_edge else _MIN_SHARE):
+                found.append(self.refined(photograph, inner))
+            elif (crops := [Detection(whole, inner.score - offset, whole=True)])[0].score >= 0:
+                return crops
+        for finer, sizes in enumerate(self.search_sizes(photograph)):
+            for proposal in self.proposals(photograph, sizes, limit):
+                each = self.refined(photograph, proposal)
+                found.append(each._replace(score=each.score - finer * _FINER_PENALTY))
+            if crops or any(each.score >= offset for each in found):
                 break
-        return found
+        texts, margin = _apart(each for each in found if each.score >= 0), self.info.end_margin
+        return crops + [each._replace(score=each.score - offset, margin=margin) for each in texts]
+
+    def search_sizes(self, photograph: Pyramid) -> Iterator[list[float]]:
+        """The usual longest sides, and then finer ones, for text smaller than in training."""
+        side: float = min(self.info.search_size, _MAX_ENLARGEMENT * max(photograph.size))
+        yield [side, side / _SCALE_STEP]
+        while (finer := min(side * _SCALE_STEP, _MAX_SIDE, max(photograph.size))) > 1.5 * side:
+            yield [side := finer]
 
     def proposals(self, photograph: Pyramid, longest: list[float], limit: int) -> list[Detection]:
         """From the photograph at each of the `longest` sides."""
@@ -92,14 +118,14 @@ class Locator:
             rows, columns = (-(-each // SIDE_MULTIPLE) * SIDE_MULTIPLE for each in (height, width))
             pixels = np.full((rows, columns, 3), OUTSIDE[0], np.uint8)
             pixels[:height, :width] = to_pixels(photograph.resized((width, height)))
-            for each in detections(self._run(pixels), _MIN_PROPOSAL_SCORE, limit):
+            for each in detections(self._run(pixels), _MIN_SCORE, limit):
                 found.append(each._replace(corners=each.corners * photograph.size / size))
         return _apart(found)[:limit]
 
     def refined(self, photograph: Pyramid, proposal: Detection) -> Detection:
         """Twice, as the first look may only have brought the text into view."""
         first = self.refined_once(photograph, proposal.corners)
-        if first.score < _MIN_PROPOSAL_SCORE:
+        if first.score < _MIN_SCORE:
             return first
         second = self.refined_once(photograph, first.corners)
         return second._replace(score=(first.score + second.score) / 2)
@@ -107,19 +133,12 @@ class Locator:
     def refined_once(self, photograph: Pyramid, corners: Points) -> Detection:
         view = window_view(corners)
         cells = self._run(np.asarray(photograph.warped(view, WINDOW)))
-        for each in detections(cells, _MIN_PROPOSAL_SCORE / 2, 3):
+        for each in detections(cells, _MIN_SCORE, 3):
             placed = each.corners @ view[:, :2].T + view[:, 2]
             resize = size_of(each.corners) / WINDOW_TEXT_SIZE
             if overlap(placed, corners) and 1 / _MAX_RESIZE < resize < _MAX_RESIZE:
                 return each._replace(corners=placed)
-        return Detection(corners, 0.0)
-
-    def _search_sizes(self, photograph: Pyramid) -> Iterator[list[float]]:
-        """The usual ones, and then finer ones, for text that is smaller than in training."""
-        side: float = min(self._info.search_size, _MAX_ENLARGEMENT * max(photograph.size))
-        yield [side, side / _SCALE_STEP]
-        while (finer := min(side * _SCALE_STEP, _MAX_SIDE, max(photograph.size))) > 1.5 * side:
-            yield [side := finer]
+        return Detection(corners, -math.inf)
 
 
 def window_view(corners: Points) -> Points:
@@ -151,22 +170,19 @@ def encoded(corners: Points, at: Points) -> Points:
 
 def detections(cells: NDArray[np.float32], min_score: float, limit: int) -> list[Detection]:
     """The best cells' boxes. Each is a mean over the cells that agree on its centre."""
-    scores = 1 / (1 + np.exp(-cells[..., SCORE].clip(-30, 30)))
-    chosen = scores >= min_score
-    values, scores = cells[chosen].astype(np.float64), scores[chosen]
+    values = cells[chosen := cells[..., SCORE] >= min_score].astype(np.float64)
     values[:, CENTRE] = cell_centres(*cells.shape[:2])[chosen] + values[:, CENTRE] * UNIT
     values[:, LOG_SIDES] = values[:, LOG_SIDES].clip(-3, 3)
     found: list[Detection] = []
-    while len(scores) and len(found) < limit:
-        best = values[scores.argmax()]
+    while len(values) and len(found) < limit:
+        best = values[values[:, SCORE].argmax()]
         centre, along, down = axes(_decoded(best).corners)
         # In the best box's own widths and heights.
         apart = np.abs(np.linalg.solve(np.stack([along, down], 1), (values[:, CENTRE] - centre).T))
-        weights = scores**2 * (apart.max(0) < 0.3)
+        weights = (apart.max(0) < 0.3) / (1 + np.exp(-values[:, SCORE])) ** 2
         mean = _decoded(weights @ values / weights.sum())
-        found.append(mean._replace(score=float(scores.max())))
-        others = apart.max(0) > 0.5
-        values, scores = values[others], scores[others]
+        found.append(mean._replace(score=float(best[SCORE])))
+        values = values[apart.max(0) > 0.5]
     return found
 
 
@@ -179,10 +195,14 @@ def _decoded(cell: Points) -> Detection:
     width, height = UNIT * np.exp(cell[LOG_SIDES])
     down = np.array([-along[1], along[0]]) + cell[SHEAR] * along
     corners = parallelogram(cell[CENTRE], along * width, down * height)
-    return Detection(corners, 0.0, 1 / (1 + math.exp(-abs(logit))))
+    return Detection(corners, 0.0, _chance(abs(logit)))
 
 
-def _apart(found: list[Detection]) -> list[Detection]:
+def _chance(log_odds: float) -> float:
+    return 0.5 + math.tanh(log_odds / 2) / 2
+
+
+def _apart(found: Iterable[Detection]) -> list[Detection]:
     """Non-maximum suppression."""
     kept: list[Detection] = []
     for each in sorted(found, key=lambda each: -each.score):

@@ -103,8 +103,8 @@ class OnnxModel:
         self.locator = None
         if self.info.locator:
             try:
-                graph = base64.b64decode(metadata[LOCATOR_KEY])
-                self.locator = load_locator(graph, self.info.locator)
+                self.locator_graph = base64.b64decode(metadata[LOCATOR_KEY])
+                self.locator = load_locator(self.locator_graph, self.info.locator)
             except Exception as error:
                 raise GlyphlineError(f"{name} has lost its locator. Export it again.") from error
 
@@ -133,7 +133,7 @@ class OnnxModel:
         photograph, height = Pyramid(image, self.info.preprocessing.bit_depth), self.info.height
         for found in self.locator.find(photograph, 1):
             with suppress(BadImageError):  # mostly beyond the edge
-                return self.line(photograph.cut(found.corners, 2 * height))
+                return self.line(found.cut_from(photograph, height))
         return np.zeros((height, height, self.info.channels), np.uint8)
 
     def fitted(self, line: Pixels) -> Pixels:

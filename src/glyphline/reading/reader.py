@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,7 +14,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.topology import Decoded
-from glyphline.images.boxes import BoxLike, Points, as_corners
+from glyphline.images.boxes import BoxLike, as_corners, overlap, sides
 from glyphline.images.decoding import (
     BadImageError,
     ImageLike,
@@ -26,17 +26,26 @@ from glyphline.images.decoding import (
 from glyphline.images.preprocessing import WHOLE, is_tall, unpadded
 from glyphline.images.pyramid import Pyramid
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.locator import SURE_SCORE, Detection
+from glyphline.reading.locator import MAX_TRIM, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
 from glyphline.reading.result import NOT_FOUND, Alternative, Character, Reading, Reason, deferring
 from glyphline.reading.search import Search, check_widths
-from glyphline.reading.views import View, read_views
+from glyphline.reading.views import View, read_views, with_ends_trimmed
 
 __all__ = ["Reader", "Reading"]
 
 _MAX_CANDIDATES, _MAX_TEXTS = 4, 64  # in a photograph, for `read` and for `read_all`
 _PLAINLY_UPRIGHT = 0.95  # below this chance, a text is read both ways up
+_MIN_LEGIBLE = 0.02  # the confidence below which a located text may well be something else
 _WHOLE_IF_CUT_OFF = 0.5  # the chance that a text at the photograph's edge has lost nothing
+
+
+class _Place(NamedTuple):
+    """Where the locator found a text."""
+
+    found: Detection
+    chance: float  # that it is right
+    doubt: Reason | None = None
 
 
 class Reader:
@@ -84,20 +93,20 @@ class Reader:
         """
         with errors_naming(image):
             if box is not None or not self.finds_text:
-                return self._read_line(self._model.line(image, box))[0]
-            return next(iter(self._located(image, every=False)), NOT_FOUND)
+                return self._read_line(self._model.line(image, box))
+            return next(iter(self._located(image, _MAX_CANDIDATES)), NOT_FOUND)
 
     def read_all(self, image: ImageLike) -> list[Reading]:
         """Every text of the kind that the model was trained on, the likeliest first."""
         if not self.finds_text:
             return [reading] if (reading := self.read(image)).text else []
         with errors_naming(image):
-            return [reading for reading in self._located(image, every=True) if reading.text]
+            return [reading for reading in self._located(image, _MAX_TEXTS) if reading.text]
 
     def read_crop(self, image: ImageLike) -> Reading:
         """Read the whole image as one text, without the locator."""
         with errors_naming(image):
-            return self._read_line(self._model.line(image))[0]
+            return self._read_line(self._model.line(image))
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
         """On all cores, with the same readings as one at a time."""
@@ -105,51 +114,62 @@ class Reader:
             raise TypeError("read_many takes a list of images; for one image, use read")
         return list(on_all_cores(self.read, map(self._detached, images)))
 
-    def _located(self, image: ImageLike, every: bool) -> list[Reading]:
+    def _located(self, image: ImageLike, limit: int) -> list[Reading]:
+        """The most confident first."""
         assert self._model.locator
-        photograph = Pyramid(image, self._info.preprocessing.bit_depth)
-        ranked: list[tuple[Reading, float]] = []
-        for found in self._model.locator.find(photograph, _MAX_TEXTS if every else _MAX_CANDIDATES):
-            if not every and any(merit >= found.score for _, merit in ranked):
-                break  # no reading of this one could win
-            ways_up = [found, found.upside_down()] if found.upright < _PLAINLY_UPRIGHT else [found]
-            with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
-                readings = (self._read_detection(photograph, each) for each in ways_up)
-                ranked.append(max(readings, key=itemgetter(1)))
-        return [reading for reading, _ in sorted(ranked, key=itemgetter(1), reverse=True)]
+        photograph, candidates = Pyramid(image, self._info.preprocessing.bit_depth), []
+        for found in self._model.locator.find(photograph, limit):
+            for each in [found, found.upside_down()][: 1 + (found.upright < _PLAINLY_UPRIGHT)]:
+                with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
+                    reading = self._read_detection(photograph, each)
+                    # Where the locator is unsure, only a legible text shows that there is one.
+                    if each.score >= 0 or reading.confidence >= _MIN_LEGIBLE * each.chance:
+                        candidates.append(reading)
+        kept: list[Reading] = []
+        for reading in sorted(candidates, key=lambda each: -each.confidence):
+            if not any(overlap(np.array(reading.box), np.array(other.box)) for other in kept):
+                kept.append(reading)
+        return kept
 
-    def _read_detection(self, photograph: Pyramid, found: Detection) -> tuple[Reading, float]:
-        crop, corners = photograph.cut(found.corners, 2 * self._info.height), found.corners
-        if self._info.preprocessing.turns_tall and is_tall(crop):
-            corners = np.roll(corners, -1, 0)
-        cut_off = found.is_cut_off(photograph.size)
-        chance = found.score * found.upright * (_WHOLE_IF_CUT_OFF if cut_off else 1)
-        reason: Reason | None = "unsure" if found.score < SURE_SCORE else None
-        return self._read_line(
-            self._model.line(crop), corners, chance, "cut_off" if cut_off else reason
+    def _read_detection(self, photograph: Pyramid, found: Detection) -> Reading:
+        crop, cut_off = (
+            found.cut_from(photograph, self._info.height),
+            found.is_cut_off(photograph.size),
         )
+        if self._info.preprocessing.turns_tall and is_tall(crop):
+            found = found._replace(corners=np.roll(found.corners, -1, 0), margin=0)
+        place = _Place(found, found.chance * found.upright)
+        if cut_off:
+            place = place._replace(chance=place.chance * _WHOLE_IF_CUT_OFF, doubt="cut_off")
+        elif found.chance < 0.5:
+            place = place._replace(doubt="unsure")
+        return self._read_line(self._model.line(crop), place)
 
-    def _read_line(
-        self,
-        original: Pixels,
-        corners: Points | None = None,
-        chance: float = 1.0,
-        doubt: Reason | None = None,
-    ) -> tuple[Reading, float]:
-        """With its merit among candidates. `chance` is that the locator's `corners` are right."""
+    def _read_line(self, original: Pixels, place: _Place | None = None) -> Reading:
         rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
         pixels = self._model.fitted(original[rows, columns])
         views, found = read_views(pixels, self._model, self._search, self._multi_view)
+        if place:
+            trim = min(place.found.margin, MAX_TRIM)
+            views, found = with_ends_trimmed(pixels, self._model, self._search, views, found, trim)
         if (rows, columns) != WHOLE:
             left, right = columns.start / original.shape[1], columns.stop / original.shape[1]
             views = [view.within(left, right) for view in views]
-        box = None
-        if corners is not None:
+        box, chance, doubt, min_confidence = None, 1.0, None, self._min_confidence
+        if place:
+            (corners, *_, is_crop, margin), chance, doubt = place
+            width, height = sides(corners)  # positions are in the box, without that margin
+            views = [
+                view.within(-margin * height / width, 1 + margin * height / width) for view in views
+            ]
             if (views[0].pitch < 0) != self._alphabet.right_to_left:  # it was read upside down
                 corners, views = np.roll(corners, 2, 0), [view.within(1, 0) for view in views]
             box = as_corners(corners)
+            if found and not is_crop:  # one of an unusual format may well be another kind of text
+                chance *= self._search.prior(found[0].labels)
+                min_confidence = max(min_confidence, _MIN_LEGIBLE)
         if not found:
-            return Reading("", 0.0, fits=False, doubtful=True, box=box, reason="no_fit"), 0.0
+            return Reading("", 0.0, fits=False, doubtful=True, box=box, reason="no_fit")
 
         calibration = self._info.calibration
         no_text = bool(calibration and calibration.finds_no_text(original[rows, columns], pixels))
@@ -159,16 +179,15 @@ class Reader:
         text, confidence = alternatives[0]
         if no_text or not text:
             doubt = "no_text"
-        elif confidence < self._min_confidence:
+        elif confidence < min_confidence:
             doubt = doubt or "unsure"
         reading = Reading(text, confidence, (), alternatives, True, bool(doubt), box, doubt)
         # Until it is asked, a reading holds only the classes in its text.
         classes = [BLANK, *sorted(set(found[0].labels))]
         kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]
-        characters = partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
-        # The root, so that a hard text of the right kind beats an easy one of a doubtful kind.
-        legibility = math.exp(found[0].log_probability) * self._search.prior(found[0].labels)
-        return deferring(reading, characters), chance * math.sqrt(legibility) * bool(confidence)
+        return deferring(
+            reading, partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
+        )
 
     def _detached(self, image: ImageLike) -> ImageLike:
         """Once the next is asked for, a generator may fill an array again, or close a file."""

@@ -23,6 +23,7 @@ SECOND_LOOK_BELOW = math.log(0.6)  # a reading that is less likely than this get
 # The share of the height that is cut off above and below, and the stretch along the line.
 SECOND_LOOK_VIEWS = (0.12, 1), (0.2, 1), (0, 0.85)
 
+_SHORTER_CUT_BELOW = math.log(0.9)
 _CROP_MARGIN = 1 / 16  # of the height: more would cut into the text
 
 
@@ -81,6 +82,28 @@ def read_views(
             views += _second_look_views(pixels, model, found[0].labels)
             found = search.best([view.log_probs for view in views], found)
     return [view.within(1, 0) for view in views] if turned else views, found
+
+
+def with_ends_trimmed(
+    pixels: Pixels,
+    model: OnnxModel,
+    search: Search,
+    views: list[View],
+    found: list[Decoded],
+    trim: float,
+) -> tuple[list[View], list[Decoded]]:
+    """Adds the views of a shorter cut, if the reading is unsure. `trim` is in heights, at each end.
+
+    A located text is cut generously, as a lost character would go unnoticed. That may take in a
+    frame or a screw.
+    """
+    height, width, _ = pixels.shape
+    columns = round(min(trim * height, width / 4))
+    if not (columns and found) or _best_log_probability(found) >= _SHORTER_CUT_BELOW:
+        return views, found
+    more, others = read_views(np.ascontiguousarray(pixels[:, columns:-columns]), model, search)
+    views = views + [view.within(columns / width, 1 - columns / width) for view in more]
+    return views, search.best([view.log_probs for view in views], [*found, *others])
 
 
 def _is_unsure(found: Sequence[Decoded]) -> bool:

@@ -49,7 +49,7 @@ from glyphline.tracking.download import is_registered
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
-_MAX_CALIBRATION_IMAGES = 10_000
+_MAX_CALIBRATION_IMAGES, _MIN_CONTRAST_IMAGES = 10_000, 300
 _MIN_PROFILE_IMAGES, _MAX_PROFILE_IMAGES = 200, 500
 
 
@@ -91,7 +91,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         count = min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES)
         held_out = () if refitted else read_split(Reader(path), records, manifest, "val")
         readings = tracked(islice(held_out, count), "calibrating", count)
-        calibration = calibrate(readings, islice(read_records(shards), count))
+        calibration = calibrate(readings, _not_for_testing(records, manifest))
         save_onnx(model, info := info.model_copy(update={"calibration": calibration}), path)
         profile = _drift_profile(OnnxModel(path), records, manifest)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
@@ -130,6 +130,12 @@ def held_out_first(records: Path, manifest: Manifest) -> Iterator[tuple[Split, R
     for split in filter(manifest.counts.get, splits):
         for record in read_records(manifest.checked_shards(records, split)):
             yield split, record
+
+
+def _not_for_testing(records: Path, manifest: Manifest) -> Iterator[Record]:
+    """A few validation images would not show how faint a text can be."""
+    count = max(min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES), _MIN_CONTRAST_IMAGES)
+    return islice((r for split, r in held_out_first(records, manifest) if split != "test"), count)
 
 
 def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:

@@ -1,7 +1,6 @@
 """A folder that reads in the browser: the ONNX file, a JavaScript module and an example page."""
 
 import math
-import shutil
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from glyphline.ctc.automaton import Automaton
 from glyphline.files.stored import Inventory
 from glyphline.reading import views
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import ExportedInfo
+from glyphline.reading.onnx_model import ExportedInfo, OnnxModel
 
 
 class _Format(BaseModel):
@@ -48,8 +47,10 @@ def check_for_browser(info: ExportedInfo) -> None:
         raise GlyphlineError(f"The JavaScript module does not read {what}. Use `glyphline serve`.")
 
 
-def write_for_browser(model: Path, info: ExportedInfo, folder: Path) -> None:
-    shutil.copy(model, folder / "model.onnx")
+def write_for_browser(model: OnnxModel, folder: Path) -> None:
+    (folder / "model.onnx").write_bytes(model.content)
+    if (info := model.info).locator:  # the browser's runtime gives no metadata
+        (folder / "locator.onnx").write_bytes(model.locator_graph)
     for source in files(__package__) / "browser", files("glyphline.web") / "static":
         for file in (file for file in source.iterdir() if file.is_file()):  # and no bytecode
             (folder / file.name).write_bytes(file.read_bytes())

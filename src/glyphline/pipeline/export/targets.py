@@ -68,8 +68,8 @@ def export_litert(model_dir: Path, records: Path, out: Path, settings: ExportSet
 def export_browser(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> str:
     output = atomic_directory(out, BrowserModel.own_files, [model_dir, records])
     with _exported(model_dir, records, settings) as reference, output as folder:
-        check_for_browser(info := OnnxModel(reference).info)
-        write_for_browser(reference, info, folder)
+        check_for_browser((model := OnnxModel(reference)).info)
+        write_for_browser(model, folder)
     return "To try it, copy the folder, and run `npm install` and `python serve.py` there."
 
 

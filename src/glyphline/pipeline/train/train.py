@@ -207,7 +207,7 @@ def _fit_locator(
             logger.log_windows(next(iter(job.batches.training(0))))
         return result
 
-    runnable = (locator := locating.run(fitted)).runnable()
+    locator, runnable = locating.run(fitted)
     logger.log_boxes(runnable, locating.scenes("val"))
     return locator, partial(_cut_again, locating, runnable)
 
@@ -235,7 +235,7 @@ def _cut_again(locating: LocatorTraining, locator: Locator, training: Training) 
     """So that the reader trains on boxes as imprecise as those that it will be given."""
     start, copies = training.start, round(_LOCATED_CROPS / locating.boxes)
     crops = locating.located_crops(
-        locator, min(max(1, copies), _MAX_LOCATED_EACH), 2 * start.manifest.height
+        locator, min(max(1, copies), _MAX_LOCATED_EACH), start.manifest.height
     )
     data = training.data.with_located(tracked(crops, "cutting", None), start.manifest)
     return replace(
@@ -313,7 +313,7 @@ def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
             )
 
         if locating := _locator_training(records, training):
-            training = _cut_again(locating, locating.run(fitted).runnable(), training)
+            training = _cut_again(locating, locating.run(fitted)[1], training)
         fit(training.model, training.batches, training.plan, hardware, next(snapshots, None))
 
 

@@ -1,66 +1,120 @@
 // Reads short text in the browser, as glyphline's Reader does in Python.
 //
 //   const reader = await loadReader(ort, "folder/with/the/model/");
-//   const { text, confidence } = await reader.read(fileOrImageOrCanvas);
+//   const { text, confidence, box } = await reader.read(fileOrImageOrCanvas);
 
 import { allows, Ctc } from "./ctc.js";
-import { contrast, decode, resized, rounded, turned, unpadded } from "./pixels.js";
+import { apart, chance, cornersOf, isCutOff, Locator, Pyramid, upsideDown } from "./locator.js";
+import { contrast, cropped, decode, resized, rounded, turned, unpadded, withChannels } from "./pixels.js";
 
 const MAX_WIDTH = 4096;
+const [MAX_CANDIDATES, MAX_TEXTS] = [4, 64];
+const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE] = [0.95, 0.5, 0.02];
+const [MAX_TRIM, SHORTER_CUT_BELOW] = [0.12, 0.9];
 
 /** `ort` is the module onnxruntime-web. */
 export async function loadReader(ort, folder) {
   const response = await fetch(`${folder}model.json`);
   if (!response.ok) throw new Error(`There is no model.json in ${folder}.`);
   const description = await response.json();
-  if (description.format_version > 1) throw new Error("model.json needs a newer glyphline.js.");
-  return new Reader(ort, await ort.InferenceSession.create(`${folder}model.onnx`), description);
+  if (description.format_version > 2) throw new Error("model.json needs a newer glyphline.js.");
+  const session = await ort.InferenceSession.create(`${folder}model.onnx`);
+  const locator = description.info.locator && (await ort.InferenceSession.create(`${folder}locator.onnx`));
+  return new Reader(ort, session, locator, description);
 }
 
 class Reader {
-  constructor(ort, session, { info, pattern, usual, sure, second_look }) {
+  constructor(ort, session, locator, { info, pattern, usual, sure, second_look }) {
     Object.assign(this, { ort, session, info, pattern, usual, sure, secondLook: second_look });
     this.symbols = [...info.alphabet];
     this.ctc = new Ctc(info.merge_repeated);
+    if (locator) this.locator = new Locator(async (image) => (await this.#run(locator, image)).cells, info.locator);
   }
 
   /** `source` is a file, an image element, a canvas, a video or ImageData. */
   async read(source) {
+    if (!this.locator) return this.#readLine(await decode(source, this.info.channels));
+    return (await this.#located(source, MAX_CANDIDATES))[0] ?? { text: "", confidence: 0, box: null, reason: "no_text" };
+  }
+
+  /** Every text in a photograph, the likeliest first. */
+  async readAll(source) {
+    return (this.locator ? await this.#located(source, MAX_TEXTS) : [await this.read(source)]).filter(({ text }) => text);
+  }
+
+  /** The most confident first. */
+  async #located(source, limit) {
+    const photograph = new Pyramid(await decode(source, 3));
+    const candidates = [];
+    for (const found of await this.locator.find(photograph, limit))
+      for (const box of found.upright < PLAINLY_UPRIGHT ? [found, upsideDown(found)] : [found]) {
+        const crop = photograph.cut(box, this.info.height);
+        if (!crop) continue;
+        const [cutOff, isText] = [isCutOff(box, photograph), box.whole ? 1 : chance(box.score)];
+        const place = { box, chance: isText * box.upright * (cutOff ? WHOLE_IF_CUT_OFF : 1) };
+        const reading = await this.#readLine(withChannels(crop, this.info.channels), place);
+        const unsure = isText < 0.5 || (!box.whole && reading.confidence < MIN_LEGIBLE);
+        reading.reason ??= cutOff ? "cut_off" : unsure ? "unsure" : null;
+        if (box.score >= 0 || reading.confidence >= MIN_LEGIBLE * isText) candidates.push({ ...box, reading });
+      }
+    return apart(candidates, ({ reading }) => reading.confidence).map(({ reading }) => reading);
+  }
+
+  /** A `place` has the box that the image was cut from, and the chance that this is right. */
+  async #readLine(image, place) {
     const { info } = this;
-    let image = await decode(source, info.channels);
-    if (info.preprocessing.turns_tall && image.height >= 1.25 * image.width) image = turned(image);
+    const tall = info.preprocessing.turns_tall && image.height >= 1.25 * image.width;
+    if (tall) image = turned(image);
     if (info.trims_padding) image = unpadded(image);
     const width = Math.max(1, rounded((image.width * info.height) / image.height));
     if (width > MAX_WIDTH) throw new Error(`The image is wider than ${MAX_WIDTH} pixels at the model's height.`);
     image = resized(image, width, info.height);
 
-    let found = await this.#readOnce(image);
-    if (info.both_ways_up) {
-      const other = await this.#readOnce(turned(turned(image)));
-      if (textProbability(other) > textProbability(found)) found = other;
+    let found = await this.#readViews(image);
+    const columns = rounded(Math.min(Math.min(place && !tall ? place.box.margin : 0, MAX_TRIM) * image.height, width / 4));
+    if (columns && found.probability && textProbability(found) < SHORTER_CUT_BELOW) {
+      const shorter = await this.#readViews(cropped(image, columns, 0, width - 2 * columns, image.height));
+      found = { ...found, ...this.#best([...found.views, ...shorter.views], [found.labels, shorter.labels]) };
     }
-    if (info.second_look && found.probability && textProbability(found) < this.sure) found = await this.#readAugmented(found);
-    const blank = info.calibration && contrast(image) <= info.calibration.least_contrast;
+    const blank = (info.calibration && contrast(image) <= info.calibration.least_contrast) || !textProbability(found);
+    const unusual = place && !place.box.whole && this.usual && !allows(this.usual, found.labels);
+    const located = (place?.chance ?? 1) / (unusual ? info.usual_format.odds : 1);
+    const corners = place && cornersOf(place.box);
     return {
       text: found.labels.map((label) => this.symbols[label - 1]).join(""),
-      confidence: blank || !textProbability(found) ? 0 : calibrated(found.probability, info.calibration?.text),
+      confidence: blank ? 0 : calibrated(located * found.probability, info.calibration?.text),
+      box: corners?.map((_, at) => corners[(at + tall + 2 * found.upsideDown) % 4]) ?? null,
+      reason: blank ? (found.probability ? "no_text" : "no_fit") : null,
     };
   }
 
-  async #frames({ data, width, height, channels }) {
-    const image = new this.ort.Tensor("uint8", data, [1, height, width, channels]);
-    const { data: scores, dims } = (await this.session.run({ image })).log_probs;
+  async #readViews(image) {
+    let found = { ...(await this.#readOnce(image)), upsideDown: false };
+    if (this.info.both_ways_up) {
+      const other = await this.#readOnce(turned(turned(image)));
+      if (textProbability(other) > textProbability(found)) found = { ...other, upsideDown: true };
+    }
+    const unsure = this.info.second_look && found.probability && textProbability(found) < this.sure;
+    return unsure ? { ...found, ...(await this.#readAugmented(found)) } : found;
+  }
+
+  #run(session, { data, width, height, channels }) {
+    return session.run({ image: new this.ort.Tensor("uint8", data, [1, height, width, channels]) });
+  }
+
+  async #frames(image) {
+    const { data: scores, dims } = (await this.#run(this.session, image)).log_probs;
     const frame = (_, t) => Float64Array.from(scores.subarray(t * dims[2], (t + 1) * dims[2]), Math.exp);
     return Array.from({ length: dims[1] }, frame);
   }
 
   async #readOnce(image) {
     const frames = await this.#frames(image);
-    return { image, frames, ...this.#best([frames]) };
+    return { image, views: [frames], ...this.#best([frames]) };
   }
 
   /** Test-time augmentation: more views of the image, until one agrees with the first reading. */
-  async #readAugmented({ image, frames, labels, probability }) {
+  async #readAugmented({ image, views: [frames], labels, probability }) {
     // More views will not help a clear image that simply does not fit the pattern.
     const free = this.ctc.greedy(frames);
     if (this.pattern && free.length && this.ctc.probability(free, frames) >= this.sure) return { labels, probability };
@@ -70,7 +124,7 @@ class Reader {
       views.push(await this.#frames(resized(image, width, image.height, cut)));
       if (`${this.ctc.greedy(views.at(-1))}` === `${labels}`) break;
     }
-    return this.#best(views, [labels]);
+    return { views, ...this.#best(views, [labels]) };
   }
 
   /** The text with the highest mean probability, among each view's own and those `known`. */

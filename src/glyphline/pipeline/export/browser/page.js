@@ -5,4 +5,4 @@ import { loadReader } from "./glyphline.js";
 
 const reader = await loadReader(ort, "./");
 $("status").textContent = "The model runs in this page. No image leaves it.";
-takeImages((file) => reader.read(file));
+takeImages((file) => reader.readAll(file));

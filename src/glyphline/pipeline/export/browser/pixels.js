@@ -11,13 +11,17 @@ export async function decode(source, channels) {
   canvas.fillRect(0, 0, width, height);
   canvas.drawImage(bitmap, 0, 0);
   bitmap.close();
-  const rgba = canvas.getImageData(0, 0, width, height).data;
-  const grey = (at) => (19595 * rgba[at] + 38470 * rgba[at + 1] + 7471 * rgba[at + 2] + 32768) >> 16;
-  const value = channels === 1 ? grey : (at, channel) => rgba[at + channel];
-  return made(width, height, channels, (x, y, channel) => value(4 * (y * width + x), channel));
+  return withChannels({ data: canvas.getImageData(0, 0, width, height).data, width, height, channels: 4 }, channels);
 }
 
-function made(width, height, channels, value) {
+/** Grey or RGB, from RGB or RGBA. */
+export function withChannels({ data, width, height, channels: own }, channels) {
+  const grey = (at) => (19595 * data[at] + 38470 * data[at + 1] + 7471 * data[at + 2] + 32768) >> 16;
+  const value = channels === 1 ? grey : (at, channel) => data[at + channel];
+  return made(width, height, channels, (x, y, channel) => value(own * (y * width + x), channel));
+}
+
+export function made(width, height, channels, value) {
   const data = new Uint8Array(width * height * channels);
   for (let y = 0, at = 0; y < height; y++)
     for (let x = 0; x < width; x++) for (let c = 0; c < channels; c++) data[at++] = value(x, y, c);
@@ -29,6 +33,30 @@ const pixel = (image, x, y, c) => image.data[(y * image.width + x) * image.chann
 /** A quarter turn, anticlockwise. */
 export const turned = (image) =>
   made(image.height, image.width, image.channels, (x, y, c) => pixel(image, image.width - 1 - y, x, c));
+
+export const cropped = (image, left, top, width, height) =>
+  made(width, height, image.channels, (x, y, c) => pixel(image, left + x, top + y, c));
+
+const nearest = (image, x, y, c) =>
+  pixel(image, Math.min(Math.max(x, 0), image.width - 1), Math.min(Math.max(y, 0), image.height - 1), c);
+
+export const halved = (image) =>
+  made(Math.ceil(image.width / 2), Math.ceil(image.height / 2), image.channels, (x, y, c) => {
+    const row = (at) => nearest(image, 2 * x, at, c) + nearest(image, 2 * x + 1, at, c);
+    return (row(2 * y) + row(2 * y + 1) + 2) >> 2;
+  });
+
+/** Bilinear. From `origin`, each new column lies `across` and each new row `down` in the image. */
+export const warped = (image, width, height, origin, across, down, fill) =>
+  made(width, height, image.channels, (column, row, c) => {
+    const x = origin[0] + (column + 0.5) * across[0] + (row + 0.5) * down[0];
+    const y = origin[1] + (column + 0.5) * across[1] + (row + 0.5) * down[1];
+    if (x < 0 || y < 0 || x >= image.width || y >= image.height) return fill;
+    const [left, top] = [Math.floor(x - 0.5), Math.floor(y - 0.5)];
+    const mixed = (first, second, share) => first + (second - first) * share;
+    const line = (at) => mixed(nearest(image, left, at, c), nearest(image, left + 1, at, c), x - 0.5 - left);
+    return mixed(line(top), line(top + 1), y - 0.5 - top);
+  });
 
 /** Halves go to the even number, as in Python. */
 export const rounded = (value) => (value % 2 === 0.5 ? Math.floor(value) : Math.round(value));
@@ -77,7 +105,7 @@ export function unpadded(image) {
   const right = repeats(width, height, (x, y, c) => pixel(image, width - 1 - x, y, c));
   const inside = [width - left - right, height - top - bottom];
   if (Math.min(top, bottom, left, right, ...inside) < Math.max(2, 0.06 * height)) return image;
-  return made(...inside, channels, (x, y, c) => pixel(image, left + x, top + y, c));
+  return cropped(image, left, top, ...inside);
 }
 
 /** The standard deviation of the channel that varies most. */

@@ -37,7 +37,9 @@ class LocatorLogger:
             *(training.start_name, training.info.search_size),
         )
         facts = {"steps": training.steps, "boxes": training.boxes, "start": training.start_name}
-        self._outbox.log_params({_FOLDER: facts | training.info.model_dump()})
+        self._outbox.log_params(
+            {_FOLDER: facts | training.info.model_dump(include={"search_size", "turned"})}
+        )
         run = self._outbox.run
         links = {
             "loss": run.link_to_curves("locator_train_loss", "locator_val_loss", scale="log"),
@@ -58,7 +60,7 @@ class LocatorLogger:
     def log_windows(self, batch: Batch) -> None:
         cells = []
         for pixels, targets in zip(batch.images.numpy(), batch.targets.numpy(), strict=True):
-            boxes = detections(targets[..., :CHANNELS], 0.7, _MAX_BOXES)  # a target of 0 is 0.5
+            boxes = detections(targets[..., :CHANNELS], 1, _MAX_BOXES)
             picture = draw_boxes(
                 Pyramid(pixels), [Mark(box.corners, BLUE) for box in boxes], len(pixels)
             )
@@ -71,7 +73,7 @@ class LocatorLogger:
         for key, scene in islice(scenes, _SHOWN):
             marks = [Mark(box, BLUE) for box in scene.boxes]
             for found in locator.find(scene.image, _MAX_BOXES):
-                marks.append(Mark(found.corners, GREEN, f"{found.score:.0%}"))
+                marks.append(Mark(found.corners, GREEN, f"{found.chance:.0%}"))
             picture = draw_boxes(scene.image, marks, 2 * _PICTURE_HEIGHT)
             cells.append(Cell(np.asarray(picture), [Caption(key, QUIET, SMALL)]))
         if cells:

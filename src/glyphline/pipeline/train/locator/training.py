@@ -11,9 +11,10 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,16 @@ from pydantic import BaseModel
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.threads import on_all_cores
-from glyphline.images.boxes import Corners, Points, angle_of, as_corners, overlap, sides, size_of
+from glyphline.images.boxes import (
+    Corners,
+    Points,
+    angle_of,
+    as_corners,
+    axes,
+    overlap,
+    sides,
+    size_of,
+)
 from glyphline.images.decoding import BadImageError, Pixels
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Split
@@ -43,7 +53,7 @@ from glyphline.pipeline.train.locator.model import (
 )
 from glyphline.pipeline.train.locator.windows import TURNED, Scene, Windows, moved
 from glyphline.pipeline.train.plan import Plan, ReaderPlan
-from glyphline.reading.locator import Locator
+from glyphline.reading.locator import MAX_TRIM, Detection, Locator
 from glyphline.reading.onnx_model import load_locator
 from glyphline.records.manifest import Manifest
 from glyphline.records.photographs import TEXTS, Photograph, PlacedText, read_photographs
@@ -57,13 +67,15 @@ _STEPS, _MAX_STEPS = 700, 4000  # the first for 100 photographs
 _FIRST_FIT = 0.35  # of the steps
 _RATE = 0.004
 _VALIDATIONS, _VALIDATION_BATCHES = 4, 8  # in each fit
-_DISTRACTORS = 12  # rendered scenes
+_DISTRACTORS = 24  # rendered scenes
 _MAX_SEARCHED, _MAX_SHUFFLED = 1000, 128  # photographs
 
 _SMALL_TEXT, _USUAL_TEXT = 19, 34  # their sizes in a search, in pixels
 _CHEAP_SEARCH = 320  # a side, up to which the usual text gets that size
-_ASPECT_MARGIN = 1.2
-_UNLABELLED_SCORE, _PROPOSALS = 0.5, 6
+_ASPECT_MARGIN = 1.15
+_SCALES, _PROPOSALS = 3, 5  # of the search between the fits
+_MAX_END_MARGIN = 0.3
+_SCORE_MARGIN = 2.5  # in log-odds, by which a new text may score below the weaker labelled ones
 
 
 class Found(BaseModel):
@@ -102,9 +114,6 @@ class TrainedLocator(NamedTuple):
     network: keras.Model
     info: LocatorInfo
 
-    def runnable(self) -> Locator:
-        return load_locator(locator_as_onnx(self.network).SerializeToString(), self.info)
-
 
 class LocatorTraining:
     """Makes every choice when it is created, and trains in `run`."""
@@ -139,7 +148,7 @@ class LocatorTraining:
         shards = {split: photographs.checked_shards(records, split) for split in splits}
         return shards if any(map(_is_boxed, read_photographs(shards["train"]))) else None
 
-    def run(self, fitted: Callable[[LocatorFit], FitResult]) -> TrainedLocator:
+    def run(self, fitted: Callable[[LocatorFit], FitResult]) -> tuple[TrainedLocator, Locator]:
         """`fitted` carries one fit out, or remembers its result."""
         first_steps = math.ceil(self.steps * _FIRST_FIT)
         plan = Plan(
@@ -156,37 +165,39 @@ class LocatorTraining:
         plan = replace(plan, steps=max(1, self.steps - first_steps), last_fit=self._last_fit)
         batches = self._batches(first.found, 1)
         second = LocatorFit("locator 2", first.model(), batches, plan, steps_before=first_steps)
-        return TrainedLocator(fitted(second).model().network(), self.info)
+        network = fitted(second).model().network()
+        graph = locator_as_onnx(network).SerializeToString()
+        info = self._calibrated(load_locator(graph, self.info))
+        return TrainedLocator(network, info), load_locator(graph, info)
 
     def scenes(self, split: Split) -> Iterator[tuple[str, Scene]]:
         for each in filter(_is_boxed, read_photographs(self._shards[split])):
             yield each.key, _scene(each.image, each.texts, None)
 
     def located_crops(
-        self, locator: Locator, copies: int, min_height: int
+        self, locator: Locator, copies: int, height: int
     ) -> Iterator[tuple[str, list[Image.Image]]]:
         """Each labelled text by its key, cut as the locator places it after a rough proposal."""
 
-        def crops(item: tuple[bytes, list[PlacedText]]) -> list[tuple[str, list[Image.Image]]]:
-            image, found = Pyramid(item[0]), []
-            for text in item[1]:
-                rng, cut = random.Random(f"{self._seed} {text.key}"), []
-                for _ in range(copies if text.corners else 0):
-                    box = np.array(text.corners)
-                    refined = locator.refined_once(image, moved(box, 0.6, rng))
-                    try:
-                        if (
-                            refined.score > 0.5
-                            and math.cos(angle_of(refined.corners) - angle_of(box)) > 0
-                        ):
-                            cut.append(image.cut(moved(refined.corners, 0.12, rng), min_height))
-                    except BadImageError:  # most of it lies beyond the edge
-                        continue
-                found.append((text.key, cut))
-            return found
+        def cuts(image: Pyramid, box: Points, rng: random.Random) -> Iterator[Image.Image]:
+            for _ in range(copies):
+                found = locator.refined_once(image, moved(box, 0.6, rng))
+                if found.score > 0 and math.cos(angle_of(found.corners) - angle_of(box)) > 0:
+                    # It does a little worse on new photographs than on these.
+                    found = found._replace(
+                        corners=moved(found.corners, 0.12, rng),
+                        margin=max(0, locator.info.end_margin - rng.uniform(0, MAX_TRIM)),
+                    )
+                    with suppress(BadImageError):  # mostly beyond the edge
+                        yield found.cut_from(image, height)
+
+        def crops(photograph: Photograph) -> list[tuple[str, list[Image.Image]]]:
+            image, rng = Pyramid(photograph.image), random.Random(f"{self._seed} {photograph.key}")
+            boxed = ((text.key, text.box) for text in photograph.labelled)
+            return [(key, list(cuts(image, box, rng))) for key, box in boxed if box is not None]
 
         photographs = read_photographs([*self._shards["train"], *self._shards["val"]])
-        for each in on_all_cores(crops, ((p.image, p.labelled) for p in photographs)):
+        for each in on_all_cores(crops, photographs):
             yield from each
 
     @cached_property
@@ -240,25 +251,25 @@ class LocatorTraining:
         return Batches(partial(training, train), validation, partial(training, [*train, *val]))
 
     def _searched(self, fitted: Fitted) -> FitResult:
-        locator = TrainedLocator(fitted.network, self.info).runnable()
+        locator = load_locator(locator_as_onnx(fitted.network).SerializeToString(), self.info)
+        offset = self._calibrated(locator).score_offset
 
         def search(item: tuple[str, Scene]) -> tuple[str, Found]:
             key, (image, boxes, ignored, _) = item
             found = Found(texts=[], hard=[])
-            for proposal in locator.proposals(
-                image, [self.info.search_size], _PROPOSALS + len(boxes)
-            ):
-                refined = locator.refined(image, proposal)
-                places = proposal.corners, refined.corners
-                if not any(overlap(place, box) for place in places for box in (*boxes, *ignored)):
-                    is_text = refined.score >= _UNLABELLED_SCORE
-                    (found.texts if is_text else found.hard).append(as_corners(places[is_text]))
+            for sizes in islice(locator.search_sizes(image), _SCALES):
+                for proposal in locator.proposals(image, sizes, _PROPOSALS + len(boxes)):
+                    refined = locator.refined(image, proposal)
+                    places = proposal.corners, refined.corners
+                    if any(overlap(place, box) for place in places for box in (*boxes, *ignored)):
+                        continue
+                    if refined.score >= offset:
+                        found.texts.append(as_corners(refined.corners))
+                    else:  # the more often, the more it looks like a text
+                        found.hard += [as_corners(proposal.corners)] * (1 + 2 * (refined.score > 0))
             return key, found
 
-        scenes = islice(
-            (each for split in self._shards for each in self.scenes(split)), _MAX_SEARCHED
-        )
-        found = dict(tracked(on_all_cores(search, scenes), "searching", None))
+        found = dict(tracked(on_all_cores(search, self._some_scenes()), "searching", None))
         if unlabelled := [key for key, each in found.items() if each.texts]:
             log.info(
                 "%d photograph(s), such as %s, seem to show another such text without a label. "
@@ -266,6 +277,27 @@ class LocatorTraining:
                 *(len(unlabelled), unlabelled[0]),
             )
         return FitResult.of(fitted).model_copy(update={"found": found})
+
+    def _calibrated(self, locator: Locator) -> LocatorInfo:
+        """With what follows from how it refines the labelled boxes.
+
+        Having seen few other texts, it scores those high too, but the labelled ones higher.
+        """
+
+        def measured(item: tuple[str, Scene]) -> list[tuple[float, float]]:
+            image, boxes, *_ = item[1]
+            refined = [(locator.refined(image, Detection(box, 0)), box) for box in boxes]
+            return [(max(0, each.score), _shortfall(each.corners, box)) for each, box in refined]
+
+        each = chain.from_iterable(on_all_cores(measured, self._some_scenes()))
+        scores, shortfalls = zip(*each, strict=True)
+        offset = max(0, np.quantile(scores, 0.1) - _SCORE_MARGIN)
+        margin = np.clip(1.1 * np.quantile(shortfalls, 0.95), 0, _MAX_END_MARGIN)
+        facts = {"score_offset": offset, "end_margin": margin}
+        return self.info.model_copy(update={key: round(float(facts[key]), 2) for key in facts})
+
+    def _some_scenes(self) -> Iterator[tuple[str, Scene]]:
+        return islice(chain.from_iterable(map(self.scenes, self._shards)), _MAX_SEARCHED)
 
 
 def _scene(image: bytes, texts: Sequence[PlacedText], found: Found | None) -> Scene:
@@ -279,6 +311,13 @@ def _scene(image: bytes, texts: Sequence[PlacedText], found: Found | None) -> Sc
         else ([], [])
     )
     return Scene(Pyramid(image), boxes[True], boxes[False] + unlabelled, hard)
+
+
+def _shortfall(found: Points, wanted: Points) -> float:
+    """By how many of its heights a box ends too soon, at its worse end."""
+    (centre, along, _), (width, height) = axes(found), sides(found)
+    reach = np.abs((wanted - centre) @ along / width)
+    return float(max(reach[[0, 3]].mean(), reach[[1, 2]].mean()) - width / 2) / height
 
 
 def _is_boxed(photograph: Photograph) -> bool:

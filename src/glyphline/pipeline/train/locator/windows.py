@@ -93,6 +93,9 @@ class Windows(NamedTuple):
         """It holds a text with the chance `on_text`, which then comes first among its boxes."""
         size = scene.image.size
         box = rng.choice(scene.boxes) if scene.boxes else self._anywhere(scene, rng)
+        aimed = rng.random() < on_text
+        if not aimed and scene.hard and rng.random() < 0.6:
+            box, aimed = rng.choice(scene.hard), True
         text_size = math.exp(rng.uniform(*map(math.log, _SEARCH_SIZES)))
         if self.search_size and rng.random() < 0.65 and scene not in self.distractors:
             usual = size_of(box) * self.search_size / max(size)
@@ -104,10 +107,8 @@ class Windows(NamedTuple):
 
         reach = max(16, SIDE / 2 - text_size * 0.7)
         shift = linear @ [rng.uniform(-reach, reach), rng.uniform(-reach, reach)]
-        if rng.random() < on_text:
+        if aimed:
             centre = box.mean(0) + shift
-        elif scene.hard and rng.random() < 0.5:
-            centre = rng.choice(scene.hard).mean(0) + shift
         else:
             centre = np.array([rng.uniform(0.1, 0.9), rng.uniform(0.1, 0.9)]) * size
         view = np.column_stack([linear, centre - linear @ [SIDE / 2, SIDE / 2]])
@@ -115,23 +116,23 @@ class Windows(NamedTuple):
 
     def _refining(self, scene: Scene, other: Scene, rng: random.Random) -> _Window:
         kind = rng.random()
-        if kind < 0.08 and self.distractors:
+        if kind < 0.12 and self.distractors:
             lent = self._refined(rng.choice(self.distractors), rng)
             if rng.random() < 0.5:
                 return lent._replace(boxes=[])
             return _pasted(self._background(scene, rng), lent, False, rng)
-        if kind < 0.3 or not scene.boxes:
+        if kind < 0.38 or not scene.boxes:
             return self._background(scene, rng)
-        if kind < 0.35:
+        if kind < 0.42:
             return _painted_out(self._refined(scene, rng), rng)
-        if kind < 0.43:  # a crop, as a reader may be given one
+        if kind < 0.5:  # a crop, as a reader may be given one
             box = moved(own := rng.choice(scene.boxes), 0.25, rng)
             box = box.mean(0) + (box - box.mean(0)) * rng.choice([1, 1, rng.uniform(1, 1.3)])
             return _cropped(_seen(scene, own, window_view(box), WINDOW), box)
         window = self._refined(scene, rng)
-        if kind < 0.48:
+        if kind < 0.54:
             return _cut_off(window, rng)
-        if kind < 0.56 and self.search_size:
+        if kind < 0.6 and self.search_size:
             return _pasted(self._background(other, rng), window, True, rng)
         return window
 
@@ -145,11 +146,11 @@ class Windows(NamedTuple):
     def _background(self, scene: Scene, rng: random.Random) -> _Window:
         """A false proposal. Its window may still hold a text."""
         kind, box = rng.random(), self._anywhere(scene, rng)
-        if kind < 0.15:  # the whole photograph, which must not pass for a crop
+        if kind < 0.08:  # the whole photograph, which must not pass for a crop
             box = rectangle(0, 0, *scene.image.size)
-        elif kind < 0.65 and scene.hard:
+        elif kind < 0.75 and scene.hard:
             box = moved(rng.choice(scene.hard), 0.6, rng)
-        elif kind < 0.8 and scene.boxes:  # other lines tend to lie near
+        elif kind < 0.85 and scene.boxes:  # other lines tend to lie near
             centre, along, down = axes(rng.choice(scene.boxes))
             centre += rng.gauss(0, 0.4) * along + rng.choice([-1, 1]) * rng.uniform(1, 3) * down
             box = moved(parallelogram(centre, along, down), 1.5, rng)
@@ -162,7 +163,7 @@ class Windows(NamedTuple):
         width, height = (
             sides(rng.choice(scene.boxes)) if scene.boxes else (max(size) / 6, max(size) / 18)
         )
-        along, down = rotation(rng.choice(self.angles)).T * math.exp(rng.gauss(0, 0.5))
+        along, down = rotation(rng.choice(self.angles)).T * math.exp(rng.gauss(-0.3, 0.6))
         return parallelogram(
             np.multiply(size, [rng.random(), rng.random()]), along * width, down * height
         )
@@ -254,6 +255,7 @@ def _relit(image: Image.Image, rng: random.Random) -> Pixels:
     image = image.convert("RGB", tuple(np.column_stack([mix, np.zeros(3)]).ravel().tolist()))
     tones = np.linspace(0, 1, 256) ** math.exp(rng.gauss(0, 0.3))
     tones = (tones - 0.5) * math.exp(rng.gauss(-0.1, 0.25)) + 0.5 + rng.gauss(0, 0.08)
+    tones = 1 - tones if rng.random() < 0.05 else tones  # light on dark
     pixels = np.asarray(image.point((255 * tones).clip(0, 255).astype(int).tolist() * 3))
     if rng.random() < 0.2:
         noise = np.random.default_rng(rng.getrandbits(32)).integers(
