@@ -32,6 +32,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share these servers
 
 pytest.register_assert_rewrite("support")
 
+from streets import write_streets  # noqa: E402
 from support import (  # noqa: E402
     SCRATCH,
     TRICKY_LABELS,
@@ -164,6 +165,22 @@ def _run_with_dvc(repo):
     commit = commit_all(repo)
     stages, stderr = repro(repo, env=activated())
     return {"commit": commit, "stages": stages, "stderr": stderr}
+
+
+@pytest.fixture(scope="session")
+def streets(tmp_path_factory):
+    """A project of whole photographs with boxes, after a short `dvc repro`. Only to read."""
+    return built_once(tmp_path_factory, "streets", _run_on_streets)[0]
+
+
+def _run_on_streets(folder):
+    write_streets(folder / "photos", 50)
+    with contextlib.chdir(folder):
+        succeeds("init --source photos -S convert.test_fraction=0.2")
+    set_params(
+        folder, train={"steps": 60, "batch_size": 16, "validations": 2, "locator_steps": 150}
+    )
+    repro(folder)
 
 
 @pytest.fixture(scope="module")  # Playwright holds the thread's event loop, which notebooks need

@@ -55,6 +55,12 @@ def test_predict_works_with_every_kind_of_format(base, model, images):
     assert json.loads(done.stdout)["text"] == "007"
 
 
+def test_text_is_found_and_drawn(base, streets):
+    done = base("predict", streets / "models/model.onnx", streets / "photos/0.jpg", "--draw", "out")
+    assert (done.returncode, done.stderr, done.stdout.count(",")) == (0, "", 7)
+    assert Path("out/0.jpg").is_file()
+
+
 def test_pick_and_drift_work(base, model):
     photographs("photos", codes(40, "013457", 3), ImageOps.invert)
     write("photos/labels.csv", "image,text\nIMG_0000.png,1\n")

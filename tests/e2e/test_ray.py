@@ -78,6 +78,14 @@ def test_predictions_are_the_same_and_in_order_though_a_worker_is_killed(nodes, 
     assert len(printed.splitlines()) == PHOTOS + 2
 
 
+def test_workers_find_and_draw_every_text_in_a_photograph(nodes, streets):
+    line = f"predict {streets}/models/model.onnx {streets}/photos/4.jpg --all --csv --draw"
+    status, printed, said = on_nodes(nodes, f"{line} there")
+    assert (status, printed) == (0, succeeds(f"{line} here").stdout), said
+    assert len(printed.splitlines()) == 1 + 2
+    assert Path("there/4.jpg").read_bytes() == Path("here/4.jpg").read_bytes()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
 @pytest.mark.parametrize("command", ["predict model.onnx", "convert"])
 def test_a_file_that_only_the_driver_has_is_named(nodes, model, command):

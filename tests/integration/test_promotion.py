@@ -96,9 +96,10 @@ def test_a_champions_readings_are_folded_as_the_labels_were(project):
     onnx.save(model, "unfolded.onnx")
     rows = [(render("2017", seed), "2A 7") for seed in range(30)]
     glyphline.convert(rows, "records", height=16, label_case="lower", drop_spaces=True)
-    manifest = Manifest.load(Path("records"))
-    shards = manifest.checked_shards(Path("records"), "train")
-    assert set(read_test_split(Path("unfolded.onnx"), shards, manifest)) == {("2a7", "2a7")}
+    champion, records = onnx_model.OnnxModel(Path("unfolded.onnx")), Path("records")
+    assert set(read_test_split(champion, records, Manifest.load(records), whole=False)) == {
+        ("2a7", "2a7")
+    }
 
 
 @pytest.mark.slow

@@ -103,7 +103,7 @@ def test_the_browser_reads_as_python_does(model, page, needs_node_modules, chang
     info = OnnxModel(model).info.model_copy(update=changes | {"trims_padding": True})
     export.save_onnx(onnx.load(model), info, model)
     Path("browser").mkdir()
-    write_for_browser(model, info, Path("browser"))
+    write_for_browser(OnnxModel(model), Path("browser"))
     for name, change in {
         "plain": lambda i: i.resize((round(i.width * 1.7), 53)).convert("RGB"),
         "blurred": lambda i: i.filter(ImageFilter.GaussianBlur(2.2)),

@@ -45,7 +45,7 @@ _MIN_SCORE = -3.0  # of a proposal
 _FINER_PENALTY = 1.5  # for each step to a scale that the training photographs did not need
 
 _SCALE_STEP, _MAX_SIDE, _MAX_ENLARGEMENT = 2.5, 2048, 2
-_MIN_SHARE, _MIN_SHARE_AT_EDGE = 0.6, 0.45  # of an image's area, that the text of a crop fills
+_MIN_CROP_SHARE = 0.68  # of an image's width and of its height, that the text of a crop fills
 MAX_TRIM = 0.12  # of a text's height, by which a second cut is shorter at each end
 _MAX_RESIZE = 2.0  # of a box by one refinement
 _CLEAR_END = 0.25  # of a text's height: about the gap between two characters
@@ -71,7 +71,7 @@ class Detection(NamedTuple):
 
     def is_cut_off(self, size: tuple[int, int]) -> bool:
         """Whether the photograph ends in it, or so close to an end that it may hide a character."""
-        centre, along, down = axes(lengthened(self.corners, _CLEAR_END))
+        centre, along, down = axes(lengthened(self.corners, _CLEAR_END + 0.6 * self.margin))
         reach = parallelogram(centre, along, down * 0.7)
         return not self.whole and bool((reach < 0).any() or (reach > size).any())
 
@@ -82,14 +82,13 @@ class Locator:
         self._run, self.info = run, info
 
     def find(self, photograph: Pyramid, limit: int) -> list[Detection]:
-        """From up to `limit` proposals at each scale. A possible crop comes first, then the best."""
+        """From up to `limit` proposals at each scale: any crop first, and then the best."""
         crops, found, offset = list[Detection](), list[Detection](), self.info.score_offset
         (width, height), (narrow, wide) = photograph.size, self.info.crop_aspects
         if narrow <= width / height <= wide:
             inner = self.refined_once(photograph, whole := rectangle(0, 0, width, height))
-            share = size_of(inner.corners) ** 2 / (width * height)
-            at_edge = inner.is_cut_off(photograph.size)
-            if inner.score < _MIN_SCORE or share < (_MIN_SHARE_AT_EDGE if at_edge else _MIN_SHARE):
+            share = np.divide(sides(inner.corners), photograph.size).min()
+            if inner.score < _MIN_SCORE or share < _MIN_CROP_SHARE:
                 found.append(self.refined(photograph, inner))
             elif (crops := [Detection(whole, inner.score - offset, whole=True)])[0].score >= 0:
                 return crops

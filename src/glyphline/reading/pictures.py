@@ -23,7 +23,7 @@ def picture_of(image: ImageLike, readings: Sequence[Reading], bit_depth: int | N
     """A JPEG. After its end comes a checksum, by which it is known again."""
     marks = [Mark(each.box, AMBER if each.doubtful else GREEN, _caption(each)) for each in readings]
     picture = draw_boxes(Pyramid(image, bit_depth), marks, _MAX_SIDE)
-    picture.save(file := io.BytesIO(), "JPEG", quality=90)
+    picture.save(file := io.BytesIO(), "JPEG", quality=90, subsampling=0)
     return file.getvalue() + _checksum(file.getvalue())
 
 

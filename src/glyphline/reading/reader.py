@@ -28,7 +28,14 @@ from glyphline.images.pyramid import Pyramid
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import MAX_TRIM, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
-from glyphline.reading.result import NOT_FOUND, Alternative, Character, Reading, Reason, deferring
+from glyphline.reading.result import (
+    Alternative,
+    Character,
+    Reading,
+    Reason,
+    deferring,
+    main_reading,
+)
 from glyphline.reading.search import Search, check_widths
 from glyphline.reading.views import View, read_views, with_ends_trimmed
 
@@ -37,6 +44,7 @@ __all__ = ["Reader", "Reading"]
 _MAX_CANDIDATES, _MAX_TEXTS = 4, 64  # in a photograph, for `read` and for `read_all`
 _PLAINLY_UPRIGHT = 0.95  # below this chance, a text is read both ways up
 _MIN_LEGIBLE = 0.02  # the confidence below which a located text may well be something else
+_MIN_SCORE_IN_PART = -2.0
 _WHOLE_IF_CUT_OFF = 0.5  # the chance that a text at the photograph's edge has lost nothing
 
 
@@ -89,15 +97,15 @@ class Reader:
         """Read a path, the bytes of an image file, a PIL image or a uint8 array.
 
         A `box` says where the text is, in pixels: left, top, right and bottom, or its corners.
-        Without one, a model that has a locator finds the text.
+        Without one, a model that has a locator finds the text, or the most prominent of several.
         """
         with errors_naming(image):
             if box is not None or not self.finds_text:
                 return self._read_line(self._model.line(image, box))
-            return next(iter(self._located(image, _MAX_CANDIDATES)), NOT_FOUND)
+            return main_reading(self._located(image, _MAX_CANDIDATES))
 
     def read_all(self, image: ImageLike) -> list[Reading]:
-        """Every text of the kind that the model was trained on, the likeliest first."""
+        """Every text of the kind that the model was trained on, the most confident first."""
         if not self.finds_text:
             return [reading] if (reading := self.read(image)).text else []
         with errors_naming(image):
@@ -123,7 +131,10 @@ class Reader:
                 with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
                     reading = self._read_detection(photograph, each)
                     # Where the locator is unsure, only a legible text shows that there is one.
-                    if each.score >= 0 or reading.confidence >= _MIN_LEGIBLE * each.chance:
+                    # It sees less of a crop, or of a text at the edge, and scores those lower.
+                    partial_view = each.whole or reading.reason == "cut_off"
+                    sure = each.score >= (_MIN_SCORE_IN_PART if partial_view else 0)
+                    if sure or reading.confidence >= _MIN_LEGIBLE * each.chance:
                         candidates.append(reading)
         kept: list[Reading] = []
         for reading in sorted(candidates, key=lambda each: -each.confidence):

@@ -1,10 +1,13 @@
 """What the reader says of one image."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from glyphline.images.boxes import Corners
+import numpy as np
+
+from glyphline.images.boxes import Corners, size_of
 
 Reason: TypeAlias = Literal["unsure", "no_text", "no_fit", "cut_off"]
 
@@ -62,6 +65,17 @@ class Reading(_Deferring):
 NOT_FOUND = Reading("", 0.0, doubtful=True, reason="no_text")
 
 
+def main_reading(readings: Sequence[Reading]) -> Reading:
+    """Of several sure texts, a photograph is mostly of the largest, as of the nearest car."""
+
+    def merit(reading: Reading) -> tuple[bool, float]:
+        if reading.doubtful or not reading.box:
+            return False, reading.confidence
+        return True, size_of(np.array(reading.box)) ** 3 * math.sqrt(reading.confidence)
+
+    return max(readings, key=merit, default=NOT_FOUND)
+
+
 def deferring(reading: Reading, find_characters: Callable[[], tuple[Character, ...]]) -> Reading:
     """Its characters are then worked out when they are first asked for."""
     object.__delattr__(reading, "characters")
@@ -83,8 +97,8 @@ def as_json(reading: Reading, characters: bool = True, alternatives: bool = True
 def all_as_json(
     readings: Sequence[Reading], every: bool, characters: bool, alternatives: bool
 ) -> dict[str, Any]:
-    """The first reading, and if `every` text was asked for, `all` of them."""
-    found = as_json(readings[0] if readings else NOT_FOUND, characters, alternatives)
+    """The main reading, and if `every` text was asked for, `all` of them."""
+    found = as_json(main_reading(readings), characters, alternatives)
     if every:
         found["all"] = [as_json(reading, characters, alternatives) for reading in readings]
     return found

@@ -28,7 +28,7 @@ from glyphline.core.threads import thread_count
 from glyphline.images.decoding import BadImageError
 from glyphline.model_info import ModelInfo
 from glyphline.reading.options import Readers, ReadOptions
-from glyphline.reading.result import NOT_FOUND, Reading, all_as_json
+from glyphline.reading.result import Reading, all_as_json, main_reading
 from glyphline.server import schema
 from glyphline.web.app import check_token, new_app
 
@@ -62,7 +62,7 @@ def reading_app(
             metrics.count_image(None)
             bad = isinstance(error, BadImageError)
             return {"error": f"The image cannot be read: {error}." if bad else str(error)}
-        metrics.count_image(readings[0] if readings else NOT_FOUND)
+        metrics.count_image(main_reading(readings))
         return all_as_json(readings, options.all, options.characters, options.top is not None)
 
     async def answer(request: Request, options: ReadOptions) -> Response:

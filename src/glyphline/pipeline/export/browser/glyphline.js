@@ -4,12 +4,12 @@
 //   const { text, confidence, box } = await reader.read(fileOrImageOrCanvas);
 
 import { allows, Ctc } from "./ctc.js";
-import { apart, chance, cornersOf, isCutOff, Locator, Pyramid, upsideDown } from "./locator.js";
+import { apart, chance, cornersOf, isCutOff, Locator, Pyramid, sizeOf, upsideDown } from "./locator.js";
 import { contrast, cropped, decode, resized, rounded, turned, unpadded, withChannels } from "./pixels.js";
 
 const MAX_WIDTH = 4096;
 const [MAX_CANDIDATES, MAX_TEXTS] = [4, 64];
-const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE] = [0.95, 0.5, 0.02];
+const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE, MIN_SCORE_IN_PART] = [0.95, 0.5, 0.02, -2];
 const [MAX_TRIM, SHORTER_CUT_BELOW] = [0.12, 0.9];
 
 /** `ort` is the module onnxruntime-web. */
@@ -34,15 +34,19 @@ class Reader {
   /** `source` is a file, an image element, a canvas, a video or ImageData. */
   async read(source) {
     if (!this.locator) return this.#readLine(await decode(source, this.info.channels));
-    return (await this.#located(source, MAX_CANDIDATES))[0] ?? { text: "", confidence: 0, box: null, reason: "no_text" };
+    const found = await this.#located(source, MAX_CANDIDATES);
+    const prominence = (box) => sizeOf(box) ** 3 * Math.sqrt(box.reading.confidence);
+    const sure = found.filter(({ reading }) => !reading.reason).sort((a, b) => prominence(b) - prominence(a));
+    return (sure[0] ?? found[0])?.reading ?? { text: "", confidence: 0, box: null, reason: "no_text" };
   }
 
   /** Every text in a photograph, the likeliest first. */
   async readAll(source) {
-    return (this.locator ? await this.#located(source, MAX_TEXTS) : [await this.read(source)]).filter(({ text }) => text);
+    const found = this.locator ? await this.#located(source, MAX_TEXTS) : [{ reading: await this.read(source) }];
+    return found.map(({ reading }) => reading).filter(({ text }) => text);
   }
 
-  /** The most confident first. */
+  /** Boxes with their readings, the most confident first. */
   async #located(source, limit) {
     const photograph = new Pyramid(await decode(source, 3));
     const candidates = [];
@@ -55,9 +59,10 @@ class Reader {
         const reading = await this.#readLine(withChannels(crop, this.info.channels), place);
         const unsure = isText < 0.5 || (!box.whole && reading.confidence < MIN_LEGIBLE);
         reading.reason ??= cutOff ? "cut_off" : unsure ? "unsure" : null;
-        if (box.score >= 0 || reading.confidence >= MIN_LEGIBLE * isText) candidates.push({ ...box, reading });
+        const sure = box.score >= (box.whole || cutOff ? MIN_SCORE_IN_PART : 0);
+        if (sure || reading.confidence >= MIN_LEGIBLE * isText) candidates.push({ ...box, reading });
       }
-    return apart(candidates, ({ reading }) => reading.confidence).map(({ reading }) => reading);
+    return apart(candidates, ({ reading }) => reading.confidence);
   }
 
   /** A `place` has the box that the image was cut from, and the chance that this is right. */

@@ -5,7 +5,7 @@ import { cropped, halved, made, resized, rounded, warped } from "./pixels.js";
 
 const [STRIDE, UNIT, CHANNELS, OUTSIDE] = [8, 32, 10, 128];
 const WINDOW = { width: 160, height: 80, textSize: 56, aspects: [1.6, 4] };
-const [MIN_SCORE, FINER_PENALTY, MIN_SHARE, MIN_SHARE_AT_EDGE] = [-3, 1.5, 0.6, 0.45];
+const [MIN_SCORE, FINER_PENALTY, MIN_CROP_SHARE] = [-3, 1.5, 0.68];
 const [SCALE_STEP, MAX_SIDE, MAX_ENLARGEMENT, MAX_RESIZE] = [2.5, 2048, 2, 2];
 const CLEAR_END = 0.25;
 
@@ -14,7 +14,7 @@ const times = ([x, y], factor) => [x * factor, y * factor];
 const cross = ([x, y], [u, v]) => x * v - y * u;
 const widthOf = (box) => Math.hypot(...box.along);
 const heightOf = (box) => Math.abs(cross(box.along, box.down)) / widthOf(box);
-const sizeOf = (box) => Math.sqrt(Math.abs(cross(box.along, box.down)));
+export const sizeOf = (box) => Math.sqrt(Math.abs(cross(box.along, box.down)));
 const clamped = (value, low, high) => Math.min(Math.max(value, low), high);
 export const chance = (logOdds) => 1 / (1 + Math.exp(-logOdds));
 
@@ -25,7 +25,7 @@ export const cornersOf = ({ centre, along, down }) =>
 export const upsideDown = (box) => ({ ...box, along: times(box.along, -1), down: times(box.down, -1), upright: 1 - box.upright });
 
 export function isCutOff(box, { width, height }) {
-  const reach = cornersOf({ ...lengthened(box, CLEAR_END), down: times(box.down, 0.7) });
+  const reach = cornersOf({ ...lengthened(box, CLEAR_END + 0.6 * box.margin), down: times(box.down, 0.7) });
   return !box.whole && reach.some(([x, y]) => x < 0 || y < 0 || x > width || y > height);
 }
 
@@ -88,7 +88,7 @@ export class Locator {
     if (narrow <= width / height && width / height <= wide) {
       const whole = { centre: [width / 2, height / 2], along: [width, 0], down: [0, height], upright: 1 };
       const inner = await this.#refinedOnce(photograph, whole);
-      const fills = sizeOf(inner) ** 2 >= (isCutOff(inner, photograph) ? MIN_SHARE_AT_EDGE : MIN_SHARE) * width * height;
+      const fills = Math.min(widthOf(inner) / width, heightOf(inner) / height) >= MIN_CROP_SHARE;
       if (inner.score < MIN_SCORE || !fills) found.push(await this.#refined(photograph, inner));
       else crops.push({ ...whole, score: inner.score - offset, whole: true, margin: 0 });
       if (crops[0]?.score >= 0) return crops;

@@ -336,8 +336,9 @@ def _info(measured: Sequence[tuple[Points, int]]) -> LocatorInfo:
     search_size = max(_SMALL_TEXT / small, min(_CHEAP_SEARCH, _USUAL_TEXT / usual))
     aspects = [np.divide(*sides(box)) for box, _ in measured]
     narrow, wide = np.quantile(aspects, [0.01, 0.99])
+    margin = _ASPECT_MARGIN * (wide / narrow) ** 0.15  # the more they vary, the more new ones will
     return LocatorInfo(
         search_size=round(min(max(search_size, 64), 4096)),
-        crop_aspects=(round(narrow / _ASPECT_MARGIN, 2), round(wide * _ASPECT_MARGIN, 2)),
+        crop_aspects=(round(narrow / margin, 2), round(wide * margin, 2)),
         turned=any(abs(angle_of(box)) > TURNED for box, _ in measured),
     )

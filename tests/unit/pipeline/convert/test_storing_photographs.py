@@ -1,0 +1,110 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from streets import COLUMNS, Plate, jpeg, plates, street, write_labels, write_streets
+from support import codes, read_csv, read_json, refused, render, succeeds, write, zipped
+
+import glyphline
+from glyphline.records.manifest import Manifest
+from glyphline.records.photographs import read_photographs
+
+
+def stored(records="records"):
+    photographs = Manifest.load(Path(records)).photographs
+    return [
+        (split, each)
+        for split in photographs.counts
+        for each in read_photographs(photographs.checked_shards(Path(records), split))
+    ]
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["folder", "zip"])
+def test_photographs_are_stored_in_the_splits_of_their_crops(packed):
+    source = write_streets("photos", 12)
+    said = succeeds(f"convert {zipped('photos.zip', source) if packed else source} --out records")
+    assert "these are whole photographs" in said.stderr
+    crops = {
+        (split, r.key, r.text) for split, _ in stored() for r in glyphline.Dataset("records", split)
+    }
+    assert {(split, t.key, t.text) for split, each in stored() for t in each.texts} == crops
+    assert len(crops) == len(stored()) == 12
+
+
+def test_the_data_hash_covers_what_lies_outside_the_boxes():
+    write_streets("photos", 4)
+    (image := Image.open("photos/0.jpg")).load()
+    hashes = []
+    for colour in "black", "white":
+        image.paste(colour, (0, 0, 30, 30))
+        image.save("photos/0.jpg", "PNG")
+        for locate in "true", "false":
+            succeeds(f"convert photos --out records -S convert.locate={locate}")
+            facts = read_json("records/dataset.json")
+            hashes.append((facts["format_version"], facts["data_hash"]))
+    assert [version for version, _ in hashes] == [3, 2, 3, 2]
+    assert (hashes[0] != hashes[2], hashes[1] == hashes[3]) == (True, True)
+
+
+def test_a_photograph_is_stored_upright_and_as_small_as_its_text_allows():
+    plate = Plate("40213")
+    sideways = street(plate).resize((2400, 1600)).transpose(Image.Transpose.ROTATE_90)
+    write("photos/a.jpg", jpeg(sideways, orientation=6))
+    write_labels("photos", [["a.jpg", plate.text, *5 * plate.corners.ravel()]])
+    succeeds("convert photos --out records")
+    ((_, photograph),) = stored()
+    image = Image.open(io.BytesIO(photograph.image))
+    assert (image.size, photograph.scale, dict(image.getexif())) == ((1200, 800), 2, {})
+    np.testing.assert_allclose(photograph.texts[0].corners, 2.5 * plate.corners, atol=0.1)
+    assert np.abs(np.asarray(image.resize((480, 320)), int) - street(plate)).mean() < 5
+
+
+def test_a_box_whose_label_is_illegible_is_stored_without_a_text():
+    write_streets("photos", 24)
+    with Path("photos/labels.csv").open("a") as file:
+        file.write("0.jpg,,10,10,90,10,90,40,10,40\n")
+    succeeds("convert photos --out records")
+    (texts,) = (each.texts for _, each in stored() if each.key == "0.jpg")
+    assert [(each.text is None, each.corners is None) for each in texts] == [
+        (False, False),
+        (True, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("zoom", "margin", "reason"),
+    [(5, 8, "a crop already"), (1, 25, "too small to be whole photographs")],
+)
+def test_large_crops_and_small_captchas_with_boxes_are_no_photographs(zoom, margin, reason):
+    rows = []
+    for at, text in enumerate(codes(6)):
+        line = render(text, at).resize((112 * zoom, 32 * zoom))
+        ImageOps.expand(line, margin, 235).save(write(f"crops/{at}.png", b""))
+        rows.append([f"{at}.png", text, margin, margin, line.width + margin, line.height + margin])
+    write_labels("crops", rows, ["image", "text", "left", "top", "right", "bottom"])
+    assert reason in succeeds("convert crops --out records").stderr
+    assert not Path("records/photographs").exists()
+
+
+def test_locating_without_boxes_is_refused():
+    render("1234").save(write("crops/1234.png", b""))
+    assert "needs boxes" in refused("convert crops -S convert.locate=true")
+
+
+@pytest.mark.parametrize(
+    ("max_degrees", "first_corner"),
+    [(180, lambda at: 0), (15, lambda at: 2), (15, lambda at: at)],
+    ids=["turned texts", "listed from the bottom right", "listed from any corner"],
+)
+def test_crops_are_upright_whichever_corner_a_tool_lists_first(max_degrees, first_corner):
+    write_streets("photos", 12, max_degrees=max_degrees)
+    rows = [[row[name] for name in COLUMNS] for row in read_csv("photos/labels.csv")]
+    rows = [[*r[:2], *np.roll(r[2:], -2 * first_corner(at))] for at, r in enumerate(rows)]
+    write_labels("photos", rows)
+    crops = glyphline.convert("photos", "records", color=False)
+    for at, plate in enumerate(plates(12, 0, max_degrees)):
+        pixels = crops[f"{at}.jpg"].pixels[..., 0]
+        level = street(Plate(plate.text)).crop((187, 154, 293, 186)).convert("L")
+        assert np.corrcoef(pixels.ravel(), np.ravel(level.resize(pixels.shape[::-1])))[0, 1] > 0.6
