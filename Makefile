@@ -19,7 +19,7 @@ export ORT_DISABLE_TELEMETRY := 1
 PORT ?= 5000
 PYTEST := $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: repro test quick lint ui setup lock base gpu-check results
+.PHONY: repro test quick lint ui setup lock base locator gpu-check results
 
 repro: $(READY)
 	$(VENV)/bin/dvc repro
@@ -95,6 +95,10 @@ base: $(READY)
 	for package in $(BASE_FILES)/*.deb; do dpkg --extract $$package $(BASE_FILES) || exit; done
 	$(VENV)/bin/python -m glyphline.pipeline.train.pretrain $(BASE_FILES)/usr/share/fonts \
 		$(BASE_FILES)/usr/share/dict/american-english $(BASE_ARGS)
+
+# Trains the built-in locator again: see docs/photographs.md#the-built-in-locator.
+locator: $(READY)
+	$(VENV)/bin/python -m glyphline.pipeline.train.locator.pretrain $(LOCATOR_ARGS)
 
 # After a change to the dependencies in pyproject.toml. Needs uv.
 LOCK := uv pip compile pyproject.toml --extra train --universal --python-version 3.11 --no-annotate \

@@ -1,4 +1,4 @@
-"""Measures every table of docs/results.md on one commit, and writes them in: `make results`.
+"""Measures the tables for crops in docs/results.md, on one commit: `make results`.
 
 DATA holds `photos/NAME.zip` and the captcha sets of `cases.py`. Trainings run side by side, each
 on a core of its own, and all that is timed finely runs alone. It needs Linux and Chromium. With
@@ -7,13 +7,11 @@ on a core of its own, and all that is timed finely runs alone. It needs Linux an
 
 import json
 import os
-import platform
-import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import chdir
 from functools import partial
 from itertools import product
@@ -24,14 +22,10 @@ import cases
 import few_labels
 import shipping
 import typer
-from photos import SETS, Data, Work, kept, markdown, rows_of, side_by_side
+from photos import SETS, Data, Work, kept, rows_of, side_by_side
+from results_page import Table, clean_commit, write_results
 
 from glyphline.pipeline.train.settings import TrainSettings
-
-Table = Iterable[Sequence[str]]
-
-ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs/results.md"
 
 _WAYS = ["scratch", "base", "untouched", "tuned", "distilled"]
 _LABELS = ["400"]
@@ -44,20 +38,12 @@ def main(
     ppocr: Annotated[Path, typer.Argument(exists=True, resolve_path=True, help="A recogniser.")],
     work: Work = None,
 ) -> None:
-    if _git("status", "--porcelain", "--untracked-files=no", "src", "stages", "benchmarks"):
-        raise typer.BadParameter("Commit your changes first, so that the tables can name a commit.")
-    commit = _git("rev-parse", "--short", "HEAD")
+    commit = clean_commit()
     with tempfile.TemporaryDirectory() as scratch:
         (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
         with chdir(work):  # where MLflow's store goes
-            tables = _measure(data, work, ppocr) | {"Method": _machine(commit)}
-    page = PAGE.read_text(encoding="utf-8")
-    for heading, table in tables.items():
-        above, found, below = page.partition(f"\n## {heading}\n")
-        old = re.search(r"(^\|.*\n)+", below, re.MULTILINE)
-        assert old, f"{PAGE} has no table under {heading}"
-        page = above + found + below.replace(old[0], markdown(table) + "\n", 1)
-    PAGE.write_text(page, encoding="utf-8")
+            tables = _measure(data, work, ppocr)
+    write_results(tables, "Crops", commit)
 
 
 def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
@@ -110,20 +96,6 @@ def _default_pipeline() -> dict[str, float]:
 def _captcha_row(name: str, run: dict[str, float]) -> list[str]:
     minutes = f"{run['seconds'] / 60:.1f} min"
     return [name, f"{run['accuracy']:.1%}", f"{run['count']:,}", f"{run['cer']:.2%}", minutes]
-
-
-def _machine(commit: str) -> Table:
-    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
-    return [
-        ["Commit", "Processor", "Cores", "Python"],
-        ["---"] * 4,
-        [f"`{commit}`", processor, str(cores), platform.python_version()],
-    ]
-
-
-def _git(*arguments: str) -> str:
-    return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
 
 
 if __name__ == "__main__":

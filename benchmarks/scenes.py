@@ -3,7 +3,7 @@
 DATA holds `scenes/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`. The real commands
 train on the first 100 rows of the pool, with no settings but the start and the seed, and the
 exported file reads the test photographs. With --work, finished measurements are kept, and a second
-call goes on from there. --rapidocr needs `pip install rapidocr`, and Linux.
+call goes on from there. It needs Linux, and --rapidocr needs `pip install rapidocr`.
 """
 
 import csv
@@ -27,6 +27,7 @@ import numpy as np
 import typer
 from photos import Data, Only, Work, kept, print_table, side_by_side
 from PIL import Image, ImageDraw
+from results_page import clean_commit, write_results
 
 import glyphline
 from glyphline.images.boxes import Box, Points, overlap, rotation
@@ -252,7 +253,7 @@ def tables(
             "Set | Right | Found | Right in the true box | RapidOCR", accuracy
         ),
         "Crops, and photographs without the text": table(
-            "Set | Crops right | Doubtful: photographs | True boxes | Crops | Painted out | Other sets",
+            "Set | Crops right | Photographs | True boxes | Crops | Painted out | Other sets",
             list(rows(doubt)),
         ),
         "The cost of a locator": table(
@@ -270,13 +271,20 @@ def main(
     on_pool: Annotated[
         bool, typer.Option(help="Cross-validate, and leave test.csv alone.")
     ] = False,
+    write: Annotated[bool, typer.Option(help="Put the tables in docs/results.md.")] = False,
 ) -> None:
+    if write and (only or on_pool or not (ppocr and rapidocr)):
+        raise typer.BadParameter("--write needs --ppocr and --rapidocr, and all the test sets.")
     cases = [case for case in CASES if case.name in (only or SETS) and (ppocr or not case.ppocr)]
+    commit = clean_commit() if write else ""
     with tempfile.TemporaryDirectory() as scratch:
-        (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        for heading, rows in tables(Benchmark(data, work, ppocr, on_pool), cases, rapidocr).items():
-            print(f"\n{heading}\n")
-            print_table(rows)
+        (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
+        measured = tables(Benchmark(data, work, ppocr, on_pool), cases, rapidocr)
+    for heading, rows in measured.items():
+        print(f"\n{heading}\n")
+        print_table(rows)
+    if write:
+        write_results(measured, "Whole photographs", commit)
 
 
 if __name__ == "__main__":

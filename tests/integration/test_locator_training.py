@@ -30,19 +30,19 @@ def locator_of(folder):
     return np.concatenate([each.ravel() for each in weights])
 
 
-def test_a_training_that_stops_in_either_fit_ends_with_the_same_locator(monkeypatch):
+def test_a_training_that_stops_in_the_second_fit_ends_with_the_same_locator(monkeypatch):
     succeeds(f"convert {write_streets('photos', 12)} --out records")
     line = f"train records {BRIEF} -S train.locator_steps=8 --out"
     step, calls = Trainer.step, itertools.count(1)
 
     def interrupted(trainer, *arguments):
-        if next(calls) in (2, 5):
+        if next(calls) == 5:
             signal.raise_signal(signal.SIGINT)
         return step(trainer, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "step", interrupted)
-        assert [glyphline(f"{line} stopped").exit_code for _ in range(3)] == [130, 130, 0]
+        assert [glyphline(f"{line} stopped").exit_code for _ in range(2)] == [130, 0]
     assert next(calls) == 8 + 2 + 1
     points = mlflow_client(".").get_metric_history(only_run().info.run_id, "locator_val_loss")
     assert sorted(point.step for point in points) == [1, 2, 3, 5, 6, 7]

@@ -12,20 +12,21 @@ OUTSIDE = 128, 128, 128  # the colour beyond a photograph's edge
 
 
 class Pyramid:
-    """Coordinates are always pixels of the full image, as it is shown. For one thread."""
+    """Coordinates are always pixels of the full image, as it is shown."""
 
     def __init__(self, source: ImageLike, bit_depth: int | None = None) -> None:
         self._source, self._bit_depth = source, bit_depth
         first = decode(source, bit_depth, max_reduction=math.inf)
         self.size: tuple[int, int] = first.info.pop(FULL_SIZE, first.size)
-        self._levels = {round(self.size[0] / first.width): first}
+        self._first_reduction = round(self.size[0] / first.width)
+        self._levels = {self._first_reduction: first}
 
     def level(self, max_reduction: float) -> Image.Image:
         """The image at 1, 1/2, 1/4 ... of its size: the smallest that is reduced no further."""
         reduction = 2 ** max(0, math.floor(math.log2(min(max_reduction, *self.size))))
         if reduction not in self._levels:
-            if finer := max((each for each in self._levels if each < reduction), default=0):
-                self._levels[reduction] = self._levels[finer].reduce(reduction // finer)
+            if reduction > self._first_reduction:
+                self._levels[reduction] = self.level(reduction / 2).reduce(2)
             else:
                 self._levels[reduction] = decode(self._source, self._bit_depth, reduction)
         return self._levels[reduction]

@@ -26,13 +26,13 @@ from glyphline.pipeline.train.plan import Plan
 from glyphline.render.renderer import Renderer
 from glyphline.render.scenes import scene
 
-_BATCH, _STEPS_PER_SCENE = 16, 8
+_BATCH, _STEPS_PER_SCENE = 16, 10
 _ANGLES = (
     [0.0] * 30 + np.linspace(-0.6, 0.6, 30).tolist() + np.linspace(-math.pi, math.pi, 60).tolist()
 )
 
 
-def pretrain(out: Path = LOCATOR_FILE, steps: int = 6000, seed: int = 0) -> None:
+def pretrain(out: Path = LOCATOR_FILE, steps: int = 10_000, seed: int = 0) -> None:
     """Train the locator to find any line of text, at any angle."""
     rng, renderer, rendered = random.Random(seed), Renderer(), []
     count = -(-steps // _STEPS_PER_SCENE)

@@ -25,7 +25,7 @@ from pydantic import BaseModel
 
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.core.threads import on_all_cores
+from glyphline.core.threads import on_all_cores, thread_count
 from glyphline.images.boxes import (
     Corners,
     Points,
@@ -237,7 +237,7 @@ class LocatorTraining:
                 .enumerate()
                 .shard(share.rank.workers, share.rank.worker)
                 .skip(share.batches_done)
-                .map(as_written(batch))
+                .map(as_written(batch), thread_count())  # decoding leaves Python's lock free
                 .prefetch(2)
                 .with_options(untuned())
             )
