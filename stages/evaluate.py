@@ -80,9 +80,10 @@ def evaluate(
     if finding := evaluation.finding:
         print(
             f"Those are whole photographs: {finding.not_found:,} not found, "
-            f"{finding.wrong_place:,} in the wrong place and {finding.misread:,} misread. Given "
-            f"the true boxes, the accuracy is {finding.true_boxes.accuracy:.1%}."
+            f"{finding.wrong_place:,} in the wrong place and {finding.misread:,} misread."
         )
+        if boxed := finding.true_boxes:
+            print(f"In the {boxed.count:,} true boxes, the accuracy is {boxed.accuracy:.1%}.")
     print(f"Character error rate {score.cer:.2%}. Wrote {out}.")
     if difference := evaluation.against:
         other = difference.other

@@ -1,12 +1,14 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import read_json, render
+from support import read_json, render, succeeds, write, write_rows
 
 from glyphline import Reader
 from glyphline.reading.confidence import is_noise
+from glyphline.reading.onnx_model import OnnxModel
 
 
 def test_the_report_states_what_its_threshold_keeps(project):
@@ -26,6 +28,21 @@ def test_blank_and_noise_images_have_no_confidence(model, shape):
     empty += [(rng.random(shape) < 0.3).astype(np.uint8) * 255 for _ in range(20)]
     for reader in Reader(model), Reader(model, length=3):
         assert {(each.confidence, each.doubtful) for each in reader.read_many(empty)} == {(0, True)}
+
+
+@pytest.mark.slow
+def test_text_that_is_as_faint_as_in_training_is_not_blank(project):
+    faint = [render("007", seed).point(lambda grey: grey // 10) for seed in range(12)]
+    rows = [(image, "007", "train") for image in faint[1:]]
+    rows += [(render("100", at), "100", split) for at, split in enumerate(["val", "test"] * 3)]
+    for at, (image, *_) in enumerate(rows):
+        image.save(write(f"images/{at}.png", b""))
+    labels = [{"image": f"{at}.png", "text": t, "split": s} for at, (_, t, s) in enumerate(rows)]
+    write_rows("images/labels.csv", labels)
+    succeeds("convert images --out records -S convert.height=16 -S convert.check_labels=false")
+    succeeds(f"export {project}/keras --records records --out model.onnx")
+    calibration = OnnxModel(Path("model.onnx")).info.calibration
+    assert not calibration.finds_no_text(*[np.asarray(faint[0])[..., None]] * 2)
 
 
 def test_text_under_noise_is_not_taken_for_noise():

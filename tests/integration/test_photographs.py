@@ -22,6 +22,7 @@ from support import (
     all_runs,
     ask,
     mlflow_client,
+    read_csv,
     read_json,
     refused,
     started,
@@ -111,7 +112,9 @@ def test_small_text_in_48_megapixels_is_read_where_it_is_shown(reader):
     assert is_at(reading.box, plate.corners, 14)
 
 
-@pytest.mark.parametrize("kept", [(0, 0, 268, 320), (0, 0, 260, 320), (214, 0, 480, 320)])
+@pytest.mark.parametrize(
+    "kept", [(0, 0, 268, 320), (0, 0, 260, 320), (214, 0, 480, 320), (0, 0, 480, 178)]
+)
 def test_a_text_that_runs_off_the_edge_is_doubtful(reader, kept):
     reading = reader.read(street(MAIN).crop(kept))
     assert (reading.doubtful, reading.reason) == (True, "cut_off")
@@ -238,9 +241,22 @@ def test_the_report_tells_the_kinds_of_error_apart(file):
     right = dict.fromkeys(("no box", "both", "both#2"), "right")
     assert {key: line["outcome"] for key, line in found.items()} == {n: n for n in cases} | right
     assert is_at(found["wrong place"]["box"], THIRD.corners)
-    assert read_json("report/metrics.json")["accuracy"] == pytest.approx(4 / 7)
+    metrics = read_json("report/metrics.json")
+    assert (metrics["accuracy"], metrics["true_box_accuracy"]) == pytest.approx((4 / 7, 3 / 6))
     assert Path("report/report.html").read_text().count("data:image/jpeg") == 3
     succeeds(f"evaluate {file} --source new --out report")  # it knows those files again
+
+
+def test_photographs_without_any_box_are_scored_by_their_texts(file):
+    rows = [
+        [write(f"new/{at}.jpg", jpeg(street(p))).name, p.text] for at, p in enumerate(plates(10, 3))
+    ]
+    write_labels("new", rows, COLUMNS[:2])
+    done = succeeds(f"evaluate {file} --source new --out report")
+    assert (metrics := read_json("report/metrics.json"))["accuracy"] >= 0.9
+    assert "true_box_accuracy" not in metrics
+    assert "Crop them" not in done.stderr
+    assert not read_csv("report/suspects.csv")
 
 
 def variant(file, name, finds, blind=False):
@@ -260,7 +276,7 @@ def variant(file, name, finds, blind=False):
 def test_a_locator_wins_promotion_but_not_with_a_worse_reader(streets, file, empty_store):
     def decision(model):
         succeeds(f"evaluate {model} --records {streets}/data/records --out report")
-        succeeds(f"register {model} --out receipt.json")
+        succeeds(f"register {model} --out receipt.json -S register.significance=1")
         return read_json("receipt.json")["promotion"]
 
     assert decision(variant(file, "crops.onnx", finds=False))["alias"] == "champion"
@@ -273,12 +289,13 @@ def test_a_locator_wins_promotion_but_not_with_a_worse_reader(streets, file, emp
     assert "it has no locator" in decision(variant(file, "again.onnx", finds=False))["reason"]
 
 
-def test_pick_reads_the_located_text(file):
+def test_pick_reads_the_located_text_and_keeps_a_photograph_without_one(file):
+    write("new/none.jpg", jpeg(street()))
     for plate in MAIN, SECOND:
         write(f"new/{plate.text}.jpg", jpeg(street(plate)))
-    rows = list(csv.reader(io.StringIO(succeeds(f"pick {file} new --count 2").stdout)))[1:]
-    assert len(rows) == 2
-    assert all(Path(row[0]).stem in row[1:] for row in rows)
+    rows = list(csv.reader(io.StringIO(succeeds(f"pick {file} new --count 3").stdout)))[1:]
+    assert {Path(row[0]).stem for row in rows} == {"none", MAIN.text, SECOND.text}
+    assert sum(Path(row[0]).stem in row[1:] for row in rows) == 2
 
 
 def exporting(streets, target):

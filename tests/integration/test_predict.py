@@ -72,7 +72,7 @@ def test_files_passed_over_in_a_folder_are_mentioned(model, images):
 
 @pytest.mark.parametrize(
     ("metadata", "message"),
-    [({}, "not a glyphline model"), ({"glyphline": '{"format_version": 4}'}, "Upgrade glyphline")],
+    [({}, "not a glyphline model"), ({"glyphline": '{"format_version": 5}'}, "Upgrade glyphline")],
 )
 def test_a_foreign_or_newer_model_is_refused(model, metadata, message):
     content = onnx.load(model)

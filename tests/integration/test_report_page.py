@@ -122,7 +122,7 @@ def test_captchas_that_share_a_misread_glyph_are_one_finding(project, page):
         {"git_commit": "abc", "git_dirty": True},
     )
     given = info.model_copy(update=dirty), manifest, shards, Evaluation.load(project / "report")
-    write("page.html", render_page(project / "model.onnx", *given, suspects))
+    write("page.html", render_page(project / "model.onnx", *given, suspects, []))
     page.set_viewport_size({"width": 390, "height": 800})
     page.emulate_media(color_scheme="dark")
     page.goto(Path("page.html").resolve().as_uri())

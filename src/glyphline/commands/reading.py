@@ -105,7 +105,9 @@ def predict(
     }
     corners = None if box is None else Box.typed(box).points
     pictures = PictureFolder(draw) if draw else None
-    predictor = Predictor(load_model(model), Request(options, corners, every, as_json, bool(draw)))
+    if not (loaded := load_model(model)).locator and every:
+        log.warning("The model has no locator, so it reads each image as one text.")
+    predictor = Predictor(loaded, Request(options, corners, every, as_json, bool(draw)))
     total = count_inputs(images)
     ranked = top is not None
     show: printing.Printer

@@ -17,7 +17,7 @@ from glyphline.reading.inputs import inputs_at
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.printing import visible
 from glyphline.reading.profile import Measured, measure
-from glyphline.reading.reader import Reader
+from glyphline.reading.reader import Reader, located_line
 from glyphline.sources.source import key_of
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
 
     def measured(path: Path) -> Measured | BadImageError:
         try:
-            pixels = model.fitted(model.found_line(path))
+            pixels = model.fitted(located_line(model, path)[0])
             return measure(pixels, reader.read_crop(pixels))  # read as its record would have been
         except BadImageError as error:
             return error

@@ -19,10 +19,10 @@ class Mark(NamedTuple):
     caption: str = ""
 
 
-def draw_boxes(photograph: Pyramid, marks: Sequence[Mark], max_side: int) -> Image.Image:
-    """A dot marks each box's first corner. The picture has none of the photograph's metadata."""
-    scale = min(1, max_side / max(photograph.size))
-    width, height = (max(1, round(side * scale)) for side in photograph.size)
+def draw_boxes(photograph: Pyramid, marks: Sequence[Mark], side: int) -> Image.Image:
+    """With that longer `side`, and without metadata. A dot marks each box's first corner."""
+    scale = side / max(photograph.size)
+    width, height = (max(1, round(each * scale)) for each in photograph.size)
     picture = photograph.resized((width, height)).convert("RGB")
     picture.info = {}
     pen, line = ImageDraw.Draw(picture), max(2, round(max(width, height) / 400))

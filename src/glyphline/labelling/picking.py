@@ -26,7 +26,7 @@ from glyphline.images.thumbnails import NEAR_COPY, Thumbnail, thumbnail
 from glyphline.reading.confidence import is_noise
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.printing import visible
-from glyphline.reading.reader import Reader
+from glyphline.reading.reader import Reader, located_line
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def pick(
 
     def examined(path: Path) -> tuple[Pick, Thumbnail] | str:
         try:
-            line = model.found_line(path)
+            line, located = located_line(model, path)
             pixels = model.fitted(line)
         except BadImageError as error:
             log.warning("%s: %s.", visible(str(path)), error.reason)
@@ -78,7 +78,7 @@ def pick(
         noise = calibration and calibration.refuses_noise and is_noise(line)
         if noise or _detail(pixels) < min_detail:
             return _BLANK
-        reading = reader.read_crop(line)
+        reading = located or reader.read(line)
         return Pick(path, reading.text, reading.confidence), thumbnail(pixels)
 
     size = _CANDIDATES_PER_PICK * count
@@ -174,7 +174,7 @@ def _thumbnails_of(model: OnnxModel, labelled: Mapping[Path, str]) -> _Thumbnail
     known = _Thumbnails(size := min(len(labelled), _MAX_LABELLED))
     for place, path in enumerate(tracked(islice(labelled, size), "comparing", size)):
         try:
-            known.put(place, thumbnail(model.fitted(model.found_line(path))), labelled[path])
+            known.put(place, thumbnail(model.fitted(located_line(model, path)[0])), labelled[path])
         except BadImageError:
             continue  # nothing can be a copy of it
     return known

@@ -72,7 +72,7 @@ class Detection(NamedTuple):
     def is_cut_off(self, size: tuple[int, int]) -> bool:
         """Whether the photograph ends in it, or so close to an end that it may hide a character."""
         centre, along, down = axes(lengthened(self.corners, _CLEAR_END + 0.6 * self.margin))
-        reach = parallelogram(centre, along, down * 0.7)
+        reach = parallelogram(centre, along, down * 0.9)
         return not self.whole and bool((reach < 0).any() or (reach > size).any())
 
 

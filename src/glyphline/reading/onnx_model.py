@@ -7,7 +7,6 @@ import base64
 import hashlib
 import os
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,6 @@ from glyphline.ctc.alphabet import Alphabet
 from glyphline.images.boxes import Box, BoxLike
 from glyphline.images.decoding import (
     MAX_WIDTH,
-    BadImageError,
     ImageLike,
     Pixels,
     decode,
@@ -30,7 +28,6 @@ from glyphline.images.decoding import (
     to_image,
     to_pixels,
 )
-from glyphline.images.pyramid import Pyramid
 from glyphline.model_info import LocatorInfo, ModelInfo
 from glyphline.reading.confidence import Calibration
 from glyphline.reading.constraints import allowed_texts
@@ -125,16 +122,6 @@ class OnnxModel:
             turned = self.info.locator and self.info.locator.turned
             whole = (Box.of(box).as_listed() if turned else Box.of(box)).cut_from(whole)
         return to_pixels(self.info.preprocessing.as_line(in_mode(whole, self.info.channels)))
-
-    def found_line(self, image: ImageLike) -> Pixels:
-        """The same, of the likeliest text if there is a locator. It is blank if none is found."""
-        if not self.locator:
-            return self.line(image)
-        photograph, height = Pyramid(image, self.info.preprocessing.bit_depth), self.info.height
-        for found in self.locator.find(photograph, 1):
-            with suppress(BadImageError):  # mostly beyond the edge
-                return self.line(found.cut_from(photograph, height))
-        return np.zeros((height, height, self.info.channels), np.uint8)
 
     def fitted(self, line: Pixels) -> Pixels:
         """At the model's height, as in its records."""

@@ -40,7 +40,9 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
         None, ge=0, le=1, description="A reading with a lower confidence is `doubtful`."
     )
     box: str | None = Field(
-        None, max_length=256, description="The part to read, as left,top,right,bottom in pixels."
+        None,
+        max_length=256,
+        description="The part to read, in pixels: left,top,right,bottom or four corners.",
     )
     characters: bool = Field(False, description="Adds each character's confidence and position.")
     all: bool = Field(False, description="Adds every text in a photograph, as `all`.")

@@ -10,19 +10,27 @@ from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.files.outputs import atomic_file
+from glyphline.images.boxes import Box, BoxLike, as_corners
 from glyphline.images.decoding import ImageLike
 from glyphline.images.drawing import AMBER, GREEN, Mark, draw_boxes
 from glyphline.images.pyramid import Pyramid
 from glyphline.reading.inputs import STANDARD_INPUT
 from glyphline.reading.result import Reading
 
-_MAX_SIDE, _MAX_BYTES, _MAX_STEM = 1920, 10_000_000, 48
+_MIN_SIDE, _MAX_SIDE, _MAX_BYTES, _MAX_STEM = 480, 1920, 10_000_000, 48
 
 
-def picture_of(image: ImageLike, readings: Sequence[Reading], bit_depth: int | None) -> bytes:
+def picture_of(
+    image: ImageLike, readings: Sequence[Reading], given: BoxLike | None, bit_depth: int | None
+) -> bytes:
     """A JPEG. After its end comes a checksum, by which it is known again."""
-    marks = [Mark(each.box, AMBER if each.doubtful else GREEN, _caption(each)) for each in readings]
-    picture = draw_boxes(Pyramid(image, bit_depth), marks, _MAX_SIDE)
+    photograph = Pyramid(image, bit_depth)
+    box = None if given is None else as_corners(Box.of(given).corners(photograph.size))
+    marks = [
+        Mark(each.box or box, AMBER if each.doubtful else GREEN, _caption(each))
+        for each in readings
+    ]
+    picture = draw_boxes(photograph, marks, min(max(_MIN_SIDE, *photograph.size), _MAX_SIDE))
     picture.save(file := io.BytesIO(), "JPEG", quality=90, subsampling=0)
     return file.getvalue() + _checksum(file.getvalue())
 

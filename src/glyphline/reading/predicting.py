@@ -82,7 +82,9 @@ def _answering(model: OnnxModel, request: Request) -> _Answering:
                 raise image
             readings = readings_of(reader, image, request.box, request.every)
             picture = (
-                picture_of(image, readings or [NOT_FOUND], bit_depth) if request.draw else None
+                picture_of(image, readings or [NOT_FOUND], request.box, bit_depth)
+                if request.draw
+                else None
             )
         except GlyphlineError as error:
             return getattr(error, "reason", str(error).rstrip("."))

@@ -217,6 +217,15 @@ class Reader:
         return [best, *others]
 
 
+def located_line(model: OnnxModel, image: ImageLike) -> tuple[Pixels, Reading | None]:
+    """The text as a record would hold it, with its reading if a locator has searched for it.
+
+    Where none is found, that is the whole image.
+    """
+    reading = Reader(model).read(image) if model.locator else None
+    return model.line(image, reading.box if reading else None), reading
+
+
 def readings_of(
     reader: Reader, image: ImageLike, box: BoxLike | None, every: bool
 ) -> list[Reading]:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from pydantic import BaseModel
 
-from glyphline.core.scores import Pair, Score
+from glyphline.core.scores import Pair, Score, score
 from glyphline.core.threads import on_all_cores
 from glyphline.images.boxes import Corners, as_corners, overlap
 from glyphline.images.samples import Record, Split
@@ -38,16 +38,21 @@ class Finding(BaseModel, frozen=True):
     misread: int
     wrong_place: int
     not_found: int
-    true_boxes: Score  # of the reader alone, on the crops
+    count: int
+    true_boxes: Score | None  # of the reader alone, on the texts that have a box
 
     @classmethod
-    def of(cls, rows: Sequence[Scored], true_boxes: Score) -> "Finding":
+    def of(cls, rows: Sequence[Scored], boxed: Sequence[Pair]) -> "Finding":
         counts = Counter(row.outcome.replace(" ", "_") for row in rows)
-        return cls(**{name: counts[name] for name in _ERRORS}, true_boxes=true_boxes)
+        return cls(
+            **{name: counts[name] for name in _ERRORS},
+            count=len(rows),
+            true_boxes=score(boxed) if boxed else None,
+        )
 
     def metrics(self) -> dict[str, float]:
-        shares = {name: getattr(self, name) / self.true_boxes.count for name in _ERRORS}
-        return shares | {"true_box_accuracy": self.true_boxes.accuracy}
+        shares = {name: getattr(self, name) / self.count for name in _ERRORS}
+        return shares | ({"true_box_accuracy": self.true_boxes.accuracy} if self.true_boxes else {})
 
 
 _ERRORS = "misread", "wrong_place", "not_found"
@@ -60,7 +65,7 @@ def is_end_to_end(reader: Reader, manifest: Manifest) -> bool:
 
 
 def read_split(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
-    read = read_whole if is_end_to_end(reader, manifest) else read_crops
+    read = read_whole if is_end_to_end(reader, manifest) else _read_crops
     return read(reader, records, manifest, split)
 
 
@@ -71,13 +76,29 @@ def read_whole(reader: Reader, records: Path, manifest: Manifest, split: Split) 
     return (row for rows in each for row in rows)
 
 
-def read_crops(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
+def _read_crops(
+    reader: Reader, records: Path, manifest: Manifest, split: Split
+) -> Iterator[Scored]:
     def scored(record: Record) -> Scored:
         reading = reader.read_crop(record.pixels)
         outcome: Outcome = "right" if reading.text == record.text else "misread"
         return Scored(record.key, record.text, reading, outcome)
 
     return on_all_cores(scored, read_records(manifest.checked_shards(records, split)))
+
+
+def unboxed_keys(records: Path, manifest: Manifest) -> set[str]:
+    """Of the test texts without a box, whose records may hold a whole photograph as one line."""
+    shards = manifest.photographs.checked_shards(records, "test") if manifest.photographs else []
+    return {
+        text.key for each in read_photographs(shards) for text in each.texts if not text.corners
+    }
+
+
+def in_true_boxes(reader: Reader, records: Path, manifest: Manifest) -> Iterator[Scored]:
+    """The test split's crops."""
+    unboxed = unboxed_keys(records, manifest)
+    return (row for row in _read_crops(reader, records, manifest, "test") if row.key not in unboxed)
 
 
 def pairs_of(rows: Iterable[Scored]) -> list[Pair]:

@@ -6,6 +6,7 @@ every image is decoded, given its split and written, and the manifest comes last
 
 import heapq
 import logging
+import math
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -33,7 +34,7 @@ from glyphline.pipeline.convert.preprocessing import choose_preprocessing
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import earlier_model, sizing_for
-from glyphline.pipeline.convert.skipped import COPY, Skipped
+from glyphline.pipeline.convert.skipped import COPY, NO_BOX, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
 from glyphline.pipeline.convert.zero_shot import ZeroShotSamples
@@ -105,19 +106,23 @@ def _write_records(
             whole,
         )
         composing = False
+    spread = selection.spread
+    locate, why, max_crop_area = choose_locate(selection, False if composing else settings.locate)
+    if locate and not to_score and not selection.boxed:
+        raise GlyphlineError(
+            "convert.locate=true needs boxes to learn from, and the source has none. Give them in "
+            "columns named left, top, right and bottom."
+        )
+    if locate and selection.boxed:  # a whole photograph says nothing of its text's shape
+        spread = [sample for sample in selection.spread if sample.box] or selection.first_boxed
+        probed = [(sample, image) for sample, image in probed if sample.box]
     preprocessing = (
         to_score.preprocessing
         if to_score
         else _preprocessing(probed, settings, start_from, composing)
     )
-    sizing = sizing_for(selection.spread, settings, start_from, composing, preprocessing)
+    sizing = sizing_for(spread, settings, start_from, composing, preprocessing)
     height, channels = sizing.height, 3 if sizing.color else 1
-    locate, why = (False, None) if composing else choose_locate(selection.drawn, settings.locate)
-    if locate and not to_score and not any(sample.box for sample in selection.kept_first()):
-        raise GlyphlineError(
-            "convert.locate=true needs boxes to learn from, and the source has none. Give them in "
-            "columns named left, top, right and bottom."
-        )
     reasons = sizing.reasons | ({"convert.locate": why} if why else {})
     chosen = {"height": height, "color": sizing.color, "locate": locate if why else settings.locate}
     for key, reason in reasons.items():
@@ -128,7 +133,9 @@ def _write_records(
         spec = ImageSpec(
             glyph_height(height) if composing else height, channels, preprocessing, trim
         )
-        loaded = _loaded(selection, spec, settings, skipped, stats, copies, cluster, folder)
+        loaded = _loaded(
+            selection, spec, settings, skipped, stats, copies, cluster, folder, max_crop_area
+        )
         symbols, splits = set[str](), dict[str, Split]()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
@@ -178,6 +185,8 @@ def _write_records(
         manifest.save(folder)
     if copied := skipped.causes[COPY]:
         log.warning("%d image(s) are copies of one in another split, and are left out.", copied)
+    if unboxed := skipped.causes[NO_BOX]:
+        log.warning("%d whole photograph(s) have no box, and are left out.", unboxed)
     stats.spreadsheet_damage.warn(probed)
     if leakage:
         log.warning("%s", leakage)
@@ -213,10 +222,11 @@ def _loaded(
     copies: Duplicates,
     cluster: Cluster | None,
     folder: Path,
+    max_crop_area: float,
 ) -> Generator[tuple[Split, Record], None, None]:
     """Each usable sample as a record."""
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
-    since_too_many = 0
+    since_too_many, unboxed = 0, []
     with TemporaryFile(dir=folder) as file:  # beside the records, as /tmp may be memory
         samples = DecodedSamples(file)
         with closing(decode_all(selection.kept_first(), count, spec, cluster)) as decoded:
@@ -226,10 +236,16 @@ def _loaded(
                     break
                 if isinstance(image, SkipReason):
                     skipped.add(sample, image)
-                else:
+                elif (
+                    sample.box or sample.split == "test" or math.prod(image.shape) <= max_crop_area
+                ):
                     samples.add(sample, image)
+                else:
+                    unboxed.append(sample._replace(image=b""))
         if skipped.too_many(*limit):
             raise skipped.failure(*limit)
+        for sample in unboxed:  # only now, as they are no fault of the source
+            skipped.add(sample, SkipReason(NO_BOX))
         each = tracked(placed(samples, selection, settings), "writing", len(samples))
         for sample, image, split, reason in each:
             copies.add(sample, split, image.digest)

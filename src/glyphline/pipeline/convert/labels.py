@@ -45,8 +45,10 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
         found = _select(source, settings, pattern)
     elif may_choose and (better := with_better_labels(source, found.probed)):
         found = _select(better, settings, None)
-    if settings.check_labels:
-        check_labels(found.source, found.probed, found.selection.usable.total(), explicit)
+    # The base cannot read a whole photograph.
+    crops = [each for each in found.probed if each[0].box] if settings.locate else found.probed
+    if settings.check_labels and crops:
+        check_labels(found.source, crops, found.selection.usable.total(), explicit)
     if blank := found.skipped.causes[NO_LABEL]:
         log.warning("%s sample(s) have no label yet, and are left out.", f"{blank:,}")
     examples = (f"{sample.key} reads {sample.text!r}" for sample in found.selection.first)

@@ -3,11 +3,11 @@
 import io
 import logging
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from glyphline.images.decoding import BadImageError, ImageLike
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import SkipReason, Split
 from glyphline.pipeline.convert.decoding import decodable
+from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.zero_shot import mean_upright_similarity, read_zero_shot
 from glyphline.records.manifest import Photographs
 from glyphline.records.photographs import PlacedText, features_of
@@ -29,6 +30,7 @@ from glyphline.sources.source import Sample, Source
 log = logging.getLogger(__name__)
 
 _MAX_MEASURED = 24  # images
+_MIN_BOXES, _FEW_BOXES = 10, 30
 _MAX_FILLED = 0.55  # of a photograph's area, by its box
 _MIN_SIDE = 100  # of a photograph: a captcha is lower
 _MIN_SIMILARITY_GAIN = 0.1
@@ -38,26 +40,40 @@ _MAX_SIDE_WITHOUT_BOX = 4096
 _QUALITY = 95
 
 
-def choose_locate(samples: Sequence[Sample], given: bool | None) -> tuple[bool, str | None]:
-    """Whether the images are whole photographs, with the reason unless that was `given`."""
-    boxed = [sample for sample in samples if sample.box]
-    if given is not None or 2 * len(boxed) < len(samples):
-        return bool(given), None
-    filled, shorter = [], []
-    for sample in boxed[:_MAX_MEASURED]:
-        if sample.box and (size := _size(sample)) and sample.box.lies_in(size):
-            filled.append(size_of(sample.box.corners(size)) ** 2 / math.prod(size))
-            shorter.append(min(size))
-    if not filled:
-        return False, None
-    share, side = statistics.median(filled), statistics.median_low(shorter)
+class Locating(NamedTuple):
+    locate: bool  # whether the images are whole photographs
+    reason: str | None = None  # unless the user has said so, or there is no box to go by
+    max_crop_area: float = math.inf  # in pixels: a larger image without a box is a photograph too
+
+
+def choose_locate(selection: Selection, given: bool | None) -> Locating:
+    measured = [
+        (size_of(sample.box.corners(size)) ** 2, math.prod(size), min(size))
+        for sample in selection.first_boxed
+        if given is not False
+        and sample.box
+        and (size := _size(sample))
+        and sample.box.lies_in(size)
+    ]
+    if not measured:
+        return Locating(bool(given))
+    boxes, areas, shorter = np.transpose(measured)
+    between = math.sqrt(np.median(boxes) * np.median(areas))
+    share, side, count = np.median(boxes / areas), np.median(shorter), selection.boxed
+    if given:
+        return Locating(True, None, between)
+    if count < min(_MIN_BOXES, selection.usable.total() / 2):
+        return Locating(False, f"only {count} row(s) have a box")
     if share > _MAX_FILLED:
-        return False, f"a box fills {share:.0%} of its image, which is a crop already"
+        return Locating(False, f"a box fills {share:.0%} of its image, which is a crop already")
     if side < _MIN_SIDE:
-        return False, f"images of {side} pixels are too small to be whole photographs"
-    return True, (
+        return Locating(False, f"images of {side:.0f} pixels are too small to be whole photographs")
+    reason = (
         f"a box fills {share:.1%} of its image, so these are whole photographs, and a locator will "
         "learn to find their text"
+    )
+    return Locating(
+        True, reason + ", for which it should have about 100 boxes" * (count < _FEW_BOXES), between
     )
 
 
@@ -122,11 +138,12 @@ def _stored(
 ) -> Iterator[tuple[Split, Features]]:
     """Once for each split that has a text of it. There, the others' boxes have no label."""
     size = photograph.size
-    placed: list[tuple[Sample, Points | None]] = [
-        (sample, sample.box.corners(size) if sample.box and sample.box.lies_in(size) else None)
-        for sample in samples
-    ]
-    heights = [min(sides(box)) for _, box in placed if box is not None]
+    placed: list[tuple[Sample, Points | None]] = []
+    for sample in samples:
+        box = sample.box.corners(size) if sample.box and sample.box.lies_in(size) else None
+        if sample.key in splits or (box is not None and min(sides(box)) >= 1):
+            placed.append((sample, box))
+    heights = [min(sides(box)) for s, box in placed if box is not None and s.key in splits]
     scale = min(1, _TEXT_HEIGHT / min(heights) if heights else _MAX_SIDE_WITHOUT_BOX / max(size))
     image = photograph.resized((max(1, round(size[0] * scale)), max(1, round(size[1] * scale))))
     image.info = {}
@@ -140,7 +157,6 @@ def _stored(
                 origin=None if box is None else "source",
             )
             for sample, box in placed
-            if box is not None or sample.key in splits
         ]
         yield split, features_of(key, file.getvalue(), image.size, size, texts)
 

@@ -14,7 +14,7 @@ from glyphline.pipeline.convert.skipped import Skipped
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Sample, Source
 
-_MAX_EXAMPLES, _MAX_PROBED = 3, 64
+_MAX_EXAMPLES, _MAX_PROBED, _MAX_BOXED = 3, 64, 24
 
 
 class Selection:
@@ -44,6 +44,7 @@ class Selection:
         self.marked: Counter[Split | None] = Counter()  # of those, the ones whose rows say so
         self.groups: dict[str, Split | None] = {}  # each with the split that some member has
         self.divided_groups: set[str] = set()  # whose members have different splits
+        self.boxed, self.first_boxed = 0, list[Sample]()
         self.has_bulk = False  # whether any label was confirmed in bulk
         drawn: list[tuple[int, int, Sample]] = []  # a heap
         stride = 1
@@ -60,6 +61,9 @@ class Selection:
             (heapq.heappush if len(drawn) < _MAX_PROBED else heapq.heappushpop)(drawn, entry)
             self.usable[sample.split] += 1
             self.marked[sample.split] += sample.marked
+            self.boxed += bool(sample.box)
+            if sample.box and len(self.first_boxed) < _MAX_BOXED:
+                self.first_boxed.append(sample)
             self.has_bulk |= sample.label_source == BULK
             if sample.group:
                 own = sample.split if sample.marked or sample.split != "train" else None

@@ -9,6 +9,7 @@ from glyphline.images.samples import SkipReason
 from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
 from glyphline.sources.source import ILLEGIBLE, MISSING, Line, Sample
 
+NO_BOX = "it is a whole photograph without a box"
 COPY = "the same image is in another split"
 CONFIRMED_IN_BULK = "its label was confirmed in bulk, and it belongs with validation or test images"
 NO_LABEL = "the label is empty"

@@ -39,10 +39,11 @@ from glyphline.report.readings import (
     FINDING_METRICS,
     Finding,
     Scored,
+    in_true_boxes,
     is_end_to_end,
     pairs_of,
-    read_crops,
     read_split,
+    unboxed_keys,
 )
 from glyphline.tracking.runs import run_of
 
@@ -89,8 +90,7 @@ def evaluate(
         val = _read_rows(reader, records, manifest, "val") if "val" in shards else []
         finding = None
         if end_to_end := is_end_to_end(reader, manifest):
-            on_true_boxes = pairs_of(read_crops(reader, records, manifest, "test"))
-            finding = Finding.of(test, score(on_true_boxes))
+            finding = Finding.of(test, pairs_of(in_true_boxes(reader, records, manifest)))
         with (folder / report.READINGS_FILE).open("w", encoding="utf-8") as file:
             file.writelines(_as_json(row, end_to_end) for row in test)
 
@@ -124,6 +124,8 @@ def evaluate(
             images, missed = [to_pixels(p.image) for p in drawn[: len(first)]], drawn[len(first) :]
         _draw(folder, evaluation, list(zip(first, images, strict=True)))
         suspects = rank_suspects(model, shards, manifest, hard_samples)
+        unboxed = unboxed_keys(records, manifest)
+        suspects = [suspect for suspect in suspects if suspect.key not in unboxed]
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
@@ -203,7 +205,8 @@ def _compare(
     if by_key.keys() != {row.key for row in ours}:
         raise GlyphlineError("Some images are too wide for one of the models. Leave those out.")
     if end_to_end != is_end_to_end(reader, manifest):
-        log.warning("One of the models has no locator, and is given the true boxes.")
+        which = other_model.model if end_to_end else "The first model"
+        log.warning("%s has no locator, and is given the true boxes.", which)
     theirs = [by_key[row.key] for row in ours]
     pairs = zip(ours, pairs_of(ours), pairs_of(theirs), strict=True)
     differing = [(row.key, *own, other[1]) for row, own, other in pairs if own != other]

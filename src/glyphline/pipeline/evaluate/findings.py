@@ -66,7 +66,8 @@ def findings(
         yield "Comparison", f"{other} {evaluation.against.verdict()}"
     if finding := evaluation.finding:
         yield from _about_the_finding(finding)
-        evaluation = evaluation.model_copy(update={"score": finding.true_boxes})  # for the rest
+        # The rest is about the reader alone.
+        evaluation = evaluation.model_copy(update={"score": finding.true_boxes or score})
     if evaluation.score.accuracy < _GOOD_ACCURACY and (step := _next_step(info)):
         yield "Next step", step
     if advice := confident_errors(suspects):
@@ -145,7 +146,7 @@ def aligned(label: str, reading: str) -> Iterator[Piece]:
 
 
 def _about_the_finding(finding: Finding) -> Iterator[tuple[str, str]]:
-    lost, count = finding.not_found + finding.wrong_place, finding.true_boxes.count
+    lost, count = finding.not_found + finding.wrong_place, finding.count
     if lost >= max(2, _MAX_LOST_SHARE * count):
         yield (
             "Finding",

@@ -61,7 +61,7 @@ def render_page(
         manifest=manifest,
         evaluation=evaluation,
         findings=list(findings(evaluation, pairs, confused, suspects, own_records, info)),
-        lengths=by_length(pairs),
+        lengths=by_length(pairs) if pairs else {},
         confusions=confused[:_MAX_CONFUSIONS],
         other_confusions=sum(edit.times for edit in confused[_MAX_CONFUSIONS:]),
         matrix_symbols=_most_confused(confused),

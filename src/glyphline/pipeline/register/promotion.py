@@ -35,7 +35,7 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
-from glyphline.report.readings import pairs_of, read_crops, read_whole
+from glyphline.report.readings import in_true_boxes, pairs_of, read_whole, unboxed_keys
 from glyphline.tracking.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -145,7 +145,9 @@ def _challenge(
     with tempfile.TemporaryDirectory() as folder:
         file, tags, metadata, run = registry.fetch(rival, Path(folder))
         champion = (holder := OnnxModel(file)).info
-    its_readings = read_test_split(holder, *test, whole=False)
+    # Without any box, the whole photographs are all that there is to compare on.
+    unboxed = len(unboxed_keys(*test)) == manifest.counts["test"]
+    its_readings = read_test_split(holder, *test, whole=unboxed)
 
     sketched = metadata.get(_SKETCH_KEY) or (sample_facts(run).test_sketch if run else "")
     shards = filter(Path.is_file, (records / shard.name for shard in manifest.shards))
@@ -159,7 +161,9 @@ def _challenge(
     ):
         return None
 
-    comparison = Comparison.of(rival, its_readings, read_test_split(challenger, *test, whole=False))
+    comparison = Comparison.of(
+        rival, its_readings, read_test_split(challenger, *test, whole=unboxed)
+    )
     if holder.locator and not challenger.locator:
         return _refusal(
             f"it has no locator, and version {rival} finds text in whole photographs. Start from "
@@ -217,7 +221,8 @@ def read_test_split(model: OnnxModel, records: Path, manifest: Manifest, whole: 
     """
     used = manifest.params.get("convert", {})
     folds = used.get("label_case", "keep"), used.get("drop_spaces", False)
-    rows = (read_whole if whole else read_crops)(Reader(model), records, manifest, "test")
+    test = Reader(model), records, manifest
+    rows = read_whole(*test, "test") if whole else in_true_boxes(*test)
     pairs = pairs_of(tracked(rows, "comparing", manifest.counts["test"]))
     return [(label, clean_text(reading, *folds)) for label, reading in pairs]
 

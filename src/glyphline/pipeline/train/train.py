@@ -6,7 +6,7 @@ Where the records have whole photographs, a locator comes before either.
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,6 @@ import onnx
 
 from glyphline.core import interrupts
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras
 from glyphline.core.scores import Candidate
 from glyphline.ctc.loss import LossOptions
@@ -31,9 +30,8 @@ from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
 from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
 from glyphline.pipeline.train.ctc_model import CtcModel
-from glyphline.pipeline.train.fit import Batches, Fitted, TrainState, fit
+from glyphline.pipeline.train.fit import Batches, Fitted, fit
 from glyphline.pipeline.train.hardware import Hardware, worker_rank
-from glyphline.pipeline.train.locator.logger import LocatorLogger
 from glyphline.pipeline.train.locator.training import (
     FitResult,
     LocatorFit,
@@ -47,7 +45,6 @@ from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import Start, choose_start
 from glyphline.pipeline.train.training_data import TrainingData
 from glyphline.pipeline.train.zero_shot import ZeroShot
-from glyphline.reading.locator import Locator
 from glyphline.records.manifest import Manifest
 from glyphline.records.summary import SHEET_FILE
 from glyphline.tracking.outbox import Outbox
@@ -58,7 +55,6 @@ from glyphline.versioning.repository import Revision, current_revision
 log = logging.getLogger(__name__)
 
 _PSEUDO_LABELS = "pseudo_labels"  # their name in a checkpoint
-_LOCATED_CROPS, _MAX_LOCATED_EACH = 1000, 6
 
 
 @dataclass(frozen=True)
@@ -84,9 +80,6 @@ class Training:
         return not self.from_teacher and (self.settings.distill or self_trains)
 
 
-_CutAgain = Callable[[Training], Training]
-
-
 def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | None:
     """None on a worker other than the chief, which writes and logs nothing."""
     if worker_rank().worker:
@@ -105,9 +98,13 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
         run_id = last.run_id if last else None
         with start_run(settings.experiment, records, manifest, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
-            locator, cut_again = _fit_locator(records, training, checkpoints, outbox)
+            locator: TrainedLocator | None
+            if locating := _locator_training(records, training):
+                locator = locating.run_as_chief(checkpoints, settings.checkpoint_seconds, outbox)
+            else:
+                locator = _earlier_locator(training.start)
             training, fitted, compared = _fit_all(
-                records, settings, cut_again(training), checkpoints, outbox, revision, cut_again
+                records, settings, training, locating, checkpoints, outbox, revision
             )
 
             # A model that has learnt nothing is kept, but never in place of another.
@@ -182,44 +179,12 @@ def _zero_shot(
     return start.zero_shot(records, start.both_ways_up if given is None else given)
 
 
-def _fit_locator(
-    records: Path, training: Training, checkpoints: Checkpoints, outbox: Outbox
-) -> tuple[TrainedLocator | None, _CutAgain]:
-    """With what adds its own cuts of the labelled texts to a reader's training."""
-    if not (locating := _locator_training(records, training)):
-        return _earlier_locator(training.start), lambda unchanged: unchanged
-    (logger := LocatorLogger(outbox)).announce(locating)
-
-    def fitted(job: LocatorFit) -> FitResult:
-        def log_progress(state: TrainState, _: object) -> None:
-            logger.log_metrics(job.name, state.metrics, job.steps_before)
-
-        if job.name not in checkpoints.results:
-            with checkpoints.saving(training.settings.checkpoint_seconds) as save_if_due:
-                resume, callbacks = checkpoints.snapshot, (log_progress, save_if_due)
-                done = fit(
-                    job.model, job.batches, job.plan, training.hardware, resume, callbacks, job.name
-                )
-            checkpoints.end_fit(job.name, job.result(done).model_dump(mode="json"), job.plan.steps)
-        result = FitResult.model_validate(checkpoints.results[job.name])
-        logger.log_metrics(job.name, result.metrics, job.steps_before)
-        if not job.steps_before:
-            logger.log_windows(next(iter(job.batches.training(0))))
-        return result
-
-    locator, runnable = locating.run(fitted)
-    logger.log_boxes(runnable, locating.scenes("val"))
-    return locator, partial(_cut_again, locating, runnable)
-
-
 def _locator_training(records: Path, training: Training) -> LocatorTraining | None:
-    start = training.start
-    if not (shards := LocatorTraining.shards_of(records, start.manifest)):
-        if start.manifest.photographs:
-            log.warning("No training photograph has a box, so no locator is trained.")
-        return None
-    earlier, steps = start.locator and start.locator[0], training.settings.locator_steps
-    return LocatorTraining(shards, earlier, steps, training.plan, training.hardware)
+    start, steps = training.start, training.settings.locator_steps
+    earlier = start.locator and start.locator[0]
+    return LocatorTraining.of(
+        records, start.manifest, earlier, steps, training.plan, training.hardware
+    )
 
 
 def _earlier_locator(start: Start) -> TrainedLocator | None:
@@ -231,39 +196,38 @@ def _earlier_locator(start: Start) -> TrainedLocator | None:
     return TrainedLocator(keras.saving.load_model(start.locator[0]), start.locator[1])
 
 
-def _cut_again(locating: LocatorTraining, locator: Locator, training: Training) -> Training:
+def _with_located_crops(training: Training, locating: LocatorTraining | None) -> Training:
     """So that the reader trains on boxes as imprecise as those that it will be given."""
-    start, copies = training.start, round(_LOCATED_CROPS / locating.boxes)
-    crops = locating.located_crops(
-        locator, min(max(1, copies), _MAX_LOCATED_EACH), start.manifest.height
-    )
-    data = training.data.with_located(tracked(crops, "cutting", None), start.manifest)
-    return replace(
-        training, data=data, batches=start.prepare(data, training.plan, training.hardware)
-    )
+    if not locating:
+        return training
+    start, plan, hardware = training.start, training.plan, training.hardware
+    crops = locating.located_crops(start.manifest.height)
+    data = training.data.with_located(crops, start.manifest)
+    return replace(training, data=data, batches=start.prepare(data, plan, hardware))
 
 
 def _fit_all(
     records: Path,
     settings: TrainSettings,
     training: Training,
+    locating: LocatorTraining | None,
     checkpoints: Checkpoints,
     outbox: Outbox,
     revision: Revision | None,
-    cut_again: _CutAgain,
 ) -> tuple[Training, Fitted, list[Candidate]]:
     """One model, or a teacher and its student. Returns the last, and the models compared."""
     if stored := checkpoints.results.get(_PSEUDO_LABELS):  # the teacher finished before a stop
         labels = PseudoLabels.model_validate(stored)
         outbox.replay(labels.log)
     else:
+        training = _with_located_crops(training, locating)
         training, fitted, compared = _fit_one(records, training, checkpoints, outbox)
         if not training.is_teacher:
             return training, fitted, compared
         labels = _label_with(records, training, fitted, compared, outbox, revision)
         checkpoints.end_fit(_PSEUDO_LABELS, labels.model_dump(mode="json"), fitted.state.steps)
 
-    student = cut_again(load_and_plan(records, settings.of_student, labels))
+    student = _with_located_crops(load_and_plan(records, settings.of_student, labels), locating)
     student, fitted, _ = _fit_one(records, student, checkpoints, outbox)
     info = _model_info(student, outbox.run, revision)
     with pseudo_labels.exported(fitted.network, student.start, info, student.data) as file:
@@ -313,7 +277,8 @@ def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
             )
 
         if locating := _locator_training(records, training):
-            training = _cut_again(locating, locating.run(fitted)[1], training)
+            locating.run(fitted)
+        training = _with_located_crops(training, locating)
         fit(training.model, training.batches, training.plan, hardware, next(snapshots, None))
 
 

@@ -61,10 +61,10 @@ def test_a_photograph_is_stored_upright_and_as_small_as_its_text_allows():
     assert np.abs(np.asarray(image.resize((480, 320)), int) - street(plate)).mean() < 5
 
 
-def test_a_box_whose_label_is_illegible_is_stored_without_a_text():
-    write_streets("photos", 24)
+def test_a_box_whose_label_is_unusable_is_stored_without_a_text_if_it_has_an_area():
+    write_streets("photos", 42)
     with Path("photos/labels.csv").open("a") as file:
-        file.write("0.jpg,,10,10,90,10,90,40,10,40\n")
+        file.write("0.jpg,,10,10,90,10,90,40,10,40\n0.jpg,,10,10,20,20,30,30,40,40\n")
     succeeds("convert photos --out records")
     (texts,) = (each.texts for _, each in stored() if each.key == "0.jpg")
     assert [(each.text is None, each.corners is None) for each in texts] == [
@@ -108,3 +108,13 @@ def test_crops_are_upright_whichever_corner_a_tool_lists_first(max_degrees, firs
         pixels = crops[f"{at}.jpg"].pixels[..., 0]
         level = street(Plate(plate.text)).crop((187, 154, 293, 186)).convert("L")
         assert np.corrcoef(pixels.ravel(), np.ravel(level.resize(pixels.shape[::-1])))[0, 1] > 0.6
+
+
+def test_a_photograph_without_a_box_is_no_crop_but_a_crop_still_is():
+    write_streets("photos", 30)
+    rows = [[row[name] for name in COLUMNS] for row in read_csv("photos/labels.csv")]
+    street(Plate("70707")).crop((187, 154, 293, 186)).save("photos/crop.png")
+    unboxed = [[*row[:2], *[""] * 8] for row in [*rows[12:], ["crop.png", "70707"]]]
+    write_labels("photos", rows[:12] + unboxed)
+    assert "18 whole photograph(s) have no box" in succeeds("convert photos --out records").stderr
+    assert {r.key for r in glyphline.Dataset("records")} == {"crop.png", *(r[0] for r in rows[:12])}

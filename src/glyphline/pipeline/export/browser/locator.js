@@ -25,7 +25,7 @@ export const cornersOf = ({ centre, along, down }) =>
 export const upsideDown = (box) => ({ ...box, along: times(box.along, -1), down: times(box.down, -1), upright: 1 - box.upright });
 
 export function isCutOff(box, { width, height }) {
-  const reach = cornersOf({ ...lengthened(box, CLEAR_END + 0.6 * box.margin), down: times(box.down, 0.7) });
+  const reach = cornersOf({ ...lengthened(box, CLEAR_END + 0.6 * box.margin), down: times(box.down, 0.9) });
   return !box.whole && reach.some(([x, y]) => x < 0 || y < 0 || x > width || y > height);
 }
 

@@ -11,10 +11,10 @@ from PIL import Image
 from glyphline.images.drawing import BLUE, GREEN, Mark, draw_boxes
 from glyphline.images.grid import QUIET, SMALL, Caption, Cell, draw_grid
 from glyphline.images.pyramid import Pyramid
-from glyphline.pipeline.train.locator.training import LocatorTraining
-from glyphline.pipeline.train.locator.windows import Scene
+from glyphline.model_info import LocatorInfo
 from glyphline.pipeline.train.trainer import Batch
 from glyphline.reading.locator import CHANNELS, Locator, detections
+from glyphline.records.photographs import Photograph
 from glyphline.tracking.outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -29,16 +29,15 @@ class LocatorLogger:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox, self._logged = outbox, dict[str, int]()
 
-    def announce(self, training: LocatorTraining) -> None:
+    def announce(self, boxes: int, steps: int, start: str, info: LocatorInfo) -> None:
         log.info(
             "Training the locator on %s boxes, for %s steps, from %s. It will search photographs "
             "at %d pixels.",
-            *(f"{training.boxes:,}", f"{training.steps:,}"),
-            *(training.start_name, training.info.search_size),
+            *(f"{boxes:,}", f"{steps:,}", start, info.search_size),
         )
-        facts = {"steps": training.steps, "boxes": training.boxes, "start": training.start_name}
+        facts = {"steps": steps, "boxes": boxes, "start": start}
         self._outbox.log_params(
-            {_FOLDER: facts | training.info.model_dump(include={"search_size", "turned"})}
+            {_FOLDER: facts | info.model_dump(include={"search_size", "turned"})}
         )
         run = self._outbox.run
         links = {
@@ -49,7 +48,7 @@ class LocatorLogger:
         self._outbox.describe("Locator", ", ".join(f"[{text}]({to})" for text, to in links.items()))
 
     def log_metrics(
-        self, fit: str, points: Sequence[tuple[dict[str, float], int, int]], steps_before: int
+        self, fit: str, steps_before: int, points: Sequence[tuple[dict[str, float], int, int]]
     ) -> None:
         """Those of a fit's `points` that it has yet to log."""
         for metrics, step, time_ms in points[self._logged.get(fit, 0) :]:
@@ -68,14 +67,14 @@ class LocatorLogger:
         title = "One batch, with its targets. A window in two halves teaches how to refine a box"
         self._log_picture(_WINDOWS_FILE, draw_grid(cells, title, 8, 132))
 
-    def log_boxes(self, locator: Locator, scenes: Iterable[tuple[str, Scene]]) -> None:
+    def log_boxes(self, locator: Locator, photographs: Iterable[Photograph]) -> None:
         cells = []
-        for key, scene in islice(scenes, _SHOWN):
-            marks = [Mark(box, BLUE) for box in scene.boxes]
-            for found in locator.find(scene.image, _MAX_BOXES):
+        for each in islice(photographs, _SHOWN):
+            marks = [Mark(text.corners, BLUE) for text in each.labelled]
+            for found in locator.find(image := Pyramid(each.image), _MAX_BOXES):
                 marks.append(Mark(found.corners, GREEN, f"{found.chance:.0%}"))
-            picture = draw_boxes(scene.image, marks, 2 * _PICTURE_HEIGHT)
-            cells.append(Cell(np.asarray(picture), [Caption(key, QUIET, SMALL)]))
+            picture = draw_boxes(image, marks, 2 * _PICTURE_HEIGHT)
+            cells.append(Cell(np.asarray(picture), [Caption(each.key, QUIET, SMALL)]))
         if cells:
             title = (
                 "Validation photographs, with their own boxes in blue and the locator's in green"

@@ -30,7 +30,8 @@ from glyphline.reading.locator import (
     STRIDE,
 )
 
-WINDOWS_PER_SCENE = 4  # as decoding a photograph costs as much as several windows
+# For each device. Decoding a photograph costs as much as several windows, so each gives four.
+BATCH_SIZE, SCENES_PER_BATCH = 16, 4
 
 _BOX_LOSS, _DIRECTION_LOSS = 4.0, 1.0  # their weights, beside the score's
 
@@ -56,7 +57,7 @@ def drawn_windows(
     drawn = [
         windows.draw(scene, rng.choice(scenes), at % 2 == 1, rng)
         for scene in scenes
-        for at in range(WINDOWS_PER_SCENE)
+        for at in range(BATCH_SIZE // SCENES_PER_BATCH)
     ]
     pixels, targets = zip(*drawn, strict=True)
     return np.stack(pixels), np.stack(targets)

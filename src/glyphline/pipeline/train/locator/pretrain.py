@@ -15,8 +15,10 @@ from glyphline.images.decoding import Pixels
 from glyphline.images.pyramid import Pyramid
 from glyphline.model.base import LOCATOR_FILE, save_weights
 from glyphline.pipeline.train.fit import Batches, fit
+from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.locator.model import (
-    WINDOWS_PER_SCENE,
+    BATCH_SIZE,
+    SCENES_PER_BATCH,
     LocatorModel,
     WindowBatch,
     drawn_windows,
@@ -26,7 +28,7 @@ from glyphline.pipeline.train.plan import Plan
 from glyphline.render.renderer import Renderer
 from glyphline.render.scenes import scene
 
-_BATCH, _STEPS_PER_SCENE = 16, 10
+_STEPS_PER_SCENE = 10
 _ANGLES = (
     [0.0] * 30 + np.linspace(-0.6, 0.6, 30).tolist() + np.linspace(-math.pi, math.pi, 60).tolist()
 )
@@ -43,15 +45,24 @@ def pretrain(out: Path = LOCATOR_FILE, steps: int = 10_000, seed: int = 0) -> No
 
     def batch(step: np.int64) -> tuple[Pixels, NDArray[np.float32]]:
         rng = random.Random(f"{seed} {step}")
-        chosen = rng.choices(rendered, k=_BATCH // WINDOWS_PER_SCENE)
+        chosen = rng.choices(rendered, k=SCENES_PER_BATCH)
         scenes = [Scene(Pyramid(content), boxes) for content, boxes in chosen]
         return drawn_windows(Windows(_ANGLES), scenes, rng)
 
-    batches = tf.data.Dataset.range(steps).map(
+    batches = tf.data.Dataset.counter().map(
         lambda step: WindowBatch.of(*tf.numpy_function(batch, [step], [tf.uint8, tf.float32]))
     )
-    plan = Plan(steps=steps, batch_size=_BATCH, learning_rate=0.005, weight_decay=0.05, seed=seed)
-    fitted = fit(LocatorModel(), Batches(lambda _: batches.prefetch(4)), plan, title="pretraining")
+    hardware = Hardware("auto")
+    plan = Plan(
+        steps=steps,
+        batch_size=BATCH_SIZE * hardware.replicas,
+        learning_rate=0.005,
+        weight_decay=0.05,
+        seed=seed,
+    )
+    fitted = fit(
+        LocatorModel(), Batches(lambda _: batches.prefetch(4)), plan, hardware, title="pretraining"
+    )
     save_weights(out, fitted.network.get_weights())
 
 

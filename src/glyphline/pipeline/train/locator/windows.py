@@ -237,9 +237,12 @@ def _cropped(window: _Window, box: Points) -> _Window:
 
 def _cut_off(window: _Window, rng: random.Random) -> _Window:
     """The photograph ends within the text, whose box then reaches beyond the edge."""
-    (width, height), kept = window.image.size, round(WINDOW[0] * rng.uniform(0.62, 0.85))
-    left = rng.choice([kept, -kept])
-    window.image.paste(OUTSIDE, (max(0, left), 0, min(width, left + width), height))
+    (width, height), gone = window.image.size, rng.uniform(0.15, 0.38)
+    left, top = round(width * gone), round(height * (0.3 + gone / 2))
+    ends = (0, 0, left, height), (width - left, 0, width, height)
+    window.image.paste(
+        OUTSIDE, rng.choice([*ends, *ends, (0, 0, width, top), (0, height - top, width, height)])
+    )
     return window
 
 
