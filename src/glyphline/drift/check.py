@@ -69,7 +69,7 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
 
     def measured(path: Path) -> Measured | BadImageError:
         try:
-            pixels = model.fitted(located_line(model, path)[0])
+            pixels = model.fitted(located_line(reader, model, path)[0])
             return measure(pixels, reader.read_crop(pixels))  # read as its record would have been
         except BadImageError as error:
             return error

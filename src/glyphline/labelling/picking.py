@@ -64,13 +64,13 @@ def pick(
     total: int | None = None,
 ) -> list[Pick]:
     """Up to `count`, the most useful first. None is a near copy of one that is `labelled`."""
-    reader, known = Reader(model), _thumbnails_of(model, labelled)
+    known = _thumbnails_of(reader := Reader(model), model, labelled)
     calibration = model.info.calibration
     min_detail = max(_MIN_DETAIL, calibration.least_contrast / 2 if calibration else 0)
 
     def examined(path: Path) -> tuple[Pick, Thumbnail] | str:
         try:
-            line, located = located_line(model, path)
+            line, located = located_line(reader, model, path)
             pixels = model.fitted(line)
         except BadImageError as error:
             log.warning("%s: %s.", visible(str(path)), error.reason)
@@ -170,11 +170,13 @@ def _symbol_vectors(texts: list[str]) -> NDArray[np.float32]:
     return rows
 
 
-def _thumbnails_of(model: OnnxModel, labelled: Mapping[Path, str]) -> _Thumbnails:
+def _thumbnails_of(reader: Reader, model: OnnxModel, labelled: Mapping[Path, str]) -> _Thumbnails:
     known = _Thumbnails(size := min(len(labelled), _MAX_LABELLED))
     for place, path in enumerate(tracked(islice(labelled, size), "comparing", size)):
         try:
-            known.put(place, thumbnail(model.fitted(located_line(model, path)[0])), labelled[path])
+            known.put(
+                place, thumbnail(model.fitted(located_line(reader, model, path)[0])), labelled[path]
+            )
         except BadImageError:
             continue  # nothing can be a copy of it
     return known

@@ -42,6 +42,8 @@ _WINDOW_ASPECTS = 1.6, 4.0  # other boxes are stretched to these
 
 # Scores are log-odds.
 _MIN_SCORE = -3.0  # of a proposal
+_WEAK_PROPOSAL = -1.0  # below it, one is not worth refining once a sure text has been found
+PLAUSIBLE = -2.0  # after `score_offset`: from here to 0, a box is doubtful but ends the search
 _FINER_PENALTY = 1.5  # for each step to a scale that the training photographs did not need
 
 _SCALE_STEP, _MAX_SIDE, _MAX_ENLARGEMENT = 2.5, 2048, 2
@@ -94,9 +96,11 @@ class Locator:
                 return crops
         for finer, sizes in enumerate(self.search_sizes(photograph)):
             for proposal in self.proposals(photograph, sizes, limit):
+                if proposal.score < _WEAK_PROPOSAL and any(each.score >= offset for each in found):
+                    break
                 each = self.refined(photograph, proposal)
                 found.append(each._replace(score=each.score - finer * _FINER_PENALTY))
-            if crops or any(each.score >= offset for each in found):
+            if crops or any(each.score >= max(0, offset + PLAUSIBLE) for each in found):
                 break
         texts, margin = _apart(each for each in found if each.score >= 0), self.info.end_margin
         return crops + [each._replace(score=each.score - offset, margin=margin) for each in texts]

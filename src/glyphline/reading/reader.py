@@ -26,7 +26,7 @@ from glyphline.images.decoding import (
 from glyphline.images.preprocessing import WHOLE, is_tall, unpadded
 from glyphline.images.pyramid import Pyramid
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.locator import MAX_TRIM, Detection
+from glyphline.reading.locator import MAX_TRIM, PLAUSIBLE, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
 from glyphline.reading.result import (
     Alternative,
@@ -44,7 +44,6 @@ __all__ = ["Reader", "Reading"]
 _MAX_CANDIDATES, _MAX_TEXTS = 4, 64  # in a photograph, for `read` and for `read_all`
 _PLAINLY_UPRIGHT = 0.95  # below this chance, a text is read both ways up
 _MIN_LEGIBLE = 0.02  # the confidence below which a located text may well be something else
-_MIN_SCORE_IN_PART = -2.0
 _WHOLE_IF_CUT_OFF = 0.5  # the chance that a text at the photograph's edge has lost nothing
 
 
@@ -130,11 +129,8 @@ class Reader:
             for each in [found, found.upside_down()][: 1 + (found.upright < _PLAINLY_UPRIGHT)]:
                 with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
                     reading = self._read_detection(photograph, each)
-                    # Where the locator is unsure, only a legible text shows that there is one.
-                    # It sees less of a crop, or of a text at the edge, and scores those lower.
-                    partial_view = each.whole or reading.reason == "cut_off"
-                    sure = each.score >= (_MIN_SCORE_IN_PART if partial_view else 0)
-                    if sure or reading.confidence >= _MIN_LEGIBLE * each.chance:
+                    # With a low score, only a legible text shows that there is one.
+                    if each.score >= PLAUSIBLE or reading.confidence >= _MIN_LEGIBLE * each.chance:
                         candidates.append(reading)
         kept: list[Reading] = []
         for reading in sorted(candidates, key=lambda each: -each.confidence):
@@ -217,12 +213,14 @@ class Reader:
         return [best, *others]
 
 
-def located_line(model: OnnxModel, image: ImageLike) -> tuple[Pixels, Reading | None]:
+def located_line(
+    reader: Reader, model: OnnxModel, image: ImageLike
+) -> tuple[Pixels, Reading | None]:
     """The text as a record would hold it, with its reading if a locator has searched for it.
 
     Where none is found, that is the whole image.
     """
-    reading = Reader(model).read(image) if model.locator else None
+    reading = reader.read(image) if reader.finds_text else None
     return model.line(image, reading.box if reading else None), reading
 
 

@@ -4,12 +4,12 @@
 //   const { text, confidence, box } = await reader.read(fileOrImageOrCanvas);
 
 import { allows, Ctc } from "./ctc.js";
-import { apart, chance, cornersOf, isCutOff, Locator, Pyramid, sizeOf, upsideDown } from "./locator.js";
+import { apart, chance, cornersOf, isCutOff, Locator, PLAUSIBLE, Pyramid, sizeOf, upsideDown } from "./locator.js";
 import { contrast, cropped, decode, resized, rounded, turned, unpadded, withChannels } from "./pixels.js";
 
 const MAX_WIDTH = 4096;
 const [MAX_CANDIDATES, MAX_TEXTS] = [4, 64];
-const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE, MIN_SCORE_IN_PART] = [0.95, 0.5, 0.02, -2];
+const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE] = [0.95, 0.5, 0.02];
 const [MAX_TRIM, SHORTER_CUT_BELOW] = [0.12, 0.9];
 
 /** `ort` is the module onnxruntime-web. */
@@ -59,8 +59,7 @@ class Reader {
         const reading = await this.#readLine(withChannels(crop, this.info.channels), place);
         const unsure = isText < 0.5 || (!box.whole && reading.confidence < MIN_LEGIBLE);
         reading.reason ??= cutOff ? "cut_off" : unsure ? "unsure" : null;
-        const sure = box.score >= (box.whole || cutOff ? MIN_SCORE_IN_PART : 0);
-        if (sure || reading.confidence >= MIN_LEGIBLE * isText) candidates.push({ ...box, reading });
+        if (box.score >= PLAUSIBLE || reading.confidence >= MIN_LEGIBLE * isText) candidates.push({ ...box, reading });
       }
     return apart(candidates, ({ reading }) => reading.confidence);
   }

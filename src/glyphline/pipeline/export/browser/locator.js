@@ -7,7 +7,8 @@ const [STRIDE, UNIT, CHANNELS, OUTSIDE] = [8, 32, 10, 128];
 const WINDOW = { width: 160, height: 80, textSize: 56, aspects: [1.6, 4] };
 const [MIN_SCORE, FINER_PENALTY, MIN_CROP_SHARE] = [-3, 1.5, 0.68];
 const [SCALE_STEP, MAX_SIDE, MAX_ENLARGEMENT, MAX_RESIZE] = [2.5, 2048, 2, 2];
-const CLEAR_END = 0.25;
+const [WEAK_PROPOSAL, CLEAR_END] = [-1, 0.25];
+export const PLAUSIBLE = -2;
 
 const sum = (...terms) => [0, 1].map((axis) => terms.reduce((total, term) => total + term[axis], 0));
 const times = ([x, y], factor) => [x * factor, y * factor];
@@ -97,11 +98,12 @@ export class Locator {
     let side = Math.min(searchSize, MAX_ENLARGEMENT * longest);
     for (let finer = 0; ; finer++) {
       for (const proposal of await this.#proposals(photograph, finer ? [side] : [side, side / SCALE_STEP], limit)) {
+        if (proposal.score < WEAK_PROPOSAL && found.some(({ score }) => score >= offset)) break;
         const box = await this.#refined(photograph, proposal);
         found.push({ ...box, score: box.score - finer * FINER_PENALTY });
       }
       const next = Math.min(side * SCALE_STEP, MAX_SIDE, longest);
-      if (crops.length || found.some(({ score }) => score >= offset) || next <= 1.5 * side) break;
+      if (crops.length || found.some(({ score }) => score >= Math.max(0, offset + PLAUSIBLE)) || next <= 1.5 * side) break;
       side = next;
     }
     const texts = apart(found.filter(({ score }) => score >= 0));

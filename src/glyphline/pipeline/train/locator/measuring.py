@@ -24,7 +24,7 @@ from glyphline.records.photographs import Photograph
 
 log = logging.getLogger(__name__)
 
-_SMALL_TEXT, _USUAL_TEXT = 19, 34  # their sizes in a search, in pixels
+_SMALL_TEXT, _USUAL_TEXT = 17, 34  # their sizes in a search, in pixels
 _CHEAP_SEARCH = 320  # a side, up to which the usual text gets that size
 _ASPECT_MARGIN = 1.15
 _MAX_END_MARGIN = 0.3
