@@ -27,6 +27,7 @@ class LocatorInfo(BaseModel, frozen=True, allow_inf_nan=False):
     """What the training photographs showed of their texts."""
 
     search_size: int = Field(ge=16, le=4096)  # a photograph's longest side, to search it at
+    text_sizes: tuple[float, float]  # the usual range, as shares of that side
     crop_aspects: tuple[float, float]  # between these, a whole image may be a crop of a text
     score_offset: float = 0.0  # the network's score at which a refined box is as likely as not
     end_margin: float = 0.0  # in a box's heights: as far as a text may reach beyond its ends

@@ -1,8 +1,8 @@
 """Where in a photograph a text lies, cutting it out, and the geometry of its four corners."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from PIL import Image
 from glyphline.core.errors import GlyphlineError
 from glyphline.images.decoding import MAX_PIXELS, BadImageError
 
+T = TypeVar("T")
 BoxLike: TypeAlias = Sequence[float] | Sequence[Sequence[float]]
 Points: TypeAlias = NDArray[np.float64]  # [count, 2]
 _Point: TypeAlias = tuple[float, float]
@@ -186,3 +187,12 @@ def holds(corners: Points, points: Points) -> NDArray[np.bool_]:
 def overlap(one: Points, other: Points) -> bool:
     """Whether two boxes are of the same place: one holds the centre of the other."""
     return bool(holds(one, other.mean(0)[None])[0] or holds(other, one.mean(0)[None])[0])
+
+
+def without_overlaps(ranked: Iterable[T], corners_of: Callable[[T], Points]) -> list[T]:
+    """Non-maximum suppression: each is kept unless it overlaps a better one."""
+    kept: list[T] = []
+    for each in ranked:
+        if not any(overlap(corners_of(each), corners_of(other)) for other in kept):
+            kept.append(each)
+    return kept

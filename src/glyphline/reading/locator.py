@@ -1,4 +1,4 @@
-"""Finding text in a photograph: a search of the whole, then a closer look at each proposal.
+"""Finding text in a photograph: a search of the whole, then refining each proposal.
 
 The network gives each cell of 8 by 8 pixels a score, and the box of the text that it lies in. The
 same network refines a box, in a window where that box is level and of a fixed size.
@@ -21,6 +21,7 @@ from glyphline.images.boxes import (
     rectangle,
     sides,
     size_of,
+    without_overlaps,
 )
 from glyphline.images.decoding import Pixels, to_pixels
 from glyphline.images.pyramid import OUTSIDE, Pyramid
@@ -29,10 +30,8 @@ from glyphline.model_info import LocatorInfo
 OUTPUT = "cells"  # float32 [batch, height / 8, width / 8, 10]
 STRIDE, SIDE_MULTIPLE = 8, 16
 # A cell's channels. The box's axis has twice its angle, so that it is the same either way up.
-SCORE, CENTRE, LOG_SIDES, AXIS, SHEAR, DIRECTION = (
-    0,
-    *(slice(*span) for span in ((1, 3), (3, 5), (5, 7), (7, 8), (8, 10))),
-)
+SCORE, CENTRE, LOG_SIDES = 0, slice(1, 3), slice(3, 5)
+AXIS, SHEAR, DIRECTION = slice(5, 7), slice(7, 8), slice(8, 10)
 CHANNELS = 10
 UNIT = 32  # pixels, of the centre's offset and of the sides
 
@@ -44,7 +43,8 @@ _WINDOW_ASPECTS = 1.6, 4.0  # other boxes are stretched to these
 _MIN_SCORE = -3.0  # of a proposal
 _WEAK_PROPOSAL = -1.0  # below it, one is not worth refining once a sure text has been found
 PLAUSIBLE = -2.0  # after `score_offset`: from here to 0, a box is doubtful but ends the search
-_FINER_PENALTY = 1.5  # for each step to a scale that the training photographs did not need
+SCORE_MARGIN = 2.5  # by which a new text may score below the weaker labelled ones, and be sure
+_UNUSUAL_SIZE = 1.35  # times the usual sizes, from which a text has lost all of that margin
 
 _SCALE_STEP, _MAX_SIDE, _MAX_ENLARGEMENT = 2.5, 2048, 2
 _MIN_CROP_SHARE = 0.68  # of an image's width and of its height, that the text of a crop fills
@@ -91,18 +91,20 @@ class Locator:
             inner = self.refined_once(photograph, whole := rectangle(0, 0, width, height))
             share = np.divide(sides(inner.corners), photograph.size).min()
             if inner.score < _MIN_SCORE or share < _MIN_CROP_SHARE:
-                found.append(self.refined(photograph, inner))
+                found += [inner] if (inner := self.refined(photograph, inner)).score >= 0 else []
             elif (crops := [Detection(whole, inner.score - offset, whole=True)])[0].score >= 0:
                 return crops
         for finer, sizes in enumerate(self.search_sizes(photograph)):
             for proposal in self.proposals(photograph, sizes, limit):
                 if proposal.score < _WEAK_PROPOSAL and any(each.score >= offset for each in found):
                     break
-                each = self.refined(photograph, proposal)
-                found.append(each._replace(score=each.score - finer * _FINER_PENALTY))
-            if crops or any(each.score >= max(0, offset + PLAUSIBLE) for each in found):
+                box = self.refined(photograph, proposal)
+                if box.score >= (SCORE_MARGIN if finer else 0):  # a finer search has more to reject
+                    found.append(self._with_size_prior(box, photograph))
+            plausible = (each.score >= max(0, offset + PLAUSIBLE) for each in found)
+            if any(plausible) or any(crop.score >= PLAUSIBLE for crop in crops):
                 break
-        texts, margin = _apart(each for each in found if each.score >= 0), self.info.end_margin
+        texts, margin = _apart(found), self.info.end_margin
         return crops + [each._replace(score=each.score - offset, margin=margin) for each in texts]
 
     def search_sizes(self, photograph: Pyramid) -> Iterator[list[float]]:
@@ -126,7 +128,7 @@ class Locator:
         return _apart(found)[:limit]
 
     def refined(self, photograph: Pyramid, proposal: Detection) -> Detection:
-        """Twice, as the first look may only have brought the text into view."""
+        """Twice, as the first window may only have brought the text into view."""
         first = self.refined_once(photograph, proposal.corners)
         if first.score < _MIN_SCORE:
             return first
@@ -142,6 +144,12 @@ class Locator:
             if overlap(placed, corners) and 1 / _MAX_RESIZE < resize < _MAX_RESIZE:
                 return each._replace(corners=placed)
         return Detection(corners, -math.inf)
+
+    def _with_size_prior(self, found: Detection, photograph: Pyramid) -> Detection:
+        """Refining hides a text's size, which often tells it from other kinds."""
+        size, (small, large) = size_of(found.corners) / max(photograph.size), self.info.text_sizes
+        unusual = math.log(max(1, small / size, size / large), _UNUSUAL_SIZE)
+        return found._replace(score=found.score - SCORE_MARGIN * min(1, unusual))
 
 
 def window_view(corners: Points) -> Points:
@@ -206,9 +214,4 @@ def _chance(log_odds: float) -> float:
 
 
 def _apart(found: Iterable[Detection]) -> list[Detection]:
-    """Non-maximum suppression."""
-    kept: list[Detection] = []
-    for each in sorted(found, key=lambda each: -each.score):
-        if not any(overlap(each.corners, other.corners) for other in kept):
-            kept.append(each)
-    return kept
+    return without_overlaps(sorted(found, key=lambda each: -each.score), lambda each: each.corners)

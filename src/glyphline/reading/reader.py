@@ -14,7 +14,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.topology import Decoded
-from glyphline.images.boxes import BoxLike, as_corners, overlap, sides
+from glyphline.images.boxes import BoxLike, as_corners, sides, without_overlaps
 from glyphline.images.decoding import (
     BadImageError,
     ImageLike,
@@ -132,17 +132,12 @@ class Reader:
                     # With a low score, only a legible text shows that there is one.
                     if each.score >= PLAUSIBLE or reading.confidence >= _MIN_LEGIBLE * each.chance:
                         candidates.append(reading)
-        kept: list[Reading] = []
-        for reading in sorted(candidates, key=lambda each: -each.confidence):
-            if not any(overlap(np.array(reading.box), np.array(other.box)) for other in kept):
-                kept.append(reading)
-        return kept
+        candidates.sort(key=lambda each: -each.confidence)
+        return without_overlaps(candidates, lambda each: np.array(each.box))
 
     def _read_detection(self, photograph: Pyramid, found: Detection) -> Reading:
-        crop, cut_off = (
-            found.cut_from(photograph, self._info.height),
-            found.is_cut_off(photograph.size),
-        )
+        crop = found.cut_from(photograph, self._info.height)
+        cut_off = found.is_cut_off(photograph.size)
         if self._info.preprocessing.turns_tall and is_tall(crop):
             found = found._replace(corners=np.roll(found.corners, -1, 0), margin=0)
         place = _Place(found, found.chance * found.upright)

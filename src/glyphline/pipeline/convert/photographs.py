@@ -35,7 +35,7 @@ _MAX_FILLED = 0.55  # of a photograph's area, by its box
 _MIN_SIDE = 100  # of a photograph: a captcha is lower
 _MIN_SIMILARITY_GAIN = 0.1
 
-_TEXT_HEIGHT = 80  # pixels that the lowest text keeps, which is more than any reader takes
+_TEXT_HEIGHT = 80  # pixels that the lowest text keeps, well above a reader's usual height
 _MAX_SIDE_WITHOUT_BOX = 4096
 _QUALITY = 95
 
@@ -166,11 +166,9 @@ def _as_listed(sample: Sample) -> Sample:
 
 
 def _size(sample: Sample) -> tuple[int, int] | None:
+    if isinstance(image := decodable(sample.image), SkipReason):
+        return None
     try:
-        return (
-            None
-            if isinstance(image := decodable(sample.image), SkipReason)
-            else Pyramid(image).size
-        )
+        return Pyramid(image).size
     except BadImageError:  # it is reported when its turn comes
         return None

@@ -5,7 +5,7 @@ import { cropped, halved, made, resized, rounded, warped } from "./pixels.js";
 
 const [STRIDE, UNIT, CHANNELS, OUTSIDE] = [8, 32, 10, 128];
 const WINDOW = { width: 160, height: 80, textSize: 56, aspects: [1.6, 4] };
-const [MIN_SCORE, FINER_PENALTY, MIN_CROP_SHARE] = [-3, 1.5, 0.68];
+const [MIN_SCORE, SCORE_MARGIN, UNUSUAL_SIZE, MIN_CROP_SHARE] = [-3, 2.5, 1.35, 0.68];
 const [SCALE_STEP, MAX_SIDE, MAX_ENLARGEMENT, MAX_RESIZE] = [2.5, 2048, 2, 2];
 const [WEAK_PROPOSAL, CLEAR_END] = [-1, 0.25];
 export const PLAUSIBLE = -2;
@@ -90,24 +90,27 @@ export class Locator {
       const whole = { centre: [width / 2, height / 2], along: [width, 0], down: [0, height], upright: 1 };
       const inner = await this.#refinedOnce(photograph, whole);
       const fills = Math.min(widthOf(inner) / width, heightOf(inner) / height) >= MIN_CROP_SHARE;
-      if (inner.score < MIN_SCORE || !fills) found.push(await this.#refined(photograph, inner));
+      if (inner.score < MIN_SCORE || !fills) found.push(...[await this.#refined(photograph, inner)].filter(({ score }) => score >= 0));
       else crops.push({ ...whole, score: inner.score - offset, whole: true, margin: 0 });
       if (crops[0]?.score >= 0) return crops;
     }
+    const [small, large] = this.info.text_sizes;
     const longest = Math.max(width, height);
     let side = Math.min(searchSize, MAX_ENLARGEMENT * longest);
-    for (let finer = 0; ; finer++) {
+    for (let finer = false; ; finer = true) {
       for (const proposal of await this.#proposals(photograph, finer ? [side] : [side, side / SCALE_STEP], limit)) {
         if (proposal.score < WEAK_PROPOSAL && found.some(({ score }) => score >= offset)) break;
         const box = await this.#refined(photograph, proposal);
-        found.push({ ...box, score: box.score - finer * FINER_PENALTY });
+        const size = sizeOf(box) / longest;
+        const unusual = Math.log(Math.max(1, small / size, size / large)) / Math.log(UNUSUAL_SIZE);
+        if (box.score >= (finer ? SCORE_MARGIN : 0)) found.push({ ...box, score: box.score - SCORE_MARGIN * Math.min(1, unusual) });
       }
       const next = Math.min(side * SCALE_STEP, MAX_SIDE, longest);
-      if (crops.length || found.some(({ score }) => score >= Math.max(0, offset + PLAUSIBLE)) || next <= 1.5 * side) break;
+      const plausible = crops[0]?.score >= PLAUSIBLE || found.some(({ score }) => score >= Math.max(0, offset + PLAUSIBLE));
+      if (plausible || next <= 1.5 * side) break;
       side = next;
     }
-    const texts = apart(found.filter(({ score }) => score >= 0));
-    return [...crops, ...texts.map((box) => ({ ...box, score: box.score - offset, margin }))];
+    return [...crops, ...apart(found).map((box) => ({ ...box, score: box.score - offset, margin }))];
   }
 
   async #proposals(photograph, sides, limit) {

@@ -19,16 +19,15 @@ from glyphline.images.pyramid import Pyramid
 from glyphline.model_info import LocatorInfo
 from glyphline.pipeline.train.locator.scenes import Mined, boxed_photographs, scene_of
 from glyphline.pipeline.train.locator.windows import TURNED, moved
-from glyphline.reading.locator import MAX_TRIM, Detection, Locator
+from glyphline.reading.locator import MAX_TRIM, SCORE_MARGIN, Detection, Locator
 from glyphline.records.photographs import Photograph
 
 log = logging.getLogger(__name__)
 
 _SMALL_TEXT, _USUAL_TEXT = 17, 34  # their sizes in a search, in pixels
 _CHEAP_SEARCH = 320  # a side, up to which the usual text gets that size
-_ASPECT_MARGIN = 1.15
+_ASPECT_MARGIN = 1.1
 _MAX_END_MARGIN = 0.3
-_SCORE_MARGIN = 2.5  # in log-odds, by which a new text may score below the weaker labelled ones
 
 _MAX_PHOTOGRAPHS = 1000  # to run a locator on
 _SCALES, _PROPOSALS = 3, 5  # to mine
@@ -36,12 +35,14 @@ _SCALES, _PROPOSALS = 3, 5  # to mine
 
 def info_from(boxes: Sequence[tuple[Points, int]]) -> LocatorInfo:
     """Each box comes with its photograph's longer side."""
-    small, usual = np.quantile([size_of(box) / side for box, side in boxes], [0.05, 0.5])
+    sizes = [size_of(box) / side for box, side in boxes]
+    small, usual, large = np.quantile(sizes, [0.05, 0.5, 0.95])
     search_size = max(_SMALL_TEXT / small, min(_CHEAP_SEARCH, _USUAL_TEXT / usual))
     narrow, wide = np.quantile([np.divide(*sides(box)) for box, _ in boxes], [0.01, 0.99])
     margin = _ASPECT_MARGIN * (wide / narrow) ** 0.15  # the more they vary, the more new ones will
     return LocatorInfo(
         search_size=round(min(max(search_size, 64), 4096)),
+        text_sizes=(round(small, 5), round(large, 5)),
         crop_aspects=(round(narrow / margin, 2), round(wide * margin, 2)),
         turned=any(abs(angle_of(box)) > TURNED for box, _ in boxes),
     )
@@ -61,7 +62,7 @@ def calibrated(locator: Locator, shards: Sequence[Path]) -> LocatorInfo:
     each = tracked(on_all_cores(measured, _some(shards)), "measuring", None)
     scores, shortfalls = zip(*chain.from_iterable(each), strict=True)
     facts = {
-        "score_offset": max(0, np.quantile(scores, 0.1) - _SCORE_MARGIN),
+        "score_offset": max(0, np.quantile(scores, 0.1) - SCORE_MARGIN),
         "end_margin": np.clip(1.1 * np.quantile(shortfalls, 0.95), 0, _MAX_END_MARGIN),
     }
     return locator.info.model_copy(update={key: round(float(facts[key]), 2) for key in facts})
