@@ -55,7 +55,7 @@ def url(project):
 def test_an_image_reads_as_in_python_with_the_readers_options(url, model):
     expected = Reader(model).read(png("007"))
     answer = {"text": "007", "confidence": expected.confidence, "fits": True, "doubtful": False}
-    assert ask(f"{url}/read", png("007")) == (200, answer)
+    assert ask(f"{url}/read", png("007")) == (200, answer | {"box": None, "reason": None})
     for query, text in {
         "words=17&words=00": "00",
         "pattern=0%2B": "00",
@@ -125,7 +125,7 @@ def test_the_description_fits_the_answers(url):
     assert described["paths"].keys() == {"/read", "/health", "/metrics"}
     options = {each["name"] for each in described["paths"]["/read"]["post"]["parameters"]}
     assert {"pattern", "top", "box"} < options
-    answer = ask(f"{url}/read?top=2&characters=true", png("1"))[1]
+    answer = ask(f"{url}/read?top=2&characters=true&all=true", png("1"))[1]
     assert answer.keys() == described["components"]["schemas"]["Reading"]["properties"].keys()
 
 

@@ -125,7 +125,7 @@ def test_a_damaged_shard_is_named_and_the_earlier_model_stays(project, copied, c
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [('{"format_version": 3}', "Upgrade glyphline"), ("{", "damaged"), ("[]", "damaged")],
+    [('{"format_version": 4}', "Upgrade glyphline"), ("{", "damaged"), ("[]", "damaged")],
 )
 def test_a_newer_or_damaged_manifest_is_refused(copied, content, message):
     Path("records/dataset.json").write_text(content)
