@@ -51,11 +51,13 @@ class Case(NamedTuple):
     name: str
     seeds: int = 1
     ppocr: bool = False
-    turned: bool = False
+    turned: bool = False  # by any angle with boxes, and by quarter turns without
+    typed: bool = False  # whether the label file has the texts alone
 
     @property
     def title(self) -> str:
-        return f"`{self.name}`" + ", from PP-OCR" * self.ppocr + ", turned" * self.turned
+        turns = ", quarter turns" if self.typed else ", turned"
+        return f"`{self.name}`" + ", from PP-OCR" * self.ppocr + turns * self.turned
 
 
 CASES = (
@@ -71,9 +73,12 @@ class Benchmark(NamedTuple):
     ppocr: Path | None = None
     on_pool: bool = False  # a seed then also picks the fold of the pool that is held out
 
+    def folder(self, case: Case, seed: int) -> Path:
+        marks = case._asdict() | {"pool": self.on_pool}
+        return self.work / "-".join([case.name, *(k for k in marks if marks[k] is True), str(seed)])
+
     def measured(self, case: Case, seed: int) -> dict[str, float]:
-        name = case.name + "-ppocr" * case.ppocr + "-turned" * case.turned + "-pool" * self.on_pool
-        (out := self.work / f"{name}-{seed}").mkdir(exist_ok=True)
+        (out := self.folder(case, seed)).mkdir(exist_ok=True)
         labelled, tests = self.split(case, seed)
         seconds = kept(out / "trained.json", partial(self._train, labelled, case, seed, out))
         others = [row for name in SETS if name != case.name for row in self.others(name)]
@@ -83,30 +88,32 @@ class Benchmark(NamedTuple):
 
     def split(self, case: Case, seed: int) -> tuple[list[Row], list[Row]]:
         """The rows to train on, and those to read."""
-        pool = self.rows(case.name, "pool.csv", case.turned)
+        pool = self.rows(case, "pool.csv")
         if not self.on_pool:
-            return pool[:_LABELS], self.rows(case.name, "test.csv", case.turned)
+            return pool[:_LABELS], self.rows(case, "test.csv")
         held_out = range(seed % _FOLDS, len(pool), _FOLDS)
         rest = [row for at, row in enumerate(pool) if at not in held_out]
         return rest[:_LABELS], [pool[at] for at in held_out]
 
     def others(self, name: str) -> list[Row]:
-        return self.rows(name, "pool.csv" if self.on_pool else "test.csv")[:_OTHERS]
+        return self.rows(Case(name), "pool.csv" if self.on_pool else "test.csv")[:_OTHERS]
 
-    def rows(self, name: str, file: str, turned: bool = False) -> list[Row]:
+    def rows(self, case: Case, file: str) -> list[Row]:
         """The set is unpacked into the working folder."""
-        if not (folder := self.work / name).exists():
-            with zipfile.ZipFile(self.data / "scenes" / f"{name}.zip") as archive:
+        if not (folder := self.work / case.name).exists():
+            with zipfile.ZipFile(self.data / "scenes" / f"{case.name}.zip") as archive:
                 archive.extractall(self.work)
         with (folder / file).open(encoding="utf-8", newline="") as table:
             cells = [[row[column] for column in _COLUMNS] for row in csv.DictReader(table)]
         rows = [Row(folder / a, b, np.array(rest, float).reshape(4, 2)) for a, b, *rest in cells]
-        return list(map(_turned, rows)) if turned else rows
+        return [_turned(row, case.typed) for row in rows] if case.turned else rows
 
     def _train(self, rows: Sequence[Row], case: Case, seed: int, out: Path) -> dict[str, float]:
         with (out / "labels.csv").open("w", encoding="utf-8", newline="") as file:
             cells = ([row.image, row.text, *row.corners.ravel().round(1)] for row in rows)
-            csv.writer(file).writerows([_COLUMNS, *cells])
+            csv.writer(file).writerows(
+                row[: 2 if case.typed else None] for row in [_COLUMNS, *cells]
+            )
         params = {"convert": {"source": "labels.csv"}, "train": {"seed": seed}}
         if case.ppocr:
             params["train"] = {"seed": seed, "start_from": str(self.ppocr)}
@@ -123,11 +130,14 @@ class Benchmark(NamedTuple):
         return {"seconds": time.perf_counter() - started, "cores": len(os.sched_getaffinity(0))}
 
 
-def _turned(row: Row) -> Row:
+def _turned(row: Row, by_quarters: bool) -> Row:
     """By an angle that follows from its name, on black."""
     degrees = random.Random(row.image.name).uniform(0, 360)
+    degrees, suffix = (
+        (degrees // 90 * 90, ".quarter.jpg") if by_quarters else (degrees, ".turned.jpg")
+    )
     with Image.open(row.image) as image:
-        if not (path := row.image.with_suffix(".turned.jpg")).exists():
+        if not (path := row.image.with_suffix(suffix)).exists():
             image.rotate(-degrees, Image.Resampling.BICUBIC, expand=True).save(path, quality=92)
         centred = row.corners - np.divide(image.size, 2)
     with Image.open(path) as turned:
@@ -194,9 +204,7 @@ def _rapidocr_accuracy(benchmark: Benchmark, case: Case) -> dict[str, float]:
 
 def _speed(benchmark: Benchmark, case: Case) -> dict[str, float]:
     """Milliseconds from bytes to text on one core. The two take each photograph in turns."""
-    reader = glyphline.Reader(
-        benchmark.work / f"{case.name}{'-pool' * benchmark.on_pool}-0/model.onnx"
-    )
+    reader = glyphline.Reader(benchmark.folder(case, 0) / "model.onnx")
     cores, times = os.sched_getaffinity(0), {"glyphline": 0.0, "RapidOCR": 0.0}
     os.sched_setaffinity(0, [min(cores)])
     readers: list[Callable[[bytes], object]] = [reader.read, _rapidocr()]

@@ -18,11 +18,12 @@ def train(
     from glyphline.pipeline.train.settings import TrainSettings
 
     settings = load_settings(TrainSettings, "train", params, overrides)
+    source = None
 
     from glyphline.core.scores import wilson_interval
     from glyphline.pipeline.train.train import train
 
-    if not (trained := train(records, out, settings)):
+    if not (trained := train(records, out, settings, source)):
         print("Finished. The chief worker saves the model.")
         return
     accuracy, count = trained.val_accuracy, trained.val_count or 1

@@ -13,6 +13,7 @@ MAX_LENGTH = 256
 UNREADABLE = "###"  # ICDAR's mark, which other sets have taken over
 LABEL_SOURCE = "label_source"  # the column that `label` adds, which says how a label was made
 BULK = "bulk"  # in it: a model's suggestion, confirmed with many others at once
+NO_TEXT = "no_text"  # likewise, beside an empty text: the photograph shows none
 KEPT = "kept"  # likewise: a suspect label that its reviewer found right
 OLD_TEXT = "old_text"  # the column of a correction that holds the label which it replaces
 NOT_TEXT = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd]")

@@ -17,6 +17,8 @@ Points: TypeAlias = NDArray[np.float64]  # [count, 2]
 _Point: TypeAlias = tuple[float, float]
 Corners: TypeAlias = tuple[_Point, _Point, _Point, _Point]  # clockwise from the text's top left
 
+CORNER_COLUMNS = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+
 # From a box's corners to its centre, its width as a vector, and its height as one.
 _TO_AXES = np.array([[0.25, 0.25, 0.25, 0.25], [-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5]])
 _MAX_POINTS = 1000
@@ -161,6 +163,18 @@ def lengthened(corners: Points, margin: float) -> Points:
     """At each end, by a `margin` in its heights."""
     (centre, along, down), (width, height) = axes(corners), sides(corners)
     return parallelogram(centre, along * (1 + 2 * margin * height / width), down)
+
+
+def part_of(corners: Points, left: float, top: float, right: float, bottom: float) -> Points:
+    """The box with those edges, which are shares of this one's width and height."""
+    centre, *sides = axes(corners)
+    return np.asarray(centre + (rectangle(left, top, right, bottom) - 0.5) @ sides)
+
+
+def shares_in(corners: Points, points: Points) -> Points:
+    """For each point, how far along the box it lies and how far down, from 0 to 1 inside it."""
+    centre, *sides = axes(corners)
+    return np.asarray((points - centre) @ np.linalg.inv(sides) + 0.5)
 
 
 def size_of(corners: Points) -> float:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from glyphline.core.labels import reordered
 from glyphline.images.boxes import Corners, Points
 from glyphline.images.pyramid import Pyramid
 
 GREEN, RED, AMBER, BLUE = "#2ee66b", "#ff5a4d", "#ffc233", "#4db8ff"
+
+_SIDE_WITH_INSET, _INSET = 480, (200, 100)
 
 
 class Mark(NamedTuple):
@@ -37,6 +39,27 @@ def draw_boxes(photograph: Pyramid, marks: Sequence[Mark], side: int) -> Image.I
             label = _label(reordered(caption), colour, 7 * line)
             y = top - label.height if top >= label.height else min(bottom, height - label.height)
             picture.paste(label, (round(max(0, min(left, width - label.width))), round(max(0, y))))
+    return picture
+
+
+def draw_with_inset(photograph: Pyramid, marks: Sequence[Mark]) -> Image.Image:
+    """A small text is also shown enlarged, in the corner that is furthest from it."""
+    picture = draw_boxes(photograph, marks, _SIDE_WITH_INSET)
+    boxed = [
+        mark._replace(corners=np.array(mark.corners)) for mark in marks if mark.corners is not None
+    ]
+    if not boxed or min(picture.size) < 2 * _INSET[1]:
+        return picture
+    first = np.array(boxed[0].corners)
+    step = 1.4 * (np.ptp(first, axis=0) / _INSET).max()  # from one pixel of the inset to the next
+    if step * 1.5 > max(photograph.size) / _SIDE_WITH_INSET:
+        return picture
+    origin = first.mean(0) - np.multiply(_INSET, step / 2)
+    inset = Pyramid(photograph.warped(np.column_stack([step * np.eye(2), origin]), _INSET))
+    moved = [mark._replace(corners=(mark.corners - origin) / step) for mark in boxed]
+    framed = ImageOps.expand(draw_boxes(inset, moved, _INSET[0]), 2, "white")
+    far = first.mean(0) < np.divide(photograph.size, 2)
+    picture.paste(framed, tuple((np.subtract(picture.size, framed.size) * far).tolist()))
     return picture
 
 

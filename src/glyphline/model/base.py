@@ -1,7 +1,8 @@
-"""The built-in base: its stored weights, and the one way to read with it before any training."""
+"""The built-in base and locator: their stored weights, and running them without TensorFlow."""
 
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -12,7 +13,10 @@ from PIL import Image
 from threadpoolctl import ThreadpoolController
 
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.images.decoding import Pixels
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT, BASE_POOLS
+from glyphline.reading.locator import Locator
+from glyphline.reading.spotting import ANY_TEXT
 
 FILE = Path(__file__).with_name("builtin.npz")
 LOCATOR_FILE = FILE.with_name("locator.npz")  # the weights of `build_locator`
@@ -62,12 +66,7 @@ class BaseReader:
     def __init__(self, base: Base) -> None:
         self.alphabet = Alphabet(base.alphabet)
         *inner, self._kernel, self._bias = base.weights
-        self._threads = ThreadpoolController()
-        self._layers = []
-        for at in range(0, len(inner), 5):
-            kernel, gain, shift, mean, variance = inner[at : at + 5]
-            scale = gain / np.sqrt(variance + _EPSILON)
-            self._layers.append((kernel, scale, shift - mean * scale))
+        self._threads, self._layers = ThreadpoolController(), _with_batch_norms(inner)
 
     def read(self, image: Image.Image) -> tuple[str, float]:
         """The greedy text, and its probability."""
@@ -100,12 +99,54 @@ class BaseReader:
         return np.asarray(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
 
 
-def _convolved(x: _Values, kernel: _Values, padded: bool = True) -> _Values:
+@cache
+def base_locator() -> Locator:
+    """It finds lines of any kind. This follows `build_locator`, as `BaseReader` does the base."""
+    *inner, last_kernel, bias = load_weights(LOCATOR_FILE)
+    stored = _with_batch_norms(inner)
+
+    def cells(pixels: Pixels) -> _Values:
+        layers = iter(stored)
+
+        def block(x: _Values, stride: int = 1) -> _Values:
+            kernel, scale, shift = next(layers)
+            return np.maximum(_convolved(x, kernel, stride=stride) * scale + shift, 0)
+
+        fine = block(block(block(block(pixels / np.float32(127.5) - 1, 2), 2), 2))
+        x = block(fine, 2)
+        for _ in range(4):
+            x = x + block(x)
+        x = _doubled(_doubled(block(x)).swapaxes(0, 1)).swapaxes(0, 1)
+        return _convolved(block(x + fine), last_kernel) + bias
+
+    return Locator(cells, ANY_TEXT)
+
+
+def _with_batch_norms(weights: Sequence[_Values]) -> list[tuple[_Values, _Values, _Values]]:
+    """Each kernel, with the scale and the shift that follow it."""
+    layers = []
+    for at in range(0, len(weights), 5):
+        kernel, gain, shift, mean, variance = weights[at : at + 5]
+        scale = gain / np.sqrt(variance + _EPSILON)
+        layers.append((kernel, scale, shift - mean * scale))
+    return layers
+
+
+def _convolved(x: _Values, kernel: _Values, padded: bool = True, stride: int = 1) -> _Values:
+    """A stride must divide both sides."""
     rows, columns = kernel.shape[:2]
     if padded:
         x = np.pad(x, [(rows // 2,) * 2, (columns // 2,) * 2, (0, 0)])
-    windows = sliding_window_view(x, kernel.shape[:3])[:, :, 0]
+    centres = slice(stride - 1, None, stride)
+    windows = sliding_window_view(x, kernel.shape[:3])[centres, centres, 0]
     return np.tensordot(windows, kernel, 3)
+
+
+def _doubled(x: _Values) -> _Values:
+    """Twice the rows, by linear interpolation."""
+    edged = np.concatenate([x[:1], x, x[-1:]])
+    both = np.stack([0.75 * x + 0.25 * edged[:-2], 0.75 * x + 0.25 * edged[2:]], 1)
+    return both.reshape(-1, *x.shape[1:])
 
 
 def _pooled(x: _Values, pool: tuple[int, int]) -> _Values:

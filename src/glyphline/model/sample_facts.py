@@ -11,6 +11,7 @@ from pydantic import Field
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.files.stored import VersionedJson
+from glyphline.images.boxes import Corners
 from glyphline.model.trained import TrainedModel
 from glyphline.tracking.run import Run, active_run
 from glyphline.tracking.store import has_store, open_store
@@ -22,11 +23,12 @@ class SampleFacts(VersionedJson):
 
     format_version: int = 1
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
+    boxes: dict[str, Corners | None] = Field(default_factory=dict)  # likewise
     test_sketch: str = ""  # `register` adds it, to know this model's data again
 
     @classmethod
     def of(cls, trained: TrainedModel) -> "SampleFacts":
-        return cls(hard_samples=trained.hard_samples)
+        return cls(hard_samples=trained.hard_samples, boxes=trained.boxes)
 
     def log_to(self, run: Run) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -8,6 +8,7 @@ from pydantic import Field
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.scores import Candidate
 from glyphline.files.stored import Inventory, has_sha256
+from glyphline.images.boxes import Corners
 from glyphline.model_info import ModelInfo
 
 NETWORK_FILE = "model.keras"
@@ -34,6 +35,8 @@ class TrainedModel(Inventory):
     base_cell_height: int | None = None  # for the built-in base's network: see `build_base_network`
     # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
     hard_samples: dict[str, float] = Field(default_factory=dict)
+    # By `key_mark`: the boxes that it made, in the stored photographs. None: the text was not found.
+    boxes: dict[str, Corners | None] = Field(default_factory=dict)
     compared: list[Candidate] = Field(default_factory=list)
 
     @property

@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from glyphline.images.boxes import Points, angle_of, size_of
 from glyphline.images.decoding import Pixels
 from glyphline.reading.result import Reading
+
+FOUND = "found"  # the measure that every photograph has: 1, or 0 if no text was located
 
 _QUANTILES, _MAX_SYMBOLS = 101, 200
 _BORDER_SHARE = 1 / 8  # of the height
@@ -76,6 +79,18 @@ def measure(pixels: Pixels, reading: Reading, trained_on: bool = False) -> Measu
     if not trained_on:
         values["confidence"] = reading.confidence
     return Measured(values, frozenset(reading.text))
+
+
+def measure_place(box: Points, size: tuple[int, int]) -> dict[str, float]:
+    """Of a text that was found in a photograph of that `size`."""
+    across, down = (box.mean(0) / size).tolist()
+    return {
+        FOUND: 1,
+        "across": across,
+        "down": down,
+        "size": math.log2(size_of(box) / max(size)),
+        "tilt": abs(math.degrees(angle_of(box))),
+    }
 
 
 def _polarity(grey: NDArray[np.float64]) -> float:

@@ -28,6 +28,7 @@ from glyphline.images.pyramid import Pyramid
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import MAX_TRIM, PLAUSIBLE, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
+from glyphline.reading.profile import FOUND, Measured, measure, measure_place
 from glyphline.reading.result import (
     Alternative,
     Character,
@@ -217,6 +218,16 @@ def located_line(
     """
     reading = reader.read(image) if reader.finds_text else None
     return model.line(image, reading.box if reading else None), reading
+
+
+def measured_photograph(
+    reader: Reader, model: OnnxModel, image: ImageLike, trained_on: bool = False
+) -> Measured:
+    """For a profile: whether the text is found and where, and then what a crop of it is like."""
+    if not (reading := reader.read(image)).box:
+        return Measured({FOUND: 0}, frozenset())
+    values, symbols = measure(model.fitted(model.line(image, reading.box)), reading, trained_on)
+    return Measured(values | measure_place(np.array(reading.box), Pyramid(image).size), symbols)
 
 
 def readings_of(

@@ -33,6 +33,7 @@ class Unlabelled(BaseModel):
 
     count: int
     skipped: dict[str, int]  # by cause
+    photographs: bool = False  # whether its shards hold whole photographs, and not crops
     shards: list[Shard]
 
     def checked_shards(self, records: Path) -> list[Path]:
@@ -46,6 +47,8 @@ class Photographs(BaseModel):
 
     counts: dict[Split, int]
     shards: list[Shard]
+    # Labelled texts without a box. Their crops' records hold the whole photograph.
+    unboxed: dict[Split, int] = Field(default_factory=dict)
 
     def checked_shards(self, records: Path, split: Split) -> list[Path]:
         return _checked(records / self.FOLDER, [s for s in self.shards if s.split == split])

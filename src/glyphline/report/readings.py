@@ -4,21 +4,27 @@ Calibration, `evaluate` and promotion all score through this.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel
 
+from glyphline.core.progress import tracked
 from glyphline.core.scores import Pair, Score, score
 from glyphline.core.threads import on_all_cores
 from glyphline.images.boxes import Corners, as_corners, overlap
+from glyphline.images.decoding import Pixels
+from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record, Split
+from glyphline.model_info import key_mark
 from glyphline.reading.reader import Reader
 from glyphline.reading.result import NOT_FOUND, Reading
 from glyphline.records.manifest import Manifest
-from glyphline.records.photographs import Photograph, PlacedText, read_photographs
+from glyphline.records.photographs import Photograph, PlacedText, crop_pixels, read_photographs
 from glyphline.records.shards import read_records
 
 Outcome: TypeAlias = Literal["right", "misread", "wrong place", "not found"]
@@ -87,12 +93,38 @@ def _read_crops(
     return on_all_cores(scored, read_records(manifest.checked_shards(records, split)))
 
 
+def text_records(
+    reader: Reader,
+    records: Path,
+    manifest: Manifest,
+    split: Split,
+    boxes: Mapping[str, Corners | None] | None = None,
+) -> Iterator[Record]:
+    """A split's crops. A text without a box is cut where `boxes` or else the reader puts it.
+
+    `boxes` are a trained model's. Where neither finds a text, its record is the whole photograph.
+    """
+    stored, whole = read_records(manifest.checked_shards(records, split)), manifest.photographs
+    if not (whole and whole.unboxed.get(split) and reader.finds_text):
+        return stored
+
+    def cuts(photograph: Photograph) -> list[tuple[str, Pixels]]:
+        places = {text.key: (boxes or {}).get(key_mark(text.key)) for text in photograph.unboxed}
+        if not all(places.values()):
+            read = {row.key: row.reading.box for row in _scored(reader, photograph)}
+            places = {key: box or read[key] for key, box in places.items()}
+        image = Pyramid(photograph.image)
+        return [(key, crop_pixels(image, box, manifest)) for key, box in places.items() if box]
+
+    each = on_all_cores(cuts, read_photographs(whole.checked_shards(records, split)))
+    cut = dict(chain.from_iterable(tracked(each, "cutting", whole.counts[split])))
+    return (replace(record, pixels=cut.get(record.key, record.pixels)) for record in stored)
+
+
 def unboxed_keys(records: Path, manifest: Manifest) -> set[str]:
-    """Of the test texts without a box, whose records may hold a whole photograph as one line."""
+    """Of the test texts without a box, whose records hold a whole photograph as one line."""
     shards = manifest.photographs.checked_shards(records, "test") if manifest.photographs else []
-    return {
-        text.key for each in read_photographs(shards) for text in each.texts if not text.corners
-    }
+    return {text.key for each in read_photographs(shards) for text in each.unboxed}
 
 
 def in_true_boxes(reader: Reader, records: Path, manifest: Manifest) -> Iterator[Scored]:

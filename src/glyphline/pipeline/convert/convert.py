@@ -6,7 +6,6 @@ every image is decoded, given its split and written, and the manifest comes last
 
 import heapq
 import logging
-import math
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -14,12 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.ray_cluster import Cluster
 from glyphline.files.outputs import atomic_directory
+from glyphline.images.decoding import to_pixels
+from glyphline.images.drawing import draw_boxes
 from glyphline.images.grid import QUIET, SMALL, Caption, Cell, draw_grid, font_with, shown
 from glyphline.images.preprocessing import PLAIN, Preprocessing
+from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import SPLITS, Record, SkipReason, Split
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.convert.compose import ComposeSettings, compose, glyph_height
@@ -29,16 +30,17 @@ from glyphline.pipeline.convert.duplicates import Duplicates, finding_duplicates
 from glyphline.pipeline.convert.label_stats import LabelStats
 from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.near_copies import DecodedSamples
-from glyphline.pipeline.convert.photographs import choose_locate, write_photographs
+from glyphline.pipeline.convert.photographs import write_photographs
 from glyphline.pipeline.convert.preprocessing import choose_preprocessing
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import earlier_model, sizing_for
-from glyphline.pipeline.convert.skipped import COPY, NO_BOX, Skipped
+from glyphline.pipeline.convert.skipped import COPY, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
 from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
 from glyphline.pipeline.convert.zero_shot import ZeroShotSamples
-from glyphline.records.manifest import Manifest, data_hash
+from glyphline.records.manifest import Manifest, Photographs, data_hash
+from glyphline.records.photographs import read_photographs
 from glyphline.records.shards import ShardWriter, read_records
 from glyphline.records.summary import SHEET_FILE, save_old_texts
 from glyphline.sources.detect import open_source
@@ -47,7 +49,7 @@ from glyphline.sources.source import PreparedData, Sample, Source
 
 log = logging.getLogger(__name__)
 
-_SHEET_RECORDS = 48
+_SHEET_RECORDS, _SHEET_SIDE = 48, 320  # the second in pixels, of a whole photograph
 _MAX_AFTER_FAILURE = 2000  # images still read once too many are bad, to find the main cause
 
 
@@ -95,7 +97,7 @@ def _write_records(
     cluster: Cluster | None,
 ) -> Manifest:
     stats, sheet = LabelStats(), _ContactSheet()
-    source, selection, skipped, probed, old_texts = labelled(source, settings)
+    source, selection, skipped, probed, old_texts, locating = labelled(source, settings)
     if not to_score:
         announce_splits(selection, settings)
     whole, composing = selection.whole_string, settings.compose.enabled
@@ -106,16 +108,8 @@ def _write_records(
             whole,
         )
         composing = False
-    spread = selection.spread
-    locate, why, max_crop_area = choose_locate(selection, False if composing else settings.locate)
-    if locate and not to_score and not selection.boxed:
-        raise GlyphlineError(
-            "convert.locate=true needs boxes to learn from, and the source has none. Give them in "
-            "columns named left, top, right and bottom."
-        )
-    if locate and selection.boxed:  # a whole photograph says nothing of its text's shape
-        spread = [sample for sample in selection.spread if sample.box] or selection.first_boxed
-        probed = [(sample, image) for sample, image in probed if sample.box]
+    locate, why = locating.locate, locating.reason
+    spread = [sample for sample, _ in probed] if locate else selection.spread
     preprocessing = (
         to_score.preprocessing
         if to_score
@@ -133,9 +127,7 @@ def _write_records(
         spec = ImageSpec(
             glyph_height(height) if composing else height, channels, preprocessing, trim
         )
-        loaded = _loaded(
-            selection, spec, settings, skipped, stats, copies, cluster, folder, max_crop_area
-        )
+        loaded = _loaded(selection, spec, settings, skipped, stats, copies, cluster, folder)
         symbols, splits = set[str](), dict[str, Split]()
         with closing(loaded), ShardWriter(folder) as writer:
             records = _composed(loaded, height, settings.compose) if composing else loaded
@@ -150,8 +142,9 @@ def _write_records(
         leakage = None if composing else stats.leakage.warning(copies.test_texts())
         photographs = without_labels = None
         if locate:
-            samples = selection.with_illegible()
-            photographs = write_photographs(samples, splits, folder, preprocessing.bit_depth)
+            rows = selection.with_illegible(), selection.without_text()
+            depth = preprocessing.bit_depth
+            photographs = write_photographs(*rows, splits, folder, depth, locating.is_crop)
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
             without_labels = write_unlabelled(
@@ -159,7 +152,7 @@ def _write_records(
                 folder,
                 ImageSpec(height, channels, preprocessing),
                 copies,
-                held_out,
+                None if locate else held_out,
                 cluster,
             )
         manifest = Manifest(
@@ -181,12 +174,10 @@ def _write_records(
         )
         skipped.save(folder)
         save_old_texts(folder, old_texts)
-        sheet.save(folder)
+        sheet.save(folder, photographs)
         manifest.save(folder)
     if copied := skipped.causes[COPY]:
         log.warning("%d image(s) are copies of one in another split, and are left out.", copied)
-    if unboxed := skipped.causes[NO_BOX]:
-        log.warning("%d whole photograph(s) have no box, and are left out.", unboxed)
     stats.spreadsheet_damage.warn(probed)
     if leakage:
         log.warning("%s", leakage)
@@ -222,11 +213,10 @@ def _loaded(
     copies: Duplicates,
     cluster: Cluster | None,
     folder: Path,
-    max_crop_area: float,
 ) -> Generator[tuple[Split, Record], None, None]:
     """Each usable sample as a record."""
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
-    since_too_many, unboxed = 0, []
+    since_too_many = 0
     with TemporaryFile(dir=folder) as file:  # beside the records, as /tmp may be memory
         samples = DecodedSamples(file)
         with closing(decode_all(selection.kept_first(), count, spec, cluster)) as decoded:
@@ -236,16 +226,10 @@ def _loaded(
                     break
                 if isinstance(image, SkipReason):
                     skipped.add(sample, image)
-                elif (
-                    sample.box or sample.split == "test" or math.prod(image.shape) <= max_crop_area
-                ):
-                    samples.add(sample, image)
                 else:
-                    unboxed.append(sample._replace(image=b""))
+                    samples.add(sample, image)
         if skipped.too_many(*limit):
             raise skipped.failure(*limit)
-        for sample in unboxed:  # only now, as they are no fault of the source
-            skipped.add(sample, SkipReason(NO_BOX))
         each = tracked(placed(samples, selection, settings), "writing", len(samples))
         for sample, image, split, reason in each:
             copies.add(sample, split, image.digest)
@@ -299,17 +283,27 @@ class _ContactSheet:
             self._kept, item
         )
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, photographs: Photographs | None) -> None:
         texts = (record.text for *_, record in self._kept)
         if lacking := next((s for text in texts for s in text if not font_with(s)), None):
             log.warning(
                 "No installed font has %r, so %s shows its code point instead.", lacking, SHEET_FILE
             )
+        whole, wanted = {}, {record.key for *_, record in self._kept}
+        shards = (
+            [s for split in photographs.unboxed for s in photographs.checked_shards(folder, split)]
+            if photographs
+            else []
+        )
+        for each in read_photographs(shards):  # whose records are too small to see anything in
+            for key in wanted.intersection(text.key for text in each.unboxed):
+                whole[key] = to_pixels(draw_boxes(Pyramid(each.image), [], _SHEET_SIDE))
         cells = [
             Cell(
-                record.pixels,
+                whole.get(key, record.pixels),
                 [Caption(shown(record.text)), Caption(f"{split} {key}", QUIET, SMALL)],
             )
             for _, key, split, record in sorted(self._kept)
         ]
-        draw_grid(cells).save(folder / SHEET_FILE, compress_level=3)
+        sheet = draw_grid(cells, "", 4, _SHEET_SIDE * 3 // 4) if whole else draw_grid(cells)
+        sheet.save(folder / SHEET_FILE, compress_level=3)

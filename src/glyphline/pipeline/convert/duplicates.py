@@ -41,6 +41,8 @@ class Duplicates:
         database.execute("CREATE TABLE samples (image BLOB, key TEXT, text TEXT, split TEXT)")
 
     def add(self, sample: Sample, split: Split, digest: bytes) -> None:
+        if not sample.box and sample.photograph not in ("", sample.key):
+            return  # a further text of one photograph is no copy of it
         row = digest[:12], sample.key, sample.text, split
         self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?)", row)
 

@@ -8,15 +8,21 @@ from functools import partial
 from typing import NamedTuple
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text, picked
+from glyphline.core.labels import MAX_LENGTH, NO_TEXT, NOT_TEXT, UNREADABLE, clean_text, picked
+from glyphline.core.progress import quiet
 from glyphline.images.samples import SkipReason
 from glyphline.pipeline.convert.corrections import Corrections, check_place
-from glyphline.pipeline.convert.photographs import with_ordered_corners
+from glyphline.pipeline.convert.locating import (
+    Locating,
+    by_photograph,
+    choose_locate,
+    with_ordered_corners,
+)
 from glyphline.pipeline.convert.plausibility import check_labels, find_padding, with_better_labels
 from glyphline.pipeline.convert.selection import Selection, wanted_keys
 from glyphline.pipeline.convert.settings import ConvertSettings
-from glyphline.pipeline.convert.skipped import NO_LABEL, Skipped
-from glyphline.pipeline.convert.zero_shot import ZeroShotSamples, read_zero_shot
+from glyphline.pipeline.convert.skipped import NO_LABEL, NOTHING_TO_READ, Skipped
+from glyphline.pipeline.convert.zero_shot import MIN_IMAGES, ZeroShotSamples, read_zero_shot
 from glyphline.sources.source import DATE_MARK, ILLEGIBLE, Sample, Source
 
 log = logging.getLogger(__name__)
@@ -32,6 +38,7 @@ class Labelled(NamedTuple):
     skipped: Skipped
     probed: ZeroShotSamples
     old_texts: dict[str, str]  # by key, the source's labels that corrections have replaced
+    locating: Locating = Locating(False)
 
 
 def labelled(source: Source, settings: ConvertSettings) -> Labelled:
@@ -45,15 +52,27 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
         found = _select(source, settings, pattern)
     elif may_choose and (better := with_better_labels(source, found.probed)):
         found = _select(better, settings, None)
-    # The base cannot read a whole photograph.
-    crops = [each for each in found.probed if each[0].box] if settings.locate else found.probed
-    if settings.check_labels and crops:
-        check_labels(found.source, crops, found.selection.usable.total(), explicit)
+    composing = settings.compose.enabled and not found.selection.whole_string
+    given = False if composing else settings.locate
+    locating = choose_locate(found.selection, found.probed, given, settings.two_rows is not False)
+    checked = found.probed
+    if (
+        locating.locate
+    ):  # the base cannot read a whole photograph, nor does that show a text's shape
+        boxed = [each for each in found.probed if each[0].box]
+        if len(boxed) < len(first := found.selection.first_boxed):
+            boxed = read_zero_shot(first)
+        crops = boxed + read_zero_shot(locating.spotted)
+        checked = crops if len(crops) >= MIN_IMAGES or given else checked
+        with quiet():  # it has all been said
+            found = _select(by_photograph(found.source), settings, None)._replace(probed=crops)
+    if settings.check_labels and checked:
+        check_labels(found.source, checked, found.selection.usable.total(), explicit)
     if blank := found.skipped.causes[NO_LABEL]:
         log.warning("%s sample(s) have no label yet, and are left out.", f"{blank:,}")
     examples = (f"{sample.key} reads {sample.text!r}" for sample in found.selection.first)
     log.info("For example: %s.", ", ".join(examples))
-    return found
+    return found._replace(locating=locating)
 
 
 def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> Labelled:
@@ -89,6 +108,8 @@ def _with_clean_label(sample: Sample, clean: Callable[[str], str], alphabet: str
     if isinstance(sample.image, SkipReason):
         return sample
     text = clean(sample.text)
+    if not text and sample.label_source == NO_TEXT:
+        return sample.skipped(NOTHING_TO_READ)
     if reason := _skip_reason(text, alphabet):
         return sample._replace(image=reason)
     return sample if text == sample.text else sample._replace(text=text)

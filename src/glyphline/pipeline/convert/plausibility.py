@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 _MAX_EXAMPLES = 3
 _MAX_UNREAD_SIMILARITY = 0.15  # the mean, below which the base has found no text at all
 _MAX_UNRELATED_SIMILARITY = 0.3  # the mean, below which other readings count against the labels
-_MIN_PHOTOGRAPH_HEIGHT = 200
 _MIN_PROBABILITY = 0.5  # of a reading that contradicts a label
 _MIN_PITCH = 0.2  # a character's width, in heights of its image
 _NON_TEXT_FORMS = {
@@ -71,8 +70,12 @@ def check_labels(source: Source, probed: ZeroShotSamples, count: int, explicit: 
     if form and not evidence and _lengths_ignore_widths(probed):
         evidence = "their lengths do not match the images' widths"
     if not (form or evidence):
-        if len(checked) >= MIN_IMAGES and agreement < _MAX_UNREAD_SIMILARITY:
-            _warn_of_crops(checked)
+        unread = len(checked) >= MIN_IMAGES and agreement < _MAX_UNREAD_SIMILARITY
+        if unread and any(sample.box for sample, _ in checked):
+            log.warning(
+                "The built-in base model finds none of the texts in their boxes. Look at "
+                "samples.png, and if the crops miss the text, set convert.boxes."
+            )
         return
     findings = ", and ".join(filter(None, (form and f"they look like {form}", evidence)))
     examples = ", ".join(f"{s.key} is labelled {s.text[:40]!r}" for s, _ in probed[:_MAX_EXAMPLES])
@@ -215,19 +218,6 @@ class SpreadsheetDamage:
                 "their images start with 0"
             )
         return None
-
-
-def _warn_of_crops(unread: ZeroShotSamples) -> None:
-    if any(sample.box for sample, _ in unread):
-        log.warning(
-            "The built-in base model finds none of the texts in their boxes. Look at "
-            "samples.png, and if the crops miss the text, set convert.boxes."
-        )
-    elif all(image.height >= _MIN_PHOTOGRAPH_HEIGHT and image.aspect <= 2 for _, image in unread):
-        log.warning(
-            "The images seem to be whole photographs, with no boxes. Crop them to their text, or "
-            "give boxes in columns named left, top, right and bottom."
-        )
 
 
 def _contradiction(checked: ZeroShotSamples) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import BULK
+from glyphline.core.labels import BULK, NO_TEXT
 from glyphline.core.progress import tracked
 from glyphline.images.samples import SkipReason, Split
 from glyphline.pipeline.convert.skipped import Skipped
@@ -103,6 +103,14 @@ class Selection:
         """The usable samples, and then the boxes whose labels cannot be used."""
         yield from self.kept_first()
         yield from (s for s in self._samples() if s.box and isinstance(s.image, SkipReason))
+
+    def without_text(self) -> Iterator[Sample]:
+        """Those that are marked so, and may be trained on."""
+        for sample in self._source.samples():
+            marked = sample.label_source == NO_TEXT and not sample.text.strip()
+            wanted = self._keys is None or sample.key in self._keys
+            if marked and wanted and sample.split in (None, "train"):
+                yield sample
 
     def _samples(self) -> Iterator[Sample]:
         left = self._shares and self._shares.copy()

@@ -9,13 +9,14 @@ from glyphline.images.samples import SkipReason
 from glyphline.records.summary import SKIPPED_COLUMNS, SKIPPED_FILE, WITHDRAWN
 from glyphline.sources.source import ILLEGIBLE, MISSING, Line, Sample
 
-NO_BOX = "it is a whole photograph without a box"
 COPY = "the same image is in another split"
 CONFIRMED_IN_BULK = "its label was confirmed in bulk, and it belongs with validation or test images"
 NO_LABEL = "the label is empty"
+NOTHING_TO_READ = "it is marked as showing no text"
 
 # Nothing is lost unasked, so they do not count towards the limit.
-_HARMLESS = (COPY, CONFIRMED_IN_BULK, WITHDRAWN, NO_LABEL, ILLEGIBLE)
+_UNLABELLED = (NO_LABEL, NOTHING_TO_READ, ILLEGIBLE)
+_HARMLESS = (COPY, CONFIRMED_IN_BULK, WITHDRAWN, *_UNLABELLED)
 
 
 class Skipped:
@@ -29,7 +30,7 @@ class Skipped:
 
     def too_many(self, total: int, max_fraction: float) -> bool:
         unusable = len(self._rows) - sum(self.causes[cause] for cause in _HARMLESS)
-        labelled = total - self.causes[NO_LABEL] - self.causes[ILLEGIBLE]
+        labelled = total - sum(self.causes[cause] for cause in _UNLABELLED)
         return unusable + self.causes[WITHDRAWN] == labelled or unusable / labelled > max_fraction
 
     def failure(self, total: int, max_fraction: float) -> GlyphlineError:

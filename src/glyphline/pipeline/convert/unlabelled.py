@@ -12,13 +12,15 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.ray_cluster import Cluster
 from glyphline.images import thumbnails
+from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record, SkipReason
 from glyphline.images.thumbnails import NEAR_COPY, thumbnail
 from glyphline.pipeline.convert.decode_task import ImageSpec
-from glyphline.pipeline.convert.decoding import decode_all
+from glyphline.pipeline.convert.decoding import decodable, decode_all
 from glyphline.pipeline.convert.duplicates import Duplicates
 from glyphline.pipeline.convert.skipped import Skipped
 from glyphline.records.manifest import Unlabelled
+from glyphline.records.photographs import Photograph
 from glyphline.records.shards import ShardWriter
 from glyphline.sources.detect import as_folder
 from glyphline.sources.entry import Entry, OpenFiles
@@ -44,12 +46,16 @@ def write_unlabelled(
     records: Path,
     spec: ImageSpec,
     labelled: Duplicates,
-    held_out: Iterable[Record],
+    held_out: Iterable[Record] | None,
     cluster: Cluster | None,
 ) -> Unlabelled:
-    """Into a subfolder of `records`."""
+    """Into a subfolder of `records`.
+
+    Without `held_out`, they are whole photographs. A fixed camera's all look alike, so `train`
+    finds their near copies, by their readings.
+    """
     (folder := records / Unlabelled.FOLDER).mkdir()
-    held_thumbnails = [thumbnail(record.pixels) for record in islice(held_out, _MAX_COMPARED)]
+    held_thumbnails = [thumbnail(record.pixels) for record in islice(held_out or (), _MAX_COMPARED)]
     held, skipped = np.reshape(held_thumbnails, (-1, thumbnails.SIZE)), Skipped()
     decoded = decode_all(samples, len(samples), spec, cluster)
     with closing(decoded), ShardWriter(folder) as writer:
@@ -60,9 +66,17 @@ def write_unlabelled(
                 skipped.add(sample, SkipReason(_LABELLED, twin))
             elif (held @ thumbnail(image.pixels)).max(initial=0) >= NEAR_COPY:
                 skipped.add(sample, SkipReason(_HELD_OUT))
-            else:
+            elif held_out is not None:
                 writer.write("train", Record(sample.key, "", image.pixels))
+            elif not isinstance(file := decodable(sample.image), SkipReason):
+                whole = Pyramid(file, spec.preprocessing.bit_depth)
+                writer.write_example("train", Photograph.of(sample.key, whole, []).features())
     skipped.save(folder)
     if not (count := writer.counts["train"]):
         log.warning("Every image in convert.unlabelled has a label already, or cannot be read.")
-    return Unlabelled(count=count, skipped=dict(skipped.causes), shards=writer.shards())
+    return Unlabelled(
+        count=count,
+        skipped=dict(skipped.causes),
+        photographs=held_out is None,
+        shards=writer.shards(),
+    )

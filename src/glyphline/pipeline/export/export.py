@@ -39,11 +39,12 @@ from glyphline.reading.onnx_model import (
     session_of,
 )
 from glyphline.reading.profile import Measured, Profile, measure
-from glyphline.reading.reader import Reader
+from glyphline.reading.reader import Reader, measured_photograph
 from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.records.manifest import Manifest
+from glyphline.records.photographs import Photograph, read_photographs
 from glyphline.records.shards import read_records
-from glyphline.report.readings import read_split
+from glyphline.report.readings import is_end_to_end, read_split, text_records
 from glyphline.tracking.download import is_registered
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ log = logging.getLogger(__name__)
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
 _MAX_CALIBRATION_IMAGES, _MIN_CONTRAST_IMAGES = 10_000, 300
 _MIN_PROFILE_IMAGES, _MAX_PROFILE_IMAGES = 200, 500
+_HELD_OUT_FIRST: tuple[Split, ...] = "val", "test", "train"
 
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
@@ -89,9 +91,10 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
                 "including the validation split (train.last_fit)."
             )
         count = min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES)
-        held_out = () if refitted else read_split(Reader(path), records, manifest, "val")
+        reader = Reader(path)
+        held_out = () if refitted else read_split(reader, records, manifest, "val")
         readings = tracked(islice(held_out, count), "calibrating", count)
-        calibration = calibrate(readings, _not_for_testing(records, manifest))
+        calibration = calibrate(readings, _not_for_testing(reader, records, manifest))
         save_onnx(model, info := info.model_copy(update={"calibration": calibration}), path)
         profile = _drift_profile(OnnxModel(path), records, manifest)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
@@ -124,18 +127,20 @@ def is_exported(path: Path) -> bool:
     return False
 
 
-def held_out_first(records: Path, manifest: Manifest) -> Iterator[tuple[Split, Record]]:
+def held_out_first(
+    reader: Reader, records: Path, manifest: Manifest
+) -> Iterator[tuple[Split, Record]]:
     """The validation images. Where they are too few, test and then training images follow."""
-    splits: list[Split] = ["val", "test", "train"]
-    for split in filter(manifest.counts.get, splits):
-        for record in read_records(manifest.checked_shards(records, split)):
+    for split in filter(manifest.counts.get, _HELD_OUT_FIRST):
+        for record in text_records(reader, records, manifest, split):
             yield split, record
 
 
-def _not_for_testing(records: Path, manifest: Manifest) -> Iterator[Record]:
+def _not_for_testing(reader: Reader, records: Path, manifest: Manifest) -> Iterator[Record]:
     """A few validation images would not show how faint a text can be."""
     count = max(min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES), _MIN_CONTRAST_IMAGES)
-    return islice((r for split, r in held_out_first(records, manifest) if split != "test"), count)
+    each = held_out_first(reader, records, manifest)
+    return islice((record for split, record in each if split != "test"), count)
 
 
 def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
@@ -193,5 +198,18 @@ def _drift_profile(model: OnnxModel, records: Path, manifest: Manifest) -> Profi
         split, record = image
         return measure(record.pixels, reader.read_crop(record.pixels), split in trained_on)
 
-    each = on_all_cores(measured, islice(held_out_first(records, manifest), count))
+    def measured_whole(image: tuple[Split, Photograph]) -> Measured:
+        split, photograph = image
+        return measured_photograph(reader, model, photograph.image, split in trained_on)
+
+    if is_end_to_end(reader, manifest) and (stored := manifest.photographs):
+        photographs = (
+            (split, photograph)
+            for split in _HELD_OUT_FIRST
+            for photograph in read_photographs(stored.checked_shards(records, split))
+        )
+        count = min(wanted, sum(stored.counts.values()))
+        each = on_all_cores(measured_whole, islice(photographs, count))
+    else:
+        each = on_all_cores(measured, islice(held_out_first(reader, records, manifest), count))
     return Profile.of(list(tracked(each, "profiling", count)))

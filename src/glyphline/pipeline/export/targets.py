@@ -24,7 +24,7 @@ from glyphline.pipeline.export.settings import ExportSettings
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
-from glyphline.records.shards import read_records
+from glyphline.report.readings import text_records
 
 _MIN_AGREEMENT = 0.99
 _QUANTISATION_IMAGES = 128  # from the training split
@@ -39,7 +39,7 @@ def export_int8(model_dir: Path, records: Path, out: Path, settings: ExportSetti
     """Returns what was measured, as do the two below."""
     output = atomic_file(out, ".onnx", is_exported)
     with _exported(model_dir, records, settings) as reference, output as path:
-        train = read_records(Manifest.load(records).checked_shards(records, "train"))
+        train = text_records(Reader(reference), records, Manifest.load(records), "train")
         images = [record.pixels for record in islice(train, _QUANTISATION_IMAGES)]
         model = with_int8_weights(onnx.load(reference), images)
         save_onnx(model, OnnxModel(reference).info, path)
@@ -83,7 +83,7 @@ def _exported(model_dir: Path, records: Path, settings: ExportSettings) -> Itera
 def _compared(
     reference: Path, other: OnnxModel, file: Path, records: Path, settings: ExportSettings
 ) -> str:
-    each = held_out_first(records, Manifest.load(records))
+    each = held_out_first(Reader(reference), records, Manifest.load(records))
     images = [record for _, record in islice(each, settings.check_images)]
     before, after = _trial(OnnxModel(reference), images), _trial(other, images)
     texts = zip(images, before.texts, after.texts, strict=True)

@@ -33,7 +33,7 @@ from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.trainer import Trainer
-from glyphline.reading import locator
+from glyphline.reading import locator, spotting
 from glyphline.records.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -191,7 +191,11 @@ class Checkpoints:
 
 
 def digests(
-    manifest: Manifest, start: str | None, settings: TrainSettings, plan: Plan, hardware: Hardware
+    manifest: Manifest,
+    start: str | None,
+    settings: TrainSettings,
+    plan: Plan | None = None,
+    hardware: Hardware | None = None,
 ) -> dict[str, str]:
     """Of all that decides the result, by what to call it. `start` is the hash of its weights."""
     unlabelled = manifest.unlabelled and manifest.unlabelled.model_dump()
@@ -199,8 +203,8 @@ def digests(
     parts = {
         "data": [manifest.data_hash, start, unlabelled],
         "model code": [tf.__version__, keras.__version__, *code],
-        "number of devices": [hardware.rank.workers, hardware.replicas],
-        "parameters": [settings.model_dump(exclude=_NO_BEARING), asdict(plan)],
+        "number of devices": hardware and [hardware.rank.workers, hardware.replicas],
+        "parameters": [settings.model_dump(exclude=_NO_BEARING), plan and asdict(plan)],
     }
     return {name: hashlib.sha256(json.dumps(parts[name]).encode()).hexdigest() for name in parts}
 
@@ -208,7 +212,7 @@ def digests(
 def model_code() -> list[Path]:
     """Found through imports, so that a move cannot leave any out in silence."""
     folders = Path(__file__).parent, *map(Path, (*model.__path__, *ctc.__path__, *render.__path__))
-    files = Path(scores.__file__), Path(locator.__file__)
+    files = Path(scores.__file__), Path(locator.__file__), Path(spotting.__file__)
     return sorted([*files, *(file for top in folders for file in top.rglob("*.py"))])
 
 

@@ -3,14 +3,15 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 from pydantic import BaseModel
 
@@ -20,18 +21,24 @@ from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Candidate, score
 from glyphline.core.threads import on_all_cores
 from glyphline.files.spreadsheets import write_csv
+from glyphline.images.boxes import Box, Corners, as_corners, lengthened
+from glyphline.images.decoding import Pixels, to_pixels
+from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record
+from glyphline.images.thumbnails import NEAR_COPY, Thumbnail, thumbnail
 from glyphline.model.exporting import Exportable
 from glyphline.model_info import ModelInfo, Pretrained
 from glyphline.pipeline.train.record_set import SAMPLED, RecordSet
 from glyphline.pipeline.train.starts import Start
 from glyphline.pipeline.train.training_data import NO_KEY, TrainingData
 from glyphline.reading.confidence import contrast, least_contrast
+from glyphline.reading.locator import Locator
 from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
+from glyphline.records.photographs import Photograph, crop_pixels, read_photographs
 from glyphline.records.shards import read_records
 from glyphline.tracking.outbox import Call
 
@@ -39,6 +46,7 @@ log = logging.getLogger(__name__)
 
 _MAX_LABELLED = 20_000  # unlabelled images that a teacher reads
 _MIN_CONFIDENCE = 0.7
+_PROPOSALS = 4  # in a whole photograph
 _MAX_SCORED = 500  # test images
 _COLUMNS = "key", "text", "confidence", "label_source"
 
@@ -47,6 +55,7 @@ class PseudoLabel(NamedTuple):
     text: str
     confidence: float
     upside_down: bool
+    box: Corners | None = None  # in a whole photograph
 
 
 class PseudoLabels(BaseModel):
@@ -63,12 +72,11 @@ class PseudoLabels(BaseModel):
 
     def records(self, folder: Path, manifest: Manifest) -> Iterator[Record]:
         """Upright. They get no key, which could be a labelled record's too."""
-        shards = manifest.unlabelled.checked_shards(folder) if manifest.unlabelled else []
-        for record in read_records(shards):
-            if label := self.labels.get(record.key):
-                pixels = record.pixels[::-1, ::-1] if label.upside_down else record.pixels
+        for image in _unlabelled(folder, manifest):
+            if label := self.labels.get(image.key):
+                pixels = _pixels(image, label.box, manifest)
                 text = reordered(label.text) if manifest.preprocessing.right_to_left else label.text
-                yield replace(record, key=NO_KEY, text=text, pixels=pixels)
+                yield Record(NO_KEY, text, pixels[::-1, ::-1] if label.upside_down else pixels)
 
     def write_csv(self, path: Path) -> None:
         rows = ((key, *label[:2], "model-labelled") for key, label in self.labels.items())
@@ -95,7 +103,7 @@ def exported(
 
 
 def confident(
-    teacher: Path, records: Path, manifest: Manifest, labelled: RecordSet
+    teacher: Path, locator: Locator | None, records: Path, manifest: Manifest, labelled: RecordSet
 ) -> tuple[dict[str, PseudoLabel], int]:
     """The readings that the teacher is confident of, by key, and how many images it read."""
     if not (unlabelled := manifest.unlabelled) or not unlabelled.count:
@@ -104,17 +112,26 @@ def confident(
     search, count = model.default_search(), min(unlabelled.count, _MAX_LABELLED)
     blank = least_contrast([contrast(r.pixels) for r in islice(labelled, SAMPLED)])
 
-    def label(record: Record) -> tuple[str, PseudoLabel | None]:
-        if contrast(record.pixels) <= blank:  # in which a network may be sure of some text
+    held_out = _held_out_photographs(records, manifest) if unlabelled.photographs else {}
+
+    def label(record: Record | Photograph) -> tuple[str, PseudoLabel | None]:
+        box = None
+        if isinstance(record, Photograph) and not (box := _sure_box(locator, record)):
             return record.key, None
-        views, found = read_views(record.pixels, model, search, once=True)
+        pixels = _pixels(record, box, manifest)
+        if contrast(pixels) <= blank:  # in which a network may be sure of some text
+            return record.key, None
+        views, found = read_views(pixels, model, search, once=True)
         text = model.alphabet.text(found[0].labels) if found else ""
         if not text.strip() or (confidence := math.exp(found[0].log_probability)) < _MIN_CONFIDENCE:
             return record.key, None
+        if isinstance(record, Photograph) and (alike := held_out.get(text.strip())):
+            if (np.array(alike) @ _thumbnail(record)).max() >= NEAR_COPY:
+                return record.key, None
         upside_down = (views[0].pitch < 0) != model.alphabet.right_to_left
-        return record.key, PseudoLabel(text.strip(), round(confidence, 3), upside_down)
+        return record.key, PseudoLabel(text.strip(), round(confidence, 3), upside_down, box)
 
-    images = islice(read_records(unlabelled.checked_shards(records)), count)
+    images = islice(_unlabelled(records, manifest), count)
     readings = tracked(on_all_cores(label, images), "labelling", count)
     labels = {key: found for key, found in readings if found}
     read = f"the first {count:,}" if count < unlabelled.count else f"{count:,}"
@@ -147,3 +164,42 @@ def scored(
     )
     log.info("%s.", candidate)
     return [candidate]
+
+
+def _unlabelled(records: Path, manifest: Manifest) -> Iterator[Record | Photograph]:
+    if not (unlabelled := manifest.unlabelled):
+        return iter(())
+    read = read_photographs if unlabelled.photographs else read_records
+    return read(unlabelled.checked_shards(records))
+
+
+def _pixels(image: Record | Photograph, box: Corners | None, manifest: Manifest) -> Pixels:
+    if isinstance(image, Record):
+        return image.pixels
+    assert box
+    return crop_pixels(Pyramid(image.image), box, manifest)
+
+
+def _sure_box(locator: Locator | None, photograph: Photograph) -> Corners | None:
+    for found in locator.find(Pyramid(photograph.image), _PROPOSALS)[:1] if locator else ():
+        box = lengthened(found.corners, found.margin)
+        whole = Box.of(box).lies_in(photograph.size) and not found.is_cut_off(photograph.size)
+        if whole and found.chance * found.upright >= _MIN_CONFIDENCE:
+            return as_corners(box)
+    return None
+
+
+def _held_out_photographs(records: Path, manifest: Manifest) -> dict[str, list[Thumbnail]]:
+    """By text, as a fixed camera's photographs look alike without being copies."""
+    stored = manifest.photographs
+    assert stored
+    shards = stored.checked_shards(records, "val") + stored.checked_shards(records, "test")
+    by_text = defaultdict(list)
+    for photograph in read_photographs(shards):
+        for each in photograph.labelled:
+            by_text[each.text or ""].append(_thumbnail(photograph))
+    return by_text
+
+
+def _thumbnail(photograph: Photograph) -> Thumbnail:
+    return thumbnail(to_pixels(Pyramid(photograph.image).level(min(photograph.size) / 100)))

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
+from glyphline.core.labels import plain_name
 from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.scores import Candidate
 from glyphline.core.starts import start_name
@@ -29,13 +30,15 @@ from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import Start
 from glyphline.pipeline.train.trainer import Validation
 from glyphline.records.manifest import Manifest
+from glyphline.report import boxes
+from glyphline.report.boxes import MadeBoxes
 from glyphline.tracking.outbox import Outbox
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-_FOLDER, _TEACHER = "training", "teacher"
+_FOLDER, _TEACHER, _BOXES = "training", "teacher", "boxes"
 _AUGMENTATIONS_FILE, _READINGS_FILE = "augmentations.png", "readings-over-time.png"
 _SECONDS_BETWEEN_PICTURES = 20
 _SHOWN, _VARIANTS, _MAX_ROWS = 6, 4, 14
@@ -163,6 +166,31 @@ class RunLogger:
     def _log_picture(self, name: str, picture: Image.Image) -> None:
         picture.save(file := io.BytesIO(), "PNG")
         self._outbox.log_file(name, file.getvalue(), _TEACHER if self._is_teacher else _FOLDER)
+
+
+def log_boxes(outbox: Outbox, made: MadeBoxes, folder: Path) -> None:
+    """The files also go into the model's `folder`."""
+    if not made.rows:
+        return
+    made.save(folder)
+    for name in boxes.TABLE_FILE, boxes.SHEET_FILE:
+        outbox.log_file(name, (folder / name).read_bytes(), _BOXES)
+    origins = boxes.MODEL_MADE, boxes.TIGHTENED, boxes.NOT_FOUND
+    counts = {origin: len(made.of_origin(origin)) for origin in origins}
+    outbox.log_params({_BOXES: {plain_name(origin): counts[origin] for origin in origins}})
+    sheet, table = (
+        outbox.run.link_to_file(f"{_BOXES}/{n}") for n in (boxes.SHEET_FILE, boxes.TABLE_FILE)
+    )
+    figures = ", ".join(f"{count:,} {origin}" for origin, count in counts.items() if count)
+    outbox.describe(
+        "Boxes", f"{figures}. See [the contact sheet]({sheet}) and [the list]({table})."
+    )
+    if missing := made.of_origin(boxes.NOT_FOUND):
+        log.warning(
+            "%s text(s) were not found in their photographs, such as %r in %s, and are not trained "
+            "on. Their labels may be wrong: %s in the model's folder lists them.",
+            *(f"{len(missing):,}", missing[0].text, missing[0].key, boxes.TABLE_FILE),
+        )
 
 
 def log_comparison(outbox: Outbox, compared: Sequence[Candidate], labels: Path) -> None:

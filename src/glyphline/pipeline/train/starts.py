@@ -216,7 +216,7 @@ class Earlier(Start):
         self, folder: Path, manifest: Manifest, symbols: Counter[str], frame_width: int | None
     ) -> None:
         self.name, folder = start_name(folder), folder.expanduser()
-        trained = _load_earlier(folder, manifest.height, frame_width)
+        trained = load_earlier(folder, manifest.height, frame_width)
         self._file, self._frame_width = trained.checked_network(folder), trained.info.frame_width
         self.known, self.sha256 = trained.info.alphabet, trained.network_sha256
         self.run_id, self.third_party = trained.info.run_id, trained.info.pretrained
@@ -303,7 +303,7 @@ def _base_cell_height(records: RecordSet, height: int) -> int:
     return max(1, round(BASE_FRAME_WIDTH * height / wanted))
 
 
-def _load_earlier(folder: Path, height: int, frame_width: int | None) -> TrainedModel:
+def load_earlier(folder: Path, height: int, frame_width: int | None) -> TrainedModel:
     if not (folder / TrainedModel.FILE).is_file():
         raise GlyphlineError(
             f"train.start_from={folder} is not a folder that `glyphline train` wrote. Name one, "

@@ -1,15 +1,16 @@
 """From a records folder to a Keras model, as one MLflow run: load, plan, fit, save.
 
 With unlabelled images, or to distil, a teacher is fitted first, and labels images for a student.
-Where the records have whole photographs, a locator comes before either.
+Where the records have whole photographs, a locator comes before either, and before that the search
+for the texts that have no box.
 """
 
 import json
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -18,35 +19,34 @@ from glyphline.core import interrupts
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.quiet_tensorflow import keras
 from glyphline.core.scores import Candidate
-from glyphline.ctc.loss import LossOptions
 from glyphline.files.outputs import atomic_directory
 from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
+from glyphline.images.boxes import Corners
 from glyphline.model import trained
 from glyphline.model.network import with_standard_layers
 from glyphline.model.sample_facts import SampleFacts
 from glyphline.model.trained import TrainedModel
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
+from glyphline.pipeline.train.boxes.finding import BoxFinder
+from glyphline.pipeline.train.boxes.found import Found, by_mark, needs_search, with_boxes
 from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
-from glyphline.pipeline.train.ctc_model import CtcModel
-from glyphline.pipeline.train.fit import Batches, Fitted, fit
-from glyphline.pipeline.train.hardware import Hardware, worker_rank
+from glyphline.pipeline.train.fit import Fitted, fit
+from glyphline.pipeline.train.hardware import worker_rank
 from glyphline.pipeline.train.locator.training import (
     FitResult,
     LocatorFit,
     LocatorTraining,
     TrainedLocator,
 )
-from glyphline.pipeline.train.plan import ReaderPlan, make_plan
 from glyphline.pipeline.train.pseudo_labels import PseudoLabels
-from glyphline.pipeline.train.record_set import DatasetStats, RecordSet, load_splits
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.starts import Start, choose_start
-from glyphline.pipeline.train.training_data import TrainingData
-from glyphline.pipeline.train.zero_shot import ZeroShot
+from glyphline.pipeline.train.starts import Start
+from glyphline.pipeline.train.training import Training, load_and_plan, locator_training
 from glyphline.records.manifest import Manifest
 from glyphline.records.summary import SHEET_FILE
+from glyphline.report.boxes import MadeBoxes
 from glyphline.tracking.outbox import Outbox
 from glyphline.tracking.run import Run
 from glyphline.tracking.runs import start_run
@@ -57,54 +57,47 @@ log = logging.getLogger(__name__)
 _PSEUDO_LABELS = "pseudo_labels"  # their name in a checkpoint
 
 
-@dataclass(frozen=True)
-class Training:
-    """One model, ready to be fitted. Only this module passes it about."""
+def train(
+    records: Path, out: Path, settings: TrainSettings, source: Path | None = None
+) -> TrainedModel | None:
+    """None on a worker other than the chief, which writes and logs nothing.
 
-    model: CtcModel
-    batches: Batches
-    plan: ReaderPlan
-    hardware: Hardware
-    settings: TrainSettings
-    start: Start
-    zero_shot: ZeroShot
-    data: TrainingData
-    from_teacher: PseudoLabels | None
-
-    @property
-    def is_teacher(self) -> bool:
-        """Whether a student follows. A model that was left untuned cannot improve on itself."""
-        unlabelled = self.start.manifest.unlabelled
-        untuned = not self.plan.learning_rate
-        self_trains = bool(unlabelled and unlabelled.count) and not untuned
-        return not self.from_teacher and (self.settings.distill or self_trains)
-
-
-def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | None:
-    """None on a worker other than the chief, which writes and logs nothing."""
+    `source` is convert's, for advice to name it.
+    """
+    if worker_rank().workers > 1 and needs_search(Manifest.load(records)):
+        raise GlyphlineError("Texts without a box are found on one machine only. Unset TF_CONFIG.")
     if worker_rank().worker:
         _fit_beside_the_chief(records, settings)
         return None
 
     inputs = [records, settings.start_from]
     output = atomic_directory(out, TrainedModel.own_files, inputs)
-    training, revision = load_and_plan(records, settings.of_teacher), current_revision()
-    hardware, manifest = training.hardware, training.start.manifest
-    with hardware.short_errors(), ExitStack() as writing:
+    stored, revision = Manifest.load(records), current_revision()
+    with ExitStack() as temporary, ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
+        searches = Checkpoints(
+            Path(f"{out}.boxes"), digests(stored, str(settings.start_from), settings)
+        )
+        found, manifest = _found_boxes(records, stored, settings, source, searches), stored
+        if found:
+            manifest = temporary.enter_context(with_boxes(records, stored, found))
+        training = load_and_plan(records, settings.of_teacher, manifest)
+        temporary.enter_context((hardware := training.hardware).short_errors())
         checkpoints = Checkpoints(out, origin := _origin(training, settings))
         last = broadcast(hardware, origin, checkpoints.newest())
 
         run_id = last.run_id if last else None
-        with start_run(settings.experiment, records, manifest, revision, run_id) as outbox:
+        with start_run(settings.experiment, records, stored, revision, run_id) as outbox:
             checkpoints.start(outbox.run.id, last)
+            boxes = by_mark(records, stored, found) if found else {}
+            run_logger.log_boxes(outbox, made := MadeBoxes(records, stored, boxes), folder)
             locator: TrainedLocator | None
-            if locating := _locator_training(records, training):
+            if locating := locator_training(records, training):
                 locator = locating.run_as_chief(checkpoints, settings.checkpoint_seconds, outbox)
             else:
                 locator = _earlier_locator(training.start)
             training, fitted, compared = _fit_all(
-                records, settings, training, locating, checkpoints, outbox, revision
+                records, manifest, settings, training, locating, checkpoints, outbox, revision
             )
 
             # A model that has learnt nothing is kept, but never in place of another.
@@ -113,13 +106,14 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
             if failed and (out / TrainedModel.FILE).exists():
                 out, finishing = Path(f"{out}-unlearnt"), writing.enter_context(ExitStack())
                 aside = atomic_directory(out, TrainedModel.own_files, inputs)
-                folder = finishing.enter_context(aside)
+                made.save(folder := finishing.enter_context(aside))
             info = _model_info(training, outbox.run, revision, locator)
-            model = _save(folder, training, fitted, locator, info, compared)
+            model = _save(folder, training, fitted, locator, info, compared, boxes)
             outbox.log_file(SampleFacts.FILE, SampleFacts.of(model).model_dump_json().encode())
             run_logger.log_comparison(outbox, compared, folder / trained.LABELS_FILE)
             finishing.close()  # the model is in place before the run counts as finished
             checkpoints.remove()
+            searches.remove()
 
             fault = diagnostics.fault(fitted.state, manifest.counts["train"], records / SHEET_FILE)
             if failed:
@@ -131,60 +125,23 @@ def train(records: Path, out: Path, settings: TrainSettings) -> TrainedModel | N
     return model
 
 
-def load_and_plan(
-    records: Path, settings: TrainSettings, from_teacher: PseudoLabels | None = None
-) -> Training:
-    """Makes every choice, and trains nothing. A student is given its teacher's pseudo-labels."""
-    manifest = Manifest.load(records)
-    train, val = load_splits(records, manifest)
-    hardware = Hardware(settings.device)
-    options = LossOptions(settings.preprocess_collapse_repeated, settings.ctc_merge_repeated)
-    stats = DatasetStats.of(train, val, options)
+def _found_boxes(
+    records: Path,
+    manifest: Manifest,
+    settings: TrainSettings,
+    source: Path | None,
+    checkpoints: Checkpoints,
+) -> Found | None:
+    """None where the source's own boxes serve as they are."""
+    if not needs_search(manifest) and not (os.environ.get("TIGHT") and manifest.photographs):
+        return None
+    if before := (last := checkpoints.newest()) and Found.model_validate(last.state):
+        log.info("Resuming with the boxes that were found before.")
 
-    # The start, and what it reads in the images before any training.
-    if from_teacher:
-        manifest = manifest.model_copy(update={"alphabet": from_teacher.alphabet})
-    start, reasons = choose_start(settings, manifest, stats, train)
-    _check_one_worker(hardware, start, settings)
-    zero_shot = _zero_shot(start, train + val, settings, from_teacher)
-    if zero_shot.both_ways_up and settings.both_ways_up is None and not start.both_ways_up:
-        reasons["both_ways_up"] = f"{len(zero_shot.upside_down):,} images are upside down"
+    def save(found: Found) -> None:
+        checkpoints.save(len(found.spotted), found.model_dump(mode="json"), [])
 
-    # How to train it.
-    pseudo_count = len(from_teacher.labels) if from_teacher else None
-    recipe = start.recipe(stats, zero_shot, train.count + (pseudo_count or 0))
-    plan = make_plan(settings, start.manifest, stats, recipe, hardware.info, reasons, pseudo_count)
-
-    # What it learns from, and by which loss.
-    alphabet = start.manifest.alphabet
-    pseudo = from_teacher.records(records, manifest) if from_teacher else ()
-    data = TrainingData.of(
-        train, val, pseudo, alphabet, stats, zero_shot, plan, options.merge_repeated
-    )
-    batches = start.prepare(data, plan, hardware)
-    options = options._replace(ignore_too_long=plan.skips_long_labels)
-    network = partial(start.network, plan)
-    model = CtcModel(network, alphabet, plan.frame_width, options, start.optimiser)
-    return Training(model, batches, plan, hardware, settings, start, zero_shot, data, from_teacher)
-
-
-def _zero_shot(
-    start: Start, records: RecordSet, settings: TrainSettings, from_teacher: PseudoLabels | None
-) -> ZeroShot:
-    if from_teacher:  # which has already judged which way up each image lies
-        return start.zero_shot(records, False)._replace(
-            both_ways_up=from_teacher.both_ways_up, upside_down=frozenset(from_teacher.upside_down)
-        )
-    given = settings.both_ways_up
-    return start.zero_shot(records, start.both_ways_up if given is None else given)
-
-
-def _locator_training(records: Path, training: Training) -> LocatorTraining | None:
-    start, steps = training.start, training.settings.locator_steps
-    earlier = start.locator and start.locator[0]
-    return LocatorTraining.of(
-        records, start.manifest, earlier, steps, training.plan, training.hardware
-    )
+    return BoxFinder(records, manifest, settings, source).run(before, save)
 
 
 def _earlier_locator(start: Start) -> TrainedLocator | None:
@@ -208,6 +165,7 @@ def _with_located_crops(training: Training, locating: LocatorTraining | None) ->
 
 def _fit_all(
     records: Path,
+    manifest: Manifest,
     settings: TrainSettings,
     training: Training,
     locating: LocatorTraining | None,
@@ -224,10 +182,11 @@ def _fit_all(
         training, fitted, compared = _fit_one(records, training, checkpoints, outbox)
         if not training.is_teacher:
             return training, fitted, compared
-        labels = _label_with(records, training, fitted, compared, outbox, revision)
+        labels = _label_with(records, training, locating, fitted, compared, outbox, revision)
         checkpoints.end_fit(_PSEUDO_LABELS, labels.model_dump(mode="json"), fitted.state.steps)
 
-    student = _with_located_crops(load_and_plan(records, settings.of_student, labels), locating)
+    student = load_and_plan(records, settings.of_student, manifest, labels)
+    student = _with_located_crops(student, locating)
     student, fitted, _ = _fit_one(records, student, checkpoints, outbox)
     info = _model_info(student, outbox.run, revision)
     with pseudo_labels.exported(fitted.network, student.start, info, student.data) as file:
@@ -276,7 +235,7 @@ def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
                 fit(job.model, job.batches, job.plan, hardware, next(snapshots, None))
             )
 
-        if locating := _locator_training(records, training):
+        if locating := locator_training(records, training):
             locating.run(fitted)
         training = _with_located_crops(training, locating)
         fit(training.model, training.batches, training.plan, hardware, next(snapshots, None))
@@ -285,6 +244,7 @@ def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
 def _label_with(
     records: Path,
     teacher: Training,
+    locating: LocatorTraining | None,
     fitted: Fitted,
     compared: Sequence[Candidate],
     outbox: Outbox,
@@ -293,7 +253,9 @@ def _label_with(
     info, manifest = _model_info(teacher, outbox.run, revision), teacher.start.manifest
     calls = outbox.transcript()
     with pseudo_labels.exported(fitted.network, teacher.start, info, teacher.data) as file:
-        labels, offered = pseudo_labels.confident(file, records, manifest, teacher.data.labelled)
+        labels, offered = pseudo_labels.confident(
+            file, locating and locating.trained, records, manifest, teacher.data.labelled
+        )
         scored = pseudo_labels.scored("Teacher", file, records, manifest)
     return PseudoLabels(
         labels=labels,
@@ -339,6 +301,7 @@ def _save(
     locator: TrainedLocator | None,
     info: ModelInfo,
     compared: Sequence[Candidate],
+    boxes: dict[str, Corners | None],
 ) -> TrainedModel:
     (network, state), frozen = fitted, training.start.frozen
     network.save(folder / trained.NETWORK_FILE)
@@ -365,6 +328,7 @@ def _save(
         val_count=validation.count,
         base_cell_height=training.start.base_cell_height,
         hard_samples=state.kept.hard_samples,
+        boxes=boxes,
         compared=list(compared),
     )
     model.save(folder)
@@ -375,13 +339,3 @@ def _origin(training: Training, settings: TrainSettings) -> dict[str, str]:
     """`settings` are as the user gave them, so that they cover a student too."""
     start = training.start
     return digests(start.manifest, start.sha256, settings, training.plan, training.hardware)
-
-
-def _check_one_worker(hardware: Hardware, start: Start, settings: TrainSettings) -> None:
-    wishes = {
-        f"Starting from {start.name}": not start.distributes,
-        "train.distill": settings.distill,
-        "convert.unlabelled": start.manifest.unlabelled,
-    }
-    if hardware.rank.workers > 1 and (wish := next(filter(wishes.get, wishes), None)):
-        raise GlyphlineError(f"{wish} works on one machine only. Unset TF_CONFIG.")

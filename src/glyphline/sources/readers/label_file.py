@@ -9,7 +9,7 @@ from functools import cache, partial
 from itertools import islice
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import BULK, LABEL_SOURCE, plain_name
+from glyphline.core.labels import BULK, LABEL_SOURCE, NO_TEXT, plain_name
 from glyphline.files.image_files import has_image_suffix
 from glyphline.images.decoding import decode
 from glyphline.images.samples import SkipReason, Split
@@ -39,7 +39,7 @@ from glyphline.sources.table import ROWS_PROBED, IsImage, Row, Table
 
 _MAX_PATH = 1024
 _CELLS_PROBED = 2000
-_PAGE_LABEL_SOURCES = "typed", "accepted", BULK, "unreadable"
+_PAGE_LABEL_SOURCES = "typed", "accepted", BULK, "unreadable", NO_TEXT
 _CONFIDENCE = re.compile(r"0\.\d{3}|1\.000")
 _READINGS_COLUMNS = (
     {"path", "text", "confidence", "doubtful"},  # predict

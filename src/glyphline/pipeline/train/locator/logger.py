@@ -76,9 +76,7 @@ class LocatorLogger:
             picture = draw_boxes(image, marks, 2 * _PICTURE_HEIGHT)
             cells.append(Cell(np.asarray(picture), [Caption(each.key, QUIET, SMALL)]))
         if cells:
-            title = (
-                "Validation photographs, with their own boxes in blue and the locator's in green"
-            )
+            title = "Validation photographs, with their boxes in blue and the locator's in green"
             self._log_picture(_BOXES_FILE, draw_grid(cells, title, 4, _PICTURE_HEIGHT))
 
     def _log_picture(self, name: str, picture: Image.Image) -> None:

@@ -80,7 +80,7 @@ def mine(locator: Locator, shards: Sequence[Path]) -> dict[str, Mined]:
                 places = proposal.corners, refined.corners
                 if any(overlap(place, box) for place in places for box in (*boxes, *ignored)):
                     continue
-                if refined.score >= locator.info.score_offset:
+                if photograph.texts and refined.score >= locator.info.score_offset:
                     texts.append(as_corners(refined.corners))
                 else:  # the more often, the more it looks like a text
                     hard += [as_corners(proposal.corners)] * (1 + 2 * (refined.score > 0))

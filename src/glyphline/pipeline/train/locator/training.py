@@ -86,7 +86,7 @@ class TrainedLocator(NamedTuple):
 class LocatorTraining:
     """Makes every choice when it is created, and trains in `run`."""
 
-    _trained: Locator
+    trained: Locator  # after `run`
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class LocatorTraining:
         if not (photographs := manifest.photographs):
             return None
         train, val = (photographs.checked_shards(records, split) for split in ("train", "val"))
-        if not any(boxed_photographs(train)):
+        if not any(each.labelled for each in boxed_photographs(train)):
             log.warning("No training photograph has a box, so no locator is trained.")
             return None
         return cls(train, val, earlier, steps, reader, hardware)
@@ -152,11 +152,30 @@ class LocatorTraining:
             return result
 
         trained = self.run(fitted)
-        logger.log_boxes(self._trained, boxed_photographs(self._val))
+        logger.log_boxes(self.trained, boxed_photographs(self._val))
         return trained
 
     def run(self, fitted: Callable[[LocatorFit], FitResult]) -> TrainedLocator:
         """`fitted` carries one fit out, or remembers its result."""
+        windows, job = self._first_fit()
+        first, first_steps = fitted(job._replace(result=self._with_mined)), job.plan.steps
+        plan = replace(job.plan, steps=max(1, self._steps - first_steps), last_fit=self._last_fit)
+        batches = self._batches(windows, first.mined, 2 * self._seed + 1)
+        second = LocatorFit("locator 2", first.model(), batches, plan, steps_before=first_steps)
+        self.trained = self._calibrated(network := fitted(second).model().network())
+        return TrainedLocator(network, self.trained.info)
+
+    def run_briefly(self) -> Locator:
+        """The first fit alone, outside any run."""
+        _, (_, model, batches, plan, *_) = self._first_fit()
+        return self._calibrated(fit(model, batches, plan, self._hardware, title="locator").network)
+
+    def located_crops(self, height: int) -> Iterator[tuple[str, list[Image.Image]]]:
+        """After `run`: by key, the labelled texts as the locator cuts them for such a reader."""
+        copies = min(max(1, round(_CROPS / len(self._angles))), _MAX_CROPS_EACH)
+        return measuring.located_crops(self.trained, self._all, copies, height, self._seed)
+
+    def _first_fit(self) -> tuple[Windows, LocatorFit]:
         rng, renderer = random.Random(self._seed), Renderer()
         rendered = (rendered_scene(renderer, rng) for _ in range(_DISTRACTORS))
         distractors = [Scene(Pyramid(image), boxes) for image, boxes in rendered]
@@ -164,26 +183,16 @@ class LocatorTraining:
         earlier = self._earlier and keras.saving.load_model(self._earlier)
         model = LocatorModel(earlier.get_weights() if earlier else load_weights(LOCATOR_FILE))
         plan = Plan(
-            steps=(first_steps := math.ceil(self._steps * _FIRST_FIT)),
+            steps=math.ceil(self._steps * _FIRST_FIT),
             batch_size=BATCH_SIZE * self._hardware.replicas,
             learning_rate=_RATE,
             weight_decay=_WEIGHT_DECAY,
             seed=self._seed,
             validations=_VALIDATIONS,
         )
-        batches = self._batches(windows, {}, 2 * self._seed)
-        first = fitted(LocatorFit("locator 1", model, batches, plan, self._with_mined))
-
-        plan = replace(plan, steps=max(1, self._steps - first_steps), last_fit=self._last_fit)
-        batches = self._batches(windows, first.mined, 2 * self._seed + 1)
-        second = LocatorFit("locator 2", first.model(), batches, plan, steps_before=first_steps)
-        self._trained = self._calibrated(network := fitted(second).model().network())
-        return TrainedLocator(network, self._trained.info)
-
-    def located_crops(self, height: int) -> Iterator[tuple[str, list[Image.Image]]]:
-        """After `run`: by key, the labelled texts as the locator cuts them for such a reader."""
-        copies = min(max(1, round(_CROPS / len(self._angles))), _MAX_CROPS_EACH)
-        return measuring.located_crops(self._trained, self._all, copies, height, self._seed)
+        return windows, LocatorFit(
+            "locator 1", model, self._batches(windows, {}, 2 * self._seed), plan
+        )
 
     def _batches(self, windows: Windows, mined: Mapping[str, Mined], seed: int) -> Batches:
         def training(shards: Sequence[Path], steps_done: int) -> tf.data.Dataset:
@@ -191,7 +200,9 @@ class LocatorTraining:
             return window_batches(shards, windows, mined, seed, share)
 
         validation = None
-        if any(boxed_photographs(self._val)):
+        # Model-made boxes would only tell how well it agrees with another model.
+        origins = {text.origin for each in boxed_photographs(self._val) for text in each.labelled}
+        if origins == {"source"}:
             validation = window_batches(self._val, windows, mined, seed, WorkerShare())
             validation = validation.take(_VALIDATION_BATCHES).cache()
         return Batches(partial(training, self._train), validation, partial(training, self._all))

@@ -1,0 +1,199 @@
+"""Finding each label's text in its photograph, before the training proper.
+
+Pretrained models spot the texts that they can read. Then, in rounds of self-training, a locator and
+a reader learn briefly from the boxes so far, and look for the rest.
+"""
+
+import logging
+import math
+import shlex
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import reordered
+from glyphline.core.progress import tracked
+from glyphline.core.threads import on_all_cores
+from glyphline.images.boxes import Points, angle_of, as_corners, overlap, part_of, shares_in
+from glyphline.images.pyramid import Pyramid
+from glyphline.images.samples import Split
+from glyphline.pipeline.train.boxes import spotters
+from glyphline.pipeline.train.boxes.found import TRAINED_ON, Found, with_boxes
+from glyphline.pipeline.train.settings import TrainSettings
+from glyphline.reading.locator import PLAUSIBLE
+from glyphline.reading.spotting import MIN_BOXES, SURE, Spot, Spotter
+from glyphline.records.manifest import Manifest
+from glyphline.records.photographs import Photograph, PlacedText, read_photographs
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+_PROBED = 40  # photographs, after which a search that finds next to nothing is given up
+_MIN_SPOTTED = 0.15  # of the texts: fewer may have been found by chance
+_MIN_TIGHTENED = 0.3  # of the source's boxes, for the rest to follow them
+_MAX_ROUNDS, _MIN_GAIN = 3, 0.1  # the second of all texts, for another round to follow
+_MAX_COST = 2.5  # for each character, of a text in a box that the trained locator gives
+
+
+class BoxFinder:
+    def __init__(
+        self, records: Path, manifest: Manifest, settings: TrainSettings, source: Path | None
+    ) -> None:
+        """`source` is convert's, if it is known."""
+        assert manifest.photographs
+        self._records, self._manifest, self._photographs = records, manifest, manifest.photographs
+        self._settings, self._source = settings, source
+        self._two_rows = bool(manifest.preprocessing.two_rows_below)
+        self._unboxed = sum(self._photographs.unboxed.get(split, 0) for split in TRAINED_ON)
+
+    def run(self, found: Found | None, save: Callable[[Found], None]) -> Found:
+        """It goes on from what was `found` and saved before a stop."""
+        if not found:
+            save(found := self._spotted())
+        while not found.is_final:
+            save(found := self._after_a_round(found))
+        return found
+
+    def _spotted(self) -> Found:
+        if self._unboxed:
+            log.info("Looking for %s typed text(s) in their photographs.", f"{self._unboxed:,}")
+        pretrained = spotters.pretrained(self._manifest, self._settings.start_from)
+        drawn = sum(bool(text.corners) for each in self._each() for text in each.labelled)
+        boxes = self._tightened(pretrained) if drawn else {}
+        # If the source's boxes stay as they are, only a locator that has learnt them adds others.
+        if self._unboxed and (boxes or drawn < MIN_BOXES / 2):
+            boxes |= self._searched(pretrained)
+        spotted = sum(text.origin == "model" for text in boxes.values())
+        # Of ten boxes, the test split may take some.
+        if 2 * drawn < MIN_BOXES and drawn + spotted < min(MIN_BOXES, (drawn + self._unboxed) / 2):
+            raise self._too_few(drawn, spotted)
+        if self._unboxed:
+            log.info("The pretrained models found %s of them.", f"{spotted:,}")
+        return Found(boxes=boxes, spotted=[spotted], is_final=not self._unboxed)
+
+    def _searched(self, pretrained: Sequence[Spotter]) -> dict[str, PlacedText]:
+        def search(image: Pyramid, text: str, taken: list[Points]) -> Spot | None:
+            each = (spotter.search(image, text, self._two_rows, taken) for spotter in pretrained)
+            return next(filter(None, each), None)
+
+        results = tracked(self._for_unboxed(search), "finding texts", self._unboxed)
+        spots = list(islice(results, _PROBED))
+        if sum(spot is not None for _, spot in spots) >= _MIN_SPOTTED / 2 * len(spots):
+            spots += results
+        boxes = {text.key: text.at(spot.corners, "model") for text, spot in spots if spot}
+        return boxes if len(boxes) >= _MIN_SPOTTED * self._unboxed else {}
+
+    def _tightened(self, pretrained: Sequence[Spotter]) -> dict[str, PlacedText]:
+        """All the source's boxes, cut to their labelled lines, or none."""
+
+        def lines(photograph: Photograph) -> list[tuple[PlacedText, Points, Spot | None]]:
+            image, results = Pyramid(photograph.image), []
+            for text in photograph.labelled:
+                if (box := text.box) is not None:
+                    shown = self._shown(text)
+                    each = (s.tightened(image, shown, box, self._two_rows) for s in pretrained)
+                    results.append((text, box, next(filter(None, each), None)))
+            return results
+
+        each = tracked(on_all_cores(lines, self._each()), "tightening boxes", None)
+        drawn = [result for results in each for result in results]
+        shares = [shares_in(box, spot.corners) for _, box, spot in drawn if spot]
+        if len(shares) < _MIN_TIGHTENED * len(drawn):
+            return {}
+        # A box whose line was not found loses what most of the others do.
+        left, top = np.quantile([corners.min(0) for corners in shares], 0.3, 0).clip(0, 0.4)
+        right, bottom = np.quantile([corners.max(0) for corners in shares], 0.7, 0).clip(0.6, 1)
+        log.info("Tightening the source's %s box(es) to their labelled lines.", f"{len(drawn):,}")
+        return {
+            text.key: text.at(
+                spot.corners if spot else part_of(box, left, top, right, bottom), "tightened"
+            )
+            for text, box, spot in drawn
+        }
+
+    def _after_a_round(self, before: Found) -> Found:
+        log.info(
+            "Training a locator and a reader briefly, to look for the rest and check the boxes."
+        )
+        with with_boxes(self._records, self._manifest, before, for_a_round=True) as manifest:
+            spotter, locator = spotters.trained(self._records, manifest, self._settings)
+        results = list(
+            tracked(self._for_unboxed(spotter.among_found), "finding texts", self._unboxed)
+        )
+        spots = [(text, spot) for text, spot in results if spot]
+        # A reader that has learnt little of a new script reads all badly, and cannot object.
+        usual = statistics.median([spot.cost for _, spot in spots if spot.score > 0] or [0])
+        boxes = dict(before.boxes)
+        for text, spot in spots:
+            if (old := boxes[text.key].box if text.key in boxes else None) is None:
+                likely = spot.score > PLAUSIBLE and spot.cost <= max(_MAX_COST, 1.5 * usual + 1)
+                takes = likely or spot.cost <= SURE
+            else:  # the same characters may have turned up in a serial number, or upside down
+                same_way = math.cos(angle_of(old) - angle_of(spot.corners)) > 0
+                differs = not (same_way and overlap(old, spot.corners))
+                takes = differs and spot.score > 0 and spot.cost <= SURE
+            if takes:
+                boxes[text.key] = text.at(spot.corners, "model")
+
+        def unaided(photograph: Photograph) -> list[tuple[str, Points]]:
+            """The locator's best boxes. A label only says which of them belongs to which text."""
+            found = locator.find(Pyramid(photograph.image), 4 * len(photograph.texts))
+            best = [each.corners for each in found[: len(photograph.texts)]]
+            pairs = []
+            for text in photograph.unboxed if best else ():
+                own = boxes[text.key].box if text.key in boxes else None
+                near = (box for box in best if own is not None and overlap(box, own))
+                pairs.append((text.key, next(near, best[0])))
+            return pairs
+
+        each = on_all_cores(unaided, filter(lambda p: p.unboxed, self._each("val", "test")))
+        counts = [*before.spotted, sum(text.origin == "model" for text in boxes.values())]
+        log.info("That makes %s of %s.", f"{counts[-1]:,}", f"{self._unboxed:,}")
+        gains = counts[-1] - counts[-2] >= _MIN_GAIN * self._unboxed
+        return Found(
+            boxes=boxes,
+            held_out={key: as_corners(box) for pairs in each for key, box in pairs},
+            spotted=counts,
+            is_final=not (gains and counts[-1] < self._unboxed and len(counts) <= _MAX_ROUNDS),
+        )
+
+    def _for_unboxed(
+        self, search: Callable[[Pyramid, str, list[Points]], Spot | None]
+    ) -> Iterator[tuple[PlacedText, Spot | None]]:
+        def spots(photograph: Photograph) -> list[tuple[PlacedText, Spot | None]]:
+            image, results = Pyramid(photograph.image), []
+            taken = [box for text in photograph.texts if (box := text.box) is not None]
+            for text in photograph.unboxed:
+                results.append((text, spot := search(image, self._shown(text), taken)))
+                taken += [spot.corners] if spot and spot.cost <= SURE else []
+            return results
+
+        each = on_all_cores(
+            spots, (photograph for photograph in self._each() if photograph.unboxed)
+        )
+        return (result for results in each for result in results)
+
+    def _each(self, *splits: Split) -> Iterator[Photograph]:
+        for split in splits or TRAINED_ON:
+            yield from read_photographs(self._photographs.checked_shards(self._records, split))
+
+    def _shown(self, text: PlacedText) -> str:
+        label = text.text or ""
+        return reordered(label) if self._manifest.preprocessing.right_to_left else label
+
+    def _too_few(self, drawn: int, spotted: int) -> GlyphlineError:
+        source = str(self._source or self._manifest.source_name or "FOLDER")
+        boxed = f", and only {drawn} have a box" if drawn else ""
+        return GlyphlineError(
+            f"{spotted or 'Hardly any'} of the {self._unboxed:,} typed texts could be found in their "
+            f"photographs{boxed}, which is too few to learn from. The script or the style may be new "
+            f"to the pretrained models. Draw {MIN_BOXES} boxes with "
+            f"`{shlex.join(['glyphline', 'label', source, '--boxes'])}`, and run this again. If "
+            "the images are crops, set convert.locate=false."
+        )
