@@ -23,7 +23,7 @@ from photos import kept
 
 from glyphline.pipeline.train.fit import TrainState, fit
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
+from glyphline.pipeline.train.training import load_and_plan
 from glyphline.records.manifest import Manifest
 
 log = logging.getLogger("glyphline.benchmark")

@@ -15,8 +15,8 @@ import glyphline
 from glyphline.core.progress import tracked
 from glyphline.pipeline.train.optimiser import Schedule
 from glyphline.pipeline.train.settings import DEFAULT_FLAT_START, TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
 from glyphline.pipeline.train.trainer import SampleLosses, Trainer
+from glyphline.pipeline.train.training import load_and_plan
 
 
 def accuracy_after(steps: int, records: Path, settings: TrainSettings) -> float:

@@ -9,8 +9,8 @@ from pathlib import Path
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.pipeline.train.optimiser import Rates
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import Training, load_and_plan
 from glyphline.pipeline.train.trainer import SampleLosses, Trainer
+from glyphline.pipeline.train.training import Training, load_and_plan
 
 _ROUNDS, _SECONDS = 3, 2.0
 _IDLE = Rates(learning=1e-4, alignment_scale=1, ema=0.01)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from glyphline.cli.params import load_settings
+from glyphline.cli.params import load_settings, read_params_file
 from glyphline.cli.shell import OutFolder, Overrides, ParamsFile, run_stage, stage
 
 
@@ -18,12 +18,12 @@ def train(
     from glyphline.pipeline.train.settings import TrainSettings
 
     settings = load_settings(TrainSettings, "train", params, overrides)
-    source = None
+    source = read_params_file(params).get("convert.source") if params else None
 
     from glyphline.core.scores import wilson_interval
     from glyphline.pipeline.train.train import train
 
-    if not (trained := train(records, out, settings, source)):
+    if not (trained := train(records, out, settings, source and str(source))):
         print("Finished. The chief worker saves the model.")
         return
     accuracy, count = trained.val_accuracy, trained.val_count or 1

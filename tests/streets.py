@@ -53,14 +53,25 @@ def street(*plates, seed=0, shift=(0, 0)):
 def paste_plate(image, plate):
     drawn = Image.new("RGBA", _PLATE, (240, 205, 40))
     middle = _PLATE[0] / 2, _PLATE[1] / 2
-    ImageDraw.Draw(drawn).text(middle, plate.text, "black", ImageFont.load_default(34), "mm")
+    if plate.text.isascii():
+        ImageDraw.Draw(drawn).text(middle, plate.text, "black", ImageFont.load_default(34), "mm")
+    else:
+        _draw_invented(drawn, plate.text)
     drawn = drawn.resize([round(side * plate.zoom) for side in _PLATE], Image.Resampling.BICUBIC)
     drawn = drawn.rotate(-plate.degrees, Image.Resampling.BICUBIC, expand=True)
     left, top = np.subtract(plate.centre, np.divide(drawn.size, 2)).round().astype(int)
     image.paste(drawn, (left, top), drawn)
 
 
-def plates(count, seed, max_degrees=15):
+def _draw_invented(plate, text):
+    """Each symbol is three strokes of its own, so no font is needed and no model knows it."""
+    for at, symbol in enumerate(text):
+        rng, left = random.Random(symbol), _PLATE[0] / 2 + 23 * (at - len(text) / 2)
+        grid = [(left + 4 + 7 * x, 8 + 12 * y) for x in range(3) for y in range(3)]
+        ImageDraw.Draw(plate).line([grid[0], *rng.sample(grid[1:], 3)], "black", 3)
+
+
+def plates(count, seed, max_degrees=15, symbols="0123456789"):
     """All near the middle."""
     rng = random.Random(seed)
     return [
@@ -70,7 +81,7 @@ def plates(count, seed, max_degrees=15):
             rng.uniform(-max_degrees, max_degrees),
             rng.uniform(0.7, 0.95),
         )
-        for text in codes(count, "0123456789", 5, seed)
+        for text in codes(count, symbols, 5, seed)
     ]
 
 
@@ -90,6 +101,25 @@ def write_streets(folder, count, seed=0, max_degrees=15):
         rows.append([f"{at}.jpg", plate.text, *plate.corners.ravel().round(1)])
     write_labels(folder, rows)
     return Path(folder)
+
+
+def write_typed(folder, shown, boxes=0):
+    """Photographs of these plates, and `labels.csv` with a box in only its first rows."""
+    for at, plate in enumerate(shown):
+        write(Path(folder, f"{at}.jpg"), jpeg(street(plate, seed=at)))
+    cells = [
+        plate.corners.ravel().round(1) if at < boxes else [""] * 8 for at, plate in enumerate(shown)
+    ]
+    rows = [[f"{at}.jpg", plate.text, *cells[at]] for at, plate in enumerate(shown)]
+    write_labels(
+        folder, [row[: None if boxes else 2] for row in rows], COLUMNS[: None if boxes else 2]
+    )
+    return Path(folder)
+
+
+def is_on(box, plate):
+    """Whether it is the plate's line, the right way up."""
+    return box is not None and np.abs(np.subtract(box, plate.corners)).max() < 24 * plate.zoom
 
 
 def write_labels(folder, rows, columns=COLUMNS):

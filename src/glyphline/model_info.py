@@ -29,6 +29,7 @@ class LocatorInfo(BaseModel, frozen=True, allow_inf_nan=False):
     search_size: int = Field(ge=16, le=4096)  # a photograph's longest side, to search it at
     text_sizes: tuple[float, float]  # the usual range, as shares of that side
     crop_aspects: tuple[float, float]  # between these, a whole image may be a crop of a text
+    crop_share: float = 0.68  # of such an image's width and of its height, that its text fills
     score_offset: float = 0.0  # the network's score at which a refined box is as likely as not
     end_margin: float = 0.0  # in a box's heights: as far as a text may reach beyond its ends
     turned: bool = False  # whether some were sideways or upside down

@@ -26,7 +26,7 @@ from glyphline.model.network import build_base_network
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.pretrain import pretrain
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
+from glyphline.pipeline.train.training import load_and_plan
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.render import typefaces
 from glyphline.render.renderer import Renderer

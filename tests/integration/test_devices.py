@@ -25,8 +25,8 @@ from glyphline.model.network import build_network, in_mixed_precision
 from glyphline.pipeline.train.ctc_model import losses_and_gradient
 from glyphline.pipeline.train.optimiser import Rates
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
 from glyphline.pipeline.train.trainer import Trainer
+from glyphline.pipeline.train.training import load_and_plan
 
 HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
 

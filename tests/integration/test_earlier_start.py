@@ -11,7 +11,7 @@ from glyphline.files.stored import file_sha256
 from glyphline.model.network import logits_without_padding
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
+from glyphline.pipeline.train.training import load_and_plan
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 16, 64, 1), np.uint8)
 

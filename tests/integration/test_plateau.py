@@ -22,7 +22,7 @@ from training import new_trainer
 from glyphline.pipeline.train import diagnostics, starts
 from glyphline.pipeline.train.optimiser import Schedule
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
+from glyphline.pipeline.train.training import load_and_plan
 
 RNG = random.Random(0)
 SUMS = [f"{RNG.randrange(10)}{RNG.choice('+-x')}{RNG.randrange(10)}=" for _ in range(200)]

@@ -25,8 +25,8 @@ from glyphline.ctc.alphabet import Alphabet
 from glyphline.pipeline.train.fit import fit
 from glyphline.pipeline.train.input_pipeline import validation_batches
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan
 from glyphline.pipeline.train.trainer import Trainer, Validation
+from glyphline.pipeline.train.training import load_and_plan
 from glyphline.reading.onnx_model import OnnxModel
 
 pytestmark = pytest.mark.usefixtures("empty_store")

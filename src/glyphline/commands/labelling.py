@@ -51,6 +51,13 @@ def label(
     review: Annotated[
         Path | None, typer.Option(metavar="REPORT", help="Review this report's suspect labels.")
     ] = None,
+    boxes: Annotated[
+        bool,
+        typer.Option(
+            "--boxes",
+            help="Draw boxes round the texts that are typed already. FOLDER may be the label file.",
+        ),
+    ] = False,
     pattern: Annotated[
         str | None,
         typer.Option(metavar="REGEX", help="Warn of texts that do not match this expression."),
@@ -77,13 +84,15 @@ def label(
     if restore and not folder.is_dir():
         out = out or folder
     elif review or (folder / EVALUATION_FILE).is_file():
-        if model or order:
+        if model or order or boxes:
             raise GlyphlineError(
-                "A review shows the report's readings: leave out --model and --order."
+                "A review shows the report's readings: leave out --model, --order and --boxes."
             )
         out, job, next_step = _review_job(review or folder, folder, out, pattern)
     else:
-        out, job, next_step = _labelling_job(folder, out, model, pattern, order)
+        if boxes and folder.is_file():
+            folder, out = folder.parent, out or folder
+        out, job, next_step = _labelling_job(folder, out, model, pattern, order, boxes)
 
     if restore:
         unused = ("model", "order", "pattern", "port")
@@ -142,12 +151,17 @@ def pick(
     writer = csv.writer(sys.stdout, lineterminator="\n")
     # Not `text`: saved among the images, it must not pass for a label file.
     writer.writerow(["image", "prediction", "confidence"])
-    for image, text, confidence in picks:
+    for image, text, confidence, _ in picks:
         writer.writerow([escape(image.as_posix()), escape(text), f"{confidence:.3f}"])
 
 
 def _labelling_job(
-    folder: Path, out: Path | None, model: str | None, pattern: str | None, order: Path | None
+    folder: Path,
+    out: Path | None,
+    model: str | None,
+    pattern: str | None,
+    order: Path | None,
+    boxes: bool,
 ) -> tuple[Path, "AbstractContextManager[Job]", str]:
     """The label file, the job that fills it, and what the user should do afterwards."""
     from glyphline.images.samples import DEFAULT_FRACTION
@@ -160,8 +174,15 @@ def _labelling_job(
     if settings := _convert_settings(project):
         fractions = settings.val_fraction, settings.test_fraction
     images = ImageFolder(folder)
-    out = out or images.default_label_file()
-    job = first_labels(images, out, load_model(model) if model else None, pattern, order, fractions)
+    out = out or (boxes and images.largest_label_file()) or images.default_label_file()
+    if boxes and out.suffix.lower() not in (".csv", ".tsv"):
+        raise GlyphlineError(
+            f"Boxes are saved beside their texts, which {out} cannot take. Save the labels as a "
+            "CSV file among the unpacked images, and use that in its place."
+        )
+    job = first_labels(
+        images, out, load_model(model) if model else None, pattern, order, fractions, boxes
+    )
     if project:
         return out, job, "Train with `dvc repro`."
     source = folder if out.resolve().is_relative_to(folder.resolve()) else out

@@ -16,8 +16,8 @@ from glyphline.images.decoding import BadImageError
 from glyphline.reading.inputs import inputs_at
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.printing import visible
-from glyphline.reading.profile import Measured, measure
-from glyphline.reading.reader import Reader, located_line
+from glyphline.reading.profile import FOUND, Measured, measure
+from glyphline.reading.reader import Reader, located_line, measured_photograph
 from glyphline.sources.source import key_of
 
 log = logging.getLogger(__name__)
@@ -69,6 +69,8 @@ def check_drift(model: OnnxModel, name: str, folder: Path) -> tuple[DriftReport,
 
     def measured(path: Path) -> Measured | BadImageError:
         try:
+            if FOUND in profile.measures:
+                return measured_photograph(reader, model, path)
             pixels = model.fitted(located_line(reader, model, path)[0])
             return measure(pixels, reader.read_crop(pixels))  # read as its record would have been
         except BadImageError as error:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from glyphline.reading.profile import Distribution, Measured, Profile
+from glyphline.reading.profile import FOUND, Distribution, Measured, Profile
 
 _CHARACTERS = "characters"
 
@@ -46,6 +46,29 @@ def _edge(side: str) -> Measure:
 
 
 MEASURES = {
+    FOUND: Measure("Text found", 0, "", None, str),
+    "across": Measure(
+        "Text's place, from the left",
+        0.04,
+        "showing their text further left",
+        "showing their text further right",
+        "{:.0%}".format,
+    ),
+    "down": Measure(
+        "Text's place, from the top",
+        0.04,
+        "showing their text higher up",
+        "showing their text lower down",
+        "{:.0%}".format,
+    ),
+    "size": Measure(
+        "Text's size",
+        0.2,
+        "showing their text smaller",
+        "showing their text larger",
+        lambda v: f"{2**v:.1%}",
+    ),
+    "tilt": Measure("Text's tilt", 5, "", "showing their text more tilted", "{:.0f}°".format),
     "shape": Measure("Shape", 0.06, "narrower", "wider", lambda v: f"{2**v:.1f} to 1"),
     "brightness": Measure("Brightness", 8, "darker", "brighter", lambda v: f"{v / 255:.0%}"),
     "contrast": Measure(
@@ -82,10 +105,39 @@ def compare(
     profile: Profile, images: Sequence[Measured], names: Sequence[str]
 ) -> Iterator[Finding]:
     for key, measure in MEASURES.items():
-        if reference := profile.measures.get(key):
-            values = np.array([image.values[key] for image in images])
-            yield _compare_measure(key, measure, reference, values, names)
-    yield _compare_symbols(profile, images, names)
+        having = [at for at, image in enumerate(images) if key in image.values]
+        if having and (reference := profile.measures.get(key)):
+            values, own = (
+                np.array([images[at].values[key] for at in having]),
+                [names[at] for at in having],
+            )
+            if key == FOUND:
+                yield _compare_found(reference, values, own)
+            else:
+                yield _compare_measure(key, measure, reference, values, own)
+    if found := [at for at, image in enumerate(images) if image.values.get(FOUND, 1)]:
+        yield _compare_symbols(profile, [images[at] for at in found], [names[at] for at in found])
+
+
+def _compare_found(
+    reference: Distribution, found: NDArray[np.float64], names: Sequence[str]
+) -> Finding:
+    ours, theirs = len(found), reference.images
+    before, now = float(np.mean(reference.quantiles)), float(found.mean())
+    pooled = (now * ours + before * theirs) / (ours + theirs)
+    spread = math.sqrt(pooled * (1 - pooled) * (1 / ours + 1 / theirs))
+    drifted = before - now >= max(_MIN_OUTLIER_SHARE, _SHIFT_SIGMAS * spread)
+    missed = [name for name, value in zip(names, found, strict=True) if not value]
+    message = f"The text is found less often: in {now:.0%} of the photographs against {before:.0%}."
+    return Finding(
+        measure=FOUND,
+        drifted=drifted,
+        shift=round(now - before, 3),
+        before=f"{before:.0%}",
+        now=f"{now:.0%}",
+        message=message if drifted else None,
+        examples=_examples(missed, len(missed)) if drifted else [],
+    )
 
 
 def _compare_measure(

@@ -14,6 +14,8 @@ from pathlib import Path
 from glyphline.drift.check import DriftReport
 from glyphline.drift.comparison import MEASURES
 from glyphline.images.decoding import decode
+from glyphline.images.drawing import GREEN, Mark, draw_boxes
+from glyphline.images.pyramid import Pyramid
 from glyphline.model_info import ModelInfo
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
@@ -32,6 +34,8 @@ def render_page(report: DriftReport, paths: Mapping[str, Path], model: OnnxModel
     def card(name: str) -> dict[str, object]:
         image = decode(paths[name], model.info.preprocessing.bit_depth)
         reading = reader.read(image)
+        if reader.finds_text:
+            image = draw_boxes(Pyramid(image), [Mark(reading.box, GREEN)], _MAX_IMAGE_SIZE[0])
         image.thumbnail(_MAX_IMAGE_SIZE)
         return {"name": name, "image": png_url(image), "reading": reading}
 
@@ -44,6 +48,7 @@ def render_page(report: DriftReport, paths: Mapping[str, Path], model: OnnxModel
             titles={key: measure.title for key, measure in MEASURES.items()},
             samples=list(paths)[:: max(1, len(paths) // _SAMPLE_COUNT)][:_SAMPLE_COUNT],
             card=card,
+            photographs=reader.finds_text,
             style=(files("glyphline.web") / "static/base.css").read_text(encoding="utf-8"),
         )
     )

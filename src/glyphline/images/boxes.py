@@ -143,6 +143,11 @@ def as_corners(points: Points) -> Corners:
     return first, second, third, fourth
 
 
+def corner_cells(corners: Corners | None) -> list[float | str]:
+    """For `CORNER_COLUMNS`."""
+    return [value for point in corners for value in point] if corners else [""] * 8
+
+
 def parallelogram(centre: Points, along: Points, down: Points) -> Points:
     return np.asarray(centre + _TO_AXES[1:].T @ np.array([along, down]))
 

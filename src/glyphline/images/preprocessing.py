@@ -13,6 +13,7 @@ WHOLE = slice(None), slice(None)  # the rows and columns of an image without pad
 DETAILED_HEIGHT = 48  # in place of the usual height, for small or fine text
 MIN_TEXT_ROWS = 14  # of text at the usual height, below which it needs the detailed one
 
+_MIN_CAMERA_SIDE, _MAX_CAMERA_ASPECT = 200, 2.25
 _MIN_TALLNESS = 1.25  # an image's height over its width, from which it is turned
 _ROWS = 48  # the height at which a gap between two rows of text is sought
 _BETWEEN_ROWS = slice(16, 31)  # of `_ROWS`
@@ -46,6 +47,12 @@ class Preprocessing:
 
 
 PLAIN = Preprocessing()
+
+
+def is_camera_shaped(width: float, height: float) -> bool:
+    """Whether it could be a whole photograph. Some crops are as large."""
+    shorter, longer = sorted([width, height])
+    return shorter >= _MIN_CAMERA_SIDE and longer <= _MAX_CAMERA_ASPECT * shorter
 
 
 def is_tall(image: Image.Image) -> bool:

@@ -10,8 +10,10 @@ from pathlib import Path
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import UNREADABLE
+from glyphline.core.labels import NO_TEXT, UNREADABLE
+from glyphline.images.boxes import Box, Corners
 from glyphline.images.decoding import decode
+from glyphline.images.preprocessing import is_camera_shaped
 from glyphline.images.samples import pixel_digest, position, split_at
 from glyphline.labelling import suggesting
 from glyphline.labelling.folder import ImageFolder
@@ -26,6 +28,9 @@ from glyphline.sources.label_history import Label, LabelHistory
 from glyphline.sources.source import shuffled_place, split_of_folder, split_of_word
 
 log = logging.getLogger(__name__)
+
+# Of a reader without a locator. A large crop is read with more, and a whole photograph with less.
+_MIN_CONFIDENCE_IN_PHOTOGRAPH = 0.5
 
 
 class FirstLabels(Job):
@@ -47,14 +52,27 @@ class FirstLabels(Job):
         own = model.info.pattern if model and pattern is None else pattern
         super().__init__(folder, names, sheet, Hints(own, model.info.alphabet if model else ""))
         self._picked, self._fractions = picked, fractions
+        self._finds_text = bool(model and model.locator)
         self._bit_depth = model.info.preprocessing.bit_depth if model else None
         self._suggest = suggesting.from_model(model) if model else suggesting.from_base()
 
     def image(self, name: str) -> Image.Image:
         return decode(self.folder / name, self._bit_depth)
 
-    def suggestion(self, name: str, turns: int) -> Suggestion:
-        return self._suggest(self.image(name).rotate(-90 * turns, expand=True), self.hints.symbols)
+    def suggestion(self, name: str, turns: int, box: Corners | None) -> Suggestion:
+        image, symbols = self.image(name), self.hints.symbols
+        if box:
+            return self._suggest(Box.of(box).as_listed().cut_from(image), symbols, True)
+        guess = self._suggest(image.rotate(-90 * turns, expand=True), symbols, False)
+        if not self._is_photograph(name, image):
+            return guess
+        if not self._finds_text and guess.confidence < _MIN_CONFIDENCE_IN_PHOTOGRAPH:
+            guess = Suggestion()
+        return guess._replace(size=image.size)
+
+    def _is_photograph(self, name: str, image: Image.Image) -> bool:
+        boxed = self._sheet.labels.get(name, Label()).box
+        return bool(boxed) or self._finds_text or is_camera_shaped(*image.size)
 
     def may_confirm_in_bulk(self, name: str) -> bool:
         """Only for the training split, so that no model is scored on model-labelled images."""
@@ -63,15 +81,33 @@ class FirstLabels(Job):
             return marked in (None, "train")
         if split_of_folder(f"{self.folder.name}/{name}".rpartition("/")[0]) in ("val", "test"):
             return False
-        return split_at(position("", pixel_digest(self.image(name))), *self._fractions) == "train"
+        # A whole photograph is split by its name, and a crop by its pixels.
+        image = self.image(name)
+        places = [] if self._finds_text else [position("", pixel_digest(image))]
+        places += [position(self._sheet.cell_of(name))] * self._is_photograph(name, image)
+        return all(split_at(place, *self._fractions) == "train" for place in places)
 
     def _is_done(self, name: str, label: Label) -> bool:
-        return bool(label.text)
+        return bool(label.text) or label.source == NO_TEXT
 
     def _to_store(self, answer: Answer, before: Label) -> Label:
         # A label that is only being changed stays where it is, which may be the test split.
         split = before.split or ("train" if self._picked and not before.text else "")
-        return Label(answer.text or UNREADABLE, answer.source, split)
+        text = UNREADABLE if answer.source == "unreadable" else answer.text
+        return Label(text, answer.source, split)
+
+
+class FirstBoxes(FirstLabels):
+    """Drawing boxes round texts that have been typed."""
+
+    kind = "boxes"
+
+    def _is_photograph(self, name: str, image: Image.Image) -> bool:
+        return True
+
+    def _is_done(self, name: str, label: Label) -> bool:
+        boxed = bool(label.box) and all(box for _, box in label.others)
+        return boxed or label.text in ("", UNREADABLE)
 
 
 @contextmanager
@@ -82,7 +118,9 @@ def first_labels(
     pattern: str | None,
     order: Path | None,
     fractions: tuple[float, float],
+    boxes: bool = False,
 ) -> Iterator[FirstLabels]:
+    """With `boxes`, the job is to draw those for the texts that `out` has."""
     path = folder.path
     if folder.holds_readings(out):
         raise GlyphlineError(
@@ -101,7 +139,15 @@ def first_labels(
         log.info("Leaving out %s image(s) that other files label.", f"{before - len(names):,}")
     resolver = folder.resolver(out)
     with open_sheet(out, Form("image", resolver.name_of, resolver.cell_of)) as sheet:
-        yield FirstLabels(path, names, sheet, model, pattern, bool(order), fractions)
+        if boxes:
+            names = [n for n in names if sheet.labels.get(n, Label()).text not in ("", UNREADABLE)]
+            if not names:
+                raise GlyphlineError(
+                    f"{out} has no text for any image of {path}. Type the texts first, without "
+                    "--boxes, or name their file with --out."
+                )
+        job = FirstBoxes if boxes else FirstLabels
+        yield job(path, names, sheet, model, pattern, bool(order), fractions)
 
 
 def restore_labels(file: Path) -> int:

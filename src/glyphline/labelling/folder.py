@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import NO_TEXT
 from glyphline.core.progress import quiet
 from glyphline.core.project import CORRECTIONS_FILE, PIPELINE_FILE, relative
 from glyphline.files.image_files import NOT_A_FILE, has_image_suffix, is_special, visible_names
@@ -50,19 +51,26 @@ class ImageFolder:
         if not self.names:
             raise GlyphlineError(f"{path} holds no images. Name a folder of them.")
         self._index = ImageIndex(self._root, self.names, None, OpenFiles())
+        self._sidecars = find_sidecars(self.names, self._others)
 
     def labels(self, but: Path | None = None) -> dict[str, str]:
         """By the image's absolute path, from the text files that `convert` would read."""
-        sidecars = find_sidecars(self.names, self._others)
-        texts = filter(may_hold_labels, sorted(self._others - set(sidecars.values())))
-        names = [n for n in texts if not (but and (self.path / n).resolve() == but.resolve())]
-        files = find_label_files(self._root, names, _reader(self._index), chosen=False)
-        files += [
-            f for f in self._above if not (but and f.file.disk_path.resolve() == but.resolve())
-        ]
+        files = self._label_files(but)
         for file in files:
             log.info("Reading labels from %s.", file.file)
-        return {self.absolute(name): "" for name in sidecars} | _texts(files)
+        return {self.absolute(name): "" for name in self._sidecars} | _texts(files)
+
+    def largest_label_file(self) -> Path | None:
+        files = sorted(self._label_files(None), key=lambda file: -len(file.samples))
+        return files[0].file.disk_path if files else None
+
+    def _label_files(self, but: Path | None) -> list[LabelFile]:
+        texts = filter(may_hold_labels, sorted(self._others - set(self._sidecars.values())))
+        names = [n for n in texts if not (but and (self.path / n).resolve() == but.resolve())]
+        files = find_label_files(self._root, names, _reader(self._index), chosen=False)
+        return files + [
+            f for f in self._above if not (but and f.file.disk_path.resolve() == but.resolve())
+        ]
 
     def holds_readings(self, file: Path) -> bool:
         return file.is_file() and holds_readings(Entry.of(file), _reader(self._index))
@@ -158,5 +166,5 @@ def _texts(files: list[LabelFile]) -> dict[str, str]:
         os.path.abspath(sample.image.path): sample.text  # noqa: PTH100
         for file in files
         for sample in file.samples
-        if sample.text and isinstance(sample.image, Entry)
+        if (sample.text or sample.label_source == NO_TEXT) and isinstance(sample.image, Entry)
     }

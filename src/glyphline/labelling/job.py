@@ -12,13 +12,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import MAX_LENGTH, NOT_TEXT, UNREADABLE, clean_text
+from glyphline.core.labels import MAX_LENGTH, NO_TEXT, NOT_TEXT, UNREADABLE, clean_text
+from glyphline.images.boxes import Corners
 from glyphline.labelling.shared_file import BusyFileError
-from glyphline.labelling.sheet import Sheet
+from glyphline.labelling.sheet import Sheet, box_text
 from glyphline.labelling.suggesting import Suggestion
 from glyphline.reading.usual_format import usual_format
 from glyphline.sources.label_history import Label
@@ -32,14 +34,30 @@ _MIN_LABELS_FOR_HINTS = 20
 _MAX_LABELS_FOR_FORMAT = 500  # the most recent ones
 _MAX_HISTORY = 200  # saved labels that the page can go back through
 _MAX_UNDONE_SHOWN = 5
+_MAX_TEXTS = 200  # in one photograph
 _SAVE_TRIES = 3  # while another program keeps changing the file
 
 
-class Answer(BaseModel):
-    name: str
+class BoxedText(BaseModel, allow_inf_nan=False):
     text: str = Field(max_length=4 * MAX_LENGTH)
-    source: Literal["typed", "accepted", "bulk", "unreadable", "kept"]
+    box: Corners | None = None
+
+    @classmethod
+    def of(cls, text: str, box: str) -> "BoxedText":
+        corners = np.array(box.split(), float).reshape(-1, 2).tolist() or None
+        return cls.model_construct(text=text, box=corners)
+
+    def stored(self) -> tuple[str, str]:
+        return self.text, box_text(np.ravel(self.box or ()))
+
+
+class Answer(BoxedText):
+    name: str
+    source: Literal["typed", "accepted", "bulk", "unreadable", "no_text", "kept"]
     was: str  # the text that the page showed as saved
+    # Only for a whole photograph. Without them, its box and further rows stay as they are.
+    others: list[BoxedText] | None = Field(None, max_length=_MAX_TEXTS)
+    version: str = ""  # of the boxes and further texts that the page showed
 
 
 class ChangedElsewhereError(GlyphlineError):
@@ -101,7 +119,8 @@ class Job(ABC):
     def image(self, name: str) -> Image.Image: ...
 
     @abstractmethod
-    def suggestion(self, name: str, turns: int) -> Suggestion: ...
+    def suggestion(self, name: str, turns: int, box: Corners | None) -> Suggestion:
+        """For the image after so many quarter `turns`, or else for a `box` in the unturned one."""
 
     @abstractmethod
     def _is_done(self, name: str, label: Label) -> bool: ...
@@ -124,6 +143,9 @@ class Job(ABC):
             "text": label.text,
             "source": label.source,
             "done": name in self._done,
+            "box": BoxedText.of(label.text, label.box).box,
+            "others": [dict(BoxedText.of(*each)) for each in label.others],
+            "version": _version(label),
         }
 
     def state(self) -> dict[str, Any]:
@@ -176,15 +198,28 @@ class Job(ABC):
     def _save(self, answers: Sequence[Answer]) -> list[Item]:
         labels, hints = {}, {}
         for answer in answers:
-            text = _checked_text(answer)
+            text = "" if answer.source in ("unreadable", NO_TEXT) else _checked_text(answer.text)
             before = self._sheet.labels.get(answer.name, Label())
             label = self._to_store(answer.model_copy(update={"text": text}), before)
-            if before.text not in ("", answer.was, label.text):
+            if answer.others is None and before.others:
+                raise GlyphlineError(
+                    f"{self._sheet.path} has several rows for {answer.name}. Edit them there."
+                )
+            label = label._replace(box=before.box)
+            if answer.others is not None:
+                others = (each.stored() for each in answer.others if text)
+                label = label._replace(
+                    box=answer.stored()[1] if text else "",
+                    others=tuple((_checked_text(own) if own else "", box) for own, box in others),
+                )
+            seen = answer.others is None or _version(before) in (answer.version, _version(label))
+            if before.text not in ("", answer.was, label.text) or not seen:
                 raise ChangedElsewhereError(self.item(answer.name))
             labels[answer.name], hints[answer.name] = label, self.hints.about(text)
         self._sheet.put(labels)
         self._saved.update(labels)
-        self._done.update(labels)
+        self._done -= labels.keys()
+        self._done.update(name for name in labels if self._is_done(name, labels[name]))
         self.hints.update(self._texts())
         return [self.item(name) | {"hints": hints[name]} for name in labels]
 
@@ -220,10 +255,13 @@ def _with_unicode_name(symbol: str) -> str:
     return symbol if plain or name.startswith("cjk") else f"{symbol} ({name})".strip()
 
 
-def _checked_text(answer: Answer) -> str:
-    if answer.source == "unreadable":
-        return ""
-    if not (text := clean_text(re.sub(r"\t", " ", answer.text), "keep", False)):
+def _version(label: Label) -> str:
+    boxes = repr((label.box, label.others)).encode(errors="replace")
+    return hashlib.sha256(boxes).hexdigest()[:16] if label.box or label.others else ""
+
+
+def _checked_text(typed: str) -> str:
+    if not (text := clean_text(re.sub(r"\t", " ", typed), "keep", False)):
         raise GlyphlineError("Type the text, skip the image, or mark it as unreadable.")
     if len(text) > MAX_LENGTH:
         raise GlyphlineError(f"A label may have up to {MAX_LENGTH} characters.")

@@ -37,7 +37,9 @@ _MAX_LABELLED = 20_000  # images that are compared with
 _SAME_TEXT_NEAR_COPY = 0.9  # the correlation from which two images of one text are near copies
 _MIN_DETAIL = 1.0  # grey levels, for a model that does not know how faint its text may be
 _MAX_UNCERTAINTY = 0.6
-# An image with an empty reading is more often rubbish than hard text, so it comes last.
+# A crop with an empty reading is more often rubbish than hard text, so it comes last. A photograph
+# in which nothing is found teaches the locator either way, but such must not crowd out the rest.
+_MAX_MISSED = 1 / 3  # of the picks, while there are others
 _NO_TEXT_UNCERTAINTY = 1e-9
 _BLANK, _COPY, _UNREAD = "blank", "near copies", "unreadable"
 
@@ -46,11 +48,12 @@ class Pick(NamedTuple):
     image: Path
     text: str
     confidence: float
+    missed: bool = False  # a locator found no text in it
 
     @property
     def uncertainty(self) -> float:
         """Capped, as the least confident are mostly illegible. At the cap, chance decides."""
-        if not self.text:
+        if not (self.text or self.missed):
             return _NO_TEXT_UNCERTAINTY
         jitter = zlib.crc32(os.fsencode(self.image.name)) / 2**32
         return min(1 - self.confidence, _MAX_UNCERTAINTY * (1 + jitter / 100))
@@ -79,7 +82,8 @@ def pick(
         if noise or _detail(pixels) < min_detail:
             return _BLANK
         reading = located or reader.read(line)
-        return Pick(path, reading.text, reading.confidence), thumbnail(pixels)
+        missed = reader.finds_text and not reading.text
+        return Pick(path, reading.text, reading.confidence, missed), thumbnail(pixels)
 
     size = _CANDIDATES_PER_PICK * count
     shortlist: dict[int, Pick] = {}
@@ -90,7 +94,10 @@ def pick(
             left_out[found] += 1
             continue
         candidate, thumb = found
-        if candidate.uncertainty <= uncertainties[place := int(uncertainties.argmin())]:
+        missed = [at for at, each in shortlist.items() if each.missed] if candidate.missed else []
+        full = len(missed) >= count  # so it can only take the place of another such
+        place = min(missed, key=uncertainties.__getitem__) if full else int(uncertainties.argmin())
+        if candidate.uncertainty <= uncertainties[place]:
             continue
         if known.copy_of(thumb, candidate.text) is not None:
             left_out[_COPY] += 1
@@ -158,6 +165,8 @@ def _most_diverse(candidates: list[Pick], shortlisted: _Thumbnails, count: int) 
         alike = np.mean([rows @ rows[best] for rows in features], 0)
         nearest = np.minimum(nearest, (1 - alike).clip(0, 1))
         nearest[best] = -1
+        if sum(each.missed for each in picks) >= _MAX_MISSED * count:
+            uncertainties[[each.missed for each in candidates]] = _NO_TEXT_UNCERTAINTY
     return picks
 
 

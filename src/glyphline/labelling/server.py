@@ -7,21 +7,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import Body, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 from starlette.routing import Route
 
 from glyphline.core.labels import MAX_LENGTH, clean_text
+from glyphline.images.boxes import Box, Corners, as_corners, lengthened, part_of
 from glyphline.images.decoding import BadImageError
 from glyphline.labelling.job import Answer, ChangedElsewhereError, Item, Job
 from glyphline.labelling.suggesting import HIGH_CONFIDENCE
 from glyphline.web.app import check_token, is_token, new_app
 
-_MAX_IMAGE_SIZE = 2000, 2000
+_MAX_SIDE = 4096
+_MAX_PNG_PIXELS = 500_000  # a larger image takes too long as a PNG
 _MAX_GRID_IMAGES = 24
 _MAX_GRID_CANDIDATES = 100  # images that are read to fill one grid
 
 _Turns = Annotated[int, Query(ge=0, le=3, description="Quarter turns, clockwise.")]
+_Box = Annotated[str, Query(max_length=200, description="The x and y of four corners.")]
 
 
 class Tokens:
@@ -59,9 +63,9 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
             raise HTTPException(404, "There is no such image in this folder.")
         return name
 
-    def suggested(name: str, turns: int = 0) -> Item:
+    def suggested(name: str, turns: int = 0, box: str = "") -> Item:
         try:
-            suggestion = job.suggestion(name, turns)
+            suggestion = job.suggestion(name, turns, _corners(box))
         except BadImageError as error:
             return {"text": "", "confidence": 0, "unsure": [], "problem": error.reason}
         return suggestion._asdict()
@@ -84,28 +88,38 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
                 guess["text"]
             )
             if is_confident and job.may_confirm_in_bulk(last):
-                items.append(item | {"suggestion": guess["text"]})
+                items.append(item | {"suggestion": guess["text"], "found": guess["box"]})
             if len(items) == _MAX_GRID_IMAGES:
                 break
         return {"items": items, "last": last}
 
     @app.get("/api/suggestion")
-    def suggestion(name: str, turns: _Turns = 0) -> Item:
-        return suggested(known(name), turns)
+    def suggestion(name: str, turns: _Turns = 0, box: _Box = "") -> Item:
+        return suggested(known(name), turns, box)
 
     @app.get("/api/hints")
     def hints(text: Annotated[str, Query(max_length=MAX_LENGTH)] = "") -> list[str]:
         return job.hints.about(clean_text(text, "keep", False))
 
     @app.get("/api/image")
-    def image(name: str, turns: _Turns = 0) -> Response:
+    def image(
+        name: str,
+        turns: _Turns = 0,
+        box: _Box = "",
+        side: Annotated[int, Query(ge=16, le=_MAX_SIDE)] = _MAX_SIDE,
+    ) -> Response:
         """Decoded here, so that the page shows what `convert` will see, TIFF and EXIF included."""
         picture = job.image(known(name))
-        picture.thumbnail(_MAX_IMAGE_SIZE)
+        if corners := _corners(box):  # with some of its surroundings, to see what it cuts off
+            around = lengthened(part_of(np.array(corners), 0, -0.15, 1, 1.15), 0.3)
+            inside = Box.of(around).lies_in(picture.size)
+            picture = Box.of(around if inside else corners).as_listed().cut_from(picture)
+        picture.thumbnail((side, side))
         picture = picture.rotate(-90 * turns, expand=True)
         picture.info = {}
-        picture.save(file := io.BytesIO(), "PNG", compress_level=1)
-        return Response(file.getvalue(), media_type="image/png")
+        kind = "png" if picture.width * picture.height <= _MAX_PNG_PIXELS else "jpeg"
+        picture.save(file := io.BytesIO(), kind, compress_level=1, quality=92)
+        return Response(file.getvalue(), media_type=f"image/{kind}")
 
     @app.post("/api/labels")
     def save(
@@ -124,6 +138,13 @@ def labelling_app(job: Job, tokens: Tokens) -> FastAPI:
         return job.progress()
 
     return app
+
+
+def _corners(box: str) -> Corners | None:
+    points = np.array(Box.typed(box).points) if box else None
+    if points is not None and not (len(points) == 4 and np.isfinite(points).all()):
+        raise HTTPException(422, "A box is the x and y of four corners.")
+    return None if points is None else as_corners(points)
 
 
 def _secret(folder: Path) -> bytes:

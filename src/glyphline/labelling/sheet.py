@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,9 @@ from glyphline.files.image_files import has_image_suffix
 from glyphline.files.outputs import scratch_beside
 from glyphline.files.spreadsheets import escape, unescape_number
 from glyphline.files.text import decode_text
+from glyphline.images.boxes import CORNER_COLUMNS
 from glyphline.labelling.shared_file import SharedFile
+from glyphline.sources.box_columns import corner_columns, corners_in
 from glyphline.sources.columns import by_usual_names, find_columns
 from glyphline.sources.delimited import CUTTERS, SEPARATORS, parse_delimited
 from glyphline.sources.label_history import Label, LabelHistory
@@ -49,6 +51,8 @@ def open_sheet(path: Path, form: Form) -> Iterator["Sheet"]:
 
 
 class Sheet:
+    _box_columns: list[int] | None  # as `corner_columns` gives them
+
     def __init__(self, path: Path, form: Form, scratch: Path) -> None:
         self.path, self._form = path, form
         self._file, self._history = SharedFile(path, scratch), LabelHistory(path)
@@ -70,22 +74,15 @@ class Sheet:
         """They are on disk when it returns. `refresh` comes first."""
         if self.path.exists() and not os.access(self.path, os.W_OK):
             raise GlyphlineError(f"{self.path} is read-only, so nothing was saved.")
-        if several := self._ambiguous.intersection(labels):
+        texts = (each for name in labels for each in _texts_of(labels[name]))
+        if self._box_columns is None and any(box for _, box in texts):
             raise GlyphlineError(
-                f"{self.path} has several rows for {min(several)}. Edit them there."
+                f"{self.path} has boxes in a form that this page cannot write. Remove the box "
+                "here, and give it there."
             )
         self._file.forget()  # so that a failure leaves nothing in memory that is not on disk
         for name, label in labels.items():
-            cells = {TEXT: escape(label.text, self._form.numbers), LABEL_SOURCE: label.source}
-            cells |= {SPLIT: label.split} if label.split else {}
-            cells |= {OLD_TEXT: escape(label.old_text, True)} if label.old_text else {}
-            if name not in self._places:
-                self._places[name] = [len(self._lines)]
-                self._lines.append("")
-                cells[self._form.key] = escape(self._form.cell_of(name), self._form.numbers)
-            by_position = {self._column(column): cell for column, cell in cells.items()}
-            for place in self._places[name]:
-                self._edit(place, by_position)
+            self._put_rows(name, label)
         text = "".join(f"{line}\n" for line in self._lines if line is not None)
         # Without a byte order mark, Excel garbles everything but ASCII.
         encoding = "utf-8" if text.isascii() else "utf-8-sig"
@@ -98,6 +95,39 @@ class Sheet:
         """Lets the rows that were undone stand as they are."""
         self._record({name: (self.labels.get(name), None) for name in self.undone})
 
+    def cell_of(self, name: str) -> str:
+        return self._form.cell_of(name)
+
+    def _put_rows(self, name: str, label: Label) -> None:
+        """One for each text. Rows that repeated a lone text go on doing so."""
+        places, before = self._places.setdefault(name, []), self.labels.get(name, Label())
+        texts, old = _texts_of(label), _texts_of(before)
+        if not (label.others or before.others):
+            texts, old = texts * max(1, len(places)), old * len(places)
+        while len(places) > len(texts):
+            self._edit(place := places.pop(), {})
+            self._lines[place] = None
+        for at, (text, box) in enumerate(texts):
+            cells = {TEXT: escape(text, self._form.numbers), LABEL_SOURCE: label.source}
+            cells |= {SPLIT: label.split} if label.split else {}
+            cells |= {OLD_TEXT: escape(label.old_text, True)} if label.old_text else {}
+            if is_new := at == len(places):  # like the first, so that it shares its group
+                self._lines.append(self._lines[places[0]] if places else "")
+                places.append(len(self._lines) - 1)
+                cells[self._form.key] = escape(self._form.cell_of(name), self._form.numbers)
+            changes = {self._column(column): cell for column, cell in cells.items()}
+            if is_new or at >= len(old) or box != old[at][1]:
+                changes |= self._box_cells(box)
+            self._edit(places[at], changes)
+
+    def _box_cells(self, box: str) -> dict[int, str]:
+        if box and not self._box_columns:
+            self._box_columns = list(map(self._column, CORNER_COLUMNS))
+        columns, cells = self._box_columns or [], box.split()
+        if box and len(columns) == 4:  # left, top, right and bottom
+            cells = [end(cells[axis::2], key=float) for end in (min, max) for axis in (0, 1)]
+        return dict(zip(columns, cells or [""] * len(columns), strict=True))
+
     def _record(self, changes: Mapping[str, tuple[Label | None, Label | None]]) -> None:
         if changes:
             by_key = {self._form.cell_of(name): change for name, change in changes.items()}
@@ -107,9 +137,18 @@ class Sheet:
     def _compare_with_history(self) -> None:
         self.undone, overruled = {}, {}
         for key, saved in self._history.saved.items():
-            if not (name := self._form.name_of(key)) or name in self._ambiguous:
+            if not (name := self._form.name_of(key)):
                 continue
-            if self._history.is_undone(key, row := self.labels.get(name)):
+            if (
+                (row := self.labels.get(name))
+                and row.others
+                and not saved.others
+                and row.text != saved.text
+            ):
+                continue  # another program has given it several rows
+            if self._history.is_undone(key, row) or (
+                row and self._history.has_lost_boxes(key, row)
+            ):
                 self.undone[name] = saved
             elif row and row.text != saved.text:
                 overruled[name] = row, None
@@ -127,11 +166,10 @@ class Sheet:
         self._separator, self._line_end = SEPARATORS[syntax], "\r\n" if b"\r" in content else "\n"
         self._header, self._width = (header.line or 1) - 1, len(header.cells)
         self.labels: dict[str, Label] = {}
-        self._ambiguous: set[str] = set()
-        places = defaultdict(list)
-        for row in CUTTERS[syntax](lines):
-            if (place := (row.line or 1) - 1) <= self._header:
-                continue
+        rows = [row for row in CUTTERS[syntax](lines) if (row.line or 1) - 1 > self._header]
+        self._box_columns = [] if self._form.numbers else corner_columns(header.cells, rows)
+        places, texts = defaultdict(list), defaultdict(list)
+        for row in rows:
             if any(row.cells[self._width :]):  # a new column would take them for its own
                 raise GlyphlineError(
                     f"{self.path}, line {row.line}: the row has more cells than the header. Put "
@@ -144,9 +182,12 @@ class Sheet:
             if self._form.numbers:
                 key, *cells = map(unescape_number, (key, *cells))
             if key and (name := self._form.name_of(key)):
-                places[name].append(place)
-                if self.labels.setdefault(name, Label(*cells)).text != cells[0]:
-                    self._ambiguous.add(name)
+                box = box_text(corners_in(row, self._box_columns or []))
+                places[name].append((row.line or 1) - 1)
+                texts[name].append((cells[0], box))
+                self.labels.setdefault(name, Label._make([*cells, box, ()]))
+        for name in (name for name in texts if len(set(texts[name])) > 1):
+            self.labels[name] = self.labels[name]._replace(others=tuple(texts[name][1:]))
         self._places = dict(places)
 
     def _layout(self, lines: list[str]) -> tuple[str, Row, dict[str, int]]:
@@ -196,3 +237,12 @@ class Sheet:
             cells[at] = cell
         csv.writer(row := io.StringIO(), delimiter=self._separator).writerow(cells)
         self._lines[place : place + used] = [row.getvalue()[:-2], *[None] * (used - 1)]
+
+
+def box_text(numbers: Iterable[float]) -> str:
+    """As a `Label` holds a box."""
+    return " ".join(f"{number:.10g}" for number in numbers)
+
+
+def _texts_of(label: Label) -> list[tuple[str, str]]:
+    return [(label.text, label.box), *label.others]

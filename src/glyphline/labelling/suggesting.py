@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
+from glyphline.images.boxes import Corners
 from glyphline.model.base import Base, BaseReader
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
@@ -20,6 +21,8 @@ class Suggestion(NamedTuple):
     text: str = ""
     confidence: float = 0.0
     unsure: tuple[int, ...] = ()  # places in the text
+    box: Corners | None = None  # where a model found it
+    size: tuple[int, int] | None = None  # of the image, if that is shown as a whole photograph
 
     @classmethod
     def of(cls, text: str, confidence: float, confidences: Sequence[float]) -> "Suggestion":
@@ -32,17 +35,19 @@ class Suggestion(NamedTuple):
 
 
 class Suggester(Protocol):
-    def __call__(self, image: Image.Image, symbols: Set[str]) -> Suggestion:
+    def __call__(self, image: Image.Image, symbols: Set[str], is_crop: bool) -> Suggestion:
         """`symbols` are those of the labels so far, once there are enough to tell."""
 
 
 def from_model(model: OnnxModel) -> Suggester:
     reader = Reader(model)
 
-    def suggest(image: Image.Image, symbols: Set[str]) -> Suggestion:
-        reading = reader.read(image)
+    def suggest(image: Image.Image, symbols: Set[str], is_crop: bool) -> Suggestion:
+        reading = reader.read_crop(image) if is_crop else reader.read(image)
         confidences = [character.confidence for character in reading.characters]
-        return Suggestion.of(reading.text, reading.confidence, confidences)
+        return Suggestion.of(reading.text, reading.confidence, confidences)._replace(
+            box=reading.box
+        )
 
     return suggest
 
@@ -51,7 +56,7 @@ def from_base() -> Suggester:
     base = BaseReader(Base.load())
     alphabet, topology = base.alphabet, base.alphabet.topology
 
-    def suggest(image: Image.Image, symbols: Set[str]) -> Suggestion:
+    def suggest(image: Image.Image, symbols: Set[str], is_crop: bool) -> Suggestion:
         scores = base.scores(image)
         if symbols:  # among digits, an O is more likely a 0
             new = [False, *(symbol not in symbols for symbol in alphabet.symbols)]

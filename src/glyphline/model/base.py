@@ -112,7 +112,7 @@ def base_locator() -> Locator:
             kernel, scale, shift = next(layers)
             return np.maximum(_convolved(x, kernel, stride=stride) * scale + shift, 0)
 
-        fine = block(block(block(block(pixels / np.float32(127.5) - 1, 2), 2), 2))
+        fine = block(block(block(block(pixels.astype(np.float32) / 127.5 - 1, 2), 2), 2))
         x = block(fine, 2)
         for _ in range(4):
             x = x + block(x)

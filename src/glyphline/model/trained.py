@@ -35,7 +35,7 @@ class TrainedModel(Inventory):
     base_cell_height: int | None = None  # for the built-in base's network: see `build_base_network`
     # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
     hard_samples: dict[str, float] = Field(default_factory=dict)
-    # By `key_mark`: the boxes that it made, in the stored photographs. None: the text was not found.
+    # By `key_mark`: the boxes that it made, in the stored photographs; None where it found none.
     boxes: dict[str, Corners | None] = Field(default_factory=dict)
     compared: list[Candidate] = Field(default_factory=list)
 

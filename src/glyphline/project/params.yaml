@@ -18,6 +18,7 @@ prepare:
     styles: null # some of printed, plate, segments, dots, drum and jumbled; null is all
     fonts: null # a font or a folder of your own, besides the built-in ones
     height: 32
+    photographs: false # true puts each text in a whole scene, among other texts
     seed: 0
 
 convert:
@@ -32,7 +33,7 @@ convert:
     image: null
     text: null
   boxes: auto # four numbers are: corners, sizes or centres; ignore reads whole images
-  locate: null # true trains a locator for whole photographs; null tells from the boxes
+  locate: null # true trains a locator for whole photographs; null tells from the images
   encoding: null # of text files that are not Unicode, such as cp1252
   classes: null # for class numbers: a list of names, a file of them, or their count
   transpose: null # for IDX files; null does so for EMNIST

@@ -47,7 +47,6 @@ SCORE_MARGIN = 2.5  # by which a new text may score below the weaker labelled on
 _UNUSUAL_SIZE = 1.35  # times the usual sizes, from which a text has lost all of that margin
 
 _SCALE_STEP, _MAX_SIDE, _MAX_ENLARGEMENT = 2.5, 2048, 2
-_MIN_CROP_SHARE = 0.68  # of an image's width and of its height, that the text of a crop fills
 MAX_TRIM = 0.12  # of a text's height, by which a second cut is shorter at each end
 _MAX_RESIZE = 2.0  # of a box by one refinement
 _CLEAR_END = 0.25  # of a text's height: about the gap between two characters
@@ -90,7 +89,7 @@ class Locator:
         if narrow <= width / height <= wide:
             inner = self.refined_once(photograph, whole := rectangle(0, 0, width, height))
             share = np.divide(sides(inner.corners), photograph.size).min()
-            if inner.score < _MIN_SCORE or share < _MIN_CROP_SHARE:
+            if inner.score < _MIN_SCORE or share < self.info.crop_share:
                 found += [inner] if (inner := self.refined(photograph, inner)).score >= 0 else []
             elif (crops := [Detection(whole, inner.score - offset, whole=True)])[0].score >= 0:
                 return crops

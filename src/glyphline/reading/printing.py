@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable, Sequence
 
 from glyphline.files.spreadsheets import escape
+from glyphline.images.boxes import CORNER_COLUMNS
 from glyphline.reading.result import NOT_FOUND, Reading, all_as_json
 
 Printer = Callable[[str, Sequence[Reading]], None]  # an image without a text has no reading
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_LAST_COLUMNS = "reason", *(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+_LAST_COLUMNS = "reason", *CORNER_COLUMNS
 
 
 def text_printer(ranked: bool) -> Printer:

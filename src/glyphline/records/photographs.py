@@ -30,6 +30,7 @@ class PlacedText(BaseModel, frozen=True):
     text: str | None
     corners: Corners | None = None  # in the stored image
     origin: Origin | None = None  # of the corners
+    fills: tuple[float, float] = (1, 1)  # of the width and the height of the box that was tightened
     is_crop: bool = False  # the image is no whole photograph, so the text needs no box
 
     @property
@@ -91,7 +92,16 @@ class Photograph(NamedTuple):
 
 
 def read_photographs(shards: Iterable[Path]) -> Iterator[Photograph]:
-    return (_photograph(features) for shard in shards for _, features in examples_from(shard))
+    return (photograph for shard in shards for _, photograph in photographs_from(shard))
+
+
+def photographs_from(shard: Path, offset: int = 0) -> Iterator[tuple[int, Photograph]]:
+    """From byte `offset` on, each with the offset at which it starts."""
+    return ((at, _photograph(features)) for at, features in examples_from(shard, offset))
+
+
+def photograph_at(shard: Path, offset: int) -> Photograph:
+    return next(photographs_from(shard, offset))[1]
 
 
 def crop_pixels(image: Pyramid, box: Points | Corners, manifest: Manifest) -> Pixels:

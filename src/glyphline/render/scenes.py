@@ -3,6 +3,8 @@
 import math
 import random
 import string
+from collections.abc import Iterable, Iterator
+from itertools import count
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -14,17 +16,42 @@ from glyphline.render.renderer import Renderer, coloured, smooth_noise, to_uint8
 from glyphline.render.texts import everyday_text
 
 _SIDE, _TRIES = 640, 24  # pixels, and places that are tried for a line
-_MIN_SIZE, _MAX_SIZE = 30, 75  # of a line, as the root of its area
+_SIZES, _MAIN_SIZES, _OTHER_SIZES = (30, 75), (70, 110), (30, 50)  # of a line: the root of its area
+_OTHERS = 5
 _MARGIN = 0.15  # of a line's height, round it in its box
 
 
 def scene(renderer: Renderer, rng: random.Random) -> tuple[Image.Image, list[Points]]:
     """With each line's corners, clockwise from its first character's top left."""
     noise = np.random.default_rng(rng.getrandbits(64))
-    image, boxes, taken = _background(rng), list[Points](), list[Points]()
-    turn = rng.choice([0, rng.uniform(-math.pi, math.pi)])
-    for _ in range(_TRIES):
-        text = _text(rng)
+    image, turn = _background(rng), rng.choice([0, rng.uniform(-math.pi, math.pi)])
+    lines = ((renderer, _text(rng), _SIZES) for _ in range(_TRIES))
+    boxes = list(_placed(image, lines, turn, rng, noise))
+    return _photographed(image, rng, noise), boxes
+
+
+def scene_with(text: str, renderer: Renderer, others: Renderer, rng: random.Random) -> Image.Image:
+    """A large, roughly level `text`, among a few smaller lines that the `others` renderer draws."""
+    noise, image = np.random.default_rng(rng.getrandbits(64)), _background(rng)
+    taken: list[Points] = []
+    shrunk = (np.multiply(_MAIN_SIZES, 0.97**tries) for tries in count())  # until a long one fits
+    next(_placed(image, ((renderer, text, sizes) for sizes in shrunk), 0, rng, noise, taken))
+    lines = ((others, _text(rng), _OTHER_SIZES) for _ in range(_OTHERS))
+    list(_placed(image, lines, 0, rng, noise, taken))
+    return _photographed(image, rng, noise)
+
+
+def _placed(
+    image: Image.Image,
+    lines: Iterable[tuple[Renderer, str, Iterable[float]]],
+    turn: float,
+    rng: random.Random,
+    noise: np.random.Generator,
+    taken: list[Points] | None = None,
+) -> Iterator[Points]:
+    """Draws each line for which its random place has room, and gives its corners."""
+    taken = [] if taken is None else taken
+    for renderer, text, sizes in lines:
         styles = renderer.styles_for(text)
         (style,) = rng.choices(list(styles), list(styles.values()))
         layout = lay_out(text, style, renderer.fonts, rng)
@@ -34,11 +61,16 @@ def scene(renderer: Renderer, rng: random.Random) -> tuple[Image.Image, list[Poi
             rectangle(left - margin, top - margin, right + margin, bottom + margin)
             for margin in (_MARGIN * high, 0.6 * high)
         )
-        linear = _seen_from_aside(turn, rng) * rng.uniform(_MIN_SIZE, _MAX_SIZE) / size_of(box)
+        linear = _seen_from_aside(turn, rng) * rng.uniform(*sizes) / size_of(box)
         shift = np.array([rng.uniform(0, _SIDE), rng.uniform(0, _SIDE)]) - linear @ box.mean(0)
         corners, placed_room = box @ linear.T + shift, room @ linear.T + shift
         crossed = any(_meet(placed_room, other) for other in taken)
-        if crossed or corners.min() < 0 or corners.max() > _SIDE or min(sides(corners)) < 8:
+        if (
+            crossed
+            or corners.min() < 0
+            or corners.max() > _SIDE
+            or min(sides(corners)) < min(8, min(sizes) / 4 + 0.5)
+        ):
             continue
 
         ink = np.asarray(layout.ink, np.float32)[..., None] / np.float32(255)
@@ -51,14 +83,18 @@ def scene(renderer: Renderer, rng: random.Random) -> tuple[Image.Image, list[Poi
             mask = mask.filter(ImageFilter.BoxBlur(rng.uniform(1, 0.15 * high + 1)))
         patch.putalpha(mask)
         _paste(image, patch, linear, shift)
-        boxes.append(corners)
         taken.append(placed_room)
+        yield corners
 
+
+def _photographed(
+    image: Image.Image, rng: random.Random, noise: np.random.Generator
+) -> Image.Image:
     pixels = np.asarray(image, np.float32)
     light = 1 + smooth_noise(pixels, rng.uniform(30, 200), noise) * rng.uniform(0, 0.25)
     grain = smooth_noise(pixels, rng.uniform(1.5, 8), noise) * rng.uniform(0, 9)
     image = to_image(to_uint8(pixels * light + grain))
-    return image.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.1))), boxes
+    return image.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.1)))
 
 
 def _text(rng: random.Random) -> str:

@@ -1,5 +1,7 @@
 """The stored form of a report: what `evaluate` writes, and `register` reads."""
 
+from glyphline.images.boxes import CORNER_COLUMNS
+
 EVALUATION_FILE = "evaluation.json"
 METRICS_FILE = "metrics.json"
 READINGS_FILE = "readings.jsonl"
@@ -11,5 +13,6 @@ DIFFERENCES_FILE = "differences.csv"
 COVERAGE_FILE = "accuracy-by-coverage.png"
 
 SUSPECT_COLUMNS = "key", "text", "reading", "score", "split", "old_text"
+PHOTOGRAPH_SUSPECT_COLUMNS = *SUSPECT_COLUMNS, "reason", *CORNER_COLUMNS
 FIRST_SUSPECT_COLUMNS = SUSPECT_COLUMNS[:5]  # all that a report of an earlier release has
 MIN_SUSPECT_SCORE = 0.7  # the loss from which a label is flagged: it has under an even chance

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from glyphline.files.spreadsheets import write_csv
-from glyphline.images.boxes import CORNER_COLUMNS, Corners, as_corners
+from glyphline.images.boxes import CORNER_COLUMNS, Corners, as_corners, corner_cells
 from glyphline.images.decoding import to_pixels
 from glyphline.images.drawing import BLUE, GREEN, Mark, draw_with_inset
 from glyphline.images.grid import QUIET, SMALL, WRONG, Caption, Cell, draw_grid, shown
@@ -47,19 +47,19 @@ class MadeBoxes:
             self.rows.append(MadeBox(text.key, text.text or "", split, origin, corners))
         self.rows.sort(key=lambda row: row.origin != NOT_FOUND)
 
+    def counts(self) -> dict[str, int]:
+        return {each: len(self.of_origin(each)) for each in (MODEL_MADE, TIGHTENED, NOT_FOUND)}
+
     def of_origin(self, origin: str) -> list[MadeBox]:
         return [row for row in self.rows if row.origin == origin]
 
     def save(self, folder: Path) -> None:
         if self.rows:
-            cells = (
-                [*r[:4], *(np.ravel(r.corners).tolist() if r.corners else [""] * 8)]
-                for r in self.rows
-            )
+            cells = ([*row[:4], *corner_cells(row.corners)] for row in self.rows)
             write_csv(folder / TABLE_FILE, COLUMNS, cells, numbers=True, encoding="utf-8-sig")
-            self._contact_sheet().save(folder / SHEET_FILE, compress_level=3)
+            self.contact_sheet().save(folder / SHEET_FILE, compress_level=3)
 
-    def _contact_sheet(self) -> Image.Image:
+    def contact_sheet(self) -> Image.Image:
         missing = self.of_origin(NOT_FOUND)
         rows = (missing[:_MAX_MISSING_SHOWN] + self.rows[len(missing) :])[:_MAX_SHOWN]
         wanted, cells = {row.key: row for row in rows}, {}
@@ -74,7 +74,7 @@ class MadeBoxes:
                 cells[row.key] = (
                     Cell(pixels, captions) if row.corners else Cell(pixels, captions, WRONG)
                 )
-        title = "Model-made boxes in green, and the source's in blue. A red frame: the text was not found"
+        title = "Model-made boxes are green, and the source's are blue. Texts not found come first"
         return draw_grid([cells[key] for key in wanted], title, _COLUMNS_SHOWN, _HEIGHT)
 
     def _texts(self) -> Iterator[tuple[Split, Photograph, PlacedText]]:

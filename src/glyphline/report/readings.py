@@ -93,32 +93,63 @@ def _read_crops(
     return on_all_cores(scored, read_records(manifest.checked_shards(records, split)))
 
 
-def text_records(
+class Place(NamedTuple):
+    """Of a labelled text in a whole photograph."""
+
+    box: Corners | None  # in the source's photograph
+    pixels: Pixels | None  # what is there, unless the text's record holds that already
+
+
+def places_of(
     reader: Reader,
     records: Path,
     manifest: Manifest,
     split: Split,
-    boxes: Mapping[str, Corners | None] | None = None,
-) -> Iterator[Record]:
-    """A split's crops. A text without a box is cut where `boxes` or else the reader puts it.
+    made: Mapping[str, Corners | None] | None = None,
+) -> dict[str, Place]:
+    """By key: the source's box, or else one that training `made`, or else the reader's."""
 
-    `boxes` are a trained model's. Where neither finds a text, its record is the whole photograph.
-    """
-    stored, whole = read_records(manifest.checked_shards(records, split)), manifest.photographs
-    if not (whole and whole.unboxed.get(split) and reader.finds_text):
-        return stored
-
-    def cuts(photograph: Photograph) -> list[tuple[str, Pixels]]:
-        places = {text.key: (boxes or {}).get(key_mark(text.key)) for text in photograph.unboxed}
-        if not all(places.values()):
+    def places(photograph: Photograph) -> list[tuple[str, Place]]:
+        own = {
+            t.key: t.corners or (made or {}).get(key_mark(t.key))
+            for t in photograph.labelled
+            if not t.is_crop
+        }
+        unboxed, image = {text.key for text in photograph.unboxed}, Pyramid(photograph.image)
+        if not all(map(own.get, unboxed)):
             read = {row.key: row.reading.box for row in _scored(reader, photograph)}
-            places = {key: box or read[key] for key, box in places.items()}
-        image = Pyramid(photograph.image)
-        return [(key, crop_pixels(image, box, manifest)) for key, box in places.items() if box]
+            own = {key: box or read[key] for key, box in own.items()}
+        return [
+            (
+                key,
+                Place(
+                    box and as_corners(np.multiply(box, photograph.scale)),
+                    crop_pixels(image, box, manifest) if box and key in unboxed else None,
+                ),
+            )
+            for key, box in own.items()
+        ]
 
-    each = on_all_cores(cuts, read_photographs(whole.checked_shards(records, split)))
-    cut = dict(chain.from_iterable(tracked(each, "cutting", whole.counts[split])))
-    return (replace(record, pixels=cut.get(record.key, record.pixels)) for record in stored)
+    if not (whole := manifest.photographs):
+        return {}
+    each = on_all_cores(places, read_photographs(whole.checked_shards(records, split)))
+    return dict(chain.from_iterable(tracked(each, "cutting", whole.counts[split])))
+
+
+def cut_at(places: Mapping[str, Place], stored: Iterable[Record]) -> Iterator[Record]:
+    """A text without any box keeps its record, which holds the whole photograph."""
+    for record in stored:
+        pixels = places[record.key].pixels if record.key in places else None
+        yield record if pixels is None else replace(record, pixels=pixels)
+
+
+def text_records(
+    reader: Reader, records: Path, manifest: Manifest, split: Split
+) -> Iterator[Record]:
+    """A split's crops. A text without a box is cut where the reader finds it."""
+    unboxed = manifest.photographs and manifest.photographs.unboxed.get(split)
+    places = places_of(reader, records, manifest, split) if unboxed else {}
+    return cut_at(places, read_records(manifest.checked_shards(records, split)))
 
 
 def unboxed_keys(records: Path, manifest: Manifest) -> set[str]:

@@ -82,6 +82,20 @@ def without_box_columns(
     return table
 
 
+def corner_columns(names: list[str], rows: list[Row]) -> list[int] | None:
+    """Those that give a box by its corners or edges in pixels. None if boxes have another form."""
+    for columns, form in _candidates(Table("", names, rows), "auto"):
+        numbers = [number for row in rows for number in _numbers(row, columns)]
+        return columns if form == "corners" and max(numbers, default=2) > 1 + _SLACK else None
+    return []
+
+
+def corners_in(row: Row, columns: list[int]) -> list[float]:
+    """The eight numbers of the box in `corner_columns`, or none."""
+    box = row.boxed(_ordered(_numbers(row, columns))).box if any(map(row.cell, columns)) else None
+    return np.ravel(box.points).tolist() if box and len(box.points) == 4 else []
+
+
 def _candidates(table: Table, chosen: BoxForm) -> Iterator[tuple[list[int], BoxForm | None]]:
     """Columns, with their form if their names tell it."""
     plain = [re.sub(r"^b?box|[\W_]", "", name.lower().rpartition(".")[2]) for name in table.names]

@@ -6,11 +6,12 @@ import shlex
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import NO_TEXT
 from glyphline.files.spreadsheets import number_behind
 
 log = logging.getLogger(__name__)
@@ -19,12 +20,18 @@ _FORMAT_VERSION = 1
 
 
 class Label(NamedTuple):
-    """A row, less the cell that names its sample."""
+    """A sample's rows, less the cell that names it."""
 
     text: str = ""
     source: str = ""
     split: str = ""
     old_text: str = ""
+    box: str = ""  # the x and y of its four corners, between spaces
+    others: tuple[tuple[str, str], ...] = ()  # a photograph's further texts, each with its box
+
+    @property
+    def beyond_text(self) -> tuple[object, ...]:
+        return self.box, self.others, self.source == NO_TEXT
 
 
 class _Line(BaseModel):
@@ -32,8 +39,8 @@ class _Line(BaseModel):
     time: str = ""
     column: str = ""  # `image` in a label file, and `key` in corrections
     key: str = ""
-    saved: dict[str, str] | None = None  # None once the row is another program's
-    was: dict[str, str] | None = None  # None if there was no row
+    saved: dict[str, Any] | None = None  # None once the row is another program's
+    was: dict[str, Any] | None = None  # None if there was no row
 
 
 class LabelHistory:
@@ -81,6 +88,12 @@ class LabelHistory:
         texts = {saved.text, *(each.text for each in earlier)}
         return row.text in texts or number_behind(row.text, *texts) is not None
 
+    def has_lost_boxes(self, key: str, row: Label) -> bool:
+        """Whether the text stands, but what was saved with it has gone back."""
+        saved, earlier = self.saved[key], (each.beyond_text for each in self._earlier[key])
+        changed = row.text == saved.text and row.beyond_text != saved.beyond_text
+        return changed and row.beyond_text in earlier
+
     def _note(self, line: _Line) -> None:
         self.column = line.column
         if line.saved is None:
@@ -106,9 +119,10 @@ def warn_of_undone(
         )
 
 
-def _fields(label: Label | None) -> dict[str, str] | None:
-    return label and label._asdict()
+def _fields(label: Label | None) -> dict[str, Any] | None:
+    return label and {k: v for k, v in label._asdict().items() if v or k not in ("box", "others")}
 
 
-def _label(fields: Mapping[str, str]) -> Label:
-    return Label(*(fields.get(name, "") for name in Label._fields))
+def _label(fields: Mapping[str, Any]) -> Label:
+    others = tuple((text, box) for text, box in fields.get("others", ()))
+    return Label._make([*(fields.get(name, "") for name in Label._fields[:-1]), others])

@@ -10,8 +10,9 @@ from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.input_pipeline import TensorBatch
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.train import load_and_plan, train
+from glyphline.pipeline.train.train import train
 from glyphline.pipeline.train.trainer import SampleLosses, Trainer
+from glyphline.pipeline.train.training import load_and_plan
 
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_visible_devices([], "GPU")

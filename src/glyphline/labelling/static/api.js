@@ -23,9 +23,10 @@ export const save = (answers) =>
 /** Brings back the labels that another program has undone, or else lets the file stand. */
 export const settle = (restore) => request(address("undone", { restore }), { method: "POST" });
 
-export function picture(name, turns = 0) {
+/** `view` may have quarter `turns`, a `box` to cut out, and a longest `side`. */
+export function picture(name, view = {}) {
   const image = new Image();
   image.alt = "";
-  image.src = address("image", { name, turns });
+  image.src = address("image", { name, ...view });
   return image;
 }

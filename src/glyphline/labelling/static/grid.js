@@ -23,7 +23,7 @@ addEventListener("scroll", count);
 addEventListener("resize", count);
 
 function entry(item) {
-  const card = element("button", "", picture(item.name), element("span", "text", item.suggestion));
+  const card = element("button", "", picture(item.name, { box: item.found ?? "" }), element("span", "text", item.suggestion));
   card.title = item.name;
   card.setAttribute("aria-pressed", "true");
   card.onclick = () => {

@@ -3,8 +3,12 @@
 import { get, picture, save, settle, state } from "./api.js";
 import { $, element, marked } from "./dom.js";
 import * as grid from "./grid.js";
+import * as photograph from "./photograph.js";
+import * as texts from "./texts.js";
 
 const RECENT = 5;
+const CARD_SIDE = 480;
+const WITHOUT_TEXT = { unreadable: "unreadable", no_text: "no text" };
 const TIME_TO_SEE = 400; // milliseconds; a key that comes sooner was meant for the image before
 const input = $("text");
 const reviewing = state.kind === "review";
@@ -51,7 +55,7 @@ async function work() {
 }
 
 function prepare(name, turned = 0) {
-  const image = picture(name, turned);
+  const image = picture(name, { turns: turned });
   const guess = get("suggestion", { name, turns: turned }).catch(() => null);
   return { image, guess, loaded: image.decode().then(() => true, () => false) };
 }
@@ -80,10 +84,10 @@ function showRecent() {
 }
 
 function recentCard(item) {
-  const unreadable = item.source === "unreadable";
-  const text = unreadable ? element("small", "", "unreadable") : element("span", "text", item.text);
+  const all = [item, ...item.others].map(({ text }) => text).join(", ");
+  const text = WITHOUT_TEXT[item.source] ? element("small", "", WITHOUT_TEXT[item.source]) : element("span", "text", all);
   const hints = (item.hints ?? []).map((hint) => element("small", "hint", hint));
-  const card = element("button", hints.length ? "flagged" : "", picture(item.name), text, ...hints);
+  const card = element("button", hints.length ? "flagged" : "", picture(item.name, { box: item.box ?? "", side: CARD_SIDE }), text, ...hints);
   card.title = item.name;
   card.onclick = () => leave(() => goTo(trail.findLastIndex(({ name }) => name === item.name)));
   return card;
@@ -103,32 +107,64 @@ function differing(text, other) {
 async function show({ image, guess, loaded }) {
   const item = trail[at];
   const [visible, suggestion] = await Promise.all([loaded, guess]);
-  offered = suggestion?.text || null;
-  Object.assign(image, { id: "image", alt: "The image to read", hidden: !visible });
+  Object.assign(image, { id: "image", alt: "The image to read", draggable: false, hidden: !visible });
   $("image").replaceWith(image);
   $("problem").hidden = visible;
   $("problem").textContent = `This file cannot be shown: ${suggestion?.problem ?? "it did not load"}.`;
   $("name").textContent = item.name;
   if (reviewing) {
-    $("take").hidden = item.reading === item.label;
+    $("take").hidden = item.reading === item.label || !item.reading;
     $("agrees").hidden = item.reading !== item.label;
     $("label").replaceChildren(...marked(item.label, differing(item.label, item.reading)));
     $("reading").replaceChildren(...marked(item.reading, differing(item.reading, item.label)));
-  } else {
-    const title = offered ? `Suggested, with ${Math.floor(100 * suggestion.confidence)}% confidence` : "No suggestion";
-    $("guess-title").textContent = title;
-    $("suggestion").replaceChildren(...marked(offered ?? "", suggestion?.unsure ?? []));
   }
+  offer(suggestion);
   setView("one");
+  photograph.show(suggestion?.size, turns, reviewing ? null : drawn);
+  const found = suggestion?.size && suggestion.box;
+  texts.open(suggestion?.size && item, found && (reviewing ? found : photograph.unturned(found)), reviewing);
   input.focus();
   if (!touched && pending.length < 2) {
     const known = savedText(item);
-    input.value = item.draft ?? (item.done ? known : known || item.label || offered || "");
+    input.value = item.draft ?? texts.edited() ?? (item.done ? known : known || item.label || offered || "");
     input.select(); // typing replaces it, Enter takes it, and an arrow key starts to edit it
   }
   showNote();
   showHints();
 }
+
+function offer(suggestion) {
+  offered = suggestion?.text || null;
+  if (reviewing) return;
+  const title = offered ? `Suggested, with ${Math.floor(100 * suggestion.confidence)}% confidence` : "No suggestion";
+  $("guess-title").textContent = title;
+  $("suggestion").replaceChildren(...marked(offered ?? "", suggestion?.unsure ?? []));
+}
+
+/** What is read in a new box is suggested, but replaces nothing that was typed or saved. */
+async function drawn(box) {
+  const item = trail[at];
+  texts.setBox(box);
+  showNote();
+  const suggestion = await get("suggestion", { name: item.name, box }).catch(() => null);
+  if (item !== trail[at] || pending.length || texts.box() !== box) return;
+  const untouched = !isTyped() && (!input.value || (input.value === offered && !item.text));
+  offer(suggestion);
+  if (untouched) (input.value = offered ?? ""), input.select();
+}
+
+/** Moves the field to another of the photograph's texts, or to a new one. */
+function switchText(place) {
+  act(() => {
+    if (view !== "one" || !texts.isOpen()) return;
+    [input.value, touched] = [texts.switchTo(place, input.value), false];
+    delete trail[at].draft;
+    offer(null);
+    input.select();
+    showNote();
+  });
+}
+texts.onChoice(switchText);
 
 const savedText = (item) => (item.source === "unreadable" ? "" : item.text);
 const isTyped = () => touched || trail[at].draft === input.value;
@@ -137,9 +173,10 @@ const isUnseen = () => pending.length || performance.now() < seenFrom;
 function showNote() {
   const item = trail[at];
   if (!item) return;
-  const unsaved = item.done ? input.value !== savedText(item) : item.draft !== undefined;
-  const saved = unsaved ? "not saved: press Enter" : item.done && `saved${item.source && `, ${item.source}`}`;
-  $("note").textContent = [saved, reviewing && `${item.split} split, score ${item.score.toFixed(1)}`].filter(Boolean).join(" · ");
+  const changed = item.done ? input.value !== savedText(item) : item.draft !== undefined;
+  const unsaved = changed || texts.edited() !== undefined;
+  const saved = unsaved ? "not saved: press Enter" : item.done && `saved${item.source && `, ${WITHOUT_TEXT[item.source] ?? item.source}`}`;
+  $("note").textContent = [saved, item.not_found && "not found in training", reviewing && `${item.split} split, score ${item.score.toFixed(1)}`].filter(Boolean).join(" · ");
   $("note").classList.toggle("unsaved", unsaved);
 }
 
@@ -195,15 +232,19 @@ function noteSaved(saved) {
 function answer(text, source) {
   const typed = touched;
   // Nobody has seen the next image yet, so only a text that was typed can be meant for it.
-  if (isUnseen() && !(typed && text) && source !== "unreadable") return;
+  if (isUnseen() && !(typed && text) && !WITHOUT_TEXT[source]) return;
   [input.value, touched] = ["", false];
   act(async () => {
     if (view !== "one") return;
     const item = trail[at];
-    const unchanged = item.done && text === item.text && text && ["typed", "accepted"].includes(item.source);
-    source ??= unchanged ? item.source : text === item.label ? "kept" : !typed && !item.draft && text === offered ? "accepted" : "typed";
-    noteSaved(await save([{ name: item.name, text, source, was: item.text }]));
+    const whole = reviewing ? { text } : texts.answer(text);
+    if (state.kind === "boxes" && !whole.box && !WITHOUT_TEXT[source]) throw new Error("Drag a box round the text, or skip.");
+    const unchanged = (item.done || state.kind === "boxes") && text === item.text && text && ["typed", "accepted"].includes(item.source);
+    const accepted = !typed && !item.draft && text === offered && (text !== item.text || item.source) && !whole.others?.length;
+    source ??= unchanged ? item.source : text === item.label ? "kept" : accepted ? "accepted" : "typed";
+    noteSaved(await save([{ name: item.name, ...whole, source, was: item.text, version: item.version }]));
     delete item.draft;
+    delete item.edit;
     await forward();
     seenFrom = performance.now() + TIME_TO_SEE;
   }, text);
@@ -249,7 +290,10 @@ const actions = {
   "end-back": () => actions.back(),
   skip: () => leave(forward),
   turn: () => act(() => view === "one" && show(prepare(trail[at].name, (turns = (turns + 1) % 4)))),
-  zoom: () => $("stage").classList.toggle("zoomed"),
+  zoom: photograph.toggleZoom,
+  "no-text": () => texts.isOpen() && answer("", "no_text"),
+  another: () => switchText(null),
+  unbox: () => texts.isOpen() && (texts.setBox(null), showNote()),
   "open-grid": () => act(() => (setView("many"), grid.load(true))),
   "close-grid": () => act(fromTheStart),
   confirm: () => isUnseen() || grid.isEmpty() || act(confirmGrid),
@@ -261,6 +305,7 @@ const keys = {
     Enter: "save", ArrowUp: "back", ArrowDown: "skip",
     "Alt+KeyU": "unreadable", "Alt+KeyR": "turn", "Alt+KeyZ": "zoom",
     ...(reviewing ? { "Shift+Enter": "take" } : { "Shift+Enter": "save", "Alt+KeyG": "open-grid" }),
+    ...(reviewing ? {} : { "Alt+KeyX": "no-text", "Alt+KeyN": "another", "Alt+KeyB": "unbox" }),
   },
   many: { Enter: "confirm", Escape: "close-grid", "Alt+KeyG": "close-grid" },
   end: { Enter: "again", ArrowUp: "back" },
@@ -295,7 +340,7 @@ input.oninput = () => {
 addEventListener("focus", () => get("state").then(showProgress, () => {}));
 
 document.body.classList.toggle("review", reviewing);
-$("title").textContent = reviewing ? "Review suspect labels" : "Label";
+$("title").textContent = { review: "Review suspect labels", boxes: "Draw boxes: ten are enough" }[state.kind] ?? "Label";
 $("file").textContent = state.file;
 showProgress(state);
 act(forward);

@@ -45,7 +45,9 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     """The samples to convert, with their final labels. No records are written yet."""
     explicit = settings.says_where_the_text_is or not settings.source
     found = _select(source, settings, settings.label_pattern)
-    if ordered := with_ordered_corners(source, found.selection.drawn):
+    if ordered := with_ordered_corners(
+        source, [s for s in found.selection.drawn if s.box] or found.selection.first_boxed
+    ):
         found = _select(source := ordered, settings, settings.label_pattern)
     may_choose = settings.check_labels and not explicit
     if settings.label_pattern is None and (pattern := find_padding(found.probed)):

@@ -1,4 +1,4 @@
-"""Noticing that a source holds whole photographs, with boxes or without, and what its boxes mean."""
+"""Noticing whole photographs in a source, with boxes or without, and which way its boxes lie."""
 
 import logging
 import math
@@ -16,6 +16,7 @@ from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
 from glyphline.images.boxes import Box, sides, size_of
 from glyphline.images.decoding import BadImageError
+from glyphline.images.preprocessing import is_camera_shaped
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import SkipReason
 from glyphline.model.base import Base, BaseReader, base_locator
@@ -39,7 +40,6 @@ _MIN_SIDE, _LARGE_SIDE = 100, 200  # of a photograph: a captcha is lower than th
 # Of an image's area, by a drawn box and by a found one, which is tighter. The last is for an image
 # that is not large.
 _MAX_FILLED, _MAX_FILLED_BY_LINE, _MAX_FILLED_IF_SMALL = 0.55, 0.3, 0.12
-_MAX_CAMERA_ASPECT = 2.25
 _MAX_SPANNED = 0.6  # of a photograph's width, by its most prominent line
 _MIN_SPOTTED = 0.25  # of the images that are searched
 _TRIES = 12
@@ -168,9 +168,9 @@ def _by_texts(probed: ZeroShotSamples, given: bool | None, two_rows: bool) -> Lo
         if share > (_MAX_FILLED_BY_LINE if side >= _LARGE_SIDE else _MAX_FILLED_IF_SMALL):
             return Locating(False)
         return Locating(True, f"a text fills {share:.1%} of its image, {conclusion}", spotted)
-    aspect = statistics.median(max(image.aspect, 1 / image.aspect) for _, image in probed)
+    shaped = sum(is_camera_shaped(image.aspect * image.height, image.height) for _, image in probed)
     spanned = statistics.median([span for *_, span in results] or [1])
-    if side < _LARGE_SIDE or aspect > _MAX_CAMERA_ASPECT or spanned > _MAX_SPANNED:
+    if 2 * shaped <= len(probed) or spanned > _MAX_SPANNED:
         return Locating(False)
     return Locating(True, f"the images are large, and no line spans them, {conclusion}", spotted)
 

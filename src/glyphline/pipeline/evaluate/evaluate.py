@@ -3,10 +3,11 @@
 import json
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from glyphline import report
@@ -20,7 +21,7 @@ from glyphline.files.stored import file_sha256
 from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image, to_pixels
 from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.images.samples import Split
-from glyphline.model.sample_facts import sample_facts
+from glyphline.model.sample_facts import SampleFacts, sample_facts
 from glyphline.pipeline.evaluate.charts import coverage_chart
 from glyphline.pipeline.evaluate.findings import OTHER_RECORDS_WARNING, confident_errors
 from glyphline.pipeline.evaluate.page import MAX_CARDS, render_page
@@ -30,20 +31,23 @@ from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
-from glyphline.records.shards import read_records
+from glyphline.records.shards import ShardWriter, read_records
 from glyphline.records.summary import SKIPPED_FILE
+from glyphline.report.boxes import NOT_FOUND, MadeBoxes
 from glyphline.report.calibration import CalibrationReport, Outcome
 from glyphline.report.comparison import Difference
 from glyphline.report.evaluation import Evaluation
 from glyphline.report.readings import (
     FINDING_METRICS,
     Finding,
+    Place,
     Scored,
+    cut_at,
     in_true_boxes,
     is_end_to_end,
     pairs_of,
+    places_of,
     read_split,
-    unboxed_keys,
 )
 from glyphline.tracking.runs import run_of
 
@@ -80,12 +84,15 @@ def evaluate(
         log.warning("%s %s", model_file, OTHER_RECORDS_WARNING)
     _warn_of_unknown_symbols(manifest.alphabet, model.info.alphabet)
 
-    reader, hard_samples = Reader(model_file), {}
+    reader, facts = Reader(model_file), SampleFacts()
     if own_records and not source:
-        hard_samples = (
-            model.info.hard_samples or sample_facts(model.info.run_id, model_file).hard_samples
-        )
-    with output as folder:
+        facts = sample_facts(model.info.run_id, model_file)
+    with output as folder, TemporaryDirectory(prefix="glyphline-") as scratch:
+        made, places = MadeBoxes(records, manifest, facts.boxes), dict[str, Place]()
+        for split in shards:
+            places |= places_of(reader, records, manifest, split, facts.boxes)
+        if manifest.photographs and manifest.photographs.unboxed:
+            shards = _cut(shards, places, Path(scratch))
         test = _read_rows(reader, records, manifest, "test")
         val = _read_rows(reader, records, manifest, "val") if "val" in shards else []
         finding = None
@@ -123,13 +130,18 @@ def evaluate(
             drawn = pictures([*first, *errors[:MAX_CARDS]], records, manifest.photographs)
             images, missed = [to_pixels(p.image) for p in drawn[: len(first)]], drawn[len(first) :]
         _draw(folder, evaluation, list(zip(first, images, strict=True)))
-        suspects = rank_suspects(model, shards, manifest, hard_samples)
-        unboxed = unboxed_keys(records, manifest)
-        suspects = [suspect for suspect in suspects if suspect.key not in unboxed]
+        hard_samples = model.info.hard_samples if own_records and not source else {}
+        missing = {key for key, place in places.items() if not place.box}
+        not_found = {row.key for row in made.of_origin(NOT_FOUND)}
+        suspects = rank_suspects(
+            model, shards, manifest, hard_samples or facts.hard_samples, missing, not_found
+        )
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
-        write_suspects(folder / report.SUSPECTS_FILE, suspects, records)
-        page = render_page(model_file, model.info, manifest, shards, evaluation, suspects, missed)
+        write_suspects(folder / report.SUSPECTS_FILE, suspects, records, places)
+        page = render_page(
+            model_file, model.info, manifest, shards, evaluation, suspects, missed, made
+        )
         (folder / report.PAGE_FILE).write_text(page, encoding="utf-8")
         evaluation.save(folder)
 
@@ -182,6 +194,19 @@ def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]
             except GlyphlineError as error:
                 log.warning("Leaving out the %s split. %s", split, error)
     return shards
+
+
+def _cut(
+    shards: Mapping[Split, list[Path]], places: Mapping[str, Place], folder: Path
+) -> dict[Split, list[Path]]:
+    """New shards in `folder`, with crops for the texts that the source gives no box."""
+    with ShardWriter(folder) as writer:
+        for split, files in shards.items():
+            for record in cut_at(places, read_records(files)):
+                writer.write(split, record)
+    return {
+        split: [folder / s.name for s in writer.shards() if s.split == split] for split in shards
+    }
 
 
 def _read_rows(reader: Reader, records: Path, manifest: Manifest, split: Split) -> list[Scored]:

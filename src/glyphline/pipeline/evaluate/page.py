@@ -23,6 +23,7 @@ from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.report import MIN_SUSPECT_SCORE
+from glyphline.report.boxes import NOT_FOUND, MadeBoxes
 from glyphline.report.evaluation import Evaluation
 from glyphline.report.pages import data_url, jpeg_url, png_url, templates
 
@@ -41,6 +42,7 @@ def render_page(
     evaluation: Evaluation,
     suspects: Sequence[Suspect],
     missed: Sequence[Picture],
+    made: MadeBoxes,
 ) -> str:
     """`missed` are whole photographs that were not read right."""
     assert evaluation.calibration
@@ -71,6 +73,12 @@ def render_page(
         errors=errors,
         flagged=flagged,
         missed=[(each.row, jpeg_url(each.image)) for each in missed],
+        boxes=made.rows
+        and {
+            "counts": made.counts(),
+            "missing": made.of_origin(NOT_FOUND),
+            "sheet": jpeg_url(made.contact_sheet()),
+        },
         ranked_count=len(suspects),
     )
 

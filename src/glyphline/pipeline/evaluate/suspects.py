@@ -1,7 +1,7 @@
 """Ranking the samples of all splits by how likely their labels are to be wrong."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
 from glyphline.files.spreadsheets import write_csv
+from glyphline.images.boxes import corner_cells
 from glyphline.images.decoding import preprocess, to_image
 from glyphline.images.preprocessing import WHOLE, unpadded
 from glyphline.images.samples import Record, Split, glyphs_of
@@ -20,10 +21,13 @@ from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
 from glyphline.records.summary import load_old_texts, withdrawn_keys
-from glyphline.report import SUSPECT_COLUMNS
+from glyphline.report import PHOTOGRAPH_SUSPECT_COLUMNS, SUSPECT_COLUMNS
+from glyphline.report.boxes import NOT_FOUND
 from glyphline.report.evaluation import blamed_glyph
+from glyphline.report.readings import Place
 
 _MAX_SCORE = 99.0  # the score of a label that the model cannot spell at all
+_NOT_FOUND_SCORE = 10.0  # at least, of a label that training did not find in its photograph
 
 
 class Suspect(NamedTuple):
@@ -33,6 +37,7 @@ class Suspect(NamedTuple):
     score: float  # the label's loss now, or its excess loss during training if that is higher
     split: Split
     probability: float = 0.0  # the model's own probability for its reading
+    not_found: bool = False  # whether training looked for its text in vain
 
     @property
     def glyph(self) -> str | None:
@@ -52,12 +57,21 @@ def rank_suspects(
     shards: Mapping[Split, Sequence[Path]],
     manifest: Manifest,
     hard_samples: Mapping[str, float],
+    missing: Container[str] = (),
+    not_found: Container[str] = (),
 ) -> list[Suspect]:
-    """`hard_samples` has the excess losses from training, if that used these records."""
+    """`hard_samples` has the excess losses from training, if that used these records.
+
+    `missing` has the keys of the texts without any box, whose records cannot be read, and
+    `not_found` those that training searched for in vain.
+    """
     alphabet, info = model.alphabet, model.info
     search = model.default_search()
 
     def judged(split: Split, record: Record) -> Suspect:
+        missed = record.key in not_found
+        if record.key in missing:
+            return Suspect(record.key, record.text, "", _NOT_FOUND_SCORE, split, 0, missed)
         inside = record.pixels[unpadded(record.pixels) if info.trims_padding else WHOLE]
         pixels = preprocess(to_image(inside), info.height, info.channels)
         held_out = split != "train"
@@ -70,9 +84,11 @@ def rank_suspects(
             loss = -search.scored(
                 alphabet.encode(record.text), [v.log_probs for v in views]
             ).log_probability
-        worst = max(0.0, loss, hard_samples.get(key_mark(record.key), 0))
+        worst = max(_NOT_FOUND_SCORE * missed, loss, hard_samples.get(key_mark(record.key), 0))
         probability = float(np.exp(best.log_probability)) if best and reading else 0.0
-        return Suspect(record.key, record.text, reading, min(worst, _MAX_SCORE), split, probability)
+        return Suspect(
+            record.key, record.text, reading, min(worst, _MAX_SCORE), split, probability, missed
+        )
 
     def each() -> Iterator[Suspect]:
         for split, files in shards.items():
@@ -82,7 +98,9 @@ def rank_suspects(
     return sorted(tracked(each(), "checking labels", total), key=lambda row: (-row.score, row.key))
 
 
-def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> None:
+def write_suspects(
+    path: Path, suspects: Sequence[Suspect], records: Path, places: Mapping[str, Place]
+) -> None:
     """What corrections left out comes last, so that a new copy leaves it out again."""
     old_texts = load_old_texts(records)
 
@@ -96,6 +114,16 @@ def write_suspects(path: Path, suspects: Sequence[Suspect], records: Path) -> No
         (*row[:3], round(row.score, 3), row.split, old_text(*row[:2])) for row in suspects
     ]
     rows += [(key, "", "", 0.0, "left out", old_text(key, "")) for key in withdrawn_keys(records)]
+    if places:
+        reasons = {row.key: NOT_FOUND for row in suspects if row.not_found}
+        boxes = {key: place.box for key, place in places.items()}
+        rows = [(*r, reasons.get(str(r[0]), ""), *corner_cells(boxes.get(str(r[0])))) for r in rows]
     # Without a byte order mark, Excel garbles everything but ASCII.
     plain = all(str(cell).isascii() for row in rows for cell in row)
-    write_csv(path, SUSPECT_COLUMNS, rows, numbers=True, encoding="utf-8" if plain else "utf-8-sig")
+    write_csv(
+        path,
+        PHOTOGRAPH_SUSPECT_COLUMNS if places else SUSPECT_COLUMNS,
+        rows,
+        numbers=True,
+        encoding="utf-8" if plain else "utf-8-sig",
+    )

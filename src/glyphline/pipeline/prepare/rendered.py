@@ -1,4 +1,4 @@
-"""Labelled lines that look like photographs, repeatable from a seed."""
+"""Labelled lines that look like photographs, or whole scenes with them, repeatable from a seed."""
 
 import json
 import random
@@ -19,6 +19,7 @@ from glyphline.core.progress import progress
 from glyphline.core.settings import Settings
 from glyphline.render.layout import STYLES, Style
 from glyphline.render.renderer import Renderer
+from glyphline.render.scenes import scene_with
 from glyphline.render.texts import PRINTABLE, PatternTexts
 
 _LABELS_FILE = "labels.jsonl"  # which, unlike a file's name, can hold any symbol
@@ -34,6 +35,7 @@ class RenderedSettings(Settings):
     styles: tuple[Style, ...] | None = Field(None, min_length=1)
     fonts: Path | None = None
     height: int = Field(32, ge=16, le=256)
+    photographs: bool = False
     seed: int = Field(0, ge=0)
 
     @field_validator("styles", mode="before")
@@ -44,13 +46,13 @@ class RenderedSettings(Settings):
 
 
 def write_rendered(folder: Path, settings: RenderedSettings) -> int:
-    """Write `images/{number}.png` on all cores, and their labels. Returns their number."""
+    """Write the numbered `images` on all cores, and their labels. Returns their number."""
     _renderer_and_texts(settings)  # so that bad settings fail before any worker starts
     (folder / "images").mkdir()
-    numbers = range(settings.count)
+    numbers, each = range(settings.count), _IMAGES_PER_TASK // (10 if settings.photographs else 1)
     tasks = [
-        joblib.delayed(_render)(folder, numbers[start : start + _IMAGES_PER_TASK], settings)
-        for start in numbers[::_IMAGES_PER_TASK]
+        joblib.delayed(_render)(folder, numbers[start : start + each], settings)
+        for start in numbers[::each]
     ]
     pool = joblib.Parallel(min(joblib.cpu_count(), len(tasks)), "loky", return_as="generator")
     with (
@@ -67,10 +69,13 @@ def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[i
     (renderer, texts), rows = _renderer_and_texts(settings), []
     for number in numbers:
         rng = random.Random(f"{settings.seed}/{number}")  # for each image, whichever core draws it
-        text, name = _drawable_text(renderer, texts, rng), f"images/{number:06}.png"
-        renderer.draw(reordered(text), rng, settings.height, 3).save(
-            folder / name, compress_level=1
-        )
+        text = _drawable_text(renderer, texts, rng)
+        if settings.photographs:
+            image = scene_with(reordered(text), renderer, _printed(), rng)
+            image.save(folder / (name := f"images/{number:06}.jpg"), quality=90)
+        else:
+            image = renderer.draw(reordered(text), rng, settings.height, 3)
+            image.save(folder / (name := f"images/{number:06}.png"), compress_level=1)
         rows.append(json.dumps({"image": name, "text": text}, ensure_ascii=False) + "\n")
     return numbers.stop, rows
 
@@ -88,6 +93,11 @@ def _renderer_and_texts(settings: RenderedSettings) -> tuple[Renderer, PatternTe
             "prepare.rendered.fonts."
         )
     return renderer, PatternTexts(pattern, "".join(symbols))
+
+
+@cache
+def _printed() -> Renderer:
+    return Renderer(styles=["printed"])
 
 
 def _named_in(pattern: str, drawable: Collection[str]) -> str:

@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 from pydantic import BaseModel
 
@@ -125,9 +124,11 @@ def confident(
         text = model.alphabet.text(found[0].labels) if found else ""
         if not text.strip() or (confidence := math.exp(found[0].log_probability)) < _MIN_CONFIDENCE:
             return record.key, None
-        if isinstance(record, Photograph) and (alike := held_out.get(text.strip())):
-            if (np.array(alike) @ _thumbnail(record)).max() >= NEAR_COPY:
-                return record.key, None
+        alike = held_out.get(text.strip(), ())
+        if isinstance(record, Photograph) and any(
+            each @ _thumbnail(record) >= NEAR_COPY for each in alike
+        ):
+            return record.key, None
         upside_down = (views[0].pitch < 0) != model.alphabet.right_to_left
         return record.key, PseudoLabel(text.strip(), round(confidence, 3), upside_down, box)
 

@@ -175,9 +175,8 @@ def log_boxes(outbox: Outbox, made: MadeBoxes, folder: Path) -> None:
     made.save(folder)
     for name in boxes.TABLE_FILE, boxes.SHEET_FILE:
         outbox.log_file(name, (folder / name).read_bytes(), _BOXES)
-    origins = boxes.MODEL_MADE, boxes.TIGHTENED, boxes.NOT_FOUND
-    counts = {origin: len(made.of_origin(origin)) for origin in origins}
-    outbox.log_params({_BOXES: {plain_name(origin): counts[origin] for origin in origins}})
+    counts = made.counts()
+    outbox.log_params({_BOXES: {plain_name(origin): counts[origin] for origin in counts}})
     sheet, table = (
         outbox.run.link_to_file(f"{_BOXES}/{n}") for n in (boxes.SHEET_FILE, boxes.TABLE_FILE)
     )

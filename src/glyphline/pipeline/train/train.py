@@ -7,7 +7,6 @@ for the texts that have no box.
 
 import json
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -58,7 +57,7 @@ _PSEUDO_LABELS = "pseudo_labels"  # their name in a checkpoint
 
 
 def train(
-    records: Path, out: Path, settings: TrainSettings, source: Path | None = None
+    records: Path, out: Path, settings: TrainSettings, source: str | None = None
 ) -> TrainedModel | None:
     """None on a worker other than the chief, which writes and logs nothing.
 
@@ -129,19 +128,21 @@ def _found_boxes(
     records: Path,
     manifest: Manifest,
     settings: TrainSettings,
-    source: Path | None,
+    source: str | None,
     checkpoints: Checkpoints,
 ) -> Found | None:
     """None where the source's own boxes serve as they are."""
-    if not needs_search(manifest) and not (os.environ.get("TIGHT") and manifest.photographs):
+    if not manifest.photographs or worker_rank().workers > 1:
         return None
-    if before := (last := checkpoints.newest()) and Found.model_validate(last.state):
+    last = checkpoints.newest()
+    if before := Found.model_validate(last.state) if last else None:
         log.info("Resuming with the boxes that were found before.")
 
     def save(found: Found) -> None:
         checkpoints.save(len(found.spotted), found.model_dump(mode="json"), [])
 
-    return BoxFinder(records, manifest, settings, source).run(before, save)
+    found = BoxFinder(records, manifest, settings, source).run(before, save)
+    return found if found.boxes or needs_search(manifest) else None
 
 
 def _earlier_locator(start: Start) -> TrainedLocator | None:
@@ -254,7 +255,7 @@ def _label_with(
     calls = outbox.transcript()
     with pseudo_labels.exported(fitted.network, teacher.start, info, teacher.data) as file:
         labels, offered = pseudo_labels.confident(
-            file, locating and locating.trained, records, manifest, teacher.data.labelled
+            file, locating.trained if locating else None, records, manifest, teacher.data.labelled
         )
         scored = pseudo_labels.scored("Teacher", file, records, manifest)
     return PseudoLabels(

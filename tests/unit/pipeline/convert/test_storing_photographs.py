@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from streets import COLUMNS, Plate, jpeg, plates, street, write_labels, write_streets
-from support import codes, read_csv, read_json, refused, render, succeeds, write, zipped
+from streets import COLUMNS, Plate, jpeg, plates, street, write_labels, write_streets, write_typed
+from support import codes, read_csv, read_json, render, splits_in, succeeds, write, zipped
 
 import glyphline
 from glyphline.records.manifest import Manifest
@@ -88,9 +88,56 @@ def test_large_crops_and_small_captchas_with_boxes_are_no_photographs(zoom, marg
     assert not Path("records/photographs").exists()
 
 
-def test_locating_without_boxes_is_refused():
-    render("1234").save(write("crops/1234.png", b""))
-    assert "needs boxes" in refused("convert crops -S convert.locate=true")
+def test_typed_photographs_are_noticed_and_drawing_boxes_moves_none():
+    shown, splits = plates(30, 0), []
+    for boxes in 0, 3, 30:
+        said = succeeds(f"convert {write_typed('photos', shown, boxes)} --out records").stderr
+        assert "these are whole photographs" in said
+        assert sum(Manifest.load(Path("records")).photographs.unboxed.values()) == 30 - boxes
+        splits.append(splits_in("records"))
+    assert splits[0] == splits[1] == splits[2]
+
+
+def test_photographs_in_an_unknown_script_are_noticed_too():
+    write_typed("photos", plates(10, 0, symbols="აბგდევზთ"))
+    assert "no line spans them" in succeeds("convert photos --out records").stderr
+
+
+@pytest.mark.parametrize(
+    "kind", ["wide words", "short words", "words with margins", "one character", "unknown script"]
+)
+def test_large_crops_without_boxes_are_no_photographs(kind):
+    length = {"wide words": 8, "one character": 1}.get(kind, 3)
+    texts = codes(10, "აბგდევზთ" if kind == "unknown script" else "ABCDEFHK23457", length)
+    for at, text in enumerate(texts):
+        image = render(text, at)
+        if kind == "unknown script":
+            image = street(Plate(text, zoom=1)).crop((200, 150, 280, 190))
+        image = ImageOps.expand(image, 10 * (kind == "words with margins"), 235)
+        image.resize((15 * image.width, 15 * image.height)).save(write(f"crops/{at}.jpg", b""))
+    write_labels("crops", [[f"{at}.jpg", text] for at, text in enumerate(texts)], COLUMNS[:2])
+    succeeds("convert crops --out records")
+    assert not Path("records/photographs").exists()
+
+
+def test_several_texts_and_none_are_stored_with_their_photograph():
+    write_typed("photos", plates(12, 0))
+    write("photos/empty.jpg", jpeg(street()))
+    rows = [[*row.values(), ""] for row in read_csv("photos/labels.csv")]
+    rows += [["0.jpg", "77561", "typed"], ["empty.jpg", "", "no_text"]]
+    write_labels("photos", rows, ["image", "text", "label_source"])
+    said = succeeds("convert photos --out records")
+    found = {each.key: (split, {text.text for text in each.texts}) for split, each in stored()}
+    assert (found["0.jpg"][1], found["empty.jpg"]) == ({rows[0][1], "77561"}, ("train", set()))
+    assert "no label yet" not in said.stderr
+    assert "With conflicting labels: 0" in said.stdout
+
+
+def test_leading_zeros_that_a_spreadsheet_has_dropped_are_noticed_in_photographs():
+    shown = [plate._replace(text=f"00{at + 11}7") for at, plate in enumerate(plates(10, 0))]
+    write_typed("photos", shown)
+    write_labels("photos", [[f"{at}.jpg", p.text[2:]] for at, p in enumerate(shown)], COLUMNS[:2])
+    assert "dropped the leading zeros" in succeeds("convert photos --out records").stderr
 
 
 @pytest.mark.parametrize(
@@ -116,5 +163,6 @@ def test_a_photograph_without_a_box_is_no_crop_but_a_crop_still_is():
     street(Plate("70707")).crop((187, 154, 293, 186)).save("photos/crop.png")
     unboxed = [[*row[:2], *[""] * 8] for row in [*rows[12:], ["crop.png", "70707"]]]
     write_labels("photos", rows[:12] + unboxed)
-    assert "18 whole photograph(s) have no box" in succeeds("convert photos --out records").stderr
-    assert {r.key for r in glyphline.Dataset("records")} == {"crop.png", *(r[0] for r in rows[:12])}
+    succeeds("convert photos --out records")
+    assert {text.key for _, each in stored() for text in each.unboxed} == {r[0] for r in rows[12:]}
+    assert [text.key for _, each in stored() for text in each.texts if text.is_crop] == ["crop.png"]

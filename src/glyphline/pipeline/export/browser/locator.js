@@ -5,7 +5,7 @@ import { cropped, halved, made, resized, rounded, warped } from "./pixels.js";
 
 const [STRIDE, UNIT, CHANNELS, OUTSIDE] = [8, 32, 10, 128];
 const WINDOW = { width: 160, height: 80, textSize: 56, aspects: [1.6, 4] };
-const [MIN_SCORE, SCORE_MARGIN, UNUSUAL_SIZE, MIN_CROP_SHARE] = [-3, 2.5, 1.35, 0.68];
+const [MIN_SCORE, SCORE_MARGIN, UNUSUAL_SIZE] = [-3, 2.5, 1.35];
 const [SCALE_STEP, MAX_SIDE, MAX_ENLARGEMENT, MAX_RESIZE] = [2.5, 2048, 2, 2];
 const [WEAK_PROPOSAL, CLEAR_END] = [-1, 0.25];
 export const PLAUSIBLE = -2;
@@ -89,7 +89,7 @@ export class Locator {
     if (narrow <= width / height && width / height <= wide) {
       const whole = { centre: [width / 2, height / 2], along: [width, 0], down: [0, height], upright: 1 };
       const inner = await this.#refinedOnce(photograph, whole);
-      const fills = Math.min(widthOf(inner) / width, heightOf(inner) / height) >= MIN_CROP_SHARE;
+      const fills = Math.min(widthOf(inner) / width, heightOf(inner) / height) >= this.info.crop_share;
       if (inner.score < MIN_SCORE || !fills) found.push(...[await this.#refined(photograph, inner)].filter(({ score }) => score >= 0));
       else crops.push({ ...whole, score: inner.score - offset, whole: true, margin: 0 });
       if (crops[0]?.score >= 0) return crops;

@@ -19,11 +19,12 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import reordered
 from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
-from glyphline.images.boxes import Points, angle_of, as_corners, overlap, part_of, shares_in
+from glyphline.images.boxes import Points, angle_of, as_corners, overlap, part_of, shares_in, sides
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Split
 from glyphline.pipeline.train.boxes import spotters
 from glyphline.pipeline.train.boxes.found import TRAINED_ON, Found, with_boxes
+from glyphline.pipeline.train.locator.scenes import boxed_photographs
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.reading.locator import PLAUSIBLE
 from glyphline.reading.spotting import MIN_BOXES, SURE, Spot, Spotter
@@ -37,13 +38,14 @@ log = logging.getLogger(__name__)
 _PROBED = 40  # photographs, after which a search that finds next to nothing is given up
 _MIN_SPOTTED = 0.15  # of the texts: fewer may have been found by chance
 _MIN_TIGHTENED = 0.3  # of the source's boxes, for the rest to follow them
+_MAX_FILLED_HEIGHT = 0.85  # of a box by its line: above it, tightening gains nothing
 _MAX_ROUNDS, _MIN_GAIN = 3, 0.1  # the second of all texts, for another round to follow
 _MAX_COST = 2.5  # for each character, of a text in a box that the trained locator gives
 
 
 class BoxFinder:
     def __init__(
-        self, records: Path, manifest: Manifest, settings: TrainSettings, source: Path | None
+        self, records: Path, manifest: Manifest, settings: TrainSettings, source: str | None
     ) -> None:
         """`source` is convert's, if it is known."""
         assert manifest.photographs
@@ -102,26 +104,40 @@ class BoxFinder:
             return results
 
         each = tracked(on_all_cores(lines, self._each()), "tightening boxes", None)
-        drawn = [result for results in each for result in results]
-        shares = [shares_in(box, spot.corners) for _, box, spot in drawn if spot]
-        if len(shares) < _MIN_TIGHTENED * len(drawn):
+        results = (result for results in each for result in results)
+        drawn = list(islice(results, _PROBED))
+        fills = [_fills(box, spot.corners) for _, box, spot in drawn if spot]
+        if not fills or len(fills) < _MIN_TIGHTENED * len(drawn):
             return {}
+        if not self._unboxed and statistics.median(high for _, high in fills) > _MAX_FILLED_HEIGHT:
+            return {}
+        drawn += results
+        log.info("Tightening the source's %s box(es) to their labelled lines.", f"{len(drawn):,}")
         # A box whose line was not found loses what most of the others do.
+        shares = [shares_in(box, spot.corners) for _, box, spot in drawn if spot]
         left, top = np.quantile([corners.min(0) for corners in shares], 0.3, 0).clip(0, 0.4)
         right, bottom = np.quantile([corners.max(0) for corners in shares], 0.7, 0).clip(0.6, 1)
-        log.info("Tightening the source's %s box(es) to their labelled lines.", f"{len(drawn):,}")
-        return {
-            text.key: text.at(
-                spot.corners if spot else part_of(box, left, top, right, bottom), "tightened"
-            )
-            for text, box, spot in drawn
-        }
+        tightened = {}
+        for text, box, spot in drawn:
+            line = spot.corners if spot else part_of(box, left, top, right, bottom)
+            own = text.model_copy(update={"fills": _fills(box, line)})
+            tightened[text.key] = own.at(line, "tightened")
+        return tightened
 
     def _after_a_round(self, before: Found) -> Found:
         log.info(
             "Training a locator and a reader briefly, to look for the rest and check the boxes."
         )
         with with_boxes(self._records, self._manifest, before, for_a_round=True) as manifest:
+            shards = (
+                manifest.photographs.checked_shards(self._records, "train")
+                if manifest.photographs
+                else []
+            )
+            if not any(
+                each.labelled for each in boxed_photographs(shards)
+            ):  # all lie in other splits
+                raise self._too_few(0, 0)
             spotter, locator = spotters.trained(self._records, manifest, self._settings)
         results = list(
             tracked(self._for_unboxed(spotter.among_found), "finding texts", self._unboxed)
@@ -188,12 +204,19 @@ class BoxFinder:
         return reordered(label) if self._manifest.preprocessing.right_to_left else label
 
     def _too_few(self, drawn: int, spotted: int) -> GlyphlineError:
-        source = str(self._source or self._manifest.source_name or "FOLDER")
+        source = self._manifest.source_name or "FOLDER"
+        if self._source and Path(self._source).name == source:
+            source = self._source
         boxed = f", and only {drawn} have a box" if drawn else ""
         return GlyphlineError(
-            f"{spotted or 'Hardly any'} of the {self._unboxed:,} typed texts could be found in their "
-            f"photographs{boxed}, which is too few to learn from. The script or the style may be new "
-            f"to the pretrained models. Draw {MIN_BOXES} boxes with "
+            f"{spotted or 'Hardly any'} of the {self._unboxed:,} typed texts could be found in "
+            f"their photographs{boxed}, which is too few to learn from. The script or the style "
+            f"may be new to the pretrained models. Draw {MIN_BOXES} boxes with "
             f"`{shlex.join(['glyphline', 'label', source, '--boxes'])}`, and run this again. If "
             "the images are crops, set convert.locate=false."
         )
+
+
+def _fills(box: Points, line: Points) -> tuple[float, float]:
+    wide, high = np.divide(sides(line), sides(box)).tolist()
+    return wide, high

@@ -1,7 +1,8 @@
 """The boxes that `train` has made, and the records as they are with those boxes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,7 +67,7 @@ def with_boxes(
             for split in filter(manifest.counts.get, splits):
                 cuts: dict[str, Record | None] = {}
                 originals = read_photographs(stored.checked_shards(records, split))
-                each = on_all_cores(lambda p, s=split: _boxed(p, s, found, manifest), originals)
+                each = on_all_cores(partial(_boxed, split, found, manifest), originals)
                 for photograph, own in tracked(each, "cutting", stored.counts[split]):
                     photographs.write_example(split, photograph.features())
                     cuts |= own
@@ -82,20 +83,20 @@ def with_boxes(
 
 
 def _boxed(
-    photograph: Photograph, split: Split, found: Found, manifest: Manifest
+    split: Split, found: Found, manifest: Manifest, photograph: Photograph
 ) -> tuple[Photograph, dict[str, Record | None]]:
     """With the new crops by key: None for a text that has to be found, and was not."""
     image, cuts = Pyramid(photograph.image), dict[str, Record | None]()
     for text in photograph.labelled:
         made = found.boxes.get(text.key)
-        box = (made and made.corners) if split == "train" else found.held_out.get(text.key)
+        box = found.held_out.get(text.key) if split != "train" else made.corners if made else None
         if box or text in photograph.unboxed:
-            try:
-                cuts[text.key] = box and Record(
+            cuts[text.key] = None
+        if box:
+            with suppress(BadImageError):  # mostly beyond the edge
+                cuts[text.key] = Record(
                     text.key, text.text or "", crop_pixels(image, box, manifest)
                 )
-            except BadImageError:  # mostly beyond the edge
-                cuts[text.key] = None
     texts = [found.boxes.get(text.key, text) for text in photograph.texts]
     if texts != photograph.texts and photograph.unboxed:  # it can now be reduced
         photograph = Photograph.of(photograph.key, image, texts)._replace(

@@ -3,7 +3,7 @@
 import logging
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -26,24 +26,29 @@ log = logging.getLogger(__name__)
 
 _SMALL_TEXT, _USUAL_TEXT = 17, 34  # their sizes in a search, in pixels
 _CHEAP_SEARCH = 320  # a side, up to which the usual text gets that size
-_ASPECT_MARGIN = 1.1
+_ASPECT_MARGIN, _CROP_SHARE = 1.1, 0.68
 _MAX_END_MARGIN = 0.3
 
 _MAX_PHOTOGRAPHS = 1000  # to run a locator on
 _SCALES, _PROPOSALS = 3, 5  # to mine
 
 
-def info_from(boxes: Sequence[tuple[Points, int]]) -> LocatorInfo:
-    """Each box comes with its photograph's longer side."""
+def info_from(photographs: Iterable[Photograph]) -> LocatorInfo:
+    """A user's crops are like the source's own boxes, which may have been looser than these."""
+    texts = [(text, max(each.size)) for each in photographs for text in each.labelled]
+    boxes = [(np.array(text.corners), side) for text, side in texts]
+    fills = np.array([text.fills for text, _ in texts])
     sizes = [size_of(box) / side for box, side in boxes]
     small, usual, large = np.quantile(sizes, [0.05, 0.5, 0.95])
     search_size = max(_SMALL_TEXT / small, min(_CHEAP_SEARCH, _USUAL_TEXT / usual))
-    narrow, wide = np.quantile([np.divide(*sides(box)) for box, _ in boxes], [0.01, 0.99])
+    aspects = np.array([np.divide(*sides(box)) for box, _ in boxes])
+    narrow, wide = np.quantile([*aspects, *(aspects * fills[:, 1] / fills[:, 0])], [0.01, 0.99])
     margin = _ASPECT_MARGIN * (wide / narrow) ** 0.15  # the more they vary, the more new ones will
     return LocatorInfo(
         search_size=round(min(max(search_size, 64), 4096)),
         text_sizes=(round(small, 5), round(large, 5)),
         crop_aspects=(round(narrow / margin, 2), round(wide * margin, 2)),
+        crop_share=round(_CROP_SHARE * np.quantile(fills.min(1), 0.2).clip(0.5, 1), 2),
         turned=any(abs(angle_of(box)) > TURNED for box, _ in boxes),
     )
 

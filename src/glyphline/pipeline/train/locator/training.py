@@ -101,9 +101,9 @@ class LocatorTraining:
         self._train, self._val, self._all = train, val, [*train, *val]
         self._earlier, self._hardware = earlier, hardware
         self._seed, self._last_fit = reader.seed, reader.last_fit
-        photographs = boxed_photographs(train)
-        boxes = [(np.array(t.corners), max(p.size)) for p in photographs for t in p.labelled]
-        self._angles, self._info = [angle_of(box) for box, _ in boxes], measuring.info_from(boxes)
+        boxes = [np.array(t.corners) for each in boxed_photographs(train) for t in each.labelled]
+        self._angles = list(map(angle_of, boxes))
+        self._info = measuring.info_from(boxed_photographs(train))
         gain = math.sqrt(max(1, len(boxes) / 100)) * (1.5 if self._info.turned else 1)
         self._steps = steps or min(_MAX_STEPS, int(round(_STEPS * gain, -1)))
 
@@ -200,9 +200,9 @@ class LocatorTraining:
             return window_batches(shards, windows, mined, seed, share)
 
         validation = None
-        # Model-made boxes would only tell how well it agrees with another model.
+        # Boxes that were found, and not drawn, would only tell how well it agrees with another model.
         origins = {text.origin for each in boxed_photographs(self._val) for text in each.labelled}
-        if origins == {"source"}:
+        if origins and "model" not in origins:
             validation = window_batches(self._val, windows, mined, seed, WorkerShare())
             validation = validation.take(_VALIDATION_BATCHES).cache()
         return Batches(partial(training, self._train), validation, partial(training, self._all))
