@@ -1,9 +1,10 @@
 """Finding and reading text in whole photographs: `python benchmarks/scenes.py DATA`.
 
 DATA holds `scenes/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`. The real commands
-train on the first 100 rows of the pool, with no settings but the start and the seed, and the
-exported file reads the test photographs. With --work, finished measurements are kept, and a second
-call goes on from there. It needs Linux, and --rapidocr needs `pip install rapidocr`.
+train on the first 100 rows of the pool, with their boxes and without, and no settings but the
+start and the seed. The exported file then reads the test photographs. With --work, finished
+measurements are kept, and a second call goes on from there. It needs Linux, and --rapidocr needs
+`pip install rapidocr`.
 """
 
 import csv
@@ -30,13 +31,13 @@ from PIL import Image, ImageDraw
 from results_page import clean_commit, write_results
 
 import glyphline
-from glyphline.images.boxes import Box, Points, overlap, rotation
+from glyphline.images.boxes import CORNER_COLUMNS, Box, Points, overlap, rotation
 from glyphline.images.decoding import decode
 
 SETS = "water_meters", "lcd_meters", "cars_us"
 
 _LABELS, _FOLDS = 100, 3
-_COLUMNS = "image", "text", *(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+_COLUMNS = "image", "text", *CORNER_COLUMNS
 _OTHERS = 50  # photographs of each other set
 _TIMED = 30  # photographs
 
@@ -61,7 +62,10 @@ class Case(NamedTuple):
 
 
 CASES = (
-    *(Case(name, seeds=3) for name in SETS),
+    *(Case(name, seeds=3, typed=True) for name in SETS),
+    Case("cars_us", ppocr=True, typed=True),
+    Case("water_meters", turned=True, typed=True),
+    *(Case(name, seeds=3 if name == "cars_us" else 1) for name in SETS),
     Case("cars_us", ppocr=True),
     Case("water_meters", turned=True),
 )
@@ -223,7 +227,7 @@ def tables(
     """By their headings in docs/results.md."""
     for case in cases:  # here, and not in two processes at once
         benchmark.split(case, 0), list(map(benchmark.others, SETS))
-    plain = [case for case in cases if not (case.ppocr or case.turned)]
+    plain = [case for case in cases if case.typed and not (case.ppocr or case.turned)]
     timed = [benchmark.measured(case, 0) for case in plain]  # alone, on all cores
     jobs = [
         partial(benchmark.measured, case, seed)
@@ -234,8 +238,10 @@ def tables(
         [*jobs, *(partial(_rapidocr_accuracy, benchmark, case) for case in plain if rapidocr)]
     )
 
-    def rows(keys: str) -> Iterator[list[str]]:
-        for case in cases:
+    typed, boxed = ([case for case in cases if case.typed == kind] for kind in (True, False))
+
+    def rows(some: Sequence[Case], keys: str) -> Iterator[list[str]]:
+        for case in some:
             runs = [benchmark.measured(case, seed) for seed in range(case.seeds)]
             means = (statistics.fmean(run[key] for run in runs) for key in keys.split(", "))
             yield [case.title, *(f"{mean:.1%}" for mean in means)]
@@ -243,8 +249,8 @@ def tables(
     def table(header: str, body: Sequence[list[str]]) -> list[list[str]]:
         return [names := header.split(" | "), ["---"] * len(names), *body]
 
-    accuracy, costs = list(rows("accuracy, found, boxed")), []
-    for case, row in zip(cases, accuracy, strict=True):
+    accuracy, costs = list(rows(typed, "accuracy, found, doubtful")), []
+    for case, row in zip(typed, accuracy, strict=True):
         known = rapidocr and case in plain
         row.append(f"{_rapidocr_accuracy(benchmark, case)['accuracy']:.1%}" if known else "")
     for case, run in zip(plain, timed, strict=True):
@@ -257,12 +263,14 @@ def tables(
             )
     doubt = "crop, doubtful, boxed doubtful, crop doubtful, painted, others"
     return {
-        "Whole photographs": table(
-            "Set | Right | Found | Right in the true box | RapidOCR", accuracy
+        "Whole photographs": table("Set | Right | Found | Doubtful | RapidOCR", accuracy),
+        "Whole photographs with boxes": table(
+            "Set | Right | Found | Right in the true box",
+            list(rows(boxed, "accuracy, found, boxed")),
         ),
         "Crops, and photographs without the text": table(
             "Set | Crops right | Photographs | True boxes | Crops | Painted out | Other sets",
-            list(rows(doubt)),
+            list(rows(boxed, doubt)),
         ),
         "The cost of a locator": table(
             "Set | Convert to export | File | Reading | RapidOCR", costs

@@ -123,7 +123,7 @@ def test_a_photograph_has_several_texts_or_none(page):
         page.keyboard.press("Alt+x")
         expect(page.locator("#end-title")).to_have_text("All done")
         assert [text for text, _ in rows()] == [MAIN.text, SECOND.text, ""]
-        assert (rows()[0][1], read_csv("photos/labels.csv")[2]["label_source"]) == ("", "no_text")
+        assert (rows()[0][1], read_csv("photos/labels.csv")[2]["label_source"]) == (None, "no_text")
         np.testing.assert_allclose(rows()[1][1], SECOND.corners, atol=1)
 
         page.locator("#recent button", has_text=SECOND.text).click()

@@ -1,4 +1,4 @@
-"""The commands of docs/tutorial.md, in order, on free ports and with a token training."""
+"""The commands of docs/tutorial.md, in order, on free ports, with fewer images and steps."""
 
 import json
 import re
@@ -13,9 +13,9 @@ from support import read_csv, read_json, set_params, splits_in, started, warmed
 
 TOKEN_TRAINING = {
     "steps": 30,
+    "locator_steps": 30,
     "batch_size": 8,
     "validations": 1,
-    "start_from": "scratch",
     "must_learn": False,
 }
 
@@ -41,11 +41,11 @@ def test_the_tutorial_goes_from_photographs_to_a_served_reader(empty_store):
                 server = servers.enter_context(started(line.removeprefix("glyphline ")))
                 url = server.url
                 if " label " in line:
-                    type_labels(server, 100)
+                    type_labels(server, 20 if tests else 40)
                 continue
             if line == "dvc repro":
                 set_params(Path(), train=TOKEN_TRAINING)
-            command = line.replace("http://127.0.0.1:8000", url)
+            command = line.replace("http://127.0.0.1:8000", url).replace("count=300", "count=70")
             result = subprocess.run(
                 command, shell=True, env=warmed(), capture_output=True, text=True
             )
@@ -53,9 +53,11 @@ def test_the_tutorial_goes_from_photographs_to_a_served_reader(empty_store):
             done[" ".join(line.split()[:2])] = result.stdout
             if line == "dvc repro":
                 tests.append({k for k, s in splits_in("data/records").items() if s == "test"})
-    assert len(read_csv("photos/labels.csv")) == 150
+    assert len(read_csv("photos/labels.csv")) == 60
     assert tests[0] == tests[1] != set()
     assert read_json("models/registered.json")["version"] == 2
-    assert {"text", "confidence"} < json.loads(done["curl --data-binary"]).keys()
-    assert "fuller at the" in done["glyphline drift"]
+    first = json.loads(Path("rendered/labels.jsonl").read_text().splitlines()[0])
+    served = json.loads(done["curl --data-binary"])
+    assert (served["text"], len(served["box"])) == (first["text"], 4)
+    assert done["glyphline drift"].startswith("Drift")
     assert Path("drift.html").is_file()

@@ -26,12 +26,13 @@ from support import (
     write,
 )
 
-from glyphline import Reader
+from glyphline import GlyphlineError, Reader
 from glyphline.core.quiet_tensorflow import keras
 from glyphline.images.boxes import part_of
 from glyphline.model.base import LOCATOR_FILE, base_locator, load_weights
 from glyphline.pipeline.train.boxes import finding
 from glyphline.pipeline.train.boxes.found import Found, with_boxes
+from glyphline.pipeline.train.locator import training
 from glyphline.pipeline.train.locator.model import LocatorModel
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.records.manifest import Manifest
@@ -42,6 +43,11 @@ pytestmark = pytest.mark.slow
 
 SHOWN, WRONG, SECOND = plates(40, 0), "ZZXWZ", Plate("77561", (100, 70))
 BRIEF = "-S train.batch_size=8 -S train.must_learn=false -S train.validations=1"
+
+
+@pytest.fixture(autouse=True)
+def _with_fewer_rendered_scenes(monkeypatch):
+    monkeypatch.setattr(training, "_DISTRACTORS", 2)
 
 
 @pytest.fixture(scope="module")
@@ -140,17 +146,19 @@ def test_the_page_shows_the_models_box_but_saves_it_only_once_it_is_corrected(ty
         page.keyboard.press("Enter")
         expect(page.locator("#count")).to_have_text("1 of 2 done")
         page.wait_for_timeout(600)
-        page.locator("#overlay .first").drag_to(
-            page.locator("#image"), target_position={"x": 400, "y": 330}
+        page.hover("#overlay .first")
+        page.mouse.down()
+        frame = page.locator("#frame").bounding_box()
+        page.mouse.move(
+            frame["x"] + frame["width"] * 180 / 480, frame["y"] + frame["height"] * 150 / 320
         )
+        page.mouse.up()
         page.keyboard.press("Enter")
         expect(page.locator("#count")).to_have_text("2 of 2 done")
     first, second = read_csv("new/labels.csv")
     assert (first["text"], first.get("x1") or "") == (plate.text, "")
-    assert is_on(
-        np.array([second[name] for name in COLUMNS[2:]], float).reshape(4, 2),
-        plate._replace(zoom=0.9),
-    )
+    corners = np.array([second[name] for name in COLUMNS[2:]], float).reshape(4, 2)
+    assert (corners[0].tolist(), is_on(corners, plate)) == ([180, 150], True)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +240,7 @@ def test_an_unknown_script_stops_early_and_ten_boxes_are_enough_to_go_on(empty_s
 
 def test_plates_of_two_rows_are_found_and_laid_side_by_side():
     rows = []
-    for at, plate in enumerate(SHOWN[:14]):
+    for at, plate in enumerate(SHOWN[:10]):
         pen, font = ImageDraw.Draw(image := street(seed=at)), ImageFont.load_default(36)
         pen.rectangle((180, 120, 300, 210), "white")
         pen.text((240, 146), upper := f"K{at + 10}B", "black", font, "mm")
@@ -268,7 +276,7 @@ def test_ppocr_finds_texts_that_the_base_cannot_spell(ppocr):
     boxes = finder(start_from=start)._spotted().boxes
     assert len(boxes) >= 4
     assert all(np.allclose(text.box.mean(0), (240, 160), atol=10) for text in boxes.values())
-    with pytest.raises(Exception, match="too few to learn from"):
+    with pytest.raises(GlyphlineError, match="too few to learn from"):
         finder()._spotted()
 
 

@@ -14,13 +14,16 @@ from glyphline.core.labels import NO_TEXT, UNREADABLE
 from glyphline.images.boxes import Box, Corners
 from glyphline.images.decoding import decode
 from glyphline.images.preprocessing import is_camera_shaped
+from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import pixel_digest, position, split_at
 from glyphline.labelling import suggesting
 from glyphline.labelling.folder import ImageFolder
 from glyphline.labelling.job import Answer, Hints, Job
 from glyphline.labelling.sheet import CORRECTIONS, MAX_HEADER_ROW, Form, Sheet, open_sheet
-from glyphline.labelling.suggesting import Suggestion
+from glyphline.labelling.suggesting import HIGH_CONFIDENCE, Suggestion
+from glyphline.model.base import base_locator
 from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.spotting import is_spanned
 from glyphline.sources.delimited import CUTTERS, SEPARATORS
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.image_paths import ImageIndex, PathResolver
@@ -28,9 +31,6 @@ from glyphline.sources.label_history import Label, LabelHistory
 from glyphline.sources.source import shuffled_place, split_of_folder, split_of_word
 
 log = logging.getLogger(__name__)
-
-# Of a reader without a locator. A large crop is read with more, and a whole photograph with less.
-_MIN_CONFIDENCE_IN_PHOTOGRAPH = 0.5
 
 
 class FirstLabels(Job):
@@ -66,8 +66,9 @@ class FirstLabels(Job):
         guess = self._suggest(image.rotate(-90 * turns, expand=True), symbols, False)
         if not self._is_photograph(name, image):
             return guess
-        if not self._finds_text and guess.confidence < _MIN_CONFIDENCE_IN_PHOTOGRAPH:
-            guess = Suggestion()
+        plain = guess.confidence >= HIGH_CONFIDENCE and guess.text.isalnum()
+        if not (self._finds_text or plain or is_spanned(base_locator(), Pyramid(image))):
+            guess = Suggestion()  # as only a locator could tell which text is meant
         return guess._replace(size=image.size)
 
     def _is_photograph(self, name: str, image: Image.Image) -> bool:

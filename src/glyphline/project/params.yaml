@@ -18,7 +18,7 @@ prepare:
     styles: null # some of printed, plate, segments, dots, drum and jumbled; null is all
     fonts: null # a font or a folder of your own, besides the built-in ones
     height: 32
-    photographs: false # true puts each text in a whole scene, among other texts
+    photographs: false # true shows each text on a whole meter, among other texts
     seed: 0
 
 convert:

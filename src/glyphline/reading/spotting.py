@@ -47,6 +47,7 @@ _PROPOSALS, _MAX_TRIED, _MAX_PAIRED, _MAX_FITTED = 12, 24, 8, 3
 _CUT_HEIGHT, _MAX_ASPECT = 64, 40
 _READ_BEYOND, _END_MARGIN = 0.6, 0.12  # a box's ends, in its heights
 _USUAL_PITCH, _MAX_GAP = 5, 1.35  # in frames; and in pitches, between two characters of one word
+_MIN_SPAN = 0.6
 _MIN_ROW = 2  # characters
 _SHORT = 4  # characters, below which a text turns up within many others
 # In nats for a whole text.
@@ -275,6 +276,12 @@ class Spotter:
                 break
             frames = np.r_[peak, frames]
         return frames
+
+
+def is_spanned(locator: Locator, image: Pyramid) -> bool:
+    """Whether its most prominent line runs across most of it, as a crop's does."""
+    lines = locator.proposals(image, [80, 160], 1)
+    return any(sides(line.corners)[0] > _MIN_SPAN * image.size[0] for line in lines)
 
 
 def _stacked(upper: Spot, lower: Spot) -> Iterator[Spot]:

@@ -1,57 +1,39 @@
-"""Rendering a whole scene: lines of text at any angle, among shapes, stripes and shade."""
+"""Rendering a whole scene: lines of text at any angle among shapes and shade, or one meter."""
 
+import itertools
 import math
 import random
 import string
-from collections.abc import Iterable, Iterator
-from itertools import count
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from glyphline.images.boxes import Points, holds, rectangle, rotation, sides, size_of
 from glyphline.images.decoding import to_image
-from glyphline.render.layout import lay_out
+from glyphline.render.layout import Style, lay_out
 from glyphline.render.renderer import Renderer, coloured, smooth_noise, to_uint8
 from glyphline.render.texts import everyday_text
 
 _SIDE, _TRIES = 640, 24  # pixels, and places that are tried for a line
-_SIZES, _MAIN_SIZES, _OTHER_SIZES = (30, 75), (70, 110), (30, 50)  # of a line: the root of its area
-_OTHERS = 5
+_MIN_SIZE, _MAX_SIZE = 30, 75  # of a line, as the root of its area
 _MARGIN = 0.15  # of a line's height, round it in its box
+_FACE = 480, 420
+_WINDOW_COLOURS = (  # of the ground and the ink
+    ("#a9b79b", "#1c241c"),
+    ("#b9c4c9", "#1b2228"),
+    ("#9fd06a", "#17300f"),
+    ("#f0b24a", "#3a2205"),
+    ("#1a1414", "#ff5340"),
+)
 
 
 def scene(renderer: Renderer, rng: random.Random) -> tuple[Image.Image, list[Points]]:
     """With each line's corners, clockwise from its first character's top left."""
     noise = np.random.default_rng(rng.getrandbits(64))
-    image, turn = _background(rng), rng.choice([0, rng.uniform(-math.pi, math.pi)])
-    lines = ((renderer, _text(rng), _SIZES) for _ in range(_TRIES))
-    boxes = list(_placed(image, lines, turn, rng, noise))
-    return _photographed(image, rng, noise), boxes
-
-
-def scene_with(text: str, renderer: Renderer, others: Renderer, rng: random.Random) -> Image.Image:
-    """A large, roughly level `text`, among a few smaller lines that the `others` renderer draws."""
-    noise, image = np.random.default_rng(rng.getrandbits(64)), _background(rng)
-    taken: list[Points] = []
-    shrunk = (np.multiply(_MAIN_SIZES, 0.97**tries) for tries in count())  # until a long one fits
-    next(_placed(image, ((renderer, text, sizes) for sizes in shrunk), 0, rng, noise, taken))
-    lines = ((others, _text(rng), _OTHER_SIZES) for _ in range(_OTHERS))
-    list(_placed(image, lines, 0, rng, noise, taken))
-    return _photographed(image, rng, noise)
-
-
-def _placed(
-    image: Image.Image,
-    lines: Iterable[tuple[Renderer, str, Iterable[float]]],
-    turn: float,
-    rng: random.Random,
-    noise: np.random.Generator,
-    taken: list[Points] | None = None,
-) -> Iterator[Points]:
-    """Draws each line for which its random place has room, and gives its corners."""
-    taken = [] if taken is None else taken
-    for renderer, text, sizes in lines:
+    image, boxes, taken = _background(rng), list[Points](), list[Points]()
+    turn = rng.choice([0, rng.uniform(-math.pi, math.pi)])
+    for _ in range(_TRIES):
+        text = _text(rng)
         styles = renderer.styles_for(text)
         (style,) = rng.choices(list(styles), list(styles.values()))
         layout = lay_out(text, style, renderer.fonts, rng)
@@ -61,16 +43,11 @@ def _placed(
             rectangle(left - margin, top - margin, right + margin, bottom + margin)
             for margin in (_MARGIN * high, 0.6 * high)
         )
-        linear = _seen_from_aside(turn, rng) * rng.uniform(*sizes) / size_of(box)
+        linear = _seen_from_aside(turn, rng) * rng.uniform(_MIN_SIZE, _MAX_SIZE) / size_of(box)
         shift = np.array([rng.uniform(0, _SIDE), rng.uniform(0, _SIDE)]) - linear @ box.mean(0)
         corners, placed_room = box @ linear.T + shift, room @ linear.T + shift
         crossed = any(_meet(placed_room, other) for other in taken)
-        if (
-            crossed
-            or corners.min() < 0
-            or corners.max() > _SIDE
-            or min(sides(corners)) < min(8, min(sizes) / 4 + 0.5)
-        ):
+        if crossed or corners.min() < 0 or corners.max() > _SIDE or min(sides(corners)) < 8:
             continue
 
         ink = np.asarray(layout.ink, np.float32)[..., None] / np.float32(255)
@@ -83,8 +60,43 @@ def _placed(
             mask = mask.filter(ImageFilter.BoxBlur(rng.uniform(1, 0.15 * high + 1)))
         patch.putalpha(mask)
         _paste(image, patch, linear, shift)
+        boxes.append(corners)
         taken.append(placed_room)
-        yield corners
+    return _photographed(image, rng, noise), boxes
+
+
+def meter(text: str, renderer: Renderer, rng: random.Random) -> Image.Image:
+    """A casing on a wall, which shows `text` in a window, between a type and a serial number."""
+    noise, (width, height) = np.random.default_rng(rng.getrandbits(64)), _FACE
+    face = Image.new("RGBA", _FACE)
+    pen, tone = ImageDraw.Draw(face), rng.randint(175, 240)
+    casing = tuple(tone + rng.randint(-10, 10) for _ in range(3))
+    pen.rounded_rectangle((0, 0, width - 1, height - 1), rng.randint(20, 90), casing, "#444", 7)
+    for x, y in itertools.product((48, width - 48), (48, height - 48)):
+        pen.circle((x, y), 9, "#999", "#555", 2)
+    ground, ink = rng.choice(_WINDOW_COLOURS)
+    pen.rounded_rectangle((55, 125, width - 55, 255), 10, ground, "#333", 6)
+
+    styles = renderer.styles_for(text)
+    (style,) = rng.choices(list(styles), list(styles.values()))
+    lines: list[tuple[str, Style, str, int, int]] = [  # with a colour, a middle and a height
+        (text, style, ink, 190, 80),
+        (f"TYPE {rng.choice('DEKM')}{rng.randrange(10, 99)}", "printed", "#223", 75, 30),
+        (f"No.{rng.randrange(10**7):07}", "printed", "#223", 305, 28),
+        (f"230V {rng.choice([5, 10, 16])}A 50Hz", "printed", "#445", 355, 20),
+    ]
+    for line, style, colour, middle, high in lines:
+        layout = lay_out(line, style, renderer.fonts, rng)
+        mask = layout.ink.crop(layout.text_box)
+        mask = ImageOps.contain(mask, (width - 160, high), Image.Resampling.LANCZOS)
+        face.paste(colour, ((width - mask.width) // 2, middle - mask.height // 2), mask)
+
+    wall = ImageEnhance.Color(_background(rng)).enhance(0.4).filter(ImageFilter.GaussianBlur(7))
+    image = wall.crop((0, 0, _SIDE, _SIDE * 3 // 4))
+    linear = _seen_from_aside(0, rng) * rng.uniform(0.55, 0.85)
+    centre = np.multiply(image.size, [rng.uniform(0.36, 0.64), rng.uniform(0.42, 0.62)])
+    _paste(image, face, linear, centre - linear @ _FACE / 2)
+    return _photographed(image, rng, noise)
 
 
 def _photographed(

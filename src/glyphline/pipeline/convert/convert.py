@@ -9,6 +9,7 @@ import logging
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
@@ -37,7 +38,11 @@ from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import earlier_model, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
 from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
-from glyphline.pipeline.convert.unlabelled import find_unlabelled, write_unlabelled
+from glyphline.pipeline.convert.unlabelled import (
+    find_unlabelled,
+    without_files_of,
+    write_unlabelled,
+)
 from glyphline.pipeline.convert.zero_shot import ZeroShotSamples
 from glyphline.records.manifest import Manifest, Photographs, data_hash
 from glyphline.records.photographs import read_photographs
@@ -147,8 +152,9 @@ def _write_records(
             photographs = write_photographs(*rows, splits, folder, depth, locating.is_crop)
         if unlabelled:
             held_out = read_records(folder / s.name for s in shards if s.split != "train")
+            own = chain(selection.with_illegible(), selection.without_text()) if locate else ()
             without_labels = write_unlabelled(
-                unlabelled,
+                without_files_of(own, unlabelled),
                 folder,
                 ImageSpec(height, channels, preprocessing),
                 copies,

@@ -29,7 +29,7 @@ from glyphline.pipeline.convert.zero_shot import (
     mean_upright_similarity,
     read_zero_shot,
 )
-from glyphline.reading.spotting import MIN_BOXES, LineReader, Spotter
+from glyphline.reading.spotting import MIN_BOXES, LineReader, Spotter, is_spanned
 from glyphline.sources.entry import Entry
 from glyphline.sources.source import Sample, Source
 
@@ -40,7 +40,6 @@ _MIN_SIDE, _LARGE_SIDE = 100, 200  # of a photograph: a captcha is lower than th
 # Of an image's area, by a drawn box and by a found one, which is tighter. The last is for an image
 # that is not large.
 _MAX_FILLED, _MAX_FILLED_BY_LINE, _MAX_FILLED_IF_SMALL = 0.55, 0.3, 0.12
-_MAX_SPANNED = 0.6  # of a photograph's width, by its most prominent line
 _MIN_SPOTTED = 0.25  # of the images that are searched
 _TRIES = 12
 _MIN_SIMILARITY_GAIN = 0.1
@@ -147,14 +146,13 @@ def _by_texts(probed: ZeroShotSamples, given: bool | None, two_rows: bool) -> Lo
     if not given and statistics.median(len(sample.text) for sample, _ in probed) < 2:
         return Locating(False)
 
-    def searched(item: tuple[Sample, Pyramid]) -> tuple[Sample, float, float]:
-        """With the share of the area that its text fills, and of the width that any line spans."""
+    def searched(item: tuple[Sample, Pyramid]) -> tuple[Sample, float, bool]:
+        """With the share of the area that its text fills, or else whether a line spans it."""
         sample, image = item
         if spot := _spotter().search(image, sample.text, two_rows):
             box, share = Box.of(spot.corners).as_listed(), size_of(spot.corners) ** 2
-            return sample._replace(box=box), share / math.prod(image.size), 0
-        lines = base_locator().proposals(image, [80, 160], 1)
-        return sample, 0, max((sides(each.corners)[0] / image.size[0] for each in lines), default=0)
+            return sample._replace(box=box), share / math.prod(image.size), False
+        return sample, 0, is_spanned(base_locator(), image)
 
     with threadpool_limits(1, "blas"):  # each core has an image of its own
         each = on_all_cores(searched, _opened([sample for sample, _ in probed]))
@@ -169,8 +167,8 @@ def _by_texts(probed: ZeroShotSamples, given: bool | None, two_rows: bool) -> Lo
             return Locating(False)
         return Locating(True, f"a text fills {share:.1%} of its image, {conclusion}", spotted)
     shaped = sum(is_camera_shaped(image.aspect * image.height, image.height) for _, image in probed)
-    spanned = statistics.median([span for *_, span in results] or [1])
-    if 2 * shaped <= len(probed) or spanned > _MAX_SPANNED:
+    unspanned = sum(not spanned for *_, spanned in results)
+    if 2 * min(shaped, unspanned) <= len(probed):
         return Locating(False)
     return Locating(True, f"the images are large, and no line spans them, {conclusion}", spotted)
 

@@ -1,6 +1,7 @@
 """`convert.unlabelled`: images without labels, as separate records for `train` to pseudo-label."""
 
 import logging
+import os
 from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice
@@ -39,6 +40,16 @@ def find_unlabelled(path: Path, opened: OpenFiles) -> list[Sample]:
     if not (names := split_images(root, root.names())[0]):
         raise GlyphlineError(f"convert.unlabelled={path} holds no images.")
     return [Sample(key_of(name), "", root / name) for name in names]
+
+
+def without_files_of(labelled: Iterable[Sample], samples: list[Sample]) -> list[Sample]:
+    """Those files are to be skipped. A boxed sample's pixels are a crop's, and would not tell."""
+
+    def file_of(sample: Sample) -> str | None:
+        return os.path.realpath(str(sample.image)) if isinstance(sample.image, Entry) else None
+
+    keys = {file_of(sample): sample.key for sample in labelled}
+    return [s.skipped(_LABELLED, key) if (key := keys.get(file_of(s))) else s for s in samples]
 
 
 def write_unlabelled(

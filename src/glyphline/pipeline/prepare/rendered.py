@@ -1,4 +1,4 @@
-"""Labelled lines that look like photographs, or whole scenes with them, repeatable from a seed."""
+"""Labelled lines that look like photographs, or whole meters, repeatable from a seed."""
 
 import json
 import random
@@ -19,7 +19,7 @@ from glyphline.core.progress import progress
 from glyphline.core.settings import Settings
 from glyphline.render.layout import STYLES, Style
 from glyphline.render.renderer import Renderer
-from glyphline.render.scenes import scene_with
+from glyphline.render.scenes import meter
 from glyphline.render.texts import PRINTABLE, PatternTexts
 
 _LABELS_FILE = "labels.jsonl"  # which, unlike a file's name, can hold any symbol
@@ -71,7 +71,7 @@ def _render(folder: Path, numbers: range, settings: RenderedSettings) -> tuple[i
         rng = random.Random(f"{settings.seed}/{number}")  # for each image, whichever core draws it
         text = _drawable_text(renderer, texts, rng)
         if settings.photographs:
-            image = scene_with(reordered(text), renderer, _printed(), rng)
+            image = meter(reordered(text), renderer, rng)
             image.save(folder / (name := f"images/{number:06}.jpg"), quality=90)
         else:
             image = renderer.draw(reordered(text), rng, settings.height, 3)
@@ -93,11 +93,6 @@ def _renderer_and_texts(settings: RenderedSettings) -> tuple[Renderer, PatternTe
             "prepare.rendered.fonts."
         )
     return renderer, PatternTexts(pattern, "".join(symbols))
-
-
-@cache
-def _printed() -> Renderer:
-    return Renderer(styles=["printed"])
 
 
 def _named_in(pattern: str, drawable: Collection[str]) -> str:

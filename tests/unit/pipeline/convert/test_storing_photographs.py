@@ -166,3 +166,14 @@ def test_a_photograph_without_a_box_is_no_crop_but_a_crop_still_is():
     succeeds("convert photos --out records")
     assert {text.key for _, each in stored() for text in each.unboxed} == {r[0] for r in rows[12:]}
     assert [text.key for _, each in stored() for text in each.texts if text.is_crop] == ["crop.png"]
+
+
+def test_labelled_photographs_are_not_unlabelled_too_and_a_fixed_cameras_are_no_copies():
+    write_typed("photos", plates(20, 0), 10)
+    for at, plate in enumerate(plates(3, 7)):
+        write(f"photos/new-{at}.jpg", jpeg(street(plate)))
+    succeeds("convert photos --out records -S convert.unlabelled=photos")
+    kept = read_photographs(
+        Manifest.load(Path("records")).unlabelled.checked_shards(Path("records"))
+    )
+    assert sorted(each.key for each in kept) == ["new-0.jpg", "new-1.jpg", "new-2.jpg"]

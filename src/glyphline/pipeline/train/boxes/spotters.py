@@ -60,7 +60,7 @@ def trained(records: Path, manifest: Manifest, settings: TrainSettings) -> tuple
     """Briefly, and outside any run. The reader starts from an earlier model, or from the base."""
     earlier = start_kind(settings.start_from) == "earlier"
     own = TrainSettings(
-        **settings.model_dump(include={"seed", "device", "locator_steps"}),
+        **settings.model_dump(include={"seed", "device", "batch_size", "locator_steps"}),
         start_from=settings.start_from if earlier else Path("builtin"),
         steps=min(settings.steps or _READER_STEPS, _READER_STEPS),
         ignore_longer_outputs_than_inputs=True,

@@ -200,7 +200,7 @@ class LocatorTraining:
             return window_batches(shards, windows, mined, seed, share)
 
         validation = None
-        # Boxes that were found, and not drawn, would only tell how well it agrees with another model.
+        # Boxes that nobody drew would only tell how well it agrees with another model.
         origins = {text.origin for each in boxed_photographs(self._val) for text in each.labelled}
         if origins and "model" not in origins:
             validation = window_batches(self._val, windows, mined, seed, WorkerShare())
