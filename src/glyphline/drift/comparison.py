@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from glyphline.reading.profile import FOUND, Distribution, Measured, Profile
+from glyphline.reading.profile import EDGES, FOUND, Distribution, Measured, Profile
 
 _CHARACTERS = "characters"
 
@@ -81,7 +81,7 @@ MEASURES = {
     "sharpness": Measure(
         "Sharpness", 0.06, "more blurred", "sharper or noisier", lambda v: f"{2**v:.2f}", False
     ),
-    **{side: _edge(side) for side in ("left", "right", "top", "bottom")},
+    **{side: _edge(side) for side in EDGES},
     "length": Measure(
         "Length of text", 0.5, "read as shorter texts", "read as longer texts", "{:.0f}".format
     ),

@@ -32,6 +32,7 @@ def draw_boxes(photograph: Pyramid, marks: Sequence[Mark], side: int) -> Image.I
         left = top = bottom = 0.0
         if corners is not None:
             points = np.array(corners) * scale
+            pen.line([*points.ravel(), *points[0]], "black", line + 2, "curve")  # on any ground
             pen.line([*points.ravel(), *points[0]], colour, line, "curve")
             pen.circle(points[0].tolist(), 1.5 * line, colour)
             (left, top), bottom = points.min(0) - (0, 2 * line), points[:, 1].max() + 2 * line

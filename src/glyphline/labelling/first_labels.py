@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import NO_TEXT, UNREADABLE
-from glyphline.images.boxes import Box, Corners
+from glyphline.images.boxes import Box, Corners, as_corners
 from glyphline.images.decoding import decode
 from glyphline.images.preprocessing import is_camera_shaped
 from glyphline.images.pyramid import Pyramid
@@ -28,7 +29,7 @@ from glyphline.sources.delimited import CUTTERS, SEPARATORS
 from glyphline.sources.entry import Entry, OpenFiles
 from glyphline.sources.image_paths import ImageIndex, PathResolver
 from glyphline.sources.label_history import Label, LabelHistory
-from glyphline.sources.source import shuffled_place, split_of_folder, split_of_word
+from glyphline.sources.source import fair_place, split_of_folder, split_of_word
 
 log = logging.getLogger(__name__)
 
@@ -63,12 +64,18 @@ class FirstLabels(Job):
         image, symbols = self.image(name), self.hints.symbols
         if box:
             return self._suggest(Box.of(box).as_listed().cut_from(image), symbols, True)
-        guess = self._suggest(image.rotate(-90 * turns, expand=True), symbols, False)
+        turned = image.rotate(-90 * turns, expand=True)
+        guess = self._suggest(turned, symbols, False)
         if not self._is_photograph(name, image):
             return guess
-        plain = guess.confidence >= HIGH_CONFIDENCE and guess.text.isalnum()
-        if not (self._finds_text or plain or is_spanned(base_locator(), Pyramid(image))):
-            guess = Suggestion()  # as only a locator could tell which text is meant
+        if self._finds_text and turns:
+            box = guess.box and _unturned(guess.box, turned.size, turns)
+            guesses = guess._replace(box=box), self._suggest(image, symbols, False)
+            guess = max(guesses, key=lambda each: each.confidence)
+        elif not self._finds_text and not (
+            guess.confidence >= HIGH_CONFIDENCE and is_spanned(base_locator(), Pyramid(turned))
+        ):
+            guess = Suggestion()  # unless it is a large crop, only a locator knows what is meant
         return guess._replace(size=image.size)
 
     def _is_photograph(self, name: str, image: Image.Image) -> bool:
@@ -129,8 +136,8 @@ def first_labels(
             "--out."
         )
     # Shuffled, so that the first hundred are a fair sample even of a video's frames.
-    names = _ordered(folder, order) if order else sorted(folder.names, key=shuffled_place)
-    if elsewhere := folder.labels(but=out):
+    names = _ordered(folder, order) if order else sorted(folder.names, key=fair_place)
+    if not boxes and (elsewhere := folder.labels(but=out)):
         before, names = len(names), [n for n in names if folder.absolute(n) not in elsewhere]
         if not names:
             raise GlyphlineError(
@@ -169,6 +176,14 @@ def restore_labels(file: Path) -> int:
         if undone := sheet.undone:
             sheet.put(undone)
         return len(undone)
+
+
+def _unturned(box: Corners, size: tuple[int, int], turns: int) -> Corners:
+    """From an image of that `size`, which has had so many quarter turns clockwise."""
+    points, (width, height) = np.array(box), size
+    for _ in range(turns):
+        points, width, height = np.c_[points[:, 1], width - points[:, 0]], height, width
+    return as_corners(points)
 
 
 def _ordered(folder: ImageFolder, order: Path) -> list[str]:

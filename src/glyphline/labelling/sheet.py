@@ -16,7 +16,7 @@ from glyphline.files.image_files import has_image_suffix
 from glyphline.files.outputs import scratch_beside
 from glyphline.files.spreadsheets import escape, unescape_number
 from glyphline.files.text import decode_text
-from glyphline.images.boxes import CORNER_COLUMNS
+from glyphline.images.boxes import CORNER_COLUMNS, rectangle
 from glyphline.labelling.shared_file import SharedFile
 from glyphline.sources.box_columns import corner_columns, corners_in
 from glyphline.sources.columns import by_usual_names, find_columns
@@ -74,11 +74,16 @@ class Sheet:
         """They are on disk when it returns. `refresh` comes first."""
         if self.path.exists() and not os.access(self.path, os.W_OK):
             raise GlyphlineError(f"{self.path} is read-only, so nothing was saved.")
-        texts = (each for name in labels for each in _texts_of(labels[name]))
-        if self._box_columns is None and any(box for _, box in texts):
+        boxes = [box for label in labels.values() for _, box in _texts_of(label) if box]
+        if self._box_columns is None and boxes:
             raise GlyphlineError(
                 f"{self.path} has boxes in a form that this page cannot write. Remove the box "
                 "here, and give it there."
+            )
+        if self._box_columns and len(self._box_columns) == 4 and not all(map(_is_upright, boxes)):
+            raise GlyphlineError(
+                f"{self.path} gives a box by its four edges, so it cannot hold a tilted or turned "
+                "one. Draw an upright box in the unturned photograph."
             )
         self._file.forget()  # so that a failure leaves nothing in memory that is not on disk
         for name, label in labels.items():
@@ -125,7 +130,7 @@ class Sheet:
             self._box_columns = list(map(self._column, CORNER_COLUMNS))
         columns, cells = self._box_columns or [], box.split()
         if box and len(columns) == 4:  # left, top, right and bottom
-            cells = [end(cells[axis::2], key=float) for end in (min, max) for axis in (0, 1)]
+            cells = cells[:2] + cells[4:6]
         return dict(zip(columns, cells or [""] * len(columns), strict=True))
 
     def _record(self, changes: Mapping[str, tuple[Label | None, Label | None]]) -> None:
@@ -242,6 +247,11 @@ class Sheet:
 def box_text(numbers: Iterable[float]) -> str:
     """As a `Label` holds a box."""
     return " ".join(f"{number:.10g}" for number in numbers)
+
+
+def _is_upright(box: str) -> bool:
+    left, top, _, _, right, bottom, _, _ = numbers = list(map(float, box.split()))
+    return left < right and numbers == rectangle(left, top, right, bottom).ravel().tolist()
 
 
 def _texts_of(label: Label) -> list[tuple[str, str]]:

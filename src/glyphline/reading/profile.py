@@ -13,6 +13,7 @@ from glyphline.images.boxes import Points, angle_of, size_of
 from glyphline.images.decoding import Pixels
 from glyphline.reading.result import Reading
 
+EDGES = "left", "right", "top", "bottom"
 FOUND = "found"  # the measure that every photograph has: 1, or 0 if no text was located
 
 _QUANTILES, _MAX_SYMBOLS = 101, 200

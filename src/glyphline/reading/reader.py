@@ -28,7 +28,7 @@ from glyphline.images.pyramid import Pyramid
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import MAX_TRIM, PLAUSIBLE, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
-from glyphline.reading.profile import FOUND, Measured, measure, measure_place
+from glyphline.reading.profile import EDGES, FOUND, Measured, measure, measure_place
 from glyphline.reading.result import (
     Alternative,
     Character,
@@ -227,6 +227,7 @@ def measured_photograph(
     if not (reading := reader.read(image)).box:
         return Measured({FOUND: 0}, frozenset())
     values, symbols = measure(model.fitted(model.line(image, reading.box)), reading, trained_on)
+    values = {name: values[name] for name in values if name not in EDGES}  # the locator's own doing
     return Measured(values | measure_place(np.array(reading.box), Pyramid(image).size), symbols)
 
 

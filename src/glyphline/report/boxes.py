@@ -74,7 +74,8 @@ class MadeBoxes:
                 cells[row.key] = (
                     Cell(pixels, captions) if row.corners else Cell(pixels, captions, WRONG)
                 )
-        title = "Model-made boxes are green, and the source's are blue. Texts not found come first"
+        title = f"{len(rows)} of {len(self.rows):,} texts, with model-made boxes in green"
+        title += ", and the source's in blue" * bool(self.of_origin(TIGHTENED))
         return draw_grid([cells[key] for key in wanted], title, _COLUMNS_SHOWN, _HEIGHT)
 
     def _texts(self) -> Iterator[tuple[Split, Photograph, PlacedText]]:

@@ -102,6 +102,11 @@ def shuffled_place(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
 
 
+def fair_place(key: str) -> bytes:
+    """Likewise, to take some photographs: by `shuffled_place`, their test split comes first."""
+    return shuffled_place(f"{key}\0")
+
+
 @lru_cache(maxsize=64)
 def split_of_word(word: str) -> Split | None:
     return _SPLIT_WORDS.get(unicodedata.normalize("NFKC", word).lower().strip(" ."))

@@ -7,11 +7,13 @@ from streets import jpeg, street
 from support import refused, write
 
 from glyphline import GlyphlineError
+from glyphline.images.samples import position, split_at
 from glyphline.labelling.first_labels import first_labels, restore_labels
 from glyphline.labelling.folder import ImageFolder
 from glyphline.labelling.job import Answer, ChangedElsewhereError
 
 OUT, BOX = Path("photos/labels.csv"), [[10, 20], [90, 24], [88, 50], [8, 46]]
+UPRIGHT = [[8, 20], [90, 20], [90, 50], [8, 50]]
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +51,10 @@ def test_new_columns_come_last_and_a_further_text_shares_the_other_cells():
 def test_a_file_keeps_its_own_columns_and_the_digits_of_boxes_that_did_not_change():
     write(OUT, "image,text,left,top,right,bottom\na.jpg,1,,,,\nb.jpg,2,5.50,6,70,30\n")
     with opened() as job:
-        answered(job, box=BOX)
+        for box in BOX, UPRIGHT[2:] + UPRIGHT[:2]:
+            with pytest.raises(GlyphlineError, match="tilted or turned"):
+                answered(job, box=box)
+        answered(job, box=UPRIGHT)
         answered(job, "b.jpg", text="3")
     assert OUT.read_text().splitlines()[1:] == [
         "a.jpg,1,8,20,90,50,typed",
@@ -89,3 +94,12 @@ def test_boxes_need_texts_in_a_file_that_can_take_them():
     assert "Type the texts first" in refused("label photos --boxes")
     write("photos/labels.jsonl", '{"image": "a.jpg", "text": "1"}\n')
     assert "Save the labels as a CSV" in refused("label photos --boxes")
+
+
+def test_the_first_photographs_of_a_large_folder_fall_into_every_split():
+    for number in range(1000):
+        write(f"photos/{number}.jpg", b"")
+    with opened() as job:
+        splits = [split_at(position(name), 0.1, 0.1) for name in job.names[:100]]
+    assert 3 < splits.count("val") < 20
+    assert 3 < splits.count("test") < 20

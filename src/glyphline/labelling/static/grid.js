@@ -59,7 +59,7 @@ export async function load(restart) {
   $("confirm").hidden = !entries.length;
   $("grid-note").textContent = entries.length
     ? "Leave out what is wrong, with a click or with the arrows and Space. You type those later."
-    : "No suggestion for the next images is confident enough. Type some more, or train a model and give it as --model.";
+    : "No suggestion for the next images is confident enough. Type some more, or train a better model and give it as --model.";
   scrollTo(0, 0);
   cards()[0]?.focus();
   count();

@@ -121,9 +121,8 @@ async function show({ image, guess, loaded }) {
   offer(suggestion);
   setView("one");
   photograph.show(suggestion?.size, turns, reviewing ? null : drawn);
-  const found = suggestion?.size && suggestion.box;
-  texts.open(suggestion?.size && item, found && (reviewing ? found : photograph.unturned(found)), reviewing);
-  input.focus();
+  texts.open(suggestion?.size && item, suggestion?.box, state.kind);
+  input.focus({ preventScroll: texts.isOpen() });
   if (!touched && pending.length < 2) {
     const known = savedText(item);
     input.value = item.draft ?? texts.edited() ?? (item.done ? known : known || item.label || offered || "");
@@ -238,7 +237,7 @@ function answer(text, source) {
     if (view !== "one") return;
     const item = trail[at];
     const whole = reviewing ? { text } : texts.answer(text);
-    if (state.kind === "boxes" && !whole.box && !WITHOUT_TEXT[source]) throw new Error("Drag a box round the text, or skip.");
+    if (state.kind === "boxes" && !texts.box() && !WITHOUT_TEXT[source]) throw new Error("Drag a box round the text, or skip.");
     const unchanged = (item.done || state.kind === "boxes") && text === item.text && text && ["typed", "accepted"].includes(item.source);
     const accepted = !typed && !item.draft && text === offered && (text !== item.text || item.source) && !whole.others?.length;
     source ??= unchanged ? item.source : text === item.label ? "kept" : accepted ? "accepted" : "typed";
@@ -291,9 +290,9 @@ const actions = {
   skip: () => leave(forward),
   turn: () => act(() => view === "one" && show(prepare(trail[at].name, (turns = (turns + 1) % 4)))),
   zoom: photograph.toggleZoom,
-  "no-text": () => texts.isOpen() && answer("", "no_text"),
+  "no-text": () => texts.isOpen() && (!texts.isLaborious() || confirm("Drop this photograph's texts and boxes?")) && answer("", "no_text"),
   another: () => switchText(null),
-  unbox: () => texts.isOpen() && (texts.setBox(null), showNote()),
+  unbox: () => texts.isOpen() && texts.box() && (texts.setBox(null), showNote()),
   "open-grid": () => act(() => (setView("many"), grid.load(true))),
   "close-grid": () => act(fromTheStart),
   confirm: () => isUnseen() || grid.isEmpty() || act(confirmGrid),
@@ -331,6 +330,7 @@ for (const [id, action] of Object.entries(actions)) {
   $(id).onclick = action;
   $(id).onmousedown = (event) => event.preventDefault(); // the field keeps the keyboard
 }
+document.addEventListener("click", () => view === "one" && !`${getSelection()}` && input.focus({ preventScroll: true }));
 input.oninput = () => {
   touched = true;
   if (!pending.length) showNote();
@@ -340,7 +340,7 @@ input.oninput = () => {
 addEventListener("focus", () => get("state").then(showProgress, () => {}));
 
 document.body.classList.toggle("review", reviewing);
-$("title").textContent = { review: "Review suspect labels", boxes: "Draw boxes: ten are enough" }[state.kind] ?? "Label";
+$("title").textContent = { review: "Review suspect labels", boxes: "Draw boxes" }[state.kind] ?? "Label";
 $("file").textContent = state.file;
 showProgress(state);
 act(forward);

@@ -22,7 +22,7 @@ function turned([x, y], [width, height], times) {
   return times ? turned([height - y, x], [height, width], times - 1) : [x, y];
 }
 
-export const unturned = (corners) => corners.map((point) => turned(point, turnedSize(), (4 - turns) % 4));
+const unturned = (corners) => corners.map((point) => turned(point, turnedSize(), (4 - turns) % 4));
 
 export function show(imageSize, quarterTurns, drawn) {
   [size, turns, onDrawn, zoom, drag] = [imageSize, quarterTurns, drawn, 1, null];

@@ -20,11 +20,15 @@ export const onChoice = (listener) => (choose = listener);
 /** The current text, if boxes or texts have been changed; it may be null. Otherwise undefined. */
 export const edited = () => (item?.edit ? edit.texts[edit.current].text || (edit.current ? "" : null) : undefined);
 
-export function open(shown, modelsBox, fixed) {
-  [item, found, readOnly] = [shown || null, modelsBox || null, fixed];
+export const isLaborious = () => edit.texts.length > 1 || Boolean(box());
+
+export function open(shown, modelsBox, kind) {
+  [item, found, readOnly] = [shown || null, modelsBox || null, kind === "review"];
   if (!item) return;
   const saved = [{ text: "", box: item.box }, ...item.others.map((each) => ({ ...each }))];
   edit = item.edit ?? { texts: saved, current: 0 };
+  const unboxed = saved.findIndex((each) => !each.box);
+  if (kind === "boxes" && !item.edit && unboxed > 0) [saved[0].text, edit.current, item.edit] = [item.text, unboxed, edit];
   show();
 }
 
@@ -74,5 +78,6 @@ function note() {
   if (readOnly) return found ? "Where the model read" : "The model found no text here.";
   if (box()) return "Your box. Drag a corner to fit it.";
   if (found) return "The model's box. Drag to correct it.";
+  if (matchMedia("(hover: none)").matches) return "Drag to draw a box round the text.";
   return "Scroll to zoom, and Shift-drag to move. Drag to draw a box round the text.";
 }

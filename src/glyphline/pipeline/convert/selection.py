@@ -12,7 +12,7 @@ from glyphline.core.progress import tracked
 from glyphline.images.samples import SkipReason, Split
 from glyphline.pipeline.convert.skipped import Skipped
 from glyphline.sources.entry import Entry
-from glyphline.sources.source import Sample, Source
+from glyphline.sources.source import Sample, Source, fair_place
 
 _MAX_EXAMPLES, _MAX_PROBED, _MAX_BOXED = 3, 64, 24
 
@@ -34,7 +34,11 @@ class Selection:
         if keys is not None:
             self._check_keys(keys)
         if limit:
-            self._shares = _shared(limit, Counter(sample.split for sample in self._samples()))
+            shares = _shared(limit, Counter(sample.split for sample in self._samples()))
+            if all(sample.photograph for sample in self._samples()):
+                self._keys = {key for split in shares for key in self._some(split, shares[split])}
+            else:
+                self._shares = shares
 
         self.total = 0
         self.first: list[Sample] = []  # the first few that are usable
@@ -111,6 +115,11 @@ class Selection:
             wanted = self._keys is None or sample.key in self._keys
             if marked and wanted and sample.split in (None, "train"):
                 yield sample
+
+    def _some(self, split: Split | None, count: int) -> list[str]:
+        """Keys, from photographs that are taken whole as far as they fit."""
+        own = ((fair_place(s.photograph), s.key) for s in self._samples() if s.split == split)
+        return [key for _, key in heapq.nsmallest(count, own)]
 
     def _samples(self) -> Iterator[Sample]:
         left = self._shares and self._shares.copy()

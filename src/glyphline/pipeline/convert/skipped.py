@@ -12,7 +12,7 @@ from glyphline.sources.source import ILLEGIBLE, MISSING, Line, Sample
 COPY = "the same image is in another split"
 CONFIRMED_IN_BULK = "its label was confirmed in bulk, and it belongs with validation or test images"
 NO_LABEL = "the label is empty"
-NOTHING_TO_READ = "it is marked as showing no text"
+NOTHING_TO_READ = "it is marked as showing no text, so only a locator can learn from it"
 
 # Nothing is lost unasked, so they do not count towards the limit.
 _UNLABELLED = (NO_LABEL, NOTHING_TO_READ, ILLEGIBLE)

@@ -36,7 +36,11 @@ def placed(
     scenes = {name: first for name, first in scenes.items() if not groups.get(name)}
 
     splitter = _Splitter(selection.kept_splits, groups, *shares)
-    positions = [position(scenes.get(name, name)) for name, split in groups.items() if not split]
+    free = [name for name, split in groups.items() if not split]
+    if groups and selection.has_bulk:  # a group of such labels alone cannot fill a held-out split
+        typed = {sample.group for sample, _ in samples if sample.label_source != BULK}
+        free = [name for name in free if name in typed]
+    positions = [position(scenes.get(name, name)) for name in free]
     if len(samples) >= _MIN_IMAGES and len(samples) - len(originals) <= _MAX_SMALL_SET:
         for sample, image in samples:
             if not (sample.split or sample.group or sample.label_source == BULK):

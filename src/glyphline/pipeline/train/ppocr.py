@@ -7,7 +7,7 @@ computed once and kept on disk, and each image is augmented a few times beforeha
 import logging
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,6 +15,7 @@ from itertools import chain, cycle
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from glyphline.core.errors import GlyphlineError
@@ -49,6 +50,7 @@ log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**29  # of one set's features
 
+_PSEUDO_COUNT, _COMMON = 0.25, 6  # times that a symbol occurs in the labels
 _DECAY = 10  # times the usual, which keeps a head near the masked model
 _FOLDS, _FOLD_STEPS = 3, 0.5  # the second as a share of the training's
 _ENOUGH_TO_VALIDATE = 100  # images, which then serve as the only fold
@@ -63,7 +65,7 @@ class PpOcr(Start):
     kind, distributes = "recogniser", False
     frozen: Frozen
 
-    def __init__(self, start_from: Path, manifest: Manifest) -> None:
+    def __init__(self, start_from: Path, manifest: Manifest, symbols: Counter[str]) -> None:
         self._recogniser = Recogniser(files := find_recogniser(start_from))
         if manifest.height != RECOGNISER_HEIGHT:
             raise GlyphlineError(
@@ -74,7 +76,7 @@ class PpOcr(Start):
         self.name, self.manifest = start_name(start_from), manifest
         self._alphabet = Alphabet(manifest.alphabet)
         self.known, self.sha256 = self._recogniser.known(self._alphabet), files.sha256
-        self.optimiser = _adamw
+        self.optimiser, self._log_prior = _adamw, log_prior(self._alphabet, symbols)
         self.third_party = Pretrained(
             origin=files.origin, sha256=self.sha256, licence=files.licence
         )
@@ -113,7 +115,9 @@ class PpOcr(Start):
         )
 
     def network(self, plan: ReaderPlan) -> keras.Model:
-        return build_head(self.frozen.depth, self._alphabet.class_count)
+        network = build_head(self.frozen.depth, self._alphabet.class_count)
+        network.set_weights([*network.get_weights()[:-1], self._log_prior])
+        return network
 
     def cross_validate(
         self, model: CtcModel, plan: ReaderPlan, hardware: Hardware
@@ -130,7 +134,7 @@ class PpOcr(Start):
 
         short = replace(plan, steps=math.ceil(plan.steps * _FOLD_STEPS))
         results = cross_validation.held_out_results(model, folds, features.of_fold, short, hardware)
-        untrained = model.network(), features.validation_batches(held_out)  # it adds nothing
+        untrained = model.network(), features.validation_batches(held_out)  # with the prior alone
         tuned, masked = (
             pairs_of(results),
             pairs_of(cross_validation.results_of(model, *untrained, hardware)),
@@ -162,6 +166,13 @@ class PpOcr(Start):
 
     def _frozen_at(self, frame_width: int) -> Frozen:
         return Frozen(self._recogniser.frozen(self._alphabet, self.manifest.channels, frame_width))
+
+
+def log_prior(alphabet: Alphabet, symbols: Counter[str]) -> NDArray[np.float32]:
+    """For each class: below 0 for a symbol that the labels hardly have, such as an O among 0s."""
+    counts = np.array([symbols[symbol] for symbol in alphabet.symbols])
+    shares = (counts + _PSEUDO_COUNT) / min(_COMMON, counts.mean() / 2)
+    return np.asarray(np.r_[0, np.log(shares).clip(max=0)], np.float32)
 
 
 def _adamw(weight_decay: float) -> keras.Optimizer:

@@ -105,7 +105,7 @@ def choose_start(
     if path and kind == "recogniser":
         from glyphline.pipeline.train.ppocr import PpOcr  # it builds on this module
 
-        return PpOcr(path, _with_missing_symbols(manifest, stats.symbols)), reasons
+        return PpOcr(path, _with_missing_symbols(manifest, stats.symbols), stats.symbols), reasons
     if path and kind == "earlier":
         return Earlier(path, manifest, stats.symbols, settings.frame_width), reasons
     if kind == "builtin":

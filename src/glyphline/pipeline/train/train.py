@@ -29,7 +29,13 @@ from glyphline.model.trained import TrainedModel
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
 from glyphline.pipeline.train.boxes.finding import BoxFinder
-from glyphline.pipeline.train.boxes.found import Found, by_mark, needs_search, with_boxes
+from glyphline.pipeline.train.boxes.found import (
+    TRAINED_ON,
+    Found,
+    by_mark,
+    needs_search,
+    with_boxes,
+)
 from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
 from glyphline.pipeline.train.fit import Fitted, fit
 from glyphline.pipeline.train.hardware import worker_rank
@@ -134,6 +140,8 @@ def _found_boxes(
     """None where the source's own boxes serve as they are."""
     if not manifest.photographs or worker_rank().workers > 1:
         return None
+    for split in TRAINED_ON:  # an empty one is refused before the search, and not after it
+        manifest.checked_shards(records, split)
     last = checkpoints.newest()
     if before := Found.model_validate(last.state) if last else None:
         log.info("Resuming with the boxes that were found before.")

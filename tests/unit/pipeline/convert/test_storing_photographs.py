@@ -8,6 +8,7 @@ from streets import COLUMNS, Plate, jpeg, plates, street, write_labels, write_st
 from support import codes, read_csv, read_json, render, splits_in, succeeds, write, zipped
 
 import glyphline
+from glyphline.images.samples import position, split_at
 from glyphline.records.manifest import Manifest
 from glyphline.records.photographs import read_photographs
 
@@ -177,3 +178,23 @@ def test_labelled_photographs_are_not_unlabelled_too_and_a_fixed_cameras_are_no_
         Manifest.load(Path("records")).unlabelled.checked_shards(Path("records"))
     )
     assert sorted(each.key for each in kept) == ["new-0.jpg", "new-1.jpg", "new-2.jpg"]
+
+
+def test_a_limit_takes_photographs_of_every_split_alike():
+    write_streets("photos", 1)
+    (row,) = (list(row.values()) for row in read_csv("photos/labels.csv"))
+    for number in range(1, 200):
+        write(f"photos/{number}.jpg", Path("photos/0.jpg").read_bytes())
+    write_labels("photos", [[f"{number}.jpg", row[1], *row[2:]] for number in range(200)])
+    keys = [record.key for record in glyphline.convert("photos", "records", limit=20)]
+    assert len(keys) == 20
+    assert sum(split_at(position(key), 0.1, 0.1) == "train" for key in keys) >= 12
+
+
+def test_labels_that_were_confirmed_in_bulk_do_not_empty_the_validation_split():
+    names = sorted((f"{number}.jpg" for number in range(16)), key=position)
+    write_typed("photos", shown := plates(16, 0))
+    rows = [[name, shown[int(name[:-4])].text, "bulk" * (at > 12)] for at, name in enumerate(names)]
+    write_labels("photos", rows, ["image", "text", "label_source"])
+    succeeds("convert photos --out records")
+    assert splits_in("records")[names[12]] == "val"
