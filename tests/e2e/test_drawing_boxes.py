@@ -129,6 +129,7 @@ def test_a_photograph_has_several_texts_or_none(page):
         page.locator("#recent button", has_text=SECOND.text).click()
         expect(page.locator("#text")).to_have_value(MAIN.text)
         page.keyboard.press("Backspace")
+        page.wait_for_timeout(450)
         page.keyboard.press("Enter")
         expect(page.locator("#note")).to_have_text("saved, no text")
     assert [text for text, _ in rows()] == [SECOND.text, ""]

@@ -255,8 +255,8 @@ def test_photographs_without_any_box_are_scored_by_their_texts(file):
     done = succeeds(f"evaluate {file} --source new --out report")
     assert (metrics := read_json("report/metrics.json"))["accuracy"] >= 0.9
     assert "true_box_accuracy" not in metrics
-    assert "Crop them" not in done.stderr
-    assert not read_csv("report/suspects.csv")
+    assert "may not be the images' text" not in done.stderr
+    assert sum(row["text"] == row["reading"] for row in read_csv("report/suspects.csv")) >= 9
 
 
 def variant(file, name, finds, blind=False):

@@ -11,6 +11,7 @@ from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.records.manifest import Manifest
 from glyphline.records.shards import read_records
+from glyphline.report.boxes import MadeBoxes
 from glyphline.report.evaluation import Evaluation
 
 HOSTILE = ["<script>document.title='x'</script>", '"><img src=//a.invalid>', "{{7*7}}", "=1+1"]
@@ -122,7 +123,10 @@ def test_captchas_that_share_a_misread_glyph_are_one_finding(project, page):
         {"git_commit": "abc", "git_dirty": True},
     )
     given = info.model_copy(update=dirty), manifest, shards, Evaluation.load(project / "report")
-    write("page.html", render_page(project / "model.onnx", *given, suspects, []))
+    write(
+        "page.html",
+        render_page(project / "model.onnx", *given, suspects, [], MadeBoxes(project, manifest, {})),
+    )
     page.set_viewport_size({"width": 390, "height": 800})
     page.emulate_media(color_scheme="dark")
     page.goto(Path("page.html").resolve().as_uri())

@@ -223,6 +223,23 @@ def test_mixed_rows_are_used_under_one_convention(empty_store):
     assert all(is_on(box, SHOWN[at]) for at, (_, box) in boxes.items())
 
 
+@pytest.mark.parametrize("slogans", [True, False])
+def test_boxes_on_every_row_are_tightened_only_if_they_hold_other_lines(slogans):
+    rows = []
+    for at, plate in enumerate(SHOWN[:10]):
+        pen = ImageDraw.Draw(image := street(seed=at))
+        pen.rectangle((170, 120, 310, 200), "white")
+        pen.text((240, 160), plate.text, "black", ImageFont.load_default(40), "mm")
+        for y in (129, 191) * slogans:
+            pen.text((240, y), "The Open Road", "navy", ImageFont.load_default(16), "mm")
+        write(f"photos/{at}.jpg", jpeg(image))
+        rows.append([f"{at}.jpg", plate.text, 170, 120, 310, 200])
+    write_labels("photos", rows, ["image", "text", "left", "top", "right", "bottom"])
+    succeeds("convert photos --out records")
+    heights = [np.ptp(text.box[:, 1]) for text in finder()._spotted().boxes.values()]
+    assert (bool(heights), max(heights, default=0) < 55) == (slogans, True)
+
+
 def test_an_unknown_script_stops_early_and_ten_boxes_are_enough_to_go_on(empty_store):
     shown = plates(40, 0, symbols="აბგდევზთ")
     succeeds(f"convert {write_typed('photos', shown)} --out records")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from glyphline.drift.comparison import MEASURES, compare
-from glyphline.reading.profile import Measured, Profile, measure
+from glyphline.images.boxes import rectangle
+from glyphline.reading.profile import Measured, Profile, measure, measure_place
 from glyphline.reading.result import Reading
 
 
@@ -10,7 +11,8 @@ def sample(rng, count, shift=0.0):
     """Every measure varies far beyond its tolerance, which is the worst case for false alarms."""
     return [
         Measured(
-            {key: 100 * rng.normal(shift * (key == "brightness")) for key in MEASURES},
+            {key: 100 * rng.normal(shift * (key == "brightness")) for key in MEASURES}
+            | {"found": rng.random() < 0.9},
             frozenset(rng.choice(list("0123456789ABCDEF"), 6)),
         )
         for _ in range(count)
@@ -35,5 +37,6 @@ def test_a_shift_of_one_deviation_is_found():
 @pytest.mark.parametrize("shape", [(32, 1, 3), (16, 4096, 3), (8, 2, 3)])
 def test_every_measure_is_finite_on_a_blank(shape):
     values = measure(np.zeros(shape, np.uint8), Reading("", 0)).values
+    values |= measure_place(rectangle(0, 0, 1, 1), shape[1::-1])
     assert values.keys() == MEASURES.keys()
     assert np.isfinite(list(values.values())).all()

@@ -246,8 +246,8 @@ def test_the_base_suggests_what_the_labels_are_made_of():
     with opened() as job:
         for name in sorted(job.names)[1:]:
             typed(job, name, "0123456789")
-        assert job.suggestion("IMG_0000.png", 0).text == "100"
-        assert job.suggestion("IMG_0001.png", 0).text == codes(1, "0123456789")[0]
+        assert job.suggestion("IMG_0000.png", 0, None).text == "100"
+        assert job.suggestion("IMG_0001.png", 0, None).text == codes(1, "0123456789")[0]
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,8 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     """The samples to convert, with their final labels. No records are written yet."""
     explicit = settings.says_where_the_text_is or not settings.source
     found = _select(source, settings, settings.label_pattern)
-    if ordered := with_ordered_corners(
-        source, [s for s in found.selection.drawn if s.box] or found.selection.first_boxed
-    ):
+    boxed = [s for s in found.selection.drawn if s.box] or found.selection.first_boxed
+    if ordered := with_ordered_corners(source, boxed):
         found = _select(source := ordered, settings, settings.label_pattern)
     may_choose = settings.check_labels and not explicit
     if settings.label_pattern is None and (pattern := find_padding(found.probed)):
@@ -58,16 +57,9 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     given = False if composing else settings.locate
     locating = choose_locate(found.selection, found.probed, given, settings.two_rows is not False)
     checked = found.probed
-    if (
-        locating.locate
-    ):  # the base cannot read a whole photograph, nor does that show a text's shape
-        boxed = [each for each in found.probed if each[0].box]
-        if len(boxed) < len(first := found.selection.first_boxed):
-            boxed = read_zero_shot(first)
-        crops = boxed + read_zero_shot(locating.spotted)
-        checked = crops if len(crops) >= MIN_IMAGES or given else checked
-        with quiet():  # it has all been said
-            found = _select(by_photograph(found.source), settings, None)._replace(probed=crops)
+    if locating.locate:
+        found = _as_photographs(found, locating, settings)
+        checked = found.probed if len(found.probed) >= MIN_IMAGES or given else checked
     if settings.check_labels and checked:
         check_labels(found.source, checked, found.selection.usable.total(), explicit)
     if blank := found.skipped.causes[NO_LABEL]:
@@ -75,6 +67,16 @@ def labelled(source: Source, settings: ConvertSettings) -> Labelled:
     examples = (f"{sample.key} reads {sample.text!r}" for sample in found.selection.first)
     log.info("For example: %s.", ", ".join(examples))
     return found._replace(locating=locating)
+
+
+def _as_photographs(found: Labelled, locating: Locating, settings: ConvertSettings) -> Labelled:
+    """With only crops probed, as a whole photograph shows neither its text's shape nor its size."""
+    boxed = [each for each in found.probed if each[0].box]
+    if len(boxed) < len(first := found.selection.first_boxed):
+        boxed = read_zero_shot(first)
+    with quiet():  # it has all been said
+        again = _select(by_photograph(found.source), settings, None)
+    return again._replace(probed=boxed + read_zero_shot(locating.spotted))
 
 
 def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> Labelled:

@@ -24,6 +24,7 @@ from glyphline.pipeline.convert.decoding import decodable
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.zero_shot import (
     MIN_MATCH_SIMILARITY,
+    ZeroShotImage,
     ZeroShotSamples,
     mean_similarity,
     mean_upright_similarity,
@@ -146,16 +147,20 @@ def _by_texts(probed: ZeroShotSamples, given: bool | None, two_rows: bool) -> Lo
     if not given and statistics.median(len(sample.text) for sample, _ in probed) < 2:
         return Locating(False)
 
-    def searched(item: tuple[Sample, Pyramid]) -> tuple[Sample, float, bool]:
+    def searched(item: tuple[Sample, ZeroShotImage]) -> tuple[Sample, float, bool]:
         """With the share of the area that its text fills, or else whether a line spans it."""
-        sample, image = item
+        sample, image = item[0], Pyramid(item[1].thumbnail)
         if spot := _spotter().search(image, sample.text, two_rows):
-            box, share = Box.of(spot.corners).as_listed(), size_of(spot.corners) ** 2
-            return sample._replace(box=box), share / math.prod(image.size), False
+            box = Box.of(spot.corners / image.size)._replace(relative=True, ordered=True)
+            return (
+                sample._replace(box=box),
+                size_of(spot.corners) ** 2 / math.prod(image.size),
+                False,
+            )
         return sample, 0, is_spanned(base_locator(), image)
 
     with threadpool_limits(1, "blas"):  # each core has an image of its own
-        each = on_all_cores(searched, _opened([sample for sample, _ in probed]))
+        each = on_all_cores(searched, probed)
         results = list(tracked(each, "looking for the texts", len(probed)))
     spotted = [sample for sample, *_ in results if sample.box]
     if given:

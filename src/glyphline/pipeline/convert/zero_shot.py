@@ -42,13 +42,13 @@ class ZeroShotImage:
         self.bit_depth: int | None = image.info.get(BIT_DEPTH)
         self.aspect, self.is_tall = image.width / image.height, is_tall(image)
         self.height = image.height
-        self._image = image.convert("L")
-        self._image.thumbnail(_MAX_SIZE)
+        self.thumbnail = image.convert("L")
+        self.thumbnail.thumbnail(_MAX_SIZE)
         self._readings: dict[tuple[Transform, bool], ZeroShotReading] = {}
 
     @cached_property
     def has_two_rows(self) -> bool:
-        return has_two_rows(self._image)
+        return has_two_rows(self.thumbnail)
 
     def readings(self, transform: Transform | None = None) -> Iterator[ZeroShotReading]:
         """Upright and upside down, after one `transform` or after each that its shape allows."""
@@ -69,7 +69,7 @@ class ZeroShotImage:
 
     def _reading(self, transform: Transform, upside_down: bool) -> ZeroShotReading:
         if (transform, upside_down) not in self._readings:
-            image = side_by_side(self._image) if transform == "two rows" else self._image
+            image = side_by_side(self.thumbnail) if transform == "two rows" else self.thumbnail
             angle = 90 * (transform == "rotated") + 180 * upside_down
             text, probability = _reader().read(image.rotate(angle, expand=True))
             self._readings[transform, upside_down] = ZeroShotReading(text, probability)

@@ -38,7 +38,7 @@ from glyphline.pipeline.train.boxes.found import (
 )
 from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
 from glyphline.pipeline.train.fit import Fitted, fit
-from glyphline.pipeline.train.hardware import worker_rank
+from glyphline.pipeline.train.hardware import Hardware, worker_rank
 from glyphline.pipeline.train.locator.training import (
     FitResult,
     LocatorFit,
@@ -78,6 +78,8 @@ def train(
     inputs = [records, settings.start_from]
     output = atomic_directory(out, TrainedModel.own_files, inputs)
     stored, revision = Manifest.load(records), current_revision()
+    if worker_rank().workers == 1:
+        Hardware(settings.device)  # so that the search uses no other device
     with ExitStack() as temporary, ExitStack() as writing:
         folder = writing.enter_context(output)  # first, as its lock also guards the checkpoints
         searches = Checkpoints(

@@ -9,9 +9,9 @@ import math
 import shlex
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,11 +19,12 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.labels import reordered
 from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
-from glyphline.images.boxes import Points, angle_of, as_corners, overlap, part_of, shares_in, sides
+from glyphline.images.boxes import Points, angle_of, as_corners, overlap
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Split
 from glyphline.pipeline.train.boxes import spotters
 from glyphline.pipeline.train.boxes.found import TRAINED_ON, Found, with_boxes
+from glyphline.pipeline.train.boxes.tightening import tightened
 from glyphline.pipeline.train.locator.scenes import boxed_photographs
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.reading.locator import PLAUSIBLE
@@ -31,14 +32,10 @@ from glyphline.reading.spotting import MIN_BOXES, SURE, Spot, Spotter
 from glyphline.records.manifest import Manifest
 from glyphline.records.photographs import Photograph, PlacedText, read_photographs
 
-T = TypeVar("T")
-
 log = logging.getLogger(__name__)
 
 _PROBED = 40  # photographs, after which a search that finds next to nothing is given up
 _MIN_SPOTTED = 0.15  # of the texts: fewer may have been found by chance
-_MIN_TIGHTENED = 0.3  # of the source's boxes, for the rest to follow them
-_MAX_FILLED_HEIGHT = 0.85  # of a box by its line: above it, tightening gains nothing
 _MAX_ROUNDS, _MIN_GAIN = 3, 0.1  # the second of all texts, for another round to follow
 _MAX_COST = 2.5  # for each character, of a text in a box that the trained locator gives
 
@@ -67,7 +64,8 @@ class BoxFinder:
             log.info("Looking for %s typed text(s) in their photographs.", f"{self._unboxed:,}")
         pretrained = spotters.pretrained(self._manifest, self._settings.start_from)
         drawn = sum(bool(text.corners) for each in self._each() for text in each.labelled)
-        boxes = self._tightened(pretrained) if drawn else {}
+        line_in = partial(self._line_in, pretrained)
+        boxes = tightened(self._each(), line_in, always=bool(self._unboxed)) if drawn else {}
         # If the source's boxes stay as they are, only a locator that has learnt them adds others.
         if self._unboxed and (boxes or drawn < MIN_BOXES / 2):
             boxes |= self._searched(pretrained)
@@ -91,38 +89,12 @@ class BoxFinder:
         boxes = {text.key: text.at(spot.corners, "model") for text, spot in spots if spot}
         return boxes if len(boxes) >= _MIN_SPOTTED * self._unboxed else {}
 
-    def _tightened(self, pretrained: Sequence[Spotter]) -> dict[str, PlacedText]:
-        """All the source's boxes, cut to their labelled lines, or none."""
-
-        def lines(photograph: Photograph) -> list[tuple[PlacedText, Points, Spot | None]]:
-            image, results = Pyramid(photograph.image), []
-            for text in photograph.labelled:
-                if (box := text.box) is not None:
-                    shown = self._shown(text)
-                    each = (s.tightened(image, shown, box, self._two_rows) for s in pretrained)
-                    results.append((text, box, next(filter(None, each), None)))
-            return results
-
-        each = tracked(on_all_cores(lines, self._each()), "tightening boxes", None)
-        results = (result for results in each for result in results)
-        drawn = list(islice(results, _PROBED))
-        fills = [_fills(box, spot.corners) for _, box, spot in drawn if spot]
-        if not fills or len(fills) < _MIN_TIGHTENED * len(drawn):
-            return {}
-        if not self._unboxed and statistics.median(high for _, high in fills) > _MAX_FILLED_HEIGHT:
-            return {}
-        drawn += results
-        log.info("Tightening the source's %s box(es) to their labelled lines.", f"{len(drawn):,}")
-        # A box whose line was not found loses what most of the others do.
-        shares = [shares_in(box, spot.corners) for _, box, spot in drawn if spot]
-        left, top = np.quantile([corners.min(0) for corners in shares], 0.3, 0).clip(0, 0.4)
-        right, bottom = np.quantile([corners.max(0) for corners in shares], 0.7, 0).clip(0.6, 1)
-        tightened = {}
-        for text, box, spot in drawn:
-            line = spot.corners if spot else part_of(box, left, top, right, bottom)
-            own = text.model_copy(update={"fills": _fills(box, line)})
-            tightened[text.key] = own.at(line, "tightened")
-        return tightened
+    def _line_in(
+        self, pretrained: Sequence[Spotter], image: Pyramid, text: PlacedText
+    ) -> Points | None:
+        box, shown = np.array(text.corners), self._shown(text)
+        each = (spotter.tightened(image, shown, box, self._two_rows) for spotter in pretrained)
+        return next((spot.corners for spot in each if spot), None)
 
     def _after_a_round(self, before: Found) -> Found:
         log.info(
@@ -215,8 +187,3 @@ class BoxFinder:
             f"`{shlex.join(['glyphline', 'label', source, '--boxes'])}`, and run this again. If "
             "the images are crops, set convert.locate=false."
         )
-
-
-def _fills(box: Points, line: Points) -> tuple[float, float]:
-    wide, high = np.divide(sides(line), sides(box)).tolist()
-    return wide, high
