@@ -65,7 +65,6 @@ class Spot(NamedTuple):
     cost: float  # for each character
     rank: float  # lower is better: its cost in all, and what else speaks against the place
     score: float = 0.0  # the locator's
-    rows: int = 1
 
 
 class _Alignment(NamedTuple):
@@ -291,7 +290,7 @@ def _stacked(upper: Spot, lower: Spot) -> Iterator[Spot]:
     (left, top), (right, bottom) = np.r_[first, second].min(0), np.r_[first, second].max(0)
     if 0.5 < (second - first).mean(0)[1] < 2 and right - left < 1.6:
         cost, rank = (upper.cost + lower.cost) / 2, upper.rank + lower.rank
-        yield Spot(part_of(longer, left, top, right, bottom), cost, rank, rows=2)
+        yield Spot(part_of(longer, left, top, right, bottom), cost, rank)
 
 
 def _rank(spot: Spot) -> float:

@@ -12,7 +12,7 @@ def sample(rng, count, shift=0.0):
     return [
         Measured(
             {key: 100 * rng.normal(shift * (key == "brightness")) for key in MEASURES}
-            | {"found": rng.random() < 0.9},
+            | {"found": int(rng.random() < 0.9)},
             frozenset(rng.choice(list("0123456789ABCDEF"), 6)),
         )
         for _ in range(count)
