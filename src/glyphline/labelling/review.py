@@ -123,8 +123,7 @@ def review(folder: Path, source: Path, out: Path, pattern: str | None) -> Iterat
     whole = manifest.photographs
     photographs = {
         text.key: (shard, offset)
-        for split in (splits if whole else ())
-        for shard in (whole.checked_shards(records, split) if whole else ())
+        for shard in (whole.checked_shards(records, *splits) if whole else ())
         for offset, photograph in photographs_from(shard)
         for text in photograph.labelled
         if text.key in wanted and not text.is_crop

@@ -50,8 +50,9 @@ class Photographs(BaseModel):
     # Labelled texts without a box. Their crops' records hold the whole photograph.
     unboxed: dict[Split, int] = Field(default_factory=dict)
 
-    def checked_shards(self, records: Path, split: Split) -> list[Path]:
-        return _checked(records / self.FOLDER, [s for s in self.shards if s.split == split])
+    def checked_shards(self, records: Path, *splits: Split) -> list[Path]:
+        shards = [shard for split in splits for shard in self.shards if shard.split == split]
+        return _checked(records / self.FOLDER, shards)
 
 
 class Manifest(Inventory):

@@ -296,11 +296,7 @@ class _ContactSheet:
                 "No installed font has %r, so %s shows its code point instead.", lacking, SHEET_FILE
             )
         whole, wanted = {}, {record.key for *_, record in self._kept}
-        shards = (
-            [s for split in photographs.unboxed for s in photographs.checked_shards(folder, split)]
-            if photographs
-            else []
-        )
+        shards = photographs.checked_shards(folder, *photographs.unboxed) if photographs else []
         for each in read_photographs(shards):  # whose records are too small to see anything in
             for key in wanted.intersection(text.key for text in each.unboxed):
                 whole[key] = to_pixels(draw_boxes(Pyramid(each.image), [], _SHEET_SIDE))

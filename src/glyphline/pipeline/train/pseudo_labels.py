@@ -194,7 +194,7 @@ def _held_out_photographs(records: Path, manifest: Manifest) -> dict[str, list[T
     """By text, as a fixed camera's photographs look alike without being copies."""
     stored = manifest.photographs
     assert stored
-    shards = stored.checked_shards(records, "val") + stored.checked_shards(records, "test")
+    shards = stored.checked_shards(records, "val", "test")
     by_text = defaultdict(list)
     for photograph in read_photographs(shards):
         for each in photograph.labelled:

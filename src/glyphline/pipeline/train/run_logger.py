@@ -186,8 +186,8 @@ def log_boxes(outbox: Outbox, made: MadeBoxes, folder: Path) -> None:
     )
     if missing := made.of_origin(boxes.NOT_FOUND):
         log.warning(
-            "%s text(s) were not found in their photographs, such as %r in %s, and are not trained "
-            "on. Their labels may be wrong: %s in the model's folder lists them.",
+            "%s text(s) were not found in their photographs, such as %r in %s, and are left out of "
+            "the training split. Their labels may be wrong: see %s in the model's folder.",
             *(f"{len(missing):,}", missing[0].text, missing[0].key, boxes.TABLE_FILE),
         )
 

@@ -101,14 +101,9 @@ class BoxFinder:
             "Training a locator and a reader briefly, to look for the rest and check the boxes."
         )
         with with_boxes(self._records, self._manifest, before, for_a_round=True) as manifest:
-            shards = (
-                manifest.photographs.checked_shards(self._records, "train")
-                if manifest.photographs
-                else []
-            )
-            if not any(
-                each.labelled for each in boxed_photographs(shards)
-            ):  # all lie in other splits
+            assert manifest.photographs
+            shards = manifest.photographs.checked_shards(self._records, "train")
+            if not any(each.labelled for each in boxed_photographs(shards)):
                 raise self._too_few(0, 0)
             spotter, locator = spotters.trained(self._records, manifest, self._settings)
         results = list(
@@ -159,17 +154,15 @@ class BoxFinder:
             taken = [box for text in photograph.texts if (box := text.box) is not None]
             for text in photograph.unboxed:
                 results.append((text, spot := search(image, self._shown(text), taken)))
-                taken += [spot.corners] if spot and spot.cost <= SURE else []
+                taken += [spot.corners] if spot else []
             return results
 
-        each = on_all_cores(
-            spots, (photograph for photograph in self._each() if photograph.unboxed)
-        )
+        each = on_all_cores(spots, filter(lambda p: p.unboxed, self._each()))
         return (result for results in each for result in results)
 
     def _each(self, *splits: Split) -> Iterator[Photograph]:
-        for split in splits or TRAINED_ON:
-            yield from read_photographs(self._photographs.checked_shards(self._records, split))
+        shards = self._photographs.checked_shards(self._records, *splits or TRAINED_ON)
+        return read_photographs(shards)
 
     def _shown(self, text: PlacedText) -> str:
         label = text.text or ""

@@ -41,9 +41,7 @@ def needs_search(manifest: Manifest) -> bool:
 def by_mark(records: Path, manifest: Manifest, found: Found) -> dict[str, Corners | None]:
     """As a trained model stores them, with the texts that were not found."""
     assert manifest.photographs
-    shards = [
-        s for split in TRAINED_ON for s in manifest.photographs.checked_shards(records, split)
-    ]
+    shards = manifest.photographs.checked_shards(records, *TRAINED_ON)
     missing = [text.key for each in read_photographs(shards) for text in each.unboxed]
     boxes = dict.fromkeys(missing) | {key: text.corners for key, text in found.boxes.items()}
     return {key_mark(key): corners for key, corners in boxes.items()}
