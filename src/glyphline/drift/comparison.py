@@ -124,8 +124,7 @@ def _compare_found(
 ) -> Finding:
     ours, theirs = len(found), reference.images
     before, now = float(np.mean(reference.quantiles)), float(found.mean())
-    pooled = (now * ours + before * theirs) / (ours + theirs)
-    spread = math.sqrt(pooled * (1 - pooled) * (1 / ours + 1 / theirs))
+    spread = _standard_error(now * ours + before * theirs, ours, theirs)
     drifted = before - now >= max(_MIN_OUTLIER_SHARE, _SHIFT_SIGMAS * spread)
     missed = [name for name, value in zip(names, found, strict=True) if not value]
     message = f"The text is found less often: in {now:.0%} of the photographs against {before:.0%}."
@@ -190,6 +189,12 @@ def _relative_rank(
     return np.asarray((below - above) / len(among))
 
 
+def _standard_error(count: float, ours: int, theirs: int) -> float:
+    """Of the difference between two samples' shares, if `count` of both together have a trait."""
+    pooled = count / (ours + theirs)
+    return math.sqrt(max(0, pooled * (1 - pooled)) * (1 / ours + 1 / theirs))
+
+
 def _outlier_p_value(count: int, ours: int, theirs: int) -> float:
     """The chance that the `count` most extreme values of both samples together are all ours."""
     return math.prod((ours - taken) / (ours + theirs - taken) for taken in range(count))
@@ -207,8 +212,7 @@ def _compare_symbols(profile: Profile, images: Sequence[Measured], names: Sequen
         return shares[symbol][1] - shares[symbol][0]
 
     def has_drifted(symbol: str) -> bool:
-        pooled = (counts[symbol] + profile.symbols.get(symbol, 0)) / (ours + theirs)
-        spread = math.sqrt(max(0, pooled * (1 - pooled)) * (1 / ours + 1 / theirs))
+        spread = _standard_error(counts[symbol] + profile.symbols.get(symbol, 0), ours, theirs)
         return abs(change(symbol)) >= max(_MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS * spread)
 
     if not (ranked := sorted(shares, key=lambda s: (not has_drifted(s), -abs(change(s))))):

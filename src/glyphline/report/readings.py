@@ -115,7 +115,7 @@ def places_of(
             for t in photograph.labelled
             if not t.is_crop
         }
-        unboxed, image = {text.key for text in photograph.unboxed}, Pyramid(photograph.image)
+        unboxed = {text.key for text in photograph.unboxed}
         if not all(map(own.get, unboxed)):
             read = {row.key: row.reading.box for row in _scored(reader, photograph)}
             own = {key: box or read[key] for key, box in own.items()}
@@ -124,7 +124,9 @@ def places_of(
                 key,
                 Place(
                     box and as_corners(np.multiply(box, photograph.scale)),
-                    crop_pixels(image, box, manifest) if box and key in unboxed else None,
+                    crop_pixels(Pyramid(photograph.image), box, manifest)
+                    if box and key in unboxed
+                    else None,
                 ),
             )
             for key, box in own.items()

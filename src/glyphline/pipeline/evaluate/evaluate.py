@@ -86,7 +86,9 @@ def evaluate(
 
     reader, facts = Reader(model_file), SampleFacts()
     if own_records and not source:
-        facts = sample_facts(model.info.run_id, model_file)
+        facts = SampleFacts(hard_samples=model.info.hard_samples)
+        if not facts.hard_samples:
+            facts = sample_facts(model.info.run_id, model_file)
     with output as folder, TemporaryDirectory(prefix="glyphline-") as scratch:
         made, places = MadeBoxes(records, manifest, facts.boxes), dict[str, Place]()
         for split in shards:
@@ -130,12 +132,9 @@ def evaluate(
             drawn = pictures([*first, *errors[:MAX_CARDS]], records, manifest.photographs)
             images, missed = [to_pixels(p.image) for p in drawn[: len(first)]], drawn[len(first) :]
         _draw(folder, evaluation, list(zip(first, images, strict=True)))
-        hard_samples = model.info.hard_samples if own_records and not source else {}
         missing = {key for key, place in places.items() if not place.box}
         not_found = {row.key for row in made.of_origin(NOT_FOUND)}
-        suspects = rank_suspects(
-            model, shards, manifest, hard_samples or facts.hard_samples, missing, not_found
-        )
+        suspects = rank_suspects(model, shards, manifest, facts.hard_samples, missing, not_found)
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records, places)

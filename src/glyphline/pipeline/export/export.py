@@ -7,7 +7,7 @@ and the profile that `drift` compares new images with.
 import base64
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -128,10 +128,10 @@ def is_exported(path: Path) -> bool:
 
 
 def held_out_first(
-    reader: Reader, records: Path, manifest: Manifest
+    reader: Reader, records: Path, manifest: Manifest, splits: Sequence[Split] = _HELD_OUT_FIRST
 ) -> Iterator[tuple[Split, Record]]:
     """The validation images. Where they are too few, test and then training images follow."""
-    for split in filter(manifest.counts.get, _HELD_OUT_FIRST):
+    for split in filter(manifest.counts.get, splits):
         for record in text_records(reader, records, manifest, split):
             yield split, record
 
@@ -139,8 +139,8 @@ def held_out_first(
 def _not_for_testing(reader: Reader, records: Path, manifest: Manifest) -> Iterator[Record]:
     """A few validation images would not show how faint a text can be."""
     count = max(min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES), _MIN_CONTRAST_IMAGES)
-    each = held_out_first(reader, records, manifest)
-    return islice((record for split, record in each if split != "test"), count)
+    each = held_out_first(reader, records, manifest, ["val", "train"])
+    return islice((record for _, record in each), count)
 
 
 def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
