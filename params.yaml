@@ -23,6 +23,7 @@ prepare:
 
 convert:
   source: data/raw # a folder or zip of labelled images, a label file, IDX files or a database
+  test_source: null # a second source, such as newer photographs, as the whole test split
   format: auto # or names, folders, sidecars, labels, cntk, idx, caffe, onehot, lmdb, parquet
   name_pattern: null # a regex whose first group is the text in a file's name
   label_pattern: null # likewise, in each label
@@ -84,7 +85,7 @@ train: # null is chosen from the data, and printed
   start_from: null # builtin, scratch, a copy of an earlier models/keras, or a PP-OCR recogniser
   distill: false # true makes that model a teacher, and keeps its small student
   both_ways_up: null # true also reads each image upside down
-  last_fit: null # true ends by refitting on all labels, those for validation too
+  last_fit: null # true cross-validates few labels, and ends by refitting on them all
   batch_size: null # over all devices
   device: auto # or cpu, or gpu, which fails without one
   mixed_precision: null # float16 on a GPU that is fast at it
@@ -100,12 +101,13 @@ train: # null is chosen from the data, and printed
 
 export:
   check_images: 256 # that ONNX must read as Keras does
+  wanted_accuracy: 0.95 # of the readings that are not marked as doubtful
   pattern: null # a regex, in single quotes, that readings must fit, such as '[A-Z]{2}[0-9]{4}'
   multi_view: null # test-time augmentation: true always, false never, null when unsure
 
 evaluate:
   samples: 24 # test images in the picture
-  wanted_accuracy: 0.99 # the report gives the confidence threshold for it
+  wanted_accuracy: 0.99 # the report also gives the confidence threshold for this
 
 register:
   name: glyphline # in the MLflow registry

@@ -58,7 +58,7 @@ def _per_record(training: Training) -> tf.data.Dataset:
         return image, fields["width"], label, fields["text"]
 
     return (
-        tf.data.TFRecordDataset(list(map(str, training.data.training.shards)))
+        tf.data.TFRecordDataset(list(map(str, training.data.without(set()).shards)))
         .map(parse, num_parallel_calls=tf.data.AUTOTUNE)
         .shuffle(8192)
         .repeat()

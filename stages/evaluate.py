@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from glyphline.cli.params import load_settings, parse_override, split_overrides
+from glyphline.cli.params import load_settings, parse_override, read_params_file, split_overrides
 from glyphline.cli.shell import (
     OnnxFile,
     Overrides,
@@ -20,6 +20,7 @@ from glyphline.core.errors import GlyphlineError
 _UNUSED_WITH_SOURCE = (
     *("convert.height", "convert.color", "convert.compose.", "convert.unlabelled"),
     *("convert.group", "convert.val_fraction", "convert.test_fraction", "convert.locate"),
+    "convert.test_source",
 )
 
 
@@ -69,14 +70,17 @@ def evaluate(
             return temporary.enter_context(records_to_score(source, reading, OnnxModel(file).info))
 
         other_model = OtherModel(against, records_for(against)) if against else None
-        evaluation = evaluate(model, records_for(model), out, settings, other_model, source)
+        named = read_params_file(params).get("convert.source") if params else None
+        made_from = Path(str(named)) if named else None
+        evaluation = evaluate(
+            model, records_for(model), out, settings, other_model, source, made_from
+        )
     score = evaluation.score
     if evaluation.pattern:
         print(f"Read with the model's pattern, {evaluation.pattern}")
-    print(
-        f"Test accuracy {score.accuracy:.1%} (95% interval {score.accuracy_low:.1%} to "
-        f"{score.accuracy_high:.1%}) on {score.count:,} images."
-    )
+    if estimated := evaluation.best_known is not score:
+        print(f"Estimated accuracy {evaluation.estimate} held-out labels.")
+    print(f"Test accuracy {score} images.")
     if finding := evaluation.finding:
         print(
             f"Those are whole photographs: {finding.not_found:,} not found, "
@@ -91,9 +95,17 @@ def evaluate(
             f"{against} has an accuracy of {other.accuracy:.1%} ({other.accuracy_low:.1%} to "
             f"{other.accuracy_high:.1%}). {difference.verdict()} See {out / DIFFERENCES_FILE}."
         )
+    if evaluation.tenfold:
+        print(evaluation.tenfold)
+    if estimated and (threshold := OnnxModel(model).info.threshold):
+        print(threshold)
+    elif kept := evaluation.unchecked:
+        right = "" if kept.accuracy is None else f", and {kept.accuracy:.1%} of those are right"
+        print(f"{kept.coverage:.1%} of the test readings are not doubtful{right}.")
     if evaluation.calibration:
         print(evaluation.calibration.advice())
     print(f"For the errors and the suspect labels, open {out / PAGE_FILE}.")
+    print(f"Next: {evaluation.advice}\n  {evaluation.next_step}")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ def export(
     model_dir: Annotated[Path, typer.Argument(help="The folder that `train` wrote.")],
     records: Annotated[
         Path,
-        typer.Option(help="The records whose validation images check and calibrate the export."),
+        typer.Option(help="The records that the model was trained on, or others of its kind."),
     ] = Path("data/records"),
     out: Annotated[
         Path,

@@ -15,7 +15,8 @@ def register(
         "report"
     ),
     out: Annotated[
-        Path | None, typer.Option(help="Write the version and the decision to this JSON file.")
+        Path | None,
+        typer.Option(help="Write the decision to this JSON file, and champion.onnx beside it."),
     ] = None,
     records: Annotated[
         Path | None,
@@ -33,7 +34,7 @@ def register(
     from glyphline.pipeline.register.register import Registration, register
 
     with atomic_file(out, ".json", Registration.own) if out else nullcontext() as receipt:
-        registration, added = register(model, report, settings, records)
+        registration, added = register(model, report, settings, records, out)
         if receipt:
             registration.write(receipt)
     print("Registered" if added else "Found", f"models:/{registration.name}/{registration.version}")

@@ -20,8 +20,9 @@ def train(
     settings = load_settings(TrainSettings, "train", params, overrides)
     source = read_params_file(params).get("convert.source") if params else None
 
-    from glyphline.core.scores import wilson_interval
+    from glyphline.core.scores import score, wilson_interval
     from glyphline.pipeline.train.train import train
+    from glyphline.report.held_out import fair_pairs
 
     if not (trained := train(records, out, settings, source and str(source))):
         print("Finished. The chief worker saves the model.")
@@ -29,7 +30,10 @@ def train(
     accuracy, count = trained.val_accuracy, trained.val_count or 1
     low, high = wilson_interval(round(accuracy * count), count)
     figure = f"{accuracy:.1%} validation accuracy (95% interval {low:.1%} to {high:.1%})"
-    if trained.info.last_fit:
+    if len(pairs := fair_pairs(trained.held_out)) > count:
+        print(f"Cross-validation gives an accuracy of {score(pairs)} labels.")
+        print("The model was then refitted on all labels, including those for validation.")
+    elif trained.info.last_fit:
         print(f"Step {trained.best_step} had {figure}.")
         print("The model was then refitted on all labels, including those for validation.")
     else:

@@ -50,7 +50,12 @@ Words = Annotated[
     ),
 ]
 MinConfidence = Annotated[
-    float, typer.Option(metavar="0..1", help="Mark readings with a lower confidence as doubtful.")
+    float | None,
+    typer.Option(
+        metavar="0..1",
+        help="Mark readings with a lower confidence as doubtful, in place of the model's own "
+        "threshold.",
+    ),
 ]
 MultiView = Annotated[
     bool | None,

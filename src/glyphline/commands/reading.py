@@ -53,7 +53,7 @@ def predict(
     top: Annotated[
         int | None, typer.Option(metavar="N", help="Give the N likeliest texts, up to 10,000.")
     ] = None,
-    min_confidence: MinConfidence = 0.0,
+    min_confidence: MinConfidence = None,
     beam_width: Annotated[
         int | None, typer.Option(metavar="N", help="Use a beam search of this width, up to 10,000.")
     ] = None,
@@ -165,7 +165,7 @@ def serve(
     pattern: Pattern = None,
     length: Length = None,
     words: Words = None,
-    min_confidence: MinConfidence = 0.0,
+    min_confidence: MinConfidence = None,
     multi_view: MultiView = None,
     no_token: Annotated[
         bool, typer.Option("--no-token", help="Let other machines in without a token.")
@@ -294,6 +294,8 @@ def _in_words(facts: "ExportedInfo") -> dict[str, str]:
         "Padding": "trimmed before reading" if facts.trims_padding else "kept",
         "Pattern": facts.pattern or "none",
         "Confidence": f"calibrated on {calibrated:,} images" if calibrated else "not calibrated",
+        "Accuracy": f"{facts.estimate} held-out labels" if facts.estimate else "not estimated",
+        "Threshold": str(facts.threshold or "none"),
         "Drift profile": f"from {facts.profile.images:,} images" if facts.profile else "none",
         "Format version": str(facts.format_version),
     }

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +14,7 @@ import typer
 
 from glyphline.cli.shell import command, require_train_extra, stage
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.project import project_of
 
 _SECONDS_TO_STOP = 10
 
@@ -22,23 +25,38 @@ def ui(
         int, typer.Option(min=1, max=65535, help="Serve the UI on this port of 127.0.0.1.")
     ] = 5000,
 ) -> None:
-    """Serve MLflow's UI for this folder's runs, even if the folder has been moved."""
+    """Serve MLflow's UI for this project's runs, even if it has been moved."""
     import psutil
 
     from glyphline.tracking.runs import link_to_runs
-    from glyphline.tracking.store import open_store, store_uri
+    from glyphline.tracking.store import STORE_FILE, has_store, open_store, store_uri
+    from glyphline.web.listening import LOOPBACK, listen
 
+    if not has_store():
+        here = Path.cwd()
+        above = (up for up in here.parents if (up / STORE_FILE).is_file())
+        if not (project := project_of(here) or next(above, None)):
+            raise GlyphlineError(
+                f"There is no {STORE_FILE} in this folder or above it, so there are no runs to "
+                "show. Train first, or set MLFLOW_TRACKING_URI."
+            )
+        os.chdir(project)
     if (uri := store_uri()).startswith("http"):
         raise GlyphlineError("MLFLOW_TRACKING_URI names a server. Open that address in a browser.")
     with open_store() as client:
-        print(f"Open http://127.0.0.1:{port}/{link_to_runs(client)}")
-    sys.stdout.flush()
+        link = link_to_runs(client)
+    listener, address = listen(LOOPBACK, port)  # MLflow would say it with a trace, and late
+    listener.close()
     # Job workers serve only MLflow's GenAI features, and cost eight processes.
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     line = [sys.executable, "-m", "mlflow", "ui", *options]
     server = psutil.Popen(line, env=os.environ | settings)
     try:
+        while server.poll() is None and not _answers(port):
+            time.sleep(0.2)
+        if server.poll() is None:
+            print(f"Open {address}/{link}", flush=True)
         raise typer.Exit(server.wait())
     finally:
         # MLflow starts the real server as a child of its own, which would keep the port.
@@ -48,6 +66,12 @@ def ui(
                 with suppress(psutil.NoSuchProcess):
                     process.terminate()
             psutil.wait_procs(processes, _SECONDS_TO_STOP)
+
+
+def _answers(port: int) -> bool:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+        return True
+    return False
 
 
 @stage

@@ -7,17 +7,20 @@ text, whereas a reading needs each character's position.
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 MAX_LENGTH = 256
 UNREADABLE = "###"  # ICDAR's mark, which other sets have taken over
 LABEL_SOURCE = "label_source"  # the column that `label` adds, which says how a label was made
 BULK = "bulk"  # in it: a model's suggestion, confirmed with many others at once
+MODEL_LABELLED = "model-labelled"  # likewise: a pseudo-label
+MODEL_MADE = BULK, MODEL_LABELLED
 NO_TEXT = "no_text"  # likewise, beside an empty text: the photograph shows none
 KEPT = "kept"  # likewise: a suspect label that its reviewer found right
 OLD_TEXT = "old_text"  # the column of a correction that holds the label which it replaces
 NOT_TEXT = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd]")
 
+_NUMBER, _MIN_NUMBERS = re.compile(r"-?[0-9]+([.,][0-9]+)?"), 0.95
 _CASE_FOLDS: dict[str, Callable[[str], str]] = {"keep": str, "lower": str.lower, "upper": str.upper}
 # What copying and pasting leaves in text, and no image shows: marks of no width, and odd spaces.
 _INVISIBLE = {
@@ -38,6 +41,16 @@ def clean_text(label: str, label_case: str, drop_spaces: bool) -> str:
     if "\n" in text:  # as a plate's two rows are typed
         text = " ".join(filter(None, map(str.strip, text.split("\n"))))
     return "".join(text.split()) if drop_spaces else text.strip()
+
+
+def are_numbers(labels: Collection[str]) -> bool:
+    """Nearly all, as a few may be mistyped."""
+    numbers = sum(_NUMBER.fullmatch(label) is not None for label in labels)
+    return numbers > _MIN_NUMBERS * len(labels)
+
+
+def as_number(text: str) -> float | None:
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
 def picked(pattern: str, label: str) -> str:

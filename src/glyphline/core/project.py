@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 PIPELINE_FILE, PARAMS_FILE, CORRECTIONS_FILE = "dvc.yaml", "params.yaml", "corrections.csv"
+CHAMPION_FILE = "champion.onnx"
 DVC_EXPERIMENT = "DVC_EXP_NAME"
 
 

@@ -16,6 +16,11 @@ class Score:
     cer: float  # the character error rate: edits for each character of the labels
     count: int
 
+    def __str__(self) -> str:
+        """For a noun to follow."""
+        interval = f"95% interval {self.accuracy_low:.1%} to {self.accuracy_high:.1%}"
+        return f"{self.accuracy:.1%} ({interval}) on {self.count:,}"
+
 
 def score(pairs: Sequence[Pair]) -> Score:
     from rapidfuzz.distance import Levenshtein  # the base install reads scores, and makes none

@@ -13,6 +13,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.files.stored import VersionedJson
 from glyphline.images.boxes import Corners
 from glyphline.model.trained import TrainedModel
+from glyphline.report.held_out import HeldOutReading
 from glyphline.tracking.run import Run, active_run
 from glyphline.tracking.store import has_store, open_store
 
@@ -24,11 +25,14 @@ class SampleFacts(VersionedJson):
     format_version: int = 1
     hard_samples: dict[str, float] = Field(default_factory=dict)  # as in `TrainedModel`
     boxes: dict[str, Corners | None] = Field(default_factory=dict)  # likewise
+    held_out: dict[str, HeldOutReading] = Field(default_factory=dict)
+    trained_on: str | None = None
     test_sketch: str = ""  # `register` adds it, to know this model's data again
 
     @classmethod
     def of(cls, trained: TrainedModel) -> "SampleFacts":
-        return cls(hard_samples=trained.hard_samples, boxes=trained.boxes)
+        shared = cls.model_fields.keys() - {"format_version", "test_sketch"}
+        return cls(**{name: getattr(trained, name) for name in shared})
 
     def log_to(self, run: Run) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -10,6 +10,7 @@ from glyphline.core.scores import Candidate
 from glyphline.files.stored import Inventory, has_sha256
 from glyphline.images.boxes import Corners
 from glyphline.model_info import ModelInfo
+from glyphline.report.held_out import HeldOutReading
 
 NETWORK_FILE = "model.keras"
 FROZEN_FILE = "frozen.onnx"  # a recogniser's layers, if the Keras model is only their head
@@ -38,6 +39,12 @@ class TrainedModel(Inventory):
     # By `key_mark`: the boxes that it made, in the stored photographs; None where it found none.
     boxes: dict[str, Corners | None] = Field(default_factory=dict)
     compared: list[Candidate] = Field(default_factory=list)
+    held_out: dict[str, HeldOutReading] = Field(default_factory=dict)  # by `key_mark`
+    # The marks of the images that it or its start was trained on, between spaces; None if unknown.
+    trained_on: str | None = None
+    texts: list[str] = Field(
+        default_factory=list
+    )  # some of those labels, for a fine-tuning to replay
 
     @property
     def weights_sha256(self) -> str:

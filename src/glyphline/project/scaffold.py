@@ -2,6 +2,7 @@
 
 import io
 import os
+import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.project import PARAMS_FILE, PIPELINE_FILE, absolute, relative
+from glyphline.core.project import CHAMPION_FILE, PARAMS_FILE, PIPELINE_FILE, absolute, relative
 from glyphline.core.settings import Settings
 from glyphline.pipeline.convert.labels import labelled
 from glyphline.pipeline.convert.settings import ConvertSettings
@@ -68,6 +69,7 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
     yield f"Wrote {PIPELINE_FILE} and {PARAMS_FILE}. The model will be {places['onnx']}."
     # DVC would ignore its outputs itself, but an experiment that is applied lacks those rules.
     outputs = [f"/{place}" for name, place in places.items() if name != "report"]
+    outputs.append(f"/{posixpath.dirname(places['registered'])}/{CHAMPION_FILE}")
     outputs += [f"/{places['report']}/*", f"!/{places['report']}/metrics.json"]
     if repository.add_lines(folder / ".gitignore", ["/mlflow.db*", "/mlruns/", *outputs]):
         yield "Added the outputs and MLflow's store to .gitignore."

@@ -102,6 +102,11 @@ def _unwatched(settings: ConvertSettings) -> list[Path]:
             files = files_outside(settings.source, source, settings.named_files().values())
         for link in linked_folders(settings.source):
             files += [absolute(link / name) for name in visible_names(link)]
+    if tests := settings.test_source and settings.test_source.expanduser():
+        with OpenFiles(settings.encoding) as opened, quiet():
+            files += files_outside(tests, open_source(tests, settings.of_test_source, opened), ())
+        inside = [tests / name for name in visible_names(tests)] if tests.is_dir() else [tests]
+        files += sorted(set(map(absolute, inside)) - set(files))
     if settings.unlabelled and (folder := Entry.of(settings.unlabelled)).is_dir():
         files += [absolute(folder.disk_path / name) for name in sorted(folder.names())]
     return list(filter(Path.is_file, files))  # reading a pipe would wait for ever
@@ -109,7 +114,8 @@ def _unwatched(settings: ConvertSettings) -> list[Path]:
 
 def data_places(folder: Path, settings: ConvertSettings, files: Iterable[Path]) -> list[Path]:
     """The fewest paths that cover the images and labels, given the `files` outside the source."""
-    named = settings.source, settings.images, settings.unlabelled, settings.corrections
+    sources = settings.source, settings.test_source
+    named = *sources, settings.images, settings.unlabelled, settings.corrections
     lists = {absolute(path) for path in settings.named_files().values()}
     data = [file for file in files if file not in lists]
     places = {*map(absolute, filter(None, named)), *outermost(folder, data)}

@@ -51,6 +51,27 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
         return blank or (self.refuses_noise and is_noise(original))
 
 
+class Threshold(BaseModel, frozen=True, allow_inf_nan=False):
+    """The confidence below which a reading is doubtful, and what held-out labels showed of it."""
+
+    confidence: float = Field(ge=0, le=1)
+    wanted_accuracy: float
+    reached: bool  # if not, this is the most accurate threshold that the labels support
+    coverage: float  # the share of readings that are not doubtful
+    accuracy: float | None  # that those are expected to have
+
+    def __str__(self) -> str:
+        wanted = f"{100 * self.wanted_accuracy:g}%"
+        if self.accuracy is None:
+            return f"No threshold reaches {wanted} accuracy, so nearly every reading is doubtful."
+        kept = (
+            f"{self.coverage:.0%} of the readings can go unchecked, at an accuracy of about "
+            f"{min(self.accuracy, 0.999):.1%}. The rest, with a confidence under "
+            f"{self.confidence}, are marked as doubtful."
+        )
+        return kept if self.reached else f"No threshold reaches {wanted} accuracy. At best, {kept}"
+
+
 def log_odds(probabilities: ArrayLike) -> NDArray[np.float64]:
     bounded = np.asarray(probabilities, np.float64).clip(_MIN_PROBABILITY, _MAX_PROBABILITY)
     return np.asarray(np.log(bounded / (1 - bounded)))

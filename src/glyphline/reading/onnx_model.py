@@ -8,6 +8,7 @@ import hashlib
 import os
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.scores import Candidate
+from glyphline.core.scores import Candidate, Score
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.images.boxes import Box, BoxLike
 from glyphline.images.decoding import (
@@ -29,7 +30,7 @@ from glyphline.images.decoding import (
     to_pixels,
 )
 from glyphline.model_info import LocatorInfo, ModelInfo
-from glyphline.reading.confidence import Calibration
+from glyphline.reading.confidence import Calibration, Threshold
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import Locator
 from glyphline.reading.profile import Profile
@@ -39,6 +40,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime st
 
 INPUT = "image"  # uint8 [batch, height, width, channels]
 OUTPUT = "log_probs"  # float32 [batch, frames, classes]
+NOVELTY = "glyphline_novelty"  # float32 [batch]: above 1, an image is unlike those in training
 METADATA_KEY = "glyphline"
 CHECKSUM_KEY = "glyphline_sha256"
 LOCATOR_KEY = (
@@ -48,6 +50,14 @@ LOCATOR_KEY = (
 # Its entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
 _CHECKSUM_ENTRY_START = b"\x72\x54\x0a\x10" + CHECKSUM_KEY.encode() + b"\x12\x40"
 _CHECKSUM_DIGITS = 64
+# The file has one output, for programs that run it themselves. Protobuf merges what is appended:
+# field 7 of the model, its graph, with field 12, an output, whose field 1 is the name.
+NOVELTY_OUTPUT = b"\x3a\x15\x62\x13\x0a\x11" + NOVELTY.encode()
+
+
+class Output(NamedTuple):
+    log_probs: NDArray[np.float32]  # [frames, classes]
+    novelty: float = 0.0
 
 
 class UsualFormat(BaseModel, frozen=True, allow_inf_nan=False):
@@ -63,6 +73,8 @@ class ExportedInfo(ModelInfo):
     pattern: str | None = None
     usual_format: UsualFormat | None = None
     calibration: Calibration | None = None
+    threshold: Threshold | None = None
+    estimate: Score | None = None  # on the held-out labels that both of those come from
     multi_view: bool = False  # test-time augmentation for every image, with five crops of it
     profile: Profile | None = None
     compared: list[Candidate] = Field(default_factory=list)  # as in `TrainedModel`
@@ -88,8 +100,9 @@ class OnnxModel:
                 f"{name} is damaged: it does not match its checksum. Copy or export it again. If "
                 f"you changed it on purpose, remove `{CHECKSUM_KEY}` from its metadata."
             )
+        self.tests_novelty = NOVELTY.encode() in content
         try:
-            self._session = session_of(content)
+            self._session = session_of(content + NOVELTY_OUTPUT * self.tests_novelty)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise GlyphlineError(f"{name} is damaged, or is not an ONNX file. {advice}") from error
         metadata = self._session.get_modelmeta().custom_metadata_map
@@ -129,10 +142,19 @@ class OnnxModel:
             return line
         return preprocess(to_image(line), self.info.height, self.info.channels)
 
+    def run(self, pixels: Pixels) -> Output:
+        """For one image. Images are never padded, so none affects another."""
+        return Output(
+            *(
+                batch[0]
+                for batch in self._session.run(
+                    [OUTPUT, NOVELTY][: 1 + self.tests_novelty], {INPUT: pixels[None]}
+                )
+            )
+        )
+
     def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
-        """[frames, classes] for one image. Images are never padded, so none affects another."""
-        (batch,) = self._session.run([OUTPUT], {INPUT: pixels[None]})
-        return np.asarray(batch[0])
+        return self.run(pixels).log_probs
 
 
 def load_model(model: str) -> OnnxModel:

@@ -37,7 +37,10 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
         None, description="Test-time augmentation: averages over the image and five crops of it."
     )
     min_confidence: float | None = Field(
-        None, ge=0, le=1, description="A reading with a lower confidence is `doubtful`."
+        None,
+        ge=0,
+        le=1,
+        description="Overrules the confidence below which a reading is `doubtful`.",
     )
     box: str | None = Field(
         None,

@@ -25,6 +25,8 @@ def text_printer(ranked: bool) -> Printer:
             marks = ["no fit"] if not reading.fits else ["doubtful"] * reading.doubtful
             if reading.box:  # as --box takes it
                 marks = ["".join(marks), ",".join(_box_cells(reading))]
+            if reading.reason in ("unfamiliar", "cut_off"):  # the confidence shows the others
+                marks.append(reading.reason)
             for text, confidence in _rows(reading, ranked):
                 print(visible(path), visible(text), f"{confidence:.3f}", *marks, sep="\t")
 

@@ -48,6 +48,18 @@ class Profile(BaseModel, frozen=True):
         commonest = dict(symbols.most_common(_MAX_SYMBOLS))
         return cls(images=len(images), measures=measures, symbols=commonest)
 
+    def with_readings(self, readings: Sequence[Reading]) -> "Profile":
+        """Its images' own readings give way to these, of models that had not seen their images."""
+        values = (
+            {"length": len(r.text), "confidence": r.confidence} if r.text else {} for r in readings
+        )
+        if FOUND in self.measures:
+            values = (each | {FOUND: float(bool(each))} for each in values)
+        read = Profile.of(list(map(Measured, values, (frozenset(r.text) for r in readings))))
+        scale = self.images / len(readings)
+        symbols = {symbol: round(count * scale) for symbol, count in read.symbols.items()}
+        return Profile(images=self.images, measures=self.measures | read.measures, symbols=symbols)
+
 
 def measure(pixels: Pixels, reading: Reading, trained_on: bool = False) -> Measured:
     """`pixels` are at the model's height.

@@ -14,7 +14,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import BLANK
 from glyphline.ctc.topology import Decoded
-from glyphline.images.boxes import BoxLike, as_corners, sides, without_overlaps
+from glyphline.images.boxes import BoxLike, as_corners, sides, size_of, without_overlaps
 from glyphline.images.decoding import (
     BadImageError,
     ImageLike,
@@ -60,7 +60,8 @@ class Reader:
     """Reads images with a file that `glyphline export` wrote, or with `models:/NAME@champion`.
 
     `pattern`, `length` and `words` limit what a reading may be, in place of the model's own
-    pattern, which `pattern=""` turns off. Reading changes no state, so threads can share a reader.
+    pattern, which `pattern=""` turns off. `min_confidence` takes the place of the model's own
+    threshold for doubt. Reading changes no state, so threads can share a reader.
     """
 
     def __init__(
@@ -73,9 +74,9 @@ class Reader:
         top: int = 1,
         beam_width: int | None = None,
         multi_view: bool | None = None,
-        min_confidence: float = 0.0,
+        min_confidence: float | None = None,
     ) -> None:
-        if not 0 <= min_confidence <= 1:
+        if min_confidence is not None and not 0 <= min_confidence <= 1:
             raise GlyphlineError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
         check_widths(beam_width, top)
         self._model = model if isinstance(model, OnnxModel) else load_model(os.fspath(model))
@@ -86,7 +87,8 @@ class Reader:
             allowed = allowed_texts(self._alphabet, pattern, length, words)
             self._search = Search(self._alphabet.topology, allowed, beam_width, top)
         self._multi_view = self._info.multi_view if multi_view is None else multi_view
-        self._min_confidence = min_confidence
+        own = self._info.threshold.confidence if self._info.threshold else 0.0
+        self._min_confidence = own if min_confidence is None else min_confidence
 
     @property
     def finds_text(self) -> bool:
@@ -131,7 +133,8 @@ class Reader:
                 with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
                     reading = self._read_detection(photograph, each)
                     # With a low score, only a legible text shows that there is one.
-                    if each.score >= PLAUSIBLE or reading.confidence >= _MIN_LEGIBLE * each.chance:
+                    legible = reading.confidence >= self._calibrated(_MIN_LEGIBLE * each.chance)
+                    if each.score >= PLAUSIBLE or legible:
                         candidates.append(reading)
         candidates.sort(key=lambda each: -each.confidence)
         return without_overlaps(candidates, lambda each: np.array(each.box))
@@ -158,7 +161,7 @@ class Reader:
         if (rows, columns) != WHOLE:
             left, right = columns.start / original.shape[1], columns.stop / original.shape[1]
             views = [view.within(left, right) for view in views]
-        box, chance, doubt, min_confidence = None, 1.0, None, self._min_confidence
+        box, chance, doubt, prominence = None, 1.0, None, 0.0
         if place:
             (corners, *_, is_crop, margin), chance, doubt = place
             width, height = sides(corners)  # positions are in the box, without that margin
@@ -170,7 +173,10 @@ class Reader:
             box = as_corners(corners)
             if found and not is_crop:  # one of an unusual format may well be another kind of text
                 chance *= self._search.prior(found[0].labels)
-                min_confidence = max(min_confidence, _MIN_LEGIBLE)
+            legibility = chance * math.exp(found[0].log_probability) if found else 0.0
+            if legibility < _MIN_LEGIBLE and not is_crop:
+                doubt = doubt or "unsure"
+            prominence = 0.0 if doubt else size_of(corners) ** 3 * math.sqrt(legibility)
         if not found:
             return Reading("", 0.0, fits=False, doubtful=True, box=box, reason="no_fit")
 
@@ -181,10 +187,14 @@ class Reader:
         alternatives = tuple(map(Alternative, texts, confidences))
         text, confidence = alternatives[0]
         if no_text or not text:
-            doubt = "no_text"
-        elif confidence < min_confidence:
+            doubt, prominence = "no_text", 0.0
+        elif views[0].novelty > 1 and doubt != "cut_off":
+            doubt = "unfamiliar"
+        elif confidence < self._min_confidence:
             doubt = doubt or "unsure"
-        reading = Reading(text, confidence, (), alternatives, True, bool(doubt), box, doubt)
+        reading = Reading(
+            text, confidence, (), alternatives, True, bool(doubt), box, doubt, prominence
+        )
         # Until it is asked, a reading holds only the classes in its text.
         classes = [BLANK, *sorted(set(found[0].labels))]
         kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]
@@ -198,12 +208,16 @@ class Reader:
             return np.asarray(decode(image, self._info.preprocessing.bit_depth))
         return image.copy() if isinstance(image, np.ndarray) else image
 
+    def _calibrated(self, probability: float) -> float:
+        calibration = self._info.calibration
+        return calibration.text.of_one(probability) if calibration else probability
+
     def _confidences(self, found: list[Decoded], chance: float) -> list[float]:
         if not found[0].labels:  # no label is empty, so the image is unlike any in training
             return [0.0] * len(found)
-        best, *others = (chance * math.exp(decoded.log_probability) for decoded in found)
-        if self._info.calibration:
-            best, *others = map(self._info.calibration.text.of_one, (best, *others))
+        best, *others = (
+            self._calibrated(chance * math.exp(each.log_probability)) for each in found
+        )
         if (rest := sum(others)) > 1 - best:  # only one of them can be right
             others = [other * (1 - best) / rest for other in others]
         return [best, *others]

@@ -1,15 +1,12 @@
 """What the reader says of one image."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
+from glyphline.images.boxes import Corners
 
-from glyphline.images.boxes import Corners, size_of
-
-Reason: TypeAlias = Literal["unsure", "no_text", "no_fit", "cut_off"]
+Reason: TypeAlias = Literal["unsure", "no_text", "no_fit", "cut_off", "unfamiliar"]
 
 
 class Character(NamedTuple):
@@ -44,6 +41,8 @@ class Reading(_Deferring):
     doubtful: bool = field(default=False, compare=False)
     box: Corners | None = field(default=None, compare=False)  # where a locator found the text
     reason: Reason | None = field(default=None, compare=False)  # why it is doubtful
+    # Of a located text, by its size and legibility; 0 if it may well be something else.
+    prominence: float = field(default=0.0, compare=False, repr=False)
 
     if not TYPE_CHECKING:  # or every name would pass for an attribute
 
@@ -58,7 +57,8 @@ class Reading(_Deferring):
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in ({"box": None, "reason": None} | state).items():  # older pickles
+        added = {"box": None, "reason": None, "prominence": 0.0}  # which older pickles lack
+        for name, value in (added | state).items():
             object.__setattr__(self, name, value)
 
 
@@ -66,14 +66,8 @@ NOT_FOUND = Reading("", 0.0, doubtful=True, reason="no_text")
 
 
 def main_reading(readings: Sequence[Reading]) -> Reading:
-    """Of several sure texts, a photograph is mostly of the largest, as of the nearest car."""
-
-    def merit(reading: Reading) -> tuple[bool, float]:
-        if reading.doubtful or not reading.box:
-            return False, reading.confidence
-        return True, size_of(np.array(reading.box)) ** 3 * math.sqrt(reading.confidence)
-
-    return max(readings, key=merit, default=NOT_FOUND)
+    """Of several texts, a photograph is mostly of the largest, as of the nearest car."""
+    return max(readings, key=lambda each: (each.prominence, each.confidence), default=NOT_FOUND)
 
 
 def deferring(reading: Reading, find_characters: Callable[[], tuple[Character, ...]]) -> Reading:

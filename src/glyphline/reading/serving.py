@@ -20,10 +20,11 @@ from glyphline.reading.options import Readers, ReadOptions
 from glyphline.reading.result import all_as_json
 
 LOADER_MODULE = __name__
-# MLflow wants a default of each one's type, so an empty one stands for none.
+# MLflow wants a default of each one's type, so an empty one stands for none. A confidence of
+# 0 has a meaning, so there it is -1.
 PARAMS: dict[str, object] = {
     **{"pattern": "", "length": 0, "words": [], "top": 0, "beam_width": 0, "box": ""},
-    **{"multi_view": False, "min_confidence": 0.0, "characters": False, "row_errors": False},
+    **{"multi_view": False, "min_confidence": -1.0, "characters": False, "row_errors": False},
     "all": False,
 }
 
@@ -42,12 +43,16 @@ class _ServedReader:
         self._multi_view = any(spec.name == "multi_view" and spec.default for spec in specs)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        """A data frame with base64 files in `image`, to one with `text` and `confidence`.
+        """A data frame with base64 files in `image`, to one with a reading in each row.
 
-        Any of `params` adds the reading's other fields, and so does a locator.
+        It has `text`, `confidence`, `doubtful` and `reason`. Any of `params` adds the reading's
+        other fields, and so does a locator.
         """
         given = {name: value for name, value in (params or {}).items() if value}
         given.pop("multi_view", None)
+        given.pop("min_confidence", None)
+        if (confidence := (params or {}).get("min_confidence", -1)) != -1:
+            given["min_confidence"] = confidence
         if (multi_view := (params or {}).get("multi_view")) not in (None, self._multi_view):
             given["multi_view"] = multi_view
         row_errors = given.pop("row_errors", False)
@@ -72,7 +77,7 @@ class _ServedReader:
             fields |= {"fits": False, "reason": None} if cause else {}
             rows.append(fields | {"error": cause} if row_errors else fields)
         whole = given or row_errors or self._readers.model.locator
-        columns = None if rows and whole else ["text", "confidence"]
+        columns = None if rows and whole else ["text", "confidence", "doubtful", "reason"]
         return pandas.DataFrame(rows, model_input.index, columns)
 
 

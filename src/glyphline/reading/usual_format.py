@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
+from glyphline.core.labels import are_numbers
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.model_info import ModelInfo
 from glyphline.reading.onnx_model import UsualFormat
@@ -19,13 +20,20 @@ def gains_from_usual_format(info: ModelInfo, pretrained: bool, training_images: 
     return pretrained and training_images < FEW_IMAGES and not info.preprocessing.right_to_left
 
 
-def usual_format(labels: Iterable[str]) -> UsualFormat | None:
-    """None if there are too many shapes. A shape is a length, and where the punctuation is."""
+def usual_format(labels: Iterable[str], earlier: Iterable[str] = ()) -> UsualFormat | None:
+    """None if there are too many shapes. A shape is a length, and where the punctuation is.
+
+    `earlier` are labels that the model's start was trained on.
+    """
+    labels = [*(labels := list(labels)), *sorted(set(earlier) - set(labels))]
     shapes = Counter(tuple(map(_kind, label)) for label in labels)
     # Good and Turing: a new shape is about as likely as those that came once.
     unusual = (sum(count == 1 for count in shapes.values()) + 1) / (shapes.total() + 2)
     if unusual > _MAX_NEW_SHAPE_CHANCE or sum(map(len, shapes)) > _MAX_PATTERN_SYMBOLS:
         return None
+    # A counter without leading zeros gains a digit when it rolls over from 9.
+    if are_numbers(labels) and not any(re.match("0[0-9]", label) for label in labels):
+        shapes.update(("1", *map(_kind, label)) for label in labels if label[0] == "9")
     branches = (
         "".join(f"{kind}{{{len(list(run))}}}" for kind, run in groupby(shape))
         for shape in sorted(shapes)

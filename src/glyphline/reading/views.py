@@ -31,18 +31,21 @@ class View(NamedTuple):
     log_probs: Scores
     left: float  # where its first frame starts, as a share of the whole image's width
     pitch: float  # from one frame to the next, likewise; below 0 if they run leftwards
+    novelty: float = 0.0
 
     @classmethod
     def of(cls, pixels: Pixels, model: OnnxModel, left: float, pitch: float) -> "View":
         """With its frames in the direction of reading, so that formats apply as they are typed."""
-        log_probs = model.log_probs(pixels)
+        log_probs, novelty = model.run(pixels)
         if model.alphabet.right_to_left:
-            return cls(log_probs[::-1], left + len(log_probs) * pitch, -pitch)
-        return cls(log_probs, left, pitch)
+            return cls(log_probs[::-1], left + len(log_probs) * pitch, -pitch, novelty)
+        return cls(log_probs, left, pitch, novelty)
 
     def within(self, left: float, right: float) -> "View":
         """For an image that is this part of a wider one."""
-        return View(self.log_probs, left + self.left * (right - left), self.pitch * (right - left))
+        return self._replace(
+            left=left + self.left * (right - left), pitch=self.pitch * (right - left)
+        )
 
     def characters(
         self, labels: Labels, topology: CtcTopology

@@ -1,7 +1,7 @@
 """Measuring a model's calibration, and choosing the confidence threshold for a wanted accuracy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,17 +9,29 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from glyphline.core.scores import wilson_interval
+from glyphline.reading.confidence import Threshold
+from glyphline.report.readings import Scored
 
 _BINS = 15
 _CURVE_POINTS = 100
 _MIN_THRESHOLD = 0.5  # a reading that is more likely wrong than right is doubtful in any case
 _MIN_DECIMALS = 3
+_EVEN_WEIGHT = 100  # readings, whose errors count for as much as their confidences
 _MIN_TEST_IMAGES = 100  # on fewer, even a calibrated model shows an error of about 0.1
 
 
 class Outcome(NamedTuple):
     confidence: float
     right: bool
+    doubtful: bool = False  # whatever the threshold
+
+
+def outcomes_of(rows: Iterable[Scored]) -> list[Outcome]:
+    """Of readings that were made with a `min_confidence` of 0."""
+    return [
+        Outcome(row.reading.confidence, row.outcome == "right", row.reading.doubtful)
+        for row in rows
+    ]
 
 
 class OperatingPoint(BaseModel, frozen=True):
@@ -30,8 +42,10 @@ class OperatingPoint(BaseModel, frozen=True):
     accuracy: float | None  # None if there are none
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome], threshold: float) -> Self:
-        kept = [outcome.right for outcome in outcomes if outcome.confidence >= threshold]
+    def of(cls, outcomes: Sequence[Outcome], threshold: float, doubts: bool = False) -> Self:
+        """`doubts` also leaves out the readings that are doubtful for another reason."""
+        sure = (each for each in outcomes if not (doubts and each.doubtful))
+        kept = [outcome.right for outcome in sure if outcome.confidence >= threshold]
         accuracy = sum(kept) / len(kept) if kept else None
         return cls(threshold=threshold, coverage=len(kept) / len(outcomes), accuracy=accuracy)
 
@@ -46,31 +60,33 @@ class Bin(BaseModel, frozen=True):
 
 
 class CalibrationReport(BaseModel, frozen=True):
-    """Measured on the test split. Only the threshold comes from the validation split."""
+    """Measured on the test split. Only the threshold comes from the held-out labels."""
 
     ece: float
     bins: list[Bin]
     curve: list[OperatingPoint]
     wanted_accuracy: float
-    val_count: int
+    val_count: int  # of those labels
     chosen: OperatingPoint | None  # None if no threshold gave the wanted accuracy
     test_count: int | None = None
-    last_fit: bool = False  # the model was refitted on the validation split, so that was not used
+    last_fit: bool = (
+        False  # the model was refitted on the validation split, and no other labels were held out
+    )
 
     @classmethod
     def of(
         cls, test: Sequence[Outcome], val: Sequence[Outcome], wanted: float, last_fit: bool = False
     ) -> Self:
-        threshold = None if last_fit else threshold_for(val, wanted)
+        threshold = threshold_for([each._replace(doubtful=False) for each in val], wanted)
         return cls(
             ece=calibration_error(test),
             bins=_bins(test),
             curve=_curve(test),
             wanted_accuracy=wanted,
             val_count=len(val),
-            chosen=None if threshold is None else OperatingPoint.of(test, threshold),
+            chosen=OperatingPoint.of(test, threshold.confidence) if threshold.reached else None,
             test_count=len(test),
-            last_fit=last_fit,
+            last_fit=last_fit and not val,
         )
 
     @property
@@ -100,7 +116,7 @@ class CalibrationReport(BaseModel, frozen=True):
         if not self.val_count:
             return f"{error} Choosing a threshold for {wanted} needs a validation split."
         if not self.chosen:
-            return f"{error} No threshold gives {wanted} on the validation split."
+            return f"{error} No threshold gives {wanted} on the held-out labels."
         advice = (
             f"{error} For {wanted}, use --min-confidence {self.chosen.threshold}. That keeps "
             f"{self.chosen.coverage:.1%} of the test images"
@@ -109,37 +125,49 @@ class CalibrationReport(BaseModel, frozen=True):
             advice += f", and {self.chosen.accuracy:.1%} of those are right"
         # With no error in n, the error rate is below 3 / n, at 95% confidence.
         if self.val_count * (1 - self.wanted_accuracy) < 3:
-            advice += f". {self.val_count:,} validation images are too few to be sure of it"
+            advice += f". {self.val_count:,} held-out labels are too few to be sure of it"
         return f"{advice}."
 
 
 def calibration_error(outcomes: Sequence[Outcome]) -> float:
     """The expected calibration error: the mean gap between confidence and accuracy, by bin."""
-    confidences, right = np.array(outcomes, np.float64).T
+    confidences, right, _ = np.array(outcomes, np.float64).T
     gaps = np.bincount(_bin_of(confidences), confidences - right)
     return float(np.abs(gaps).sum() / len(outcomes))
 
 
-def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> float | None:
-    """The lowest threshold above which both accuracy and mean confidence reach `wanted`."""
-    ranked = sorted(outcomes, reverse=True)
-    lowest, errors, claimed = None, 0, 0.0
-    for kept, (confidence, right) in enumerate(ranked, start=1):
-        if confidence < _MIN_THRESHOLD:
-            break
-        errors, claimed = errors + (not right), claimed + confidence
-        ends_a_tie = kept == len(ranked) or ranked[kept].confidence < confidence
-        # One standard deviation more, as the lowest threshold that passes tends to be a lucky one.
-        few_errors = errors + math.sqrt(errors) <= (1 - wanted) * kept
-        if ends_a_tie and few_errors and claimed >= wanted * kept:
-            lowest = confidence
-    if lowest is None:
-        return None
-    # A reading that is itself likely enough lowers no accuracy, whether or not the split had one.
-    if all(right for confidence, right in ranked if wanted <= confidence < lowest):
+def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> Threshold:
+    """The lowest at which the readings are `wanted` accurate, or else the most accurate one."""
+    ranked = sorted((each for each in outcomes if not each.doubtful), reverse=True)
+    confidences, right, _ = np.array(ranked, np.float64).reshape(-1, 3).T
+    kept = np.arange(1, len(ranked) + 1)
+    # A few readings hold too few errors to count, so there their calibrated confidences weigh in.
+    claimed, counted = np.cumsum(1 - confidences), np.cumsum(1 - right)
+    weight = kept / (kept + _EVEN_WEIGHT)
+    errors = weight * counted + (1 - weight) * claimed
+    # One standard deviation more, as the lowest threshold that passes tends to be a lucky one.
+    at_worst = np.maximum(errors + weight * np.sqrt(errors), claimed)
+    below = np.append(confidences[1:], 0)
+    possible = (confidences >= _MIN_THRESHOLD) & (below < confidences)
+    if not possible.any():
+        return Threshold(
+            confidence=wanted, wanted_accuracy=wanted, reached=False, coverage=0, accuracy=None
+        )
+    if reached := (passing := possible & (at_worst <= (1 - wanted) * kept)).any():
+        last = np.flatnonzero(passing)[-1]
+    else:
+        last = np.where(possible, (errors + np.sqrt(errors) + 1) / kept, np.inf).argmin()
+    lowest = confidences[last]
+    # A reading that is itself likely enough lowers no accuracy, whether or not the labels had one.
+    if reached and below[last] < wanted:
         lowest = max(_MIN_THRESHOLD, min(lowest, wanted))
-    below = max((confidence for confidence, _ in ranked if confidence < lowest), default=0)
-    return _short(lowest, below)
+    return Threshold(
+        confidence=_short(lowest, below[last]),
+        wanted_accuracy=wanted,
+        reached=bool(reached),
+        coverage=kept[last] / len(outcomes),
+        accuracy=1 - errors[last] / kept[last],
+    )
 
 
 def _short(threshold: float, below: float) -> float:
@@ -151,7 +179,7 @@ def _short(threshold: float, below: float) -> float:
 
 
 def _bins(outcomes: Sequence[Outcome]) -> list[Bin]:
-    confidences, right = np.array(outcomes, np.float64).T
+    confidences, right, _ = np.array(outcomes, np.float64).T
     places, bins = _bin_of(confidences), []
     for place in np.unique(places):
         own = places == place

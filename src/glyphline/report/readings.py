@@ -4,8 +4,9 @@ Calibration, `evaluate` and promotion all score through this.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -28,6 +29,7 @@ from glyphline.records.photographs import Photograph, PlacedText, crop_pixels, r
 from glyphline.records.shards import read_records
 
 Outcome: TypeAlias = Literal["right", "misread", "wrong place", "not found"]
+KeyFilter: TypeAlias = Callable[[str], bool]
 
 
 class Scored(NamedTuple):
@@ -70,27 +72,35 @@ def is_end_to_end(reader: Reader, manifest: Manifest) -> bool:
     return bool(reader.finds_text and manifest.photographs)
 
 
-def read_split(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
-    read = read_whole if is_end_to_end(reader, manifest) else _read_crops
-    return read(reader, records, manifest, split)
+def read_split(
+    reader: Reader, records: Path, manifest: Manifest, split: Split, wanted: KeyFilter = bool
+) -> Iterator[Scored]:
+    read = read_whole if is_end_to_end(reader, manifest) else read_crops
+    return read(reader, records, manifest, split, wanted)
 
 
-def read_whole(reader: Reader, records: Path, manifest: Manifest, split: Split) -> Iterator[Scored]:
+def read_whole(
+    reader: Reader, records: Path, manifest: Manifest, split: Split, wanted: KeyFilter = bool
+) -> Iterator[Scored]:
     assert manifest.photographs
     photographs = read_photographs(manifest.photographs.checked_shards(records, split))
-    each = on_all_cores(lambda photograph: _scored(reader, photograph), photographs)
-    return (row for rows in each for row in rows)
+    some = (each for each in photographs if any(wanted(text.key) for text in each.labelled))
+    each = on_all_cores(partial(scored_photograph, reader), some)
+    return (row for rows in each for row in rows if wanted(row.key))
 
 
-def _read_crops(
-    reader: Reader, records: Path, manifest: Manifest, split: Split
+def read_crops(
+    reader: Reader, records: Path, manifest: Manifest, split: Split, wanted: KeyFilter = bool
 ) -> Iterator[Scored]:
-    def scored(record: Record) -> Scored:
-        reading = reader.read_crop(record.pixels)
-        outcome: Outcome = "right" if reading.text == record.text else "misread"
-        return Scored(record.key, record.text, reading, outcome)
+    crops = read_records(manifest.checked_shards(records, split))
+    return on_all_cores(partial(scored_crop, reader), (r for r in crops if wanted(r.key)))
 
-    return on_all_cores(scored, read_records(manifest.checked_shards(records, split)))
+
+def scored_crop(reader: Reader, record: Record) -> Scored:
+    reading = reader.read_crop(record.pixels)
+    return Scored(
+        record.key, record.text, reading, "right" if reading.text == record.text else "misread"
+    )
 
 
 class Place(NamedTuple):
@@ -117,7 +127,7 @@ def places_of(
         }
         unboxed = {text.key for text in photograph.unboxed}
         if not all(map(own.get, unboxed)):
-            read = {row.key: row.reading.box for row in _scored(reader, photograph)}
+            read = {row.key: row.reading.box for row in scored_photograph(reader, photograph)}
             own = {key: box or read[key] for key, box in own.items()}
         return [
             (
@@ -163,14 +173,14 @@ def unboxed_keys(records: Path, manifest: Manifest) -> set[str]:
 def in_true_boxes(reader: Reader, records: Path, manifest: Manifest) -> Iterator[Scored]:
     """The test split's crops."""
     unboxed = unboxed_keys(records, manifest)
-    return (row for row in _read_crops(reader, records, manifest, "test") if row.key not in unboxed)
+    return read_crops(reader, records, manifest, "test", lambda key: key not in unboxed)
 
 
 def pairs_of(rows: Iterable[Scored]) -> list[Pair]:
     return [(row.text, row.reading.text) for row in rows]
 
 
-def _scored(reader: Reader, photograph: Photograph) -> list[Scored]:
+def scored_photograph(reader: Reader, photograph: Photograph) -> list[Scored]:
     """A lone text must be the one that `read` gives. Of several, each gets that in its place."""
     if len(photograph.texts) == 1:
         readings = [reader.read(photograph.image)]

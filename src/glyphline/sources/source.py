@@ -48,6 +48,7 @@ class Sample(NamedTuple):
     photograph: str = ""  # the key of the image that it is cut from, if it has a box
     alternatives: tuple[tuple[str, str], ...] = ()  # other possible labels, each after its setting
     label_source: str = ""  # how the labelling page got its text
+    from_test_source: bool = False
 
     def skipped(self, cause: str, detail: str = "") -> Self:
         return self._replace(image=SkipReason(cause, detail))

@@ -94,9 +94,9 @@ class Registry:
     ) -> str:
         """Log the ONNX file as a model that MLflow can serve, and return the model's id."""
         box = ColSpec(Array(Array(DataType.double)), "box", required=False)
-        outputs = Schema(
-            [ColSpec("string", "text"), ColSpec("double", "confidence"), *[box] * gives_box]
-        )
+        reading = [ColSpec("string", "text"), ColSpec("double", "confidence")]
+        doubt = [ColSpec("boolean", "doubtful"), ColSpec("string", "reason", required=False)]
+        outputs = Schema([*reading, *doubt, *[box] * gives_box])
         specs = [
             ParamSpec(name, _PARAM_TYPES[type(default)], default, (-1,) if default == [] else None)
             for name, default in params.items()

@@ -3,6 +3,7 @@
 The local store is also repaired here, if its creation was cut short or the project has been moved.
 """
 
+import json
 import logging
 import os
 import re
@@ -184,12 +185,25 @@ def _follow_move(folder: Path) -> None:
             unused = stored not in used and not os.path.lexists(old / _ARTIFACTS_FOLDER)
             if unused or (folder / place).is_dir() or os.path.lexists(old / STORE_FILE):
                 repoint("experiments", "artifact_location", stored, place)
-        moved = False
+        olds = set[Path]()
         for table, column in _PATH_COLUMNS:
             for stored, old, place in elsewhere(table, column):
                 came_along = folder.joinpath(*place.split("/")[:2]).is_dir()  # its experiment
                 if (folder / place).exists() or (came_along and not os.path.lexists(old / place)):
                     repoint(table, column, stored, place)
-                    moved = True
-    if moved:
+                    olds.add(old)
+        _repoint_datasets(store, olds, folder)
+    if olds:
         log.info("The project has moved: %s now finds its artifacts here.", STORE_FILE)
+
+
+def _repoint_datasets(store: sqlite3.Connection, olds: set[Path], folder: Path) -> None:
+    """Those whose records lay in one of the project's `olds` folders."""
+    query = "SELECT DISTINCT dataset_source FROM datasets WHERE dataset_source_type = 'local'"
+    for (stored,) in store.execute(query).fetchall() if olds else ():
+        with suppress(ValueError, KeyError, TypeError, StopIteration):  # another program's
+            path = Path(json.loads(stored)["uri"])
+            old = next(filter(path.is_relative_to, olds))
+            source = json.dumps({"uri": str(folder / path.relative_to(old))})
+            update = "UPDATE datasets SET dataset_source = ? WHERE dataset_source = ?"
+            store.execute(update, (source, stored))

@@ -37,13 +37,14 @@ from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.sizing import earlier_model, sizing_for
 from glyphline.pipeline.convert.skipped import COPY, Skipped
-from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed
+from glyphline.pipeline.convert.splits import all_as_test, announce_splits, placed, with_test_source
 from glyphline.pipeline.convert.unlabelled import (
     find_unlabelled,
     without_files_of,
     write_unlabelled,
 )
 from glyphline.pipeline.convert.zero_shot import ZeroShotSamples
+from glyphline.records import provenance
 from glyphline.records.manifest import Manifest, Photographs, data_hash
 from glyphline.records.photographs import read_photographs
 from glyphline.records.shards import ShardWriter, read_records
@@ -78,6 +79,9 @@ def convert(
         found = open_source(source, settings, opened) if isinstance(source, Path) else source()
         if to_score:
             found = all_as_test(found)
+        elif settings.test_source:
+            tests = open_source(settings.test_source.expanduser(), settings.of_test_source, opened)
+            found = with_test_source(found, tests)
         return _write_records(found, unlabelled, output, settings, start_from, to_score, cluster)
 
 
@@ -85,7 +89,7 @@ def convert(
 def records_to_score(source: Path, settings: ConvertSettings, model: ModelInfo) -> Iterator[Path]:
     """A temporary folder with all of `source` as test records, at the size that `model` takes."""
     own = {"height": model.height, "color": model.channels == 3, "group": None, "unlabelled": None}
-    own["locate"] = bool(model.locator)
+    own |= {"locate": bool(model.locator), "test_source": None}
     settings = settings.model_copy(update=own | {"compose": ComposeSettings(enabled=False)})
     with TemporaryDirectory(prefix="glyphline-") as folder:
         convert(source, records := Path(folder, "records"), settings, to_score=model)
@@ -223,7 +227,10 @@ def _loaded(
     """Each usable sample as a record."""
     count, limit = selection.usable.total(), (selection.total, settings.max_skipped)
     since_too_many = 0
-    with TemporaryFile(dir=folder) as file:  # beside the records, as /tmp may be memory
+    with (
+        TemporaryFile(dir=folder) as file,  # beside the records, as /tmp may be memory
+        (folder / provenance.FILE).open("w", encoding="utf-8", newline="\n") as origins,
+    ):
         samples = DecodedSamples(file)
         with closing(decode_all(selection.kept_first(), count, spec, cluster)) as decoded:
             for sample, image in tracked(decoded, "reading", count):
@@ -237,12 +244,13 @@ def _loaded(
         if skipped.too_many(*limit):
             raise skipped.failure(*limit)
         each = tracked(placed(samples, selection, settings), "writing", len(samples))
-        for sample, image, split, reason in each:
-            copies.add(sample, split, image.digest)
+        for sample, image, origin, reason in each:
+            copies.add(sample, split := origin.split, image.digest)
             if reason:
                 skipped.add(sample, reason)
             else:
                 stats.add(sample.text, image.shape, in_training=split == "train")
+                origins.write(origin.line())
                 yield split, Record(sample.key, sample.text, image.pixels)
 
 

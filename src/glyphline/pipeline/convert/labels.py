@@ -96,7 +96,9 @@ def _select(source: Source, settings: ConvertSettings, pattern: str | None) -> L
 
     def relabel(sample: Sample) -> Sample:
         corrected = corrections.applied_to(sample) if corrections else sample
-        return grouped(_with_clean_label(corrected, clean, settings.alphabet))
+        cleaned = _with_clean_label(corrected, clean, settings.alphabet)
+        # In a group, it would draw the source's own samples into the test split.
+        return cleaned._replace(group="") if sample.from_test_source else grouped(cleaned)
 
     selection = Selection(source, keys, settings.limit, relabel, skipped)
     if not selection.total:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.labels import BULK, NO_TEXT
+from glyphline.core.labels import MODEL_MADE, NO_TEXT
 from glyphline.core.progress import tracked
 from glyphline.images.samples import SkipReason, Split
 from glyphline.pipeline.convert.skipped import Skipped
@@ -34,7 +34,8 @@ class Selection:
         if keys is not None:
             self._check_keys(keys)
         if limit:
-            shares = _shared(limit, Counter(sample.split for sample in self._samples()))
+            limited = (sample for sample in self._samples() if not sample.from_test_source)
+            shares = _shared(limit, Counter(sample.split for sample in limited))
             if all(sample.photograph for sample in self._samples()):
                 self._keys = {key for split in shares for key in self._some(split, shares[split])}
             else:
@@ -68,7 +69,7 @@ class Selection:
             self.boxed += bool(sample.box)
             if sample.box and len(self.first_boxed) < _MAX_BOXED:
                 self.first_boxed.append(sample)
-            self.has_bulk |= sample.label_source == BULK
+            self.has_bulk |= sample.label_source in MODEL_MADE
             if sample.group:
                 own = sample.split if sample.marked or sample.split != "train" else None
                 self.groups[sample.group] = self.groups.get(sample.group) or own
@@ -125,9 +126,10 @@ class Selection:
         left = self._shares and self._shares.copy()
         for sample in self._source.samples():
             self._splits_seen.add(sample.split)
-            if self._keys is not None and sample.key not in self._keys:
+            limited = not sample.from_test_source  # whose samples come first
+            if limited and self._keys is not None and sample.key not in self._keys:
                 continue
-            if left is not None:
+            if limited and left is not None:
                 if not left.total():
                     return
                 if not left[sample.split]:

@@ -14,6 +14,7 @@ from glyphline.sources.settings import SourceSettings
 
 class ConvertSettings(SourceSettings):
     source: Path | None = None
+    test_source: Path | None = None
     keys: tuple[str, ...] | Path | None = None
     corrections: Path | None = None
     limit: int | None = Field(None, ge=1)
@@ -42,6 +43,11 @@ class ConvertSettings(SourceSettings):
     def says_where_the_text_is(self) -> bool:
         by_path = self.format in ("names", "folders") or self.name_pattern
         return bool(by_path or self.columns.text or self.label_pattern or self.classes)
+
+    @property
+    def of_test_source(self) -> Self:
+        """Without the settings that name the first source's own files."""
+        return self.model_copy(update={"source": self.test_source, "labels": None, "images": None})
 
     def in_project(self, params: Path | None) -> Self:
         """With the corrections that lie beside the parameters file, unless others are named."""

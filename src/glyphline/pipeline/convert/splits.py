@@ -1,12 +1,15 @@
 """Which split a sample belongs to."""
 
 import logging
+import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from glyphline.core.labels import BULK
+from glyphline.core.errors import GlyphlineError
+from glyphline.core.labels import MODEL_MADE
 from glyphline.images.samples import SPLITS, SkipReason, Split, position, split_at
+from glyphline.model_info import key_mark
 from glyphline.pipeline.convert.decoding import DecodedImage
 from glyphline.pipeline.convert.near_copies import (
     DecodedSamples,
@@ -16,6 +19,7 @@ from glyphline.pipeline.convert.near_copies import (
 from glyphline.pipeline.convert.selection import Selection
 from glyphline.pipeline.convert.settings import ConvertSettings
 from glyphline.pipeline.convert.skipped import CONFIRMED_IN_BULK, COPY
+from glyphline.records.provenance import Origin, Provenance
 from glyphline.sources.source import Sample, Source
 
 log = logging.getLogger(__name__)
@@ -25,8 +29,8 @@ _MIN_IMAGES, _MAX_SMALL_SET = 10, 200  # between these, chance may leave a split
 
 def placed(
     samples: DecodedSamples, selection: Selection, settings: ConvertSettings
-) -> Iterator[tuple[Sample, DecodedImage, Split, SkipReason | None]]:
-    """Each with its split, and with why it must be left out, if it must."""
+) -> Iterator[tuple[Sample, DecodedImage, Provenance, SkipReason | None]]:
+    """Each with its split and provenance, and with why it must be left out, if it must."""
     groups, shares = selection.groups, (settings.val_fraction, settings.test_fraction)
     originals = {} if selection.marked["test"] == len(samples) else find_originals(samples)
     sizes = Counter[bytes]()  # of each set of copies
@@ -38,12 +42,12 @@ def placed(
     splitter = _Splitter(selection.kept_splits, groups, *shares)
     free = [name for name, split in groups.items() if not split]
     if groups and selection.has_bulk:  # a group of such labels alone cannot fill a held-out split
-        typed = {sample.group for sample, _ in samples if sample.label_source != BULK}
+        typed = {sample.group for sample, _ in samples if sample.label_source not in MODEL_MADE}
         free = [name for name in free if name in typed]
     positions = [position(scenes.get(name, name)) for name in free]
     if len(samples) >= _MIN_IMAGES and len(samples) - len(originals) <= _MAX_SMALL_SET:
         for sample, image in samples:
-            if not (sample.split or sample.group or sample.label_source == BULK):
+            if not (sample.split or sample.group or sample.label_source in MODEL_MADE):
                 positions.append(position("", originals.get(image.digest, image.digest)))
     splitter.leave_none_empty(positions)
     for sample, image in samples:
@@ -51,13 +55,52 @@ def placed(
         original = originals.get(image.digest, image.digest)
         split, twin = splitter.place(in_scene, image.digest, original)
         reason = None if twin is None else SkipReason(COPY, twin)
-        if sample.label_source == BULK and split != "train":
+        if sample.label_source in MODEL_MADE and split != "train":
             # A model's reading must not score a model. It can train, unless that would leak.
             if sample.split or sample.group or sizes[original] > 1:
                 reason = SkipReason(CONFIRMED_IN_BULK)
             else:
                 split = "train"
-        yield sample, image, split, reason
+        yield sample, image, _provenance(in_scene, split, image.digest, original), reason
+
+
+def _provenance(sample: Sample, split: Split, digest: bytes, original: bytes) -> Provenance:
+    origin: Origin = "fair"
+    if sample.label_source in MODEL_MADE:
+        origin = "model"
+    # `label --order` marks rows for training. A split column with no blank cell is the user's own.
+    elif split == "train" and sample.marked and (sample.split or sample.label_source):
+        origin = "picked"
+    marks = [digest[:6].hex(), original[:6].hex()]
+    if sample.photograph:  # whose pixels change with its box
+        marks.insert(0, key_mark(f"{posixpath.basename(sample.photograph)} {sample.text}"))
+    group = sample.group and key_mark(sample.group.encode(errors="replace").decode())
+    return Provenance(sample.key, split, origin, group, list(dict.fromkeys(marks)))
+
+
+def with_test_source(source: Source, tests: Source) -> Source:
+    """`tests` are the whole test split, so any test samples of `source` lose theirs."""
+    taken = {name for sample in source.samples() for name in (sample.key, sample.photograph)}
+    if not any(s.text and not isinstance(s.image, SkipReason) for s in tests.samples()):
+        raise GlyphlineError("convert.test_source holds no labelled image.")
+    if own := sum(sample.split == "test" for sample in source.samples()):
+        log.warning(
+            "The source's own %s test sample(s) are used to train and validate, because "
+            "convert.test_source is the test split.",
+            f"{own:,}",
+        )
+
+    def distinct(name: str) -> str:
+        return f"test_source/{name}" if name and name in taken else name
+
+    def samples() -> Iterator[Sample]:
+        for each in all_as_test(tests).samples():
+            key, photograph = distinct(each.key), distinct(each.photograph)
+            yield each._replace(key=key, photograph=photograph, from_test_source=True)
+        for each in source.samples():
+            yield each._replace(split=None, marked=False) if each.split == "test" else each
+
+    return replace(source, samples=samples, files=[*source.files, *tests.files])
 
 
 def all_as_test(source: Source) -> Source:

@@ -15,7 +15,7 @@ Size = tuple[float, float]  # in inches
 
 
 def coverage_chart(report: CalibrationReport, size: Size, title: str = "") -> Figure:
-    figure, axes = _chart(size, "Test images kept, the most confident first", title)
+    figure, axes = _chart(size, "Images kept, the most confident first", title)
     points = [(point.coverage, point.accuracy) for point in report.curve]
     axes.plot(*zip(*points, strict=True), ".-", color=_LINE, markersize=3, clip_on=False)
     wanted = f"wanted: {100 * report.wanted_accuracy:g}%"

@@ -20,23 +20,32 @@ from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
 from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image, to_pixels
 from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
-from glyphline.images.samples import Split
+from glyphline.images.samples import SPLITS, Split
 from glyphline.model.sample_facts import SampleFacts, sample_facts
 from glyphline.pipeline.evaluate.charts import coverage_chart
-from glyphline.pipeline.evaluate.findings import OTHER_RECORDS_WARNING, confident_errors
-from glyphline.pipeline.evaluate.page import MAX_CARDS, render_page
+from glyphline.pipeline.evaluate.findings import HIGH_LOSS, OTHER_RECORDS_WARNING, confident_errors
+from glyphline.pipeline.evaluate.next_step import Paths, Standing, next_step
+from glyphline.pipeline.evaluate.page import MAX_CARDS, Shown, render_page
 from glyphline.pipeline.evaluate.photographs import pictures
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
-from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
+from glyphline.pipeline.evaluate.suspects import (
+    by_glyph,
+    is_cross_validated,
+    rank_suspects,
+    write_suspects,
+)
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
+from glyphline.records.provenance import read_provenance, seen_keys
 from glyphline.records.shards import ShardWriter, read_records
 from glyphline.records.summary import SKIPPED_FILE
+from glyphline.report import MIN_SUSPECT_SCORE
 from glyphline.report.boxes import NOT_FOUND, MadeBoxes
-from glyphline.report.calibration import CalibrationReport, Outcome
+from glyphline.report.calibration import CalibrationReport, OperatingPoint, outcomes_of
 from glyphline.report.comparison import Difference
-from glyphline.report.evaluation import Evaluation
+from glyphline.report.evaluation import Evaluation, Tenfold
+from glyphline.report.held_out import held_out_rows
 from glyphline.report.readings import (
     FINDING_METRICS,
     Finding,
@@ -73,8 +82,12 @@ def evaluate(
     settings: EvaluateSettings,
     other_model: OtherModel | None = None,
     source: Path | None = None,
+    made_from: Path | None = None,
 ) -> Evaluation:
-    """If `records` were made from a `source` only to be scored, nothing is tracked."""
+    """If `records` were made from a `source` only to be scored, nothing is tracked.
+
+    Otherwise, `made_from` may be their source, for advice to name it.
+    """
     inputs = [model_file, records, source, *(other_model or ())]
     output = atomic_directory(out, _own_files, inputs)
     model, manifest = OnnxModel(model_file), Manifest.load(records)
@@ -84,11 +97,12 @@ def evaluate(
         log.warning("%s %s", model_file, OTHER_RECORDS_WARNING)
     _warn_of_unknown_symbols(manifest.alphabet, model.info.alphabet)
 
-    reader, facts = Reader(model_file), SampleFacts()
-    if own_records and not source:
-        facts = SampleFacts(hard_samples=model.info.hard_samples)
-        if not facts.hard_samples:
-            facts = sample_facts(model.info.run_id, model_file)
+    reader, info = Reader(model, min_confidence=0), model.info
+    stored = SampleFacts(hard_samples=info.hard_samples)
+    if not (stored.hard_samples or source):
+        stored = sample_facts(info.run_id, model_file)
+    facts = stored if own_records and not source else SampleFacts()
+    _warn_of_seen_tests(records, manifest, stored.trained_on)
     with output as folder, TemporaryDirectory(prefix="glyphline-") as scratch:
         made, places = MadeBoxes(records, manifest, facts.boxes), dict[str, Place]()
         for split in shards:
@@ -96,22 +110,28 @@ def evaluate(
         if manifest.photographs and manifest.photographs.unboxed:
             shards = _cut(shards, places, Path(scratch))
         test = _read_rows(reader, records, manifest, "test")
-        val = _read_rows(reader, records, manifest, "val") if "val" in shards else []
+        usable = manifest.model_copy(
+            update={"counts": dict.fromkeys(SPLITS, 0) | {s: manifest.counts[s] for s in shards}}
+        )
+        held_out = held_out_rows(model, records, usable, stored.held_out, stored.trained_on)
+        threshold = info.threshold.confidence if info.threshold else 0.0
         finding = None
         if end_to_end := is_end_to_end(reader, manifest):
             finding = Finding.of(test, pairs_of(in_true_boxes(reader, records, manifest)))
         with (folder / report.READINGS_FILE).open("w", encoding="utf-8") as file:
-            file.writelines(_as_json(row, end_to_end) for row in test)
+            file.writelines(_as_json(row, end_to_end, threshold) for row in test)
 
-        outcomes = _outcomes(test), _outcomes(val)
+        outcomes = outcomes_of(test), outcomes_of(held_out)
+        estimate = info.estimate if own_records and not source else None
         evaluation = Evaluation(
             model_sha256=file_sha256(model_file),
             data_hash=manifest.data_hash,
             score=score(pairs_of(test)),
             finding=finding,
-            calibration=CalibrationReport.of(
-                *outcomes, settings.wanted_accuracy, own_records and model.info.last_fit
-            ),
+            calibration=CalibrationReport.of(*outcomes, settings.wanted_accuracy, info.last_fit),
+            estimate=estimate,
+            unchecked=info.threshold and OperatingPoint.of(outcomes[0], threshold, doubts=True),
+            tenfold=Tenfold.of([*test, *(held_out if facts.held_out else ())], threshold),
             pattern=model.info.pattern,
             data_name=manifest.name,
             records="" if source else _path_from(out, records),
@@ -134,12 +154,30 @@ def evaluate(
         _draw(folder, evaluation, list(zip(first, images, strict=True)))
         missing = {key for key, place in places.items() if not place.box}
         not_found = {row.key for row in made.of_origin(NOT_FOUND)}
-        suspects = rank_suspects(model, shards, manifest, facts.hard_samples, missing, not_found)
+        suspects = rank_suspects(model, shards, manifest, facts, missing, not_found)
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records, places)
+        min_score = MIN_SUSPECT_SCORE if is_cross_validated(facts, manifest) else HIGH_LOSS
+        flagged = len(by_glyph(row for row in suspects if row.score >= min_score))
+        standing = Standing(
+            evaluation.best_known.accuracy, flagged, bool(evaluation.tenfold), bool(source)
+        )
+        step = next_step(
+            standing,
+            info,
+            manifest,
+            Paths(model_file, out, source or _source_of(manifest, made_from)),
+        )
+        evaluation = evaluation.model_copy(
+            update={"next_step": step.command, "advice": step.advice}
+        )
+        charted = evaluation.calibration
+        if evaluation.best_known is estimate and held_out:
+            charted = CalibrationReport.of(outcomes[1], outcomes[1], settings.wanted_accuracy)
+        assert charted
         page = render_page(
-            model_file, model.info, manifest, shards, evaluation, suspects, missed, made
+            model, manifest, shards, evaluation, Shown(suspects, missed, made, charted)
         )
         (folder / report.PAGE_FILE).write_text(page, encoding="utf-8")
         evaluation.save(folder)
@@ -183,6 +221,14 @@ def _warn_of_unknown_symbols(in_labels: str, in_model: str) -> None:
                 log.warning("It has them in %s case: set convert.label_case=%s.", case, case)
 
 
+def _warn_of_seen_tests(records: Path, manifest: Manifest, trained_on: str | None) -> None:
+    if seen := seen_keys(read_provenance(records, manifest, "test"), trained_on):
+        log.warning(
+            "The model was trained on %s of these test images, which flatters its score.",
+            f"{len(seen):,}",
+        )
+
+
 def _usable_shards(records: Path, manifest: Manifest) -> dict[Split, list[Path]]:
     """Records that only serve to test a model need no other split."""
     shards: dict[Split, list[Path]] = {"test": manifest.checked_shards(records, "test")}
@@ -213,11 +259,14 @@ def _read_rows(reader: Reader, records: Path, manifest: Manifest, split: Split) 
     return list(tracked(rows, "reading", manifest.counts[split]))
 
 
-def _as_json(row: Scored, end_to_end: bool) -> str:
+def _as_json(row: Scored, end_to_end: bool, threshold: float) -> str:
     """A line of `readings.jsonl`."""
     found = {"key": row.key, "text": row.text, "reading": row.reading.text}
     place = {"box": row.box, "outcome": row.outcome} if end_to_end else {}
-    return json.dumps({**found, "confidence": row.reading.confidence, **place}) + "\n"
+    confidence = row.reading.confidence
+    reason = row.reading.reason or ("unsure" if confidence < threshold else None)
+    doubt = {"doubtful": bool(reason), "reason": reason}
+    return json.dumps({**found, "confidence": confidence, **place, **doubt}) + "\n"
 
 
 def _compare(
@@ -242,8 +291,12 @@ def _most_confident(row: Scored) -> float:
     return -row.reading.confidence
 
 
-def _outcomes(rows: Sequence[Scored]) -> list[Outcome]:
-    return [Outcome(row.reading.confidence, row.outcome == "right") for row in rows]
+def _source_of(manifest: Manifest, named: Path | None) -> Path | None:
+    """The records keep its name alone."""
+    if not (name := manifest.source_name):
+        return None
+    path = named.expanduser() if named and named.name == name else Path(name)
+    return path if path.exists() else None
 
 
 def _path_from(out: Path, records: Path) -> str:
@@ -278,7 +331,8 @@ def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Scored, Pixe
 def _track(
     model: OnnxModel, records: Path, manifest: Manifest, evaluation: Evaluation, out: Path
 ) -> None:
-    result = evaluation.score
+    known = evaluation.best_known
+    estimate = f" It is {known} held-out labels." if known is evaluation.estimate else ""
     with run_of(model.info, evaluation.model_sha256, manifest.data_hash, manifest.name) as run:
         if run.id != model.info.run_id:
             run.log_dataset(records, manifest, "evaluation")
@@ -288,6 +342,5 @@ def _track(
         run.describe(
             "Test",
             f"[The report]({run.link_to_file(f'report/{report.PAGE_FILE}')}) gives an "
-            f"accuracy of {result.accuracy:.1%} on {result.count:,} images (95% interval "
-            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}).",
+            f"accuracy of {evaluation.score} images.{estimate}",
         )

@@ -8,8 +8,11 @@ from rapidfuzz.distance import Levenshtein
 
 from glyphline.core.scores import Pair, Score, score
 from glyphline.core.starts import SUGGESTED_RECOGNISER
+from glyphline.images.samples import glyphs_of
 from glyphline.model_info import ModelInfo
+from glyphline.pipeline.evaluate.next_step import GOOD_ACCURACY
 from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
+from glyphline.report import MIN_SUSPECT_SCORE
 from glyphline.report.evaluation import Evaluation
 from glyphline.report.readings import Finding
 
@@ -18,13 +21,12 @@ OTHER_RECORDS_WARNING = (
 )
 
 _MAX_LENGTH_ROWS = 12
-_HIGH_LOSS = 4.6  # the model gave the label less than one chance in a hundred
+HIGH_LOSS = 4.6  # the model gave the label less than one chance in a hundred
 _HIGH_CONFIDENCE = 0.95
 _MIN_ERRORS, _MIN_EDITS = 5, 10  # to see a pattern in
 
 # Accuracies.
 _MIN_ACCURACY_TO_FLAG = 0.7  # that a model must be known to have, to be believed about labels
-_GOOD_ACCURACY = 0.9  # below it, another way to train is worth trying
 _GOOD_TRAINING_ACCURACY = 0.97
 _MAX_GENERALISATION_GAP = 0.03
 _MAX_LOST_SHARE = 0.03  # of the texts, that a locator may miss
@@ -58,7 +60,7 @@ def findings(
     info: ModelInfo,
 ) -> Iterator[tuple[str, str]]:
     """Advice under headings. `own_records` says that the model was trained on these records."""
-    score = evaluation.score
+    score, best_known = evaluation.score, evaluation.best_known
     if not own_records:
         yield "Other records", f"The model {OTHER_RECORDS_WARNING}"
     if evaluation.against:
@@ -68,15 +70,26 @@ def findings(
         yield from _about_the_finding(finding)
         # The rest is about the reader alone.
         evaluation = evaluation.model_copy(update={"score": finding.true_boxes or score})
-    if evaluation.score.accuracy < _GOOD_ACCURACY and (step := _next_step(info)):
-        yield "Next step", step
+    if best_known.accuracy < GOOD_ACCURACY and SUGGESTED_RECOGNISER not in (
+        evaluation.next_step or ""
+    ):
+        yield from _about_the_start(info)
+    if evaluation.tenfold:
+        yield "Tenfold errors", str(evaluation.tenfold)
     if advice := confident_errors(suspects):
         yield "Check labels first", advice
-    if flagged := sum(sample.score >= _HIGH_LOSS for sample in suspects):
+    if cross_validated := any(sample.held_out for sample in suspects):
+        if flagged := sum(sample.score >= MIN_SUSPECT_SCORE for sample in suspects):
+            yield (
+                "Check labels",
+                f"{flagged:,} of {len(suspects):,} labels were confidently read as something else "
+                "by a model that had not seen them, or were not found. See Suspect labels.",
+            )
+    elif flagged := sum(sample.score >= HIGH_LOSS for sample in suspects):
         yield _about_flagged_labels(flagged, len(suspects), evaluation, confident=bool(advice))
     yield from _about_one_glyph(suspects)
     training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
-    if own_records and training:
+    if own_records and training and not cross_validated:
         yield from _about_the_fit(sum(training) / len(training), evaluation)
     if sum(edit.times for edit in confused) >= _MIN_EDITS:
         yield from _about_the_edits(confused, {len(label) for label, _ in pairs}, evaluation)
@@ -85,10 +98,9 @@ def findings(
         yield (
             "Calibration",
             f"The confidence differs from the accuracy by {calibration.ece:.0%} on average. The "
-            "validation split, on which it is calibrated, may be too small or unlike the test "
-            "split.",
+            "held-out labels, on which it is calibrated, may be too few or unlike the test split.",
         )
-    if score.accuracy_high - score.accuracy_low > _MAX_INTERVAL_WIDTH:
+    if best_known is score and score.accuracy_high - score.accuracy_low > _MAX_INTERVAL_WIDTH:
         yield (
             "Few test images",
             f"With {score.count:,} test images, the true accuracy may lie anywhere from "
@@ -108,12 +120,13 @@ def confident_errors(suspects: Sequence[Suspect]) -> str | None:
     )
 
 
-def confusions(pairs: Iterable[Pair]) -> list[Confusion]:
-    """The fewest edits that turn each label into its reading, the commonest first."""
-    appearances: Counter[str] = Counter()
+def confusions(pairs: Iterable[Pair], appearances: Counter[str]) -> list[Confusion]:
+    """The fewest edits that turn each label into its reading, the commonest first.
+
+    `appearances` counts the characters of all labels.
+    """
     edits: Counter[Piece] = Counter()
     for label, reading in pairs:
-        appearances.update(label)
         for op in Levenshtein.editops(label, reading):
             before = "" if op.tag == "insert" else label[op.src_pos]
             edits[Piece(before, "" if op.tag == "delete" else reading[op.dest_pos])] += 1
@@ -122,6 +135,24 @@ def confusions(pairs: Iterable[Pair]) -> list[Confusion]:
         for edit, times in edits.items()
     )
     return sorted(found, key=lambda row: (-row.times, -(row.share or 0), row.label, row.reading))
+
+
+def confusions_among(tests: Sequence[Suspect]) -> list[Confusion]:
+    """A source glyph is in many captchas. It counts once, both as misread and among all."""
+    symbols: dict[object, str] = {}
+    misread: dict[object, Pair] = {}
+    for row in tests:
+        if len(glyphs := glyphs_of(row.key)) != len(row.text):
+            symbols[row.key], misread[row.key] = row.text, (row.text, row.reading)
+            continue
+        symbols |= dict(zip(glyphs, row.text, strict=True))
+        for op in Levenshtein.editops(row.text, row.reading):
+            read = "" if op.tag == "delete" else row.reading[op.dest_pos]
+            if op.tag == "insert":
+                misread[row.key, op.dest_pos] = "", read
+            else:
+                misread[glyphs[op.src_pos], read] = row.text[op.src_pos], read
+    return confusions(misread.values(), Counter("".join(symbols.values())))
 
 
 def by_length(pairs: Sequence[Pair]) -> dict[str, Score]:
@@ -167,16 +198,16 @@ def _about_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:
         )
 
 
-def _next_step(info: ModelInfo) -> str | None:
+def _about_the_start(info: ModelInfo) -> Iterator[tuple[str, str]]:
     if info.start == "builtin" and not info.pretrained:
-        return (
+        yield (
+            "Another start",
             f"A large pretrained recogniser often reads photographs better. Set train.start_from="
             f"{SUGGESTED_RECOGNISER}, and for a small model, train.distill=true with more images "
-            "in convert.unlabelled."
+            "in convert.unlabelled.",
         )
-    if info.start == "builtin" and not info.model_labelled:
-        return "Distillation had no images to pseudo-label. Name some in convert.unlabelled."
-    return None
+    elif info.start == "builtin" and not info.model_labelled:
+        yield "Distillation", "It had no images to pseudo-label. Name some in convert.unlabelled."
 
 
 def _about_flagged_labels(

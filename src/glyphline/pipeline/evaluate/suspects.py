@@ -1,5 +1,6 @@
 """Ranking the samples of all splits by how likely their labels are to be wrong."""
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from glyphline.images.boxes import corner_cells
 from glyphline.images.decoding import preprocess, to_image
 from glyphline.images.preprocessing import WHOLE, unpadded
 from glyphline.images.samples import Record, Split, glyphs_of
+from glyphline.model.sample_facts import SampleFacts
 from glyphline.model_info import key_mark
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.views import read_views
@@ -24,9 +26,11 @@ from glyphline.records.summary import load_old_texts, withdrawn_keys
 from glyphline.report import PHOTOGRAPH_SUSPECT_COLUMNS, SUSPECT_COLUMNS
 from glyphline.report.boxes import NOT_FOUND
 from glyphline.report.evaluation import blamed_glyph
+from glyphline.report.held_out import HeldOutReading
 from glyphline.report.readings import Place
 
 _MAX_SCORE = 99.0  # the score of a label that the model cannot spell at all
+_LOSS_AT_FULL_SCORE, _MIN_PROBABILITY = 10.0, 1e-30  # under cross-validation
 _NOT_FOUND_SCORE = 10.0  # at least, of a label that training did not find in its photograph
 
 
@@ -34,10 +38,11 @@ class Suspect(NamedTuple):
     key: str
     text: str
     reading: str
-    score: float  # the label's loss now, or its excess loss during training if that is higher
+    score: float  # from the label's loss: see `rank_suspects`
     split: Split
     probability: float = 0.0  # the model's own probability for its reading
     not_found: bool = False  # whether training looked for its text in vain
+    held_out: bool = False  # whether the reading is that of a fold, which had not seen it
 
     @property
     def glyph(self) -> str | None:
@@ -52,30 +57,46 @@ def by_glyph(suspects: Iterable[Suspect]) -> dict[Suspect, int]:
     return counts
 
 
+def is_cross_validated(facts: SampleFacts, manifest: Manifest) -> bool:
+    return len(facts.held_out) > manifest.counts["val"]
+
+
 def rank_suspects(
     model: OnnxModel,
     shards: Mapping[Split, Sequence[Path]],
     manifest: Manifest,
-    hard_samples: Mapping[str, float],
+    facts: SampleFacts,
     missing: Container[str] = (),
     not_found: Container[str] = (),
 ) -> list[Suspect]:
-    """`hard_samples` has the excess losses from training, if that used these records.
+    """`facts` are those of the training, if that used these records.
 
     `missing` has the keys of the texts without any box, whose records cannot be read, and
     `not_found` those that training searched for in vain.
     """
     alphabet, info = model.alphabet, model.info
-    search = model.default_search()
+    search, cross_validated = model.default_search(), is_cross_validated(facts, manifest)
+
+    def weighted(loss: float, confidence: float) -> float:
+        """From few labels, many right ones have a high loss. A sure reading against one is rare."""
+        return loss * confidence**2 / _LOSS_AT_FULL_SCORE if loss < _MAX_SCORE else loss
+
+    def held_out(split: Split, record: Record, stored: HeldOutReading) -> Suspect:
+        reading, missed = stored.read_with(info), record.key in not_found
+        loss = -math.log(max(stored.label_probability, _MIN_PROBABILITY))
+        worst = max(_NOT_FOUND_SCORE * missed, weighted(loss, reading.confidence))
+        return Suspect(record.key, record.text, reading.text, worst, split, 0, missed, True)
 
     def judged(split: Split, record: Record) -> Suspect:
         missed = record.key in not_found
+        if cross_validated and (stored := facts.held_out.get(key_mark(record.key))):
+            return held_out(split, record, stored)
         if record.key in missing:
             return Suspect(record.key, record.text, "", _NOT_FOUND_SCORE, split, 0, missed)
         inside = record.pixels[unpadded(record.pixels) if info.trims_padding else WHOLE]
         pixels = preprocess(to_image(inside), info.height, info.channels)
-        held_out = split != "train"
-        views, found = read_views(pixels, model, search, info.multi_view and held_out, not held_out)
+        unseen = split != "train"
+        views, found = read_views(pixels, model, search, info.multi_view and unseen, not unseen)
         best = next(iter(found), None)
         reading, loss = alphabet.text(best.labels) if best else "", _MAX_SCORE
         if best and reading == record.text:
@@ -84,8 +105,14 @@ def rank_suspects(
             loss = -search.scored(
                 alphabet.encode(record.text), [v.log_probs for v in views]
             ).log_probability
-        worst = max(_NOT_FOUND_SCORE * missed, loss, hard_samples.get(key_mark(record.key), 0))
         probability = float(np.exp(best.log_probability)) if best and reading else 0.0
+        if cross_validated:
+            loss = weighted(
+                loss, info.calibration.text.of_one(probability) if info.calibration else probability
+            )
+        else:
+            loss = max(loss, facts.hard_samples.get(key_mark(record.key), 0))
+        worst = max(_NOT_FOUND_SCORE * missed, loss)
         return Suspect(
             record.key, record.text, reading, min(worst, _MAX_SCORE), split, probability, missed
         )

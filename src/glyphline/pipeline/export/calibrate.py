@@ -1,4 +1,4 @@
-"""Platt scaling: fitting a model's confidence to its accuracy on the validation split."""
+"""Platt scaling: fitting a model's confidence to its accuracy on held-out labels."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,14 +14,17 @@ from glyphline.report.readings import Scored
 
 # A Gaussian prior around no change. It is what keeps a small or error-free split from giving
 # certainty to every reading.
-_UNCHANGED = np.array([1.0, 0.0])  # slope and shift
-_PRIOR_PRECISION = 1 / np.array([0.3, 1.0]) ** 2
+_PRIOR = (1.0, 0.0), (0.3, 1.0)  # the means of the slope and the shift, and their deviations
+# After refitting, a model is right somewhat more often than its folds were, at the same confidence.
+_REFITTED_PRIOR = (0.85, 0.3), (0.2, 0.4)
 _MIN_SLOPE = 0.1
 
 _MAX_NOISY_SHARE = 0.01  # of the validation images that may look like noise, for it to be refused
 
 
-def calibrate(held_out: Iterable[Scored], records: Iterable[Record]) -> confidence.Calibration:
+def calibrate(
+    held_out: Iterable[Scored], records: Iterable[Record], refitted: bool
+) -> confidence.Calibration:
     """`held_out` has the model's uncalibrated readings. `records` show how faint text can be."""
     texts: list[tuple[float, bool]] = []
     characters: list[tuple[float, bool]] = []
@@ -38,7 +41,7 @@ def calibrate(held_out: Iterable[Scored], records: Iterable[Record]) -> confiden
             for at, character in enumerate(reading.characters)
         ]
     return confidence.Calibration(
-        text=fit_curve(texts),
+        text=fit_curve(texts, refitted and bool(texts)),
         character=fit_curve(characters),
         images=images,
         least_contrast=confidence.least_contrast(contrasts),
@@ -46,16 +49,17 @@ def calibrate(held_out: Iterable[Scored], records: Iterable[Record]) -> confiden
     )
 
 
-def fit_curve(outcomes: Sequence[tuple[float, bool]]) -> confidence.Curve:
+def fit_curve(outcomes: Sequence[tuple[float, bool]], refitted: bool = False) -> confidence.Curve:
     """The likeliest curve, given probabilities and whether each proved right."""
+    usual, deviations = np.array(_REFITTED_PRIOR if refitted else _PRIOR)
     probabilities, right = np.array(outcomes, np.float64).reshape(-1, 2).T
     inputs = np.stack([confidence.log_odds(probabilities), np.ones(len(right))], axis=1)
 
     def cost_and_gradient(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        pull = _PRIOR_PRECISION * (line - _UNCHANGED)
-        cost = -log_expit((inputs @ line) * (2 * right - 1)).sum() + pull @ (line - _UNCHANGED) / 2
+        pull = (line - usual) / deviations**2
+        cost = -log_expit((inputs @ line) * (2 * right - 1)).sum() + pull @ (line - usual) / 2
         return cost, inputs.T @ (expit(inputs @ line) - right) + pull
 
     bounds = [(_MIN_SLOPE, None), (None, None)]
-    line = minimize(cost_and_gradient, _UNCHANGED, jac=True, bounds=bounds, tol=1e-14).x
+    line = minimize(cost_and_gradient, usual, jac=True, bounds=bounds, tol=1e-14).x
     return confidence.Curve(slope=round(line[0], 4), shift=round(line[1], 4))

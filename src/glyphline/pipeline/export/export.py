@@ -1,7 +1,8 @@
 """From a trained Keras model to one self-contained ONNX file that is known to read the same.
 
-The file also holds what is measured for it here: a format prior, the calibration of its confidence,
-and the profile that `drift` compares new images with.
+The file also holds what is measured for it here: a format prior, the calibration of its confidence
+with a threshold for doubt, a test for unfamiliar images, and the profile that `drift` compares new
+images with.
 """
 
 import base64
@@ -9,7 +10,8 @@ import hashlib
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +20,19 @@ import onnx
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.scores import score
 from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_file
-from glyphline.images.decoding import to_image
+from glyphline.images.decoding import BadImageError, Pixels, to_image
+from glyphline.images.preprocessing import WHOLE, unpadded
+from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record, Split
 from glyphline.model.exporting import Exportable, Frozen, locator_as_onnx
 from glyphline.model.trained import TrainedModel
+from glyphline.pipeline.export import novelty
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.reading.confidence import Calibration
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import WINDOW
 from glyphline.reading.onnx_model import (
@@ -43,14 +50,17 @@ from glyphline.reading.reader import Reader, measured_photograph
 from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.records.manifest import Manifest
 from glyphline.records.photographs import Photograph, read_photographs
+from glyphline.records.provenance import is_among, read_provenance, seen_keys
 from glyphline.records.shards import read_records
-from glyphline.report.readings import is_end_to_end, read_split, text_records
+from glyphline.report.calibration import outcomes_of, threshold_for
+from glyphline.report.held_out import MAX_READ, held_out_rows
+from glyphline.report.readings import Scored, is_end_to_end, pairs_of, text_records
 from glyphline.tracking.download import is_registered
 
 log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
-_MAX_CALIBRATION_IMAGES, _MIN_CONTRAST_IMAGES = 10_000, 300
+_MIN_CONTRAST_IMAGES = 300
 _MIN_PROFILE_IMAGES, _MAX_PROFILE_IMAGES = 200, 500
 _HELD_OUT_FIRST: tuple[Split, ...] = "val", "test", "train"
 
@@ -74,7 +84,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         _check_pattern(info, [record.text for record in read_records(shards)])
     elif own_records and gains_from_usual_format(info, pretrained, manifest.counts["train"]):
         trained_on = manifest.checked_shards(records, "train") + (shards if info.last_fit else [])
-        prior = usual_format(record.text for record in read_records(trained_on))
+        prior = usual_format((record.text for record in read_records(trained_on)), trained.texts)
         info = info.model_copy(update={"usual_format": prior})
 
     with output as path, tf.device("/CPU:0"):
@@ -84,21 +94,62 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         if locator := trained.checked_locator(model_dir):
             embed_locator(model, _checked_locator(keras.saving.load_model(locator), images[0]))
         save_onnx(model, info, path)
-        _check_same_readings(exportable, OnnxModel(path), images)
-        if refitted := info.last_fit and own_records:
-            log.info(
-                "The confidence is not calibrated, because the model was refitted on all labels, "
-                "including the validation split (train.last_fit)."
-            )
-        count = min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES)
-        reader = Reader(path)
-        held_out = () if refitted else read_split(reader, records, manifest, "val")
-        readings = tracked(islice(held_out, count), "calibrating", count)
-        calibration = calibrate(readings, _not_for_testing(reader, records, manifest))
-        save_onnx(model, info := info.model_copy(update={"calibration": calibration}), path)
-        profile = _drift_profile(OnnxModel(path), records, manifest)
+        _check_same_readings(exportable, plain := OnnxModel(path), images)
+
+        # What its readings are worth, from labels that it was not trained on.
+        own = list(_not_for_testing(Reader(plain), records, manifest))
+        rows = held_out_rows(plain, records, manifest, trained.held_out, trained.trained_on)
+        calibration = calibrate(rows, own, info.last_fit)
+        rows = [_calibrated(row, calibration) for row in rows]
+        info = info.model_copy(update={"calibration": calibration} | _trust(rows, settings))
+        if len(own) >= novelty.MIN_IMAGES:
+            novelty.add_novelty(model, _as_it_sees(plain, own, records, manifest))
+        save_onnx(model, info, path)
+        profile = _drift_profile(OnnxModel(path), records, manifest, trained, rows)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
     return len(images)
+
+
+def _calibrated(row: Scored, calibration: Calibration) -> Scored:
+    confidence = calibration.text.of_one(row.reading.confidence) if row.reading.text else 0.0
+    return row._replace(reading=replace(row.reading, confidence=confidence, characters=()))
+
+
+def _trust(rows: Sequence[Scored], settings: ExportSettings) -> dict[str, object]:
+    if not rows:
+        log.warning(
+            "The confidence is not calibrated, and has no threshold, because no label is known to "
+            "be new to the model. Convert and train again, or export with other --records."
+        )
+        return {}
+    threshold = threshold_for(outcomes_of(rows), settings.wanted_accuracy)
+    log.log(logging.INFO if threshold.reached else logging.WARNING, "%s", threshold)
+    return {"threshold": threshold, "estimate": score(pairs_of(rows))}
+
+
+def _as_it_sees(
+    model: OnnxModel, crops: Sequence[Record], records: Path, manifest: Manifest
+) -> list[Pixels]:
+    """The network's input for some `crops`, and for texts as the locator cuts them."""
+    lines = [record.pixels for record in crops[: novelty.MAX_IMAGES]]
+    if model.locator and (stored := manifest.photographs):
+        locator, height = model.locator, model.info.height
+
+        def cuts(photograph: Photograph) -> list[Pixels]:
+            found = (
+                locator.find(image := Pyramid(photograph.image), 1) if photograph.labelled else []
+            )
+            with suppress(BadImageError):  # mostly beyond the edge
+                return [
+                    model.line(each.cut_from(image, height)) for each in found[:1] if each.score > 0
+                ]
+            return []
+
+        photographs = read_photographs(stored.checked_shards(records, "val", "train"))
+        each = on_all_cores(cuts, islice(photographs, _MIN_CONTRAST_IMAGES))
+        lines += chain.from_iterable(tracked(each, "locating", None))
+    trims = model.info.trims_padding
+    return [model.fitted(line[unpadded(line) if trims else WHOLE]) for line in lines]
 
 
 def embed_locator(model: onnx.ModelProto, locator: onnx.ModelProto) -> None:
@@ -138,7 +189,7 @@ def held_out_first(
 
 def _not_for_testing(reader: Reader, records: Path, manifest: Manifest) -> Iterator[Record]:
     """A few validation images would not show how faint a text can be."""
-    count = max(min(manifest.counts["val"], _MAX_CALIBRATION_IMAGES), _MIN_CONTRAST_IMAGES)
+    count = max(min(manifest.counts["val"], MAX_READ), _MIN_CONTRAST_IMAGES)
     each = held_out_first(reader, records, manifest, ["val", "train"])
     return islice((record for _, record in each), count)
 
@@ -187,20 +238,30 @@ def _checked_locator(network: keras.Model, record: Record) -> onnx.ModelProto:
     return graph
 
 
-def _drift_profile(model: OnnxModel, records: Path, manifest: Manifest) -> Profile:
+def _drift_profile(
+    model: OnnxModel,
+    records: Path,
+    manifest: Manifest,
+    trained: TrainedModel,
+    held_out: Sequence[Scored],
+) -> Profile:
+    """The readings are those of `held_out`, if the model was then refitted on those labels."""
     reader, info = Reader(model), model.info
     own_records = info.data_hash == manifest.data_hash
-    trained_on = ["train", *["val"] * info.last_fit] if own_records else []
+    splits = ["train", *["val"] * info.last_fit] if own_records else []
+    seen = seen_keys(read_provenance(records, manifest, *_HELD_OUT_FIRST), trained.trained_on)
     wanted = max(min(manifest.counts["val"], _MAX_PROFILE_IMAGES), _MIN_PROFILE_IMAGES)
     count = min(wanted, sum(manifest.counts.values()))
 
     def measured(image: tuple[Split, Record]) -> Measured:
         split, record = image
-        return measure(record.pixels, reader.read_crop(record.pixels), split in trained_on)
+        trained_on = split in splits or is_among(record.key, seen)
+        return measure(record.pixels, reader.read_crop(record.pixels), trained_on)
 
     def measured_whole(image: tuple[Split, Photograph]) -> Measured:
         split, photograph = image
-        return measured_photograph(reader, model, photograph.image, split in trained_on)
+        trained_on = split in splits or any(text.key in seen for text in photograph.texts)
+        return measured_photograph(reader, model, photograph.image, trained_on)
 
     if is_end_to_end(reader, manifest) and (stored := manifest.photographs):
         photographs = (
@@ -212,4 +273,6 @@ def _drift_profile(model: OnnxModel, records: Path, manifest: Manifest) -> Profi
         each = on_all_cores(measured_whole, islice(photographs, count))
     else:
         each = on_all_cores(measured, islice(held_out_first(reader, records, manifest), count))
-    return Profile.of(list(tracked(each, "profiling", count)))
+    profile = Profile.of(list(tracked(each, "profiling", count)))
+    readings = [row.reading for row in held_out if row.key in trained.held_out]
+    return profile.with_readings(readings) if len(readings) > manifest.counts["val"] else profile

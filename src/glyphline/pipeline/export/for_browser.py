@@ -5,14 +5,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.ctc.automaton import Automaton
 from glyphline.files.stored import Inventory
 from glyphline.reading import views
 from glyphline.reading.constraints import allowed_texts
-from glyphline.reading.onnx_model import ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import NOVELTY_OUTPUT, ExportedInfo, OnnxModel
 
 
 class _Format(BaseModel):
@@ -34,6 +34,7 @@ class BrowserModel(Inventory):
     usual: _Format | None  # the format prior
     sure: float  # the probability below which a reading gets test-time augmentation
     second_look: list[tuple[float, float]]  # the views that this reads
+    novelty_output: list[int] = Field(default_factory=list)  # bytes to append to the ONNX file
 
 
 def check_for_browser(info: ExportedInfo) -> None:
@@ -67,4 +68,5 @@ def write_for_browser(model: OnnxModel, folder: Path) -> None:
         usual=as_format(info.usual_format.pattern if info.usual_format else None),
         sure=math.exp(views.SECOND_LOOK_BELOW),
         second_look=list(views.SECOND_LOOK_VIEWS),
+        novelty_output=list(NOVELTY_OUTPUT) if model.tests_novelty else [],
     ).save(folder)

@@ -8,12 +8,9 @@ import warnings
 import zipfile
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.images.decoding import Pixels
-from glyphline.reading.onnx_model import INPUT, OUTPUT, ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import INPUT, OUTPUT, ExportedInfo, OnnxModel, Output
 
 _DESCRIPTION = "glyphline.json"
 
@@ -68,5 +65,5 @@ class LiteRtModel(OnnxModel):
         with warnings.catch_warnings(action="ignore"):  # that it will move to a package of its own
             self._read = tf.lite.Interpreter(str(litert_file), num_threads=1).get_signature_runner()
 
-    def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
-        return np.asarray(self._read(**{INPUT: pixels[None]})[OUTPUT][0])
+    def run(self, pixels: Pixels) -> Output:
+        return Output(self._read(**{INPUT: pixels[None]})[OUTPUT][0])

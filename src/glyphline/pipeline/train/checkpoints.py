@@ -34,6 +34,7 @@ from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.trainer import Trainer
 from glyphline.reading import locator, spotting
+from glyphline.records import provenance
 from glyphline.records.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -89,8 +90,7 @@ class Checkpoints:
         self.folder = out.with_name(f"{out.name}.checkpoints")
         self._origin, self._run_id = origin, ""
         self._kept: Path | None = None
-        self.snapshot: Snapshot | None = None  # for the next fit to resume from
-        self.results: dict[str, Any] = {}  # of the fits that have ended
+        self._results: dict[str, Any] = {}  # of the fits that have ended
         self._steps_before = 0  # of those fits, so that the newest checkpoint sorts last
 
     def newest(self) -> Checkpoint | None:
@@ -124,8 +124,7 @@ class Checkpoints:
         if last.run_id != run_id:
             self.save(last.step, last.state, last.arrays)
         if last.state:
-            self.results, self._steps_before = last.results, last.state["steps_before"]
-        self.snapshot = last.snapshot()
+            self._results, self._steps_before = last.results, last.state["steps_before"]
         log.info("Resuming from step %d, in MLflow run %s.", last.step, run_id)
 
     @contextmanager
@@ -148,9 +147,9 @@ class Checkpoints:
         with interrupts.deferred() as waiting:
             yield save_if_due
 
-    def end_fit(self, name: str, result: Any, steps: int) -> None:
-        """Keeps what a fit has given, in JSON's types, so that it never runs again."""
-        self.results[name], self.snapshot = result, None
+    def end_fit(self, results: dict[str, Any], steps: int) -> None:
+        """Keeps what the fits so far have given, in JSON's types."""
+        self._results = dict(results)
         self._steps_before += steps + 1
         self.save(self._steps_before, self._ended(), [])
 
@@ -180,7 +179,7 @@ class Checkpoints:
         remove_ignored_folder(self.folder)
 
     def _ended(self) -> dict[str, Any]:
-        return {"results": self.results, "steps_before": self._steps_before}
+        return {"results": self._results, "steps_before": self._steps_before}
 
     def _files(self) -> list[Path]:
         return sorted(file for file in self.folder.glob("*") if _NAME.fullmatch(file.name))
@@ -201,7 +200,12 @@ def digests(
     unlabelled = manifest.unlabelled and manifest.unlabelled.model_dump()
     code = (file.read_text("utf-8") for file in model_code())
     parts = {
-        "data": [manifest.data_hash, start, unlabelled],
+        "data": [
+            manifest.data_hash,
+            start,
+            unlabelled,
+            (manifest.files or {}).get(provenance.FILE),
+        ],
         "model code": [tf.__version__, keras.__version__, *code],
         "number of devices": hardware and [hardware.rank.workers, hardware.replicas],
         "parameters": [settings.model_dump(exclude=_NO_BEARING), plan and asdict(plan)],

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from glyphline.core.scores import wilson_interval
-from glyphline.pipeline.train.fit import TrainState
+from glyphline.pipeline.train.tuning import Tuned
 
 Outcome = Literal["learnt", "poor", "unlearnt", "trial"]
 
@@ -14,8 +14,8 @@ _FEW_IMAGES = 20  # to validate on, which cannot show that a model does not read
 _MEMORISED = 0.5  # a training loss below this share of the validation loss
 
 
-def outcome(state: TrainState) -> Outcome:
-    validation = state.kept.validation
+def outcome(tuned: Tuned) -> Outcome:
+    state, validation = tuned.state, tuned.validation
     if validation.accuracy >= _POOR_ACCURACY:
         return "learnt"
     if validation.above_chance:
@@ -25,9 +25,9 @@ def outcome(state: TrainState) -> Outcome:
     return "unlearnt" if validation.count >= _FEW_IMAGES else "poor"
 
 
-def fault(state: TrainState, samples: int, picture: Path) -> str | None:
+def fault(tuned: Tuned, samples: int, picture: Path) -> str | None:
     """What is wrong, with likely causes. `picture` shows some records with their labels."""
-    kind, validation = outcome(state), state.kept.validation
+    kind, state, validation = outcome(tuned), tuned.state, tuned.validation
     if kind == "learnt":
         return None
     if kind == "trial":

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field
 
 from glyphline.core.errors import GlyphlineError
@@ -41,13 +41,13 @@ class Batches(NamedTuple):
 
     training: Callable[[int], Iterable[Batch]]  # endless
     validation: tf.data.Dataset | None = None  # without it, the last weights are kept
-    all_labels: Callable[[int], Iterable[Batch]] | None = None  # for a plan with `last_fit`
     samples: int = 0  # to train on, if the hardest of them are to be listed
 
 
 class Fitted(NamedTuple):
     network: keras.Model
     state: "TrainState"
+    trainer: Trainer
 
 
 class Snapshot(NamedTuple):
@@ -68,8 +68,14 @@ def fit(
     resume: Snapshot | None = None,
     callbacks: Sequence[Callback] = (),
     title: str = "training",
+    weights: Sequence[NDArray[np.generic]] = (),
+    reuse: Trainer | None = None,
 ) -> Fitted:
-    """The network has the weights that validated best, or the last ones after refitting."""
+    """The network has the weights that validated best, or with `last_fit`, the last ones.
+
+    It starts from `weights`, if any are given. An earlier fit's trainer for the same model, batch
+    size and seed may be given to `reuse`, which overwrites that fit's network.
+    """
     hardware = hardware or Hardware("auto")
 
     def new_attempt(schedule: Schedule) -> Attempt:
@@ -79,7 +85,13 @@ def fit(
 
     def new_trainer() -> Trainer:
         seed = plan.seed + state.restarts * _RESTART_SEEDS
-        return Trainer(model, plan, hardware, seed, state.attempt.sample_losses)
+        losses = state.attempt.sample_losses
+        new = (
+            reuse if reuse and not state.restarts else Trainer(model, plan, hardware, seed, losses)
+        )
+        if weights or new is reuse:
+            new.reset(weights, losses)
+        return new
 
     schedule = Schedule.of(plan.steps, plan.learning_rate, plan.flat_start)
     state = resume.state if resume else TrainState(attempt=new_attempt(schedule))
@@ -87,19 +99,12 @@ def fit(
     if resume:
         trainer.restore(resume.variables)
 
-    source, stream = None, iter(list[Batch]())
+    stream = iter(batches.training(state.steps))
     with progress(title, state.planned_steps, done_before=state.steps) as update:
         while state.steps < state.planned_steps:
             attempt, schedule = state.attempt, state.attempt.schedule
             state.steps += 1
             step = attempt.step = attempt.step + 1
-
-            # The last steps may refit on all labels, after which nothing is held out.
-            last_held_out = plan.last_held_out(schedule.planned)
-            refitting = step > last_held_out
-            wanted = batches.all_labels if refitting and batches.all_labels else batches.training
-            if source is not wanted:
-                source, stream = wanted, iter(wanted(state.steps - 1))
 
             # Learn from one batch.
             rates = schedule.at(step)
@@ -108,13 +113,13 @@ def fit(
             metrics |= {"skipped_steps": state.skipped} if plan.mixed_precision else {}
 
             # Steps that the user set are a budget, so a restart needs half of them left.
-            in_time = step <= min(last_held_out, schedule.planned // (2 if plan.fixed_steps else 1))
+            in_time = step <= schedule.planned // (2 if plan.fixed_steps else 1)
             may_restart = in_time and state.restarts < plan.restarts
             suspected = attempt.stall.suspects(loss) and may_restart
 
             # Validate, keep the best weights, and stop early once they no longer gain.
-            due = schedule.validates(step, plan.validations) or step == last_held_out
-            validating = batches.validation is not None and (suspected or (due and not refitting))
+            due = schedule.validates(step, plan.validations)
+            validating = batches.validation is not None and (suspected or due)
             stalled = False
             if validating:
                 result = trainer.validate(batches.validation)
@@ -146,7 +151,7 @@ def fit(
     if state.best and not plan.last_fit:
         trainer.ema_model.set_weights(state.best_weights)
     check_finite("A weight", trainer.ema_model.get_weights(), state.steps)
-    return Fitted(trainer.ema_model, state)
+    return Fitted(trainer.ema_model, state, trainer)
 
 
 @dataclass

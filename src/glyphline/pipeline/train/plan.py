@@ -11,6 +11,7 @@ from glyphline.model.shapes import Size
 from glyphline.pipeline.train.record_set import DatasetStats
 from glyphline.pipeline.train.settings import DEFAULT_FLAT_START, TrainSettings
 from glyphline.records.manifest import Manifest
+from glyphline.records.provenance import has_provenance
 
 T = TypeVar("T")
 
@@ -29,8 +30,9 @@ _SHORT_RUN = 2500  # steps
 _DEFAULT_BATCH, _GPU_BATCH = 32, 128  # for each replica
 _MIN_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
 _MAX_RATE_GAIN = 1.5
-_FEW_TO_VALIDATE = 30
-_HELD_OUT = 0.7  # of the steps, before refitting on all labels
+_FEW_TO_VALIDATE, _FEW_TO_CALIBRATE = 30, 100  # validation images
+_FOLDED_STEPS = 0.7  # of the usual, so that cross-validation takes half as long again at most
+_FOLDS, _FOLD_BATCH, _MAX_CROSS_VALIDATED = 3, 16, 5000
 
 
 class DeviceInfo(NamedTuple):
@@ -73,13 +75,9 @@ class Plan:
     patience: int = 0
     restarts: int = 0
     fixed_steps: bool = False  # whether restarts must share `steps`
-    last_fit: bool = False  # whether the last steps refit on all labels, the validation split's too
+    last_fit: bool = False  # whether a refit on all labels follows, so the last weights are kept
     mixed_precision: bool = False
     half_dtype: Literal["float16", "bfloat16"] = "float16"
-
-    def last_held_out(self, planned_steps: int) -> int:
-        """The last step that has not seen the validation split."""
-        return math.ceil(planned_steps * _HELD_OUT) if self.last_fit else planned_steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +85,7 @@ class ReaderPlan(Plan):
     """With the choices that shape a reader's network and its batches."""
 
     recipe: Recipe
+    folds: int  # that a `last_fit` follows. A single one is the validation split.
     frame_width: int
     size: Size | None  # None when the start gives the network
     augment: float
@@ -125,10 +124,17 @@ def make_plan(
     if recipe.has_size:
         size = settle("size", settings.size, _size(samples, len(manifest.alphabet)))
 
+    # What is held out. Only folds that share a pretrained start can be averaged.
+    few = val_count < _FEW_TO_CALIBRATE and manifest.counts["train"] <= _MAX_CROSS_VALIDATED
+    can_fold = few and recipe.pretrained and has_provenance(manifest) and not manifest.composed
+    last_fit = settle("last_fit", settings.last_fit, _last_fit(val_count, can_fold, settings))
+    folds = _FOLDS if last_fit and can_fold else 1
+
     # The hardware.
-    batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices))
+    usual_batch, _ = _batch_size(samples, devices, 1)
+    batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices, folds))
     _check_shares(batch_size, samples, devices.replicas)
-    gain = 1 if settings.batch_size else batch_size / _DEFAULT_BATCH
+    gain = 1 if settings.batch_size else usual_batch / _DEFAULT_BATCH
     mixed = recipe.mixed_precision and settings.mixed_precision
     if recipe.mixed_precision and devices.gpu:
         cores = f"the GPU has {'' if devices.fast_in_half else 'no '}tensor cores"
@@ -136,9 +142,10 @@ def make_plan(
 
     # The length of the training, and all that follows from it.
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
-    steps = settle("steps", settings.steps, _steps(samples, work, batch_size, recipe.pretrained))
-    seen = steps * batch_size
-    last_fit = settle("last_fit", settings.last_fit, _last_fit(val_count, settings))
+    per_step = settings.batch_size or usual_batch  # the folds' smaller batches add up
+    choice = _steps(samples, work, per_step, recipe.pretrained, folds)
+    steps = settle("steps", settings.steps, choice)
+    seen = steps * per_step
     rate = settle("learning_rate", settings.learning_rate, _learning_rate(steps, gain, recipe))
     strength = _augment(seen / samples, manifest.composed, recipe)
     augment = settle("augment", settings.augment, strength)
@@ -160,6 +167,7 @@ def make_plan(
         last_fit=last_fit,
         mixed_precision=bool(mixed),
         recipe=recipe,
+        folds=folds,
         frame_width=frame_width,
         size=size,
         augment=augment,
@@ -196,11 +204,14 @@ def _size(samples: int, symbols: int) -> tuple[Size, str]:
     return size, f"{samples:,} images and {symbols:,} symbols"
 
 
-def _batch_size(samples: int, devices: DeviceInfo) -> tuple[int, str]:
+def _batch_size(samples: int, devices: DeviceInfo, folds: int) -> tuple[int, str]:
     replicas = devices.replicas
     most = max(_DEFAULT_BATCH, samples // _MIN_BATCHES_A_PASS)
     each = max(2, min(_GPU_BATCH if devices.gpu else _DEFAULT_BATCH, most // replicas))
     names = f"{replicas} {'GPU' if devices.gpu else 'CPU'}{'s' * (replicas > 1)}"
+    if folds > 1:
+        halved = max(2, each * _FOLD_BATCH // _DEFAULT_BATCH) * replicas
+        return halved, f"half the usual on {names}, as {folds} folds are trained"
     return each * replicas, f"for {samples:,} images on {names}"
 
 
@@ -215,12 +226,14 @@ def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
 
 
 def _steps(
-    samples: int, work_per_image: float, batch_size: int, pretrained: bool
+    samples: int, work_per_image: float, batch_size: int, pretrained: bool, folds: int
 ) -> tuple[int, str]:
     images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MAX_WORK / work_per_image)
     steps = max(_MIN_STEPS, int(round(images / batch_size, -2)))
     if pretrained:
         steps = max(_MIN_PRETRAINED_STEPS, round(steps * _PRETRAINED_STEPS))
+    if folds > 1:
+        return round(steps * _FOLDED_STEPS), f"most of which are taken in each of {folds} folds"
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 
@@ -240,9 +253,12 @@ def _augment(passes: float, composed: bool, recipe: Recipe) -> tuple[float, str]
     return strength, f"each image is seen up to {passes:,.1f} times"
 
 
-def _last_fit(val_count: int, settings: TrainSettings) -> tuple[bool, str]:
+def _last_fit(val_count: int, can_fold: bool, settings: TrainSettings) -> tuple[bool, str]:
     if settings.patience:
         return False, "train.patience is set, which needs the validation split to the end"
+    if can_fold:
+        reason = f"{val_count} validation images are too few to calibrate on"
+        return True, f"{reason}, so all labels are cross-validated, and then refitted on"
     if val_count < _FEW_TO_VALIDATE:
         reason = f"{val_count} validation images are too few to choose weights by"
         return True, f"{reason}, so the last steps refit on all labels"

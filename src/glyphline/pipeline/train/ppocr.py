@@ -5,12 +5,11 @@ computed once and kept on disk, and each image is augmented a few times beforeha
 """
 
 import logging
-import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property
 from itertools import chain, cycle
 from pathlib import Path
 
@@ -33,15 +32,14 @@ from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
 from glyphline.model.shapes import RECOGNISER_FRAME_WIDTH
 from glyphline.model_info import Pretrained
-from glyphline.pipeline.train import cross_validation, input_pipeline
+from glyphline.pipeline.train import input_pipeline
 from glyphline.pipeline.train.augment import augment
-from glyphline.pipeline.train.ctc_model import CtcModel, pairs_of
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
 from glyphline.pipeline.train.input_pipeline import TensorBatch, WorkerShare, as_written
 from glyphline.pipeline.train.plan import ReaderPlan, Recipe
-from glyphline.pipeline.train.record_set import DatasetStats, RecordSet
-from glyphline.pipeline.train.starts import Start
+from glyphline.pipeline.train.record_set import NO_KEY, DatasetStats, RecordSet
+from glyphline.pipeline.train.starts import Feed, Images, Start
 from glyphline.pipeline.train.training_data import TrainingData
 from glyphline.pipeline.train.zero_shot import PretrainedReader, ZeroShot, read_with
 from glyphline.records.manifest import Manifest
@@ -52,8 +50,6 @@ MAX_BYTES = 2**29  # of one set's features
 
 _PSEUDO_COUNT, _COMMON = 0.25, 6  # times that a symbol occurs in the labels
 _DECAY = 10  # times the usual, which keeps a head near the masked model
-_FOLDS, _FOLD_STEPS = 3, 0.5  # the second as a share of the training's
-_ENOUGH_TO_VALIDATE = 100  # images, which then serve as the only fold
 _COPIES_IN_ALL, _MAX_COPIES = 700, 12
 _SEEN_EACH = 10  # times at least, or a copy is not worth encoding
 _MIN_STRETCH, _MAX_STRETCH = 0.85, 1.25
@@ -104,65 +100,36 @@ class PpOcr(Start):
             seen_per_synthetic=20,
         )
 
-    def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
+    def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Feed:
         self.frozen = self._frozen_at(plan.frame_width)
-        self._features = features = Features(self.frozen, self.manifest, data, plan, hardware)
-        return Batches(
-            training=lambda done: features.training_batches(features.training, done),
-            validation=features.validation_batches(features.val),
-            all_labels=lambda done: features.training_batches(features.all_labels, done),
-            samples=data.train.count,
-        )
+        features = Features(self.frozen, self.manifest, data, plan, hardware)
+        return Feed(features.without, features.validation_batches())
 
     def network(self, plan: ReaderPlan) -> keras.Model:
         network = build_head(self.frozen.depth, self._alphabet.class_count)
         network.set_weights([*network.get_weights()[:-1], self._log_prior])
         return network
 
-    def cross_validate(
-        self, model: CtcModel, plan: ReaderPlan, hardware: Hardware
-    ) -> tuple[ReaderPlan, list[Candidate]]:
-        """A head is trained only if, on labels that it has not seen, it beats having none."""
-        features, data = self._features, self._features.data
-        if data.val.count >= _ENOUGH_TO_VALIDATE:
-            images, held_out, what = data.val, features.val, "validation images"
-            folds: Iterable[cross_validation.Fold] = [(features.training, held_out)]
-        else:
-            images, held_out = data.train + data.val, features.train + features.val
-            what = "labelled images, cross-validated"
-            folds = cross_validation.folds(features.all_labels, held_out, _FOLDS)
-
-        short = replace(plan, steps=math.ceil(plan.steps * _FOLD_STEPS))
-        results = cross_validation.held_out_results(model, folds, features.of_fold, short, hardware)
-        untrained = model.network(), features.validation_batches(held_out)  # with the prior alone
-        tuned, masked = (
-            pairs_of(results),
-            pairs_of(cross_validation.results_of(model, *untrained, hardware)),
+    def compared(
+        self, before: Sequence[Pair], after: Sequence[Pair], images: Images
+    ) -> list[Candidate]:
+        """A head is kept only if, on labels that it has not seen, it beats having none."""
+        untouched = on_all_cores(
+            lambda r: (r.text, self._recogniser.read(r.pixels)), images.records
         )
-        untouched = list(on_all_cores(lambda r: (r.text, self._recogniser.read(r.pixels)), images))
-
-        gains = beats(tuned, masked)
-        candidates = [
-            Candidate(name=name, score=score(pairs), images=what, kept=kept)
+        if not (gains := beats(after, before)):
+            log.info(
+                "Keeping the masked model, which is PP-OCR restricted to your alphabet: "
+                "tuning does not beat it."
+            )
+        return [
+            Candidate(name=name, score=score(pairs), images=images.name, kept=kept)
             for name, pairs, kept in (
-                ("PP-OCR as it comes", untouched, False),
-                ("PP-OCR masked to the alphabet", masked, not gains),
-                ("PP-OCR tuned", tuned, gains),
+                ("PP-OCR as it comes", list(untouched), False),
+                ("PP-OCR masked to the alphabet", before, not gains),
+                ("PP-OCR tuned", after, gains),
             )
         ]
-        for candidate in candidates:
-            log.info("%s.", candidate)
-        if gains:
-            return plan, candidates
-        log.info(
-            "Keeping the masked model, which is PP-OCR restricted to your alphabet: "
-            "tuning does not beat it."
-        )
-        why = "tuning does not beat the masked model"
-        reasons = plan.reasons | dict.fromkeys(("steps", "learning_rate", "last_fit"), why)
-        return replace(
-            plan, steps=1, learning_rate=0.0, last_fit=False, reasons=reasons
-        ), candidates
 
     def _frozen_at(self, frame_width: int) -> Frozen:
         return Frozen(self._recogniser.frozen(self._alphabet, self.manifest.channels, frame_width))
@@ -180,7 +147,7 @@ def _adamw(weight_decay: float) -> keras.Optimizer:
     return keras.optimizers.AdamW(weight_decay=_DECAY * weight_decay, global_clipnorm=5.0)
 
 
-def beats(ours: list[Pair], theirs: list[Pair]) -> bool:
+def beats(ours: Sequence[Pair], theirs: Sequence[Pair]) -> bool:
     """By two images or more. No wider margin is asked, as a fold learns less than the real head."""
     right, to_beat = (sum(label == read for label, read in pairs) for pairs in (ours, theirs))
     return right > to_beat + 1 or not to_beat
@@ -206,26 +173,28 @@ class Features:
         self._augment = tf.function(augment, reduce_retracing=True, autograph=False)
 
     @cached_property
-    def train(self) -> RecordSet:
-        return self._encoded(self.data.train, self.data.train.count)
-
-    @cached_property
     def val(self) -> RecordSet:
         return self._encoded(self.data.val, self.data.val.count)
 
     @cached_property
-    def training(self) -> RecordSet:
+    def labelled(self) -> RecordSet:
         """With augmented copies, which have their originals' keys."""
-        synthetic, pseudo = self.data.synthetic, self.data.pseudo_labelled
-        others = self._encoded(chain(synthetic, pseudo), len(synthetic) + pseudo.count)
-        return self.train + self._copies(self.data.train) + others
+        data = self.data
+        own = self._encoded(data.train, data.train.count) + self._copies(data.train)
+        return own + self.val + self._copies(data.val) if self._plan.last_fit else own
 
     @cached_property
-    def all_labels(self) -> RecordSet:
-        return self.training + self.val + self._copies(self.data.val)
+    def others(self) -> RecordSet:
+        synthetic, pseudo = self.data.synthetic, self.data.pseudo_labelled
+        return self._encoded(chain(synthetic, pseudo), len(synthetic) + pseudo.count)
 
-    def of_fold(self, training: RecordSet, held_out: RecordSet) -> Batches:
-        return Batches(partial(self.training_batches, training), self.validation_batches(held_out))
+    def without(self, held_out: Set[str]) -> Batches:
+        @cache  # not before a fit asks
+        def records() -> RecordSet:
+            others = (replace(r, key=NO_KEY) for r in self.others if r.key not in held_out)
+            return self.labelled.without(held_out) + RecordSet.of(others)
+
+        return Batches(lambda steps_done: self.training_batches(records(), steps_done))
 
     def training_batches(self, cached: RecordSet, steps_done: int) -> tf.data.Dataset:
         seed, depth = self._plan.seed, self._frozen.depth
@@ -241,14 +210,14 @@ class Features:
 
         return batches.enumerate(share.batches_done).map(as_written(with_dropout)).prefetch(1)
 
-    def validation_batches(self, cached: RecordSet) -> tf.data.Dataset:
-        batches = input_pipeline.validation_batches(cached.shards, self._manifest, _ONE_BUCKET)
+    def validation_batches(self) -> tf.data.Dataset:
+        batches = input_pipeline.validation_batches(self.val.shards, self._manifest, _ONE_BUCKET)
         return batches.map(as_written(self._decoded))
 
     def _copies(self, records: RecordSet) -> RecordSet:
         """Every other one also varies as a photograph does."""
         plan, rng = self._plan, random.Random(self._plan.seed)
-        in_all = min(_COPIES_IN_ALL, plan.steps * plan.batch_size / _SEEN_EACH)
+        in_all = min(_COPIES_IN_ALL, plan.steps * plan.batch_size * min(2, plan.folds) / _SEEN_EACH)
         copies = min(_MAX_COPIES, round(in_all / (self.data.train.count + self.data.val.count)))
 
         def distorted(pixels: Pixels, camera: bool) -> Pixels:

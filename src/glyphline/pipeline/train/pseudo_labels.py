@@ -5,18 +5,14 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import onnx
 from pydantic import BaseModel
 
-from glyphline.core.labels import reordered
+from glyphline.core.labels import MODEL_LABELLED, reordered
 from glyphline.core.progress import tracked
-from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Candidate, score
 from glyphline.core.threads import on_all_cores
 from glyphline.files.spreadsheets import write_csv
@@ -25,16 +21,12 @@ from glyphline.images.decoding import Pixels, to_pixels
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record
 from glyphline.images.thumbnails import NEAR_COPY, Thumbnail, thumbnail
-from glyphline.model.exporting import Exportable
-from glyphline.model_info import ModelInfo, Pretrained
-from glyphline.pipeline.train.record_set import SAMPLED, RecordSet
-from glyphline.pipeline.train.starts import Start
-from glyphline.pipeline.train.training_data import NO_KEY, TrainingData
+from glyphline.model_info import Pretrained
+from glyphline.pipeline.train.record_set import NO_KEY, SAMPLED, RecordSet
 from glyphline.reading.confidence import contrast, least_contrast
 from glyphline.reading.locator import Locator
-from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
+from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.reader import Reader
-from glyphline.reading.usual_format import gains_from_usual_format, usual_format
 from glyphline.reading.views import read_views
 from glyphline.records.manifest import Manifest
 from glyphline.records.photographs import Photograph, crop_pixels, read_photographs
@@ -78,36 +70,20 @@ class PseudoLabels(BaseModel):
                 yield Record(NO_KEY, text, pixels[::-1, ::-1] if label.upside_down else pixels)
 
     def write_csv(self, path: Path) -> None:
-        rows = ((key, *label[:2], "model-labelled") for key, label in self.labels.items())
+        rows = ((key, *label[:2], MODEL_LABELLED) for key, label in self.labels.items())
         write_csv(path, _COLUMNS, rows, numbers=True, encoding="utf-8-sig")
 
 
-@contextmanager
-def exported(
-    network: keras.Model, start: Start, info: ModelInfo, data: TrainingData
-) -> Iterator[Path]:
-    """A temporary ONNX file, which reads as the one from `export` would."""
-    usual = None
-    if gains_from_usual_format(
-        info, bool(start.base_cell_height or start.frozen), data.train.count
-    ):
-        usual = usual_format(record.text for record in data.labelled)
-    with tf.device("/CPU:0"):
-        model = Exportable(network, start.frozen).to_onnx()
-    facts = ExportedInfo(**info.model_dump(), usual_format=usual)
-    onnx.helper.set_model_props(model, {METADATA_KEY: facts.model_dump_json()})
-    with TemporaryDirectory(prefix="glyphline-") as folder:
-        onnx.save(model, file := Path(folder, "model.onnx"))
-        yield file
-
-
 def confident(
-    teacher: Path, locator: Locator | None, records: Path, manifest: Manifest, labelled: RecordSet
+    model: OnnxModel,
+    locator: Locator | None,
+    records: Path,
+    manifest: Manifest,
+    labelled: RecordSet,
 ) -> tuple[dict[str, PseudoLabel], int]:
     """The readings that the teacher is confident of, by key, and how many images it read."""
     if not (unlabelled := manifest.unlabelled) or not unlabelled.count:
         return {}, 0
-    model = OnnxModel(teacher)
     search, count = model.default_search(), min(unlabelled.count, _MAX_LABELLED)
     blank = least_contrast([contrast(r.pixels) for r in islice(labelled, SAMPLED)])
 
@@ -145,7 +121,7 @@ def confident(
 
 
 def scored(
-    name: str, model: Path, records: Path, manifest: Manifest, kept: bool = False
+    name: str, model: OnnxModel, records: Path, manifest: Manifest, kept: bool = False
 ) -> list[Candidate]:
     """On the test split, if there is one. Nothing is decided by it."""
     if not (count := min(manifest.counts["test"], _MAX_SCORED)):
@@ -160,7 +136,7 @@ def scored(
         score=score(pairs),
         images="test images",
         kept=kept,
-        megabytes=round(model.stat().st_size / 1e6, 2),
+        megabytes=round(len(model.content) / 1e6, 2),
         milliseconds=milliseconds,
     )
     log.info("%s.", candidate)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from glyphline.records.shards import ShardWriter, read_records
 
 log = logging.getLogger(__name__)
 
+NO_KEY = ""  # of a record that is not one of the user's labelled ones
 SAMPLED = 256  # the first records, from which choices are made
 
 
@@ -41,6 +42,9 @@ class RecordSet:
 
     def __iter__(self) -> Iterator[Record]:
         return read_records(self.shards)
+
+    def without(self, keys: Set[str]) -> "RecordSet":
+        return RecordSet.of(record for record in self if record.key not in keys) if keys else self
 
     def __add__(self, other: "RecordSet") -> "RecordSet":
         shards, folders = [*self.shards, *other.shards], [*self._folders, *other._folders]
@@ -72,6 +76,7 @@ class DatasetStats:
     characters: int = 0  # in the training labels
     val_widths: set[int] = field(default_factory=set)
     symbols: Counter[str] = field(default_factory=Counter)  # of both splits' labels
+    first_labels: list[str] = field(default_factory=list)
     _demands: Counter[_Demand] = field(default_factory=Counter)
     _training_demands: set[_Demand] = field(default_factory=set)
     _first_keys: dict[_Demand, str] = field(default_factory=dict)
@@ -87,6 +92,7 @@ class DatasetStats:
             stats._demands[demand] += 1
             stats._first_keys.setdefault(demand, record.key)
             stats.symbols.update(record.text)
+            stats.first_labels += [record.text] * (at < SAMPLED)
             if at >= train.count:
                 stats.val_widths.add(demand.width)
             else:

@@ -22,13 +22,12 @@ from glyphline.pipeline.train.augment import augment
 from glyphline.pipeline.train.ctc_model import examples
 from glyphline.pipeline.train.diagnostics import outcome
 from glyphline.pipeline.train.fit import TrainState
-from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.plan import ReaderPlan, warn_of_unused_settings
-from glyphline.pipeline.train.pseudo_labels import PseudoLabels
+from glyphline.pipeline.train.plan import warn_of_unused_settings
 from glyphline.pipeline.train.record_set import RecordSet
-from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import Start
 from glyphline.pipeline.train.trainer import Validation
+from glyphline.pipeline.train.training import Training
+from glyphline.pipeline.train.tuning import Tuned
 from glyphline.records.manifest import Manifest
 from glyphline.report import boxes
 from glyphline.report.boxes import MadeBoxes
@@ -52,29 +51,11 @@ class RunLogger:
         self._examples = examples(val, lambda record: record.key)
         self._metrics_logged, self._last_picture = 0, -math.inf
 
-    def announce(
-        self,
-        records: Path,
-        settings: TrainSettings,
-        start: Start,
-        plan: ReaderPlan,
-        hardware: Hardware,
-        both_ways_up: bool,
-        from_teacher: PseudoLabels | None,
-    ) -> None:
+    def announce(self, records: Path, training: Training) -> None:
         """What is about to be trained, and why it was so chosen."""
-        outbox, manifest, named = self._outbox, start.manifest, settings.start_from
+        start, plan, from_teacher = training.start, training.plan, training.from_teacher
+        manifest, hardware, used = start.manifest, training.hardware, _used(training)
         weights = start.network(plan).count_params()
-        used = settings.model_dump(exclude={"checkpoint_seconds"})
-        used |= {name: value for name, value in asdict(plan).items() if name in used}
-        used |= {"start_from": start_name(named) if named else start.kind}
-        used |= {"both_ways_up": both_ways_up, "base_cell_height": start.base_cell_height}
-        used |= {
-            "rendered": plan.synthetic,
-            "freezes": plan.recipe.freezes,
-            "camera": plan.recipe.camera,
-        }
-
         images = f"{manifest.counts['train']:,} images"
         if from_teacher and from_teacher.labels:
             images += f" and {len(from_teacher.labels):,} model-labelled ones"
@@ -84,15 +65,20 @@ class RunLogger:
             log.info("Chose train.%s=%s: %s.", name, str(used[name]).lower(), reason)
         self._log_start(start)
         if self._is_teacher:
-            outbox.log_params({_TEACHER: used})
-            return
+            self._outbox.log_params({_TEACHER: used})
+        else:
+            self.log_choices(records, training, weights)
 
-        warn_of_unused_settings(settings, plan.recipe, start.name)
+    def log_choices(self, records: Path, training: Training, weights: int | None = None) -> None:
+        """Those of the model that is saved."""
+        start, plan, from_teacher = training.start, training.plan, training.from_teacher
+        outbox, manifest, hardware = self._outbox, start.manifest, training.hardware
+        warn_of_unused_settings(training.settings, plan.recipe, start.name)
         reasons = manifest.choices | {f"train.{name}": why for name, why in plan.reasons.items()}
         tags = {f"chosen.{key}": reason for key, reason in reasons.items()}
         tags |= {"device": ", ".join(hardware.devices), "workers": str(hardware.rank.workers)}
         outbox.set_tags(tags | ({"gpu": ", ".join(hardware.names)} if hardware.names else {}))
-        params = manifest.params | {"train": used}
+        params = manifest.params | {"train": _used(training)}
         data = manifest.model_dump(include={"alphabet", "counts", "height", "channels"})
         if from_teacher:
             data |= {"unlabelled": from_teacher.offered, "model_labelled": len(from_teacher.labels)}
@@ -102,7 +88,7 @@ class RunLogger:
         self._log_picture(_AUGMENTATIONS_FILE, picture)
         outbox.log_file(Manifest.FILE, (records / Manifest.FILE).read_bytes())
 
-    def log_progress(self, state: TrainState, _: object = None) -> None:
+    def log_progress(self, state: TrainState) -> None:
         """All that it has yet to log, which after resuming is everything."""
         for metrics, step, time_ms in state.metrics[self._metrics_logged :]:
             self._outbox.log_metrics(self._named(metrics), step, time_ms)
@@ -112,10 +98,10 @@ class RunLogger:
         if validated and due and not self._outbox.failing:
             self._log_readings(state)
 
-    def conclude(self, state: TrainState) -> None:
-        self.log_progress(state)
+    def conclude(self, tuned: Tuned) -> None:
+        self.log_progress(state := tuned.state)
         self._log_readings(state)
-        self._outbox.set_tags(self._named({"outcome": str(outcome(state))}))
+        self._outbox.set_tags(self._named({"outcome": str(outcome(tuned))}))
         if state.skipped:
             advice = "If they are many, set train.mixed_precision=false."
             log.warning(
@@ -124,7 +110,7 @@ class RunLogger:
         step, accuracy = state.kept.step, state.kept.validation.accuracy
         best = {"best_val_accuracy": accuracy, "best_step": step}
         done = {"steps_done": state.steps, "restarts": state.restarts}
-        self._outbox.log_metrics(self._named(best | done))
+        self._outbox.log_metrics(self._named(best | done | tuned.held_out_metrics()))
 
     def _log_start(self, start: Start) -> None:
         if start.known:
@@ -166,6 +152,22 @@ class RunLogger:
     def _log_picture(self, name: str, picture: Image.Image) -> None:
         picture.save(file := io.BytesIO(), "PNG")
         self._outbox.log_file(name, file.getvalue(), _TEACHER if self._is_teacher else _FOLDER)
+
+
+def _used(training: Training) -> dict[str, Any]:
+    """The `train` parameters, with what was chosen."""
+    settings, start, plan = training.settings, training.start, training.plan
+    used = settings.model_dump(exclude={"checkpoint_seconds"})
+    used |= {name: value for name, value in asdict(plan).items() if name in used}
+    return used | {
+        "start_from": start_name(settings.start_from) if settings.start_from else start.kind,
+        "both_ways_up": training.zero_shot.both_ways_up,
+        "base_cell_height": start.base_cell_height,
+        "folds": len(training.folds),
+        "rendered": plan.synthetic,
+        "freezes": plan.recipe.freezes,
+        "camera": plan.recipe.camera,
+    }
 
 
 def log_boxes(outbox: Outbox, made: MadeBoxes, folder: Path) -> None:

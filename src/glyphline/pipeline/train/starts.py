@@ -10,29 +10,33 @@ import statistics
 import string
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.quiet_tensorflow import keras
-from glyphline.core.scores import Candidate
+from glyphline.core.labels import are_numbers
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.scores import Candidate, Pair, score
 from glyphline.core.starts import FEW_IMAGES, StartKind, start_kind, start_name
 from glyphline.ctc.alphabet import BLANK, Alphabet
 from glyphline.images.decoding import to_image
 from glyphline.images.preprocessing import DETAILED_HEIGHT, MIN_TEXT_ROWS, text_rows
+from glyphline.images.samples import Record
 from glyphline.model.base import Base
 from glyphline.model.exporting import Frozen
 from glyphline.model.network import FusedBatchNorm, build_base_network, build_network
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
 from glyphline.model.trained import TrainedModel
 from glyphline.model_info import LocatorInfo, Pretrained
-from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
+from glyphline.pipeline.train.input_pipeline import validation_batches
 from glyphline.pipeline.train.plan import DEFAULT_FRAME_WIDTH, ReaderPlan, Recipe
 from glyphline.pipeline.train.record_set import SAMPLED, DatasetStats, RecordSet
 from glyphline.pipeline.train.settings import TrainSettings
@@ -56,6 +60,18 @@ _LARGE_SHARE, _FAIR_SHARE = 0.6, 0.3  # of a series
 _RARE = 2  # where one symbol came so seldom, another may well not have come at all
 
 
+class Feed(NamedTuple):
+    without: Callable[[Set[str]], Batches]  # to train on, less the labels with these keys
+    validation: tf.data.Dataset
+
+
+class Images(NamedTuple):
+    """Those on which models are compared."""
+
+    records: Iterable[Record]
+    name: str
+
+
 class Start(ABC):
     kind: StartKind
     name: str  # in messages
@@ -71,6 +87,9 @@ class Start(ABC):
     locator: tuple[Path, LocatorInfo] | None = None  # its own, with the Keras file
     optimiser: Callable[[float], keras.Optimizer] | None = None  # from a weight decay; else Muon
     distributes: bool = True  # over several machines
+    texts: Sequence[str] = ()  # some labels that it was trained on
+    trained_on: str | None = ""  # as in `TrainedModel`
+    last_fit: bool = False  # whether that included its validation split
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
         """`both_ways_up` is decided here if it is None."""
@@ -80,19 +99,24 @@ class Start(ABC):
     def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
         """For training on so many `images`."""
 
-    def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Batches:
-        """Gives the network's batches. It comes before `network`, `frozen` and `cross_validate`."""
-        return data.batches(self.manifest, plan, hardware)
+    def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Feed:
+        """Gives the network's batches. It comes before `network` and `frozen`."""
+        validation = validation_batches(data.val.shards, self.manifest, data.widths)
+        return Feed(partial(data.batches, self.manifest, plan, hardware), validation)
 
     @abstractmethod
     def network(self, plan: ReaderPlan) -> keras.Model:
         """A new one each time, with an output for each class of the alphabet."""
 
-    def cross_validate(
-        self, model: CtcModel, plan: ReaderPlan, hardware: Hardware
-    ) -> tuple[ReaderPlan, list[Candidate]]:
-        """A start that training may harm checks that here. Returns the plan to follow."""
-        return plan, []
+    def compared(
+        self, before: Sequence[Pair], after: Sequence[Pair], images: Images
+    ) -> list[Candidate]:
+        """From the readings `before` and `after` training. The model that is `kept` is saved."""
+        name = "The earlier model" if self.kind == "earlier" else "The built-in base"
+        return [
+            Candidate(name=f"{name}, before training", score=score(before), images=images.name),
+            Candidate(name="Fine-tuned", score=score(after), images=images.name, kept=True),
+        ]
 
 
 def choose_start(
@@ -105,12 +129,12 @@ def choose_start(
     if path and kind == "recogniser":
         from glyphline.pipeline.train.ppocr import PpOcr  # it builds on this module
 
-        return PpOcr(path, _with_missing_symbols(manifest, stats.symbols), stats.symbols), reasons
+        return PpOcr(path, _with_missing_symbols(manifest, stats), stats.symbols), reasons
     if path and kind == "earlier":
-        return Earlier(path, manifest, stats.symbols, settings.frame_width), reasons
+        return Earlier(path, manifest, stats, settings.frame_width), reasons
     if kind == "builtin":
         cell_height = _base_cell_height(train, manifest.height)
-        return BuiltIn(_with_missing_symbols(manifest, stats.symbols), cell_height), reasons
+        return BuiltIn(_with_missing_symbols(manifest, stats), cell_height), reasons
     return Scratch(manifest), reasons
 
 
@@ -213,7 +237,7 @@ class Earlier(Start):
     kind = "earlier"
 
     def __init__(
-        self, folder: Path, manifest: Manifest, symbols: Counter[str], frame_width: int | None
+        self, folder: Path, manifest: Manifest, stats: DatasetStats, frame_width: int | None
     ) -> None:
         self.name, folder = start_name(folder), folder.expanduser()
         trained = load_earlier(folder, manifest.height, frame_width)
@@ -224,10 +248,15 @@ class Earlier(Start):
         self.base_cell_height = trained.base_cell_height
         if (file := trained.checked_locator(folder)) and trained.info.locator:
             self.locator, self.sha256 = (file, trained.info.locator), trained.weights_sha256
+        self.texts, self.trained_on = trained.texts, trained.trained_on
+        self.last_fit = trained.info.last_fit
+        if not _has_fixed_alphabet(manifest):
+            kept = "".join(symbol for symbol in self.known if symbol not in manifest.alphabet)
+            manifest = manifest.model_copy(update={"alphabet": manifest.alphabet + kept})
         self._ancestor: Start = Scratch(manifest)
         if trained.base_cell_height:
             self._ancestor = BuiltIn(
-                _with_missing_symbols(manifest, symbols), trained.base_cell_height
+                _with_missing_symbols(manifest, stats), trained.base_cell_height
             )
         self.manifest = self._ancestor.manifest
 
@@ -270,11 +299,18 @@ class Earlier(Start):
         return network
 
 
-def _with_missing_symbols(manifest: Manifest, seen: Counter[str]) -> Manifest:
-    """Adds digits and letters that few labels only happen to lack, unless the user set them."""
-    if manifest.params.get("convert", {}).get("alphabet"):
+def _has_fixed_alphabet(manifest: Manifest) -> bool:
+    return bool(manifest.params.get("convert", {}).get("alphabet"))
+
+
+def _with_missing_symbols(manifest: Manifest, stats: DatasetStats) -> Manifest:
+    """Adds digits and letters that few labels only happen to lack, and a minus to numbers."""
+    if _has_fixed_alphabet(manifest):
         return manifest
-    missing = missing_symbols(seen, manifest.counts["train"])
+    missing = missing_symbols(stats.symbols, labels := manifest.counts["train"])
+    # Only synthetic replay can teach it. Without it, a negative number reads as a positive one.
+    if labels < FEW_IMAGES and are_numbers(stats.first_labels) and not manifest.composed:
+        missing += "-"
     if added := "".join(symbol for symbol in missing if symbol not in manifest.alphabet):
         log.info(
             "Adding %s to the alphabet: no label has them, but new images may. To rule them out, "

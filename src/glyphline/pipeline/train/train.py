@@ -7,26 +7,27 @@ for the texts that have no box.
 
 import json
 import logging
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
 from glyphline.core import interrupts
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.quiet_tensorflow import keras
-from glyphline.core.scores import Candidate
 from glyphline.files.outputs import atomic_directory
 from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
 from glyphline.images.boxes import Corners
+from glyphline.images.samples import Split
 from glyphline.model import trained
 from glyphline.model.network import with_standard_layers
 from glyphline.model.sample_facts import SampleFacts
 from glyphline.model.trained import TrainedModel
-from glyphline.model_info import ModelInfo
+from glyphline.model_info import ModelInfo, key_mark
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
 from glyphline.pipeline.train.boxes.finding import BoxFinder
 from glyphline.pipeline.train.boxes.found import (
@@ -37,19 +38,17 @@ from glyphline.pipeline.train.boxes.found import (
     with_boxes,
 )
 from glyphline.pipeline.train.checkpoints import Checkpoints, broadcast, digests
-from glyphline.pipeline.train.fit import Fitted, fit
+from glyphline.pipeline.train.cross_validation import Fits
 from glyphline.pipeline.train.hardware import Hardware, worker_rank
-from glyphline.pipeline.train.locator.training import (
-    FitResult,
-    LocatorFit,
-    LocatorTraining,
-    TrainedLocator,
-)
+from glyphline.pipeline.train.held_out import Unseen, exported
+from glyphline.pipeline.train.locator.training import LocatorTraining, TrainedLocator
 from glyphline.pipeline.train.pseudo_labels import PseudoLabels
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import Start
 from glyphline.pipeline.train.training import Training, load_and_plan, locator_training
+from glyphline.pipeline.train.tuning import Tuned, fit_reader, judged
 from glyphline.records.manifest import Manifest
+from glyphline.records.provenance import has_provenance, read_provenance
 from glyphline.records.summary import SHEET_FILE
 from glyphline.report.boxes import MadeBoxes
 from glyphline.tracking.outbox import Outbox
@@ -60,6 +59,7 @@ from glyphline.versioning.repository import Revision, current_revision
 log = logging.getLogger(__name__)
 
 _PSEUDO_LABELS = "pseudo_labels"  # their name in a checkpoint
+_KEPT_TEXTS = 100
 
 
 def train(
@@ -99,30 +99,32 @@ def train(
             boxes = by_mark(records, stored, found) if found else {}
             run_logger.log_boxes(outbox, made := MadeBoxes(records, stored, boxes), folder)
             locator: TrainedLocator | None
+            fits = Fits(hardware, last, checkpoints, settings.checkpoint_seconds)
             if locating := locator_training(records, training):
-                locator = locating.run_as_chief(checkpoints, settings.checkpoint_seconds, outbox)
+                locator = locating.run(fits, outbox)
             else:
                 locator = _earlier_locator(training.start)
-            training, fitted, compared = _fit_all(
-                records, manifest, settings, training, locating, checkpoints, outbox, revision
-            )
+            run = _Run(records, stored, fits, locating, outbox, revision)
+            training, tuned = run.fit_all(training, settings, manifest)
 
             # A model that has learnt nothing is kept, but never in place of another.
-            failed = settings.must_learn and diagnostics.outcome(fitted.state) == "unlearnt"
+            failed = settings.must_learn and diagnostics.outcome(tuned) == "unlearnt"
             finishing = writing
             if failed and (out / TrainedModel.FILE).exists():
                 out, finishing = Path(f"{out}-unlearnt"), writing.enter_context(ExitStack())
                 aside = atomic_directory(out, TrainedModel.own_files, inputs)
                 made.save(folder := finishing.enter_context(aside))
             info = _model_info(training, outbox.run, revision, locator)
-            model = _save(folder, training, fitted, locator, info, compared, boxes)
+            model = _save(
+                folder, training, tuned, locator, info, boxes, _trained_on(records, training)
+            )
             outbox.log_file(SampleFacts.FILE, SampleFacts.of(model).model_dump_json().encode())
-            run_logger.log_comparison(outbox, compared, folder / trained.LABELS_FILE)
+            run_logger.log_comparison(outbox, tuned.compared, folder / trained.LABELS_FILE)
             finishing.close()  # the model is in place before the run counts as finished
             checkpoints.remove()
             searches.remove()
 
-            fault = diagnostics.fault(fitted.state, manifest.counts["train"], records / SHEET_FILE)
+            fault = diagnostics.fault(tuned, manifest.counts["train"], records / SHEET_FILE)
             if failed:
                 raise GlyphlineError(
                     f"{fault} The model is in {out}. To carry on, set train.must_learn=false."
@@ -171,113 +173,91 @@ def _with_located_crops(training: Training, locating: LocatorTraining | None) ->
     start, plan, hardware = training.start, training.plan, training.hardware
     crops = locating.located_crops(start.manifest.height)
     data = training.data.with_located(crops, start.manifest)
-    return replace(training, data=data, batches=start.prepare(data, plan, hardware))
+    return replace(training, data=data, feed=start.prepare(data, plan, hardware))
 
 
-def _fit_all(
-    records: Path,
-    manifest: Manifest,
-    settings: TrainSettings,
-    training: Training,
-    locating: LocatorTraining | None,
-    checkpoints: Checkpoints,
-    outbox: Outbox,
-    revision: Revision | None,
-) -> tuple[Training, Fitted, list[Candidate]]:
-    """One model, or a teacher and its student. Returns the last, and the models compared."""
-    if stored := checkpoints.results.get(_PSEUDO_LABELS):  # the teacher finished before a stop
-        labels = PseudoLabels.model_validate(stored)
-        outbox.replay(labels.log)
-    else:
-        training = _with_located_crops(training, locating)
-        training, fitted, compared = _fit_one(records, training, checkpoints, outbox)
-        if not training.is_teacher:
-            return training, fitted, compared
-        labels = _label_with(records, training, locating, fitted, compared, outbox, revision)
-        checkpoints.end_fit(_PSEUDO_LABELS, labels.model_dump(mode="json"), fitted.state.steps)
+class _Run(NamedTuple):
+    """What the fits of one training share."""
 
-    student = load_and_plan(records, settings.of_student, manifest, labels)
-    student = _with_located_crops(student, locating)
-    student, fitted, _ = _fit_one(records, student, checkpoints, outbox)
-    info = _model_info(student, outbox.run, revision)
-    with pseudo_labels.exported(fitted.network, student.start, info, student.data) as file:
-        scored = pseudo_labels.scored("Student", file, records, student.start.manifest, kept=True)
-    return student, fitted, labels.compared + scored
+    records: Path
+    stored: Manifest  # the records' own, without model-made boxes
+    fits: Fits
+    locating: LocatorTraining | None
+    outbox: Outbox
+    revision: Revision | None
 
+    def fit_all(
+        self, training: Training, settings: TrainSettings, manifest: Manifest
+    ) -> tuple[Training, Tuned]:
+        """One model, or a teacher and its student. Returns the last."""
+        if stored := self.fits.results.get(_PSEUDO_LABELS):  # the teacher finished before a stop
+            labels = PseudoLabels.model_validate(stored)
+            self.outbox.replay(labels.log)
+        else:
+            training, tuned, is_teacher = self._fit_one(training)
+            if not is_teacher:
+                return training, tuned
+            labels = self._label_with(training, tuned)
+            self.fits.keep(_PSEUDO_LABELS, labels.model_dump(mode="json"), tuned.state.steps)
 
-def _fit_one(
-    records: Path, training: Training, checkpoints: Checkpoints, outbox: Outbox
-) -> tuple[Training, Fitted, list[Candidate]]:
-    """`fit`, with logging and checkpoints. The plan changes if the start is best left untuned."""
-    model, plan, start, hardware = training.model, training.plan, training.start, training.hardware
-    compared: list[Candidate] = []
-    if not training.from_teacher:
-        plan, compared = start.cross_validate(model, plan, hardware)
-        training = replace(training, plan=plan)
+        student = load_and_plan(self.records, settings.of_student, manifest, labels)
+        student, tuned, _ = self._fit_one(student)
+        model = exported(tuned.network, student.start, self._info(student), student.data)
+        scored = pseudo_labels.scored("Student", model, self.records, manifest, kept=True)
+        return student, tuned._replace(compared=labels.compared + scored)
 
-    logger = run_logger.RunLogger(outbox, training.data.val, training.is_teacher)
-    logger.announce(
-        records=records,
-        settings=training.settings,
-        start=start,
-        plan=plan,
-        hardware=hardware,
-        both_ways_up=training.zero_shot.both_ways_up,
-        from_teacher=training.from_teacher,
-    )
-    with checkpoints.saving(training.settings.checkpoint_seconds) as save_if_due:
-        callbacks = logger.log_progress, save_if_due
-        fitted = fit(model, training.batches, plan, hardware, checkpoints.snapshot, callbacks)
-    logger.conclude(fitted.state)
-    return training, fitted, compared
+    def _fit_one(self, training: Training) -> tuple[Training, Tuned, bool]:
+        """With whether a student follows."""
+        training = _with_located_crops(training, self.locating)
+        logger = run_logger.RunLogger(self.outbox, training.data.val, training.is_teacher)
+        logger.announce(self.records, training)
+        fitted, folds = fit_reader(training, self.fits, logger.log_progress)
+        unseen = Unseen(self.records, self.stored, training.start, training.folds)
+        tuned = judged(training, fitted, folds, unseen, self.locating, self._info(training))
+        logger.conclude(tuned)
+        # A model that was left untuned cannot improve on itself.
+        if training.is_teacher and tuned.is_untuned and not training.settings.distill:
+            logger = run_logger.RunLogger(self.outbox, training.data.val, False)
+            logger.log_choices(self.records, training)
+            logger.conclude(tuned)
+            return training, tuned, False
+        return training, tuned, training.is_teacher
+
+    def _label_with(self, teacher: Training, tuned: Tuned) -> PseudoLabels:
+        info, manifest, calls = (
+            self._info(teacher),
+            teacher.start.manifest,
+            self.outbox.transcript(),
+        )
+        model = exported(tuned.network, teacher.start, info, teacher.data)
+        locator = self.locating.trained if self.locating else None
+        labels, offered = pseudo_labels.confident(
+            model, locator, self.records, manifest, teacher.data.labelled
+        )
+        scored = pseudo_labels.scored("Teacher", model, self.records, manifest)
+        return PseudoLabels(
+            labels=labels,
+            offered=offered,
+            alphabet=info.alphabet,
+            both_ways_up=info.both_ways_up,
+            upside_down=sorted(teacher.zero_shot.upside_down),
+            pretrained=info.pretrained,
+            compared=[each.model_copy(update={"kept": False}) for each in tuned.compared] + scored,
+            log=calls,
+        )
+
+    def _info(self, training: Training) -> ModelInfo:
+        return _model_info(training, self.outbox.run, self.revision)
 
 
 def _fit_beside_the_chief(records: Path, settings: TrainSettings) -> None:
     training = load_and_plan(records, settings)
     hardware = training.hardware
     with hardware.short_errors(), interrupts.immediate():
-        last = broadcast(hardware, _origin(training, settings), None)
-        ended, snapshots = (last.results, iter([last.snapshot()])) if last else ({}, iter([]))
-
-        def fitted(job: LocatorFit) -> FitResult:
-            if job.name in ended:
-                return FitResult.model_validate(ended[job.name])
-            return job.result(
-                fit(job.model, job.batches, job.plan, hardware, next(snapshots, None))
-            )
-
+        fits = Fits(hardware, broadcast(hardware, _origin(training, settings), None))
         if locating := locator_training(records, training):
-            locating.run(fitted)
-        training = _with_located_crops(training, locating)
-        fit(training.model, training.batches, training.plan, hardware, next(snapshots, None))
-
-
-def _label_with(
-    records: Path,
-    teacher: Training,
-    locating: LocatorTraining | None,
-    fitted: Fitted,
-    compared: Sequence[Candidate],
-    outbox: Outbox,
-    revision: Revision | None,
-) -> PseudoLabels:
-    info, manifest = _model_info(teacher, outbox.run, revision), teacher.start.manifest
-    calls = outbox.transcript()
-    with pseudo_labels.exported(fitted.network, teacher.start, info, teacher.data) as file:
-        labels, offered = pseudo_labels.confident(
-            file, locating.trained if locating else None, records, manifest, teacher.data.labelled
-        )
-        scored = pseudo_labels.scored("Teacher", file, records, manifest)
-    return PseudoLabels(
-        labels=labels,
-        offered=offered,
-        alphabet=info.alphabet,
-        both_ways_up=info.both_ways_up,
-        upside_down=sorted(teacher.zero_shot.upside_down),
-        pretrained=info.pretrained,
-        compared=[each.model_copy(update={"kept": False}) for each in compared] + scored,
-        log=calls,
-    )
+            locating.run(fits)
+        fit_reader(_with_located_crops(training, locating), fits)
 
 
 def _model_info(
@@ -308,13 +288,13 @@ def _model_info(
 def _save(
     folder: Path,
     training: Training,
-    fitted: Fitted,
+    tuned: Tuned,
     locator: TrainedLocator | None,
     info: ModelInfo,
-    compared: Sequence[Candidate],
     boxes: dict[str, Corners | None],
+    trained_on: str | None,
 ) -> TrainedModel:
-    (network, state), frozen = fitted, training.start.frozen
+    network, state, frozen = tuned.network, tuned.state, training.start.frozen
     network.save(folder / trained.NETWORK_FILE)
     if locator:
         with_standard_layers(locator.network).save(folder / trained.LOCATOR_FILE)
@@ -326,7 +306,9 @@ def _save(
     columns, validation = trained.HISTORY_COLUMNS, state.kept.validation
     points = (values | {"step": step} for values, step, _ in state.metrics if "val_loss" in values)
     write_csv(folder / trained.HISTORY_FILE, columns, ([p[c] for c in columns] for p in points))
-    (folder / trained.VALIDATION_FILE).write_text(json.dumps(validation.metrics(), indent=2) + "\n")
+    metrics = validation.metrics() | tuned.held_out_metrics()
+    (folder / trained.VALIDATION_FILE).write_text(json.dumps(metrics, indent=2) + "\n")
+    own_texts = (record.text for record in islice(training.data.train, _KEPT_TEXTS))
 
     model = TrainedModel(
         format_version=info.format_version,
@@ -340,10 +322,22 @@ def _save(
         base_cell_height=training.start.base_cell_height,
         hard_samples=state.kept.hard_samples,
         boxes=boxes,
-        compared=list(compared),
+        compared=tuned.compared,
+        held_out={key_mark(key): reading for key, reading in tuned.held_out.items()},
+        trained_on=trained_on,
+        texts=list(dict.fromkeys([*own_texts, *training.start.texts]))[: 4 * _KEPT_TEXTS],
     )
     model.save(folder)
     return model
+
+
+def _trained_on(records: Path, training: Training) -> str | None:
+    start = training.start
+    if not has_provenance(start.manifest):
+        return None
+    splits: list[Split] = ["train", "val"] if training.plan.last_fit else ["train"]
+    own = (mark for row in read_provenance(records, start.manifest, *splits) for mark in row.marks)
+    return " ".join(sorted({*own, *(start.trained_on or "").split()}))
 
 
 def _origin(training: Training, settings: TrainSettings) -> dict[str, str]:

@@ -194,6 +194,17 @@ class Trainer:
         inputs = [shares, tf.TensorSpec([len(Rates._fields)])]
         self._step = tf.function(self._learn, input_signature=inputs, autograph=False)
         self._results = model.result_finder(self.ema_model, hardware.devices[0])
+        self._first_values = self.values()
+
+    def reset(self, weights: Sequence[NDArray[np.generic]], sample_losses: SampleLosses) -> None:
+        """For another fit of the same model, from `weights` if there are any.
+
+        That saves tracing the step again, which takes as long as fifty steps.
+        """
+        self._sample_losses = sample_losses
+        self.restore(self._first_values)
+        for network in (self._network, self.ema_model) if weights else ():
+            network.set_weights(weights)
 
     def step(self, batches: Iterator[Batch], rates: Rates) -> float:
         """Learn from the next batch of each replica, and return the mean loss of them all."""

@@ -1,11 +1,13 @@
 """One reader, ready to be fitted: its start, its plan and its batches."""
 
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from glyphline.core.errors import GlyphlineError
 from glyphline.ctc.loss import LossOptions
+from glyphline.pipeline.train.cross_validation import divided
 from glyphline.pipeline.train.ctc_model import CtcModel
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
@@ -16,10 +18,11 @@ from glyphline.pipeline.train.plan import ReaderPlan, make_plan
 from glyphline.pipeline.train.pseudo_labels import PseudoLabels
 from glyphline.pipeline.train.record_set import DatasetStats, RecordSet, load_splits
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.pipeline.train.starts import Start, choose_start
+from glyphline.pipeline.train.starts import Feed, Start, choose_start
 from glyphline.pipeline.train.training_data import TrainingData
 from glyphline.pipeline.train.zero_shot import ZeroShot
 from glyphline.records.manifest import Manifest
+from glyphline.records.provenance import read_provenance
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Training:
     """All that was chosen for it."""
 
     model: CtcModel
-    batches: Batches
+    feed: Feed
     plan: ReaderPlan
     hardware: Hardware
     settings: TrainSettings
@@ -35,13 +38,20 @@ class Training:
     zero_shot: ZeroShot
     data: TrainingData
     from_teacher: PseudoLabels | None
+    folds: Sequence[Set[str]]  # keys that are held out in turn, before refitting on all labels
+
+    @property
+    def batches(self) -> Batches:
+        """Without the validation split."""
+        held_out = {record.key for record in self.data.val} if self.folds else set()
+        training = self.feed.without(held_out).training
+        return Batches(training, self.feed.validation, self.data.train.count)
 
     @property
     def is_teacher(self) -> bool:
-        """Whether a student follows. A model that was left untuned cannot improve on itself."""
+        """Whether a student follows, unless the start is left untuned without `distill`."""
         unlabelled = self.start.manifest.unlabelled
-        untuned = not self.plan.learning_rate
-        self_trains = bool(unlabelled and unlabelled.count) and not untuned
+        self_trains = bool(unlabelled and unlabelled.count)
         return not self.from_teacher and (self.settings.distill or self_trains)
 
 
@@ -79,13 +89,20 @@ def load_and_plan(
     alphabet = start.manifest.alphabet
     pseudo = from_teacher.records(records, manifest) if from_teacher else ()
     data = TrainingData.of(
-        train, val, pseudo, alphabet, stats, zero_shot, plan, options.merge_repeated
+        train, val, pseudo, alphabet, stats, zero_shot, plan, options.merge_repeated, start.texts
     )
-    batches = start.prepare(data, plan, hardware)
+    feed, folds = start.prepare(data, plan, hardware), []
+    if plan.last_fit:
+        folds = [held_out := {record.key for record in val}]
+        if plan.folds > 1:
+            rows = read_provenance(records, manifest, "train", "val")
+            folds = divided(rows, [record.key for record in train + val], held_out, plan.folds)
     options = options._replace(ignore_too_long=plan.skips_long_labels)
     network = partial(start.network, plan)
     model = CtcModel(network, alphabet, plan.frame_width, options, start.optimiser)
-    return Training(model, batches, plan, hardware, settings, start, zero_shot, data, from_teacher)
+    return Training(
+        model, feed, plan, hardware, settings, start, zero_shot, data, from_teacher, folds
+    )
 
 
 def _zero_shot(
@@ -103,7 +120,7 @@ def locator_training(records: Path, training: Training) -> LocatorTraining | Non
     start, steps = training.start, training.settings.locator_steps
     earlier = start.locator and start.locator[0]
     return LocatorTraining.of(
-        records, start.manifest, earlier, steps, training.plan, training.hardware
+        records, start.manifest, earlier, steps, training.plan, training.hardware, training.folds
     )
 
 

@@ -2,50 +2,98 @@
 
 import { $, element, marked } from "./dom.js";
 
-const MAX_CARDS = 60;
-const PICTURE_SIDE = 720;
+const [PICTURE_SIDE, THUMBNAIL_SIDE] = [720, 440];
+const IMAGE_NAME = /\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[bgp]m)$/i;
+const DOUBTS = {
+  unsure: "Doubtful: the confidence is low.",
+  unfamiliar: "Doubtful: the image is unlike those that the model was trained on.",
+  cut_off: "Doubtful: the text may run off the edge.",
+  no_text: "No text found.",
+  no_fit: "No text of the expected format fits this image.",
+};
 
-/** `read` goes from a file to its readings. */
+/** `read` goes from a file to its readings, of which there is at least one. */
 export function takeImages(read) {
-  async function show(files) {
-    for (const file of files) {
-      const image = new Image();
-      Object.assign(image, { alt: "", src: URL.createObjectURL(file) });
-      const decoded = image.decode().then(() => true, () => false).finally(() => URL.revokeObjectURL(image.src));
-      const card = element("figure", "");
-      try {
-        const readings = await read(file);
-        const located = readings.filter(({ box }) => box);
-        if (await decoded) card.append(located.length ? withBoxes(image, located) : image);
-        card.append(...(readings.length ? readings.flatMap(described) : [element("small", "", "No text found")]));
-      } catch (error) {
-        card.replaceChildren(element("p", "error", error.message));
-      }
-      card.append(element("small", "name", file.name));
-      $("readings").prepend(card);
-      $("readings").children[MAX_CARDS]?.remove();
-    }
+  let [queue, done, doubtful, failed, total] = [Promise.resolve(), 0, 0, 0, 0];
+
+  function tell() {
+    const counts = [`${done} of ${total} images read`, doubtful && `${doubtful} to check`, failed && `${failed} failed`];
+    $("progress").textContent = `${counts.filter(Boolean).join(", ")}.`;
   }
 
-  $("files").onchange = ({ target }) => show([...target.files]).then(() => (target.value = ""));
-  document.onpaste = (event) => show([...event.clipboardData.files]);
+  async function show(file) {
+    const card = element("figure", "");
+    try {
+      const readings = await read(file);
+      card.append(...(await pictureOf(file, readings)), ...readings.flatMap(described));
+      doubtful += card.classList.toggle("doubtful", readings.some(({ reason }) => reason));
+    } catch (error) {
+      card.replaceChildren(element("p", "error", error.message));
+      failed++;
+    }
+    card.append(element("small", "name", file.name));
+    $("readings").prepend(card);
+    done++;
+    tell();
+  }
+
+  function take(files) {
+    total += files.length;
+    if (files.length) tell();
+    for (const file of files) queue = queue.then(() => show(file));
+  }
+
+  $("files").onchange = ({ target }) => {
+    take([...target.files]);
+    target.value = "";
+  };
+  document.onpaste = (event) => take([...event.clipboardData.files]);
   document.ondragover = (event) => event.preventDefault();
-  document.ondrop = (event) => {
+  document.ondrop = async (event) => {
     event.preventDefault();
-    show([...event.dataTransfer.files]);
+    // Items can only be asked before the first `await`.
+    const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
+    const dropped = items.map((item) => [item.webkitGetAsEntry?.(), item.getAsFile()]);
+    for (const [entry, file] of dropped) {
+      const files = entry?.isDirectory ? await imagesIn(entry).catch(() => []) : [file];
+      if (files.length) take(files);
+      else $("progress").textContent = `No images could be found in the folder ${entry.name}.`;
+    }
   };
   $("drop").hidden = false;
 }
 
-function described({ text, confidence, reason, characters = [] }) {
-  const unsure = characters.flatMap((each, at) => (each.confidence < 0.9 ? [at] : []));
-  const doubt = reason === "cut_off" ? ", but it may run off the edge" : reason ? ", doubtful" : "";
-  const caption = `${Math.floor(100 * confidence)}% confidence${doubt}`;
-  return [element("span", "text", ...marked(text, unsure)), element("small", "", caption)];
+async function imagesIn(folder) {
+  const [reader, files] = [folder.createReader(), []];
+  const more = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+  for (let entries = await more(); entries.length; entries = await more())
+    for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
+      if (entry.isDirectory) files.push(...(await imagesIn(entry)));
+      else if (IMAGE_NAME.test(entry.name)) files.push(await new Promise((resolve, reject) => entry.file(resolve, reject)));
+    }
+  return files;
 }
 
-function withBoxes(image, readings) {
-  const scale = PICTURE_SIDE / Math.max(image.naturalWidth, image.naturalHeight);
+function described({ text, confidence, reason, characters = [] }) {
+  const unsure = characters.flatMap((each, at) => (each.confidence < 0.9 ? [at] : []));
+  const read = [element("span", "text", ...marked(text, unsure)), element("small", "", `${Math.floor(100 * confidence)}% confidence`)];
+  return [...(text ? read : []), ...(reason ? [element("small", "doubt", DOUBTS[reason])] : [])];
+}
+
+/** None for a format that the browser lacks. It is small, so that a page can hold thousands. */
+async function pictureOf(file, readings) {
+  const image = Object.assign(new Image(), { alt: "", src: URL.createObjectURL(file) });
+  const decoded = await image.decode().then(() => true, () => false);
+  URL.revokeObjectURL(image.src);
+  if (!decoded) return [];
+  const located = readings.filter(({ box }) => box);
+  const side = Math.max(image.naturalWidth, image.naturalHeight);
+  if (located.length) return [withBoxes(image, located, PICTURE_SIDE / side)];
+  if (side > THUMBNAIL_SIDE) image.src = withBoxes(image, [], THUMBNAIL_SIDE / side).toDataURL("image/jpeg");
+  return [image];
+}
+
+function withBoxes(image, readings, scale) {
   const canvas = element("canvas", "");
   Object.assign(canvas, { width: Math.ceil(image.naturalWidth * scale), height: Math.ceil(image.naturalHeight * scale) });
   const pen = Object.assign(canvas.getContext("2d"), { lineWidth: 4, lineJoin: "round", font: "24px monospace" });

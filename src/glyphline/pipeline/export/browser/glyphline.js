@@ -1,31 +1,37 @@
 // Reads short text in the browser, as glyphline's Reader does in Python.
 //
 //   const reader = await loadReader(ort, "folder/with/the/model/");
-//   const { text, confidence, box } = await reader.read(fileOrImageOrCanvas);
+//   const { text, confidence, doubtful, box } = await reader.read(fileOrImageOrCanvas);
 
 import { allows, Ctc } from "./ctc.js";
 import { apart, chance, cornersOf, isCutOff, Locator, PLAUSIBLE, Pyramid, sizeOf, upsideDown } from "./locator.js";
 import { contrast, cropped, decode, resized, rounded, turned, unpadded, withChannels } from "./pixels.js";
 
 const MAX_WIDTH = 4096;
+const NOVELTY = "glyphline_novelty";
 const [MAX_CANDIDATES, MAX_TEXTS] = [4, 64];
 const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE] = [0.95, 0.5, 0.02];
 const [MAX_TRIM, SHORTER_CUT_BELOW] = [0.12, 0.9];
 
-/** `ort` is the module onnxruntime-web. */
-export async function loadReader(ort, folder) {
+/** `ort` is the module onnxruntime-web. `minConfidence` overrules the model's threshold for doubt. */
+export async function loadReader(ort, folder, { minConfidence } = {}) {
   const response = await fetch(`${folder}model.json`);
   if (!response.ok) throw new Error(`There is no model.json in ${folder}.`);
   const description = await response.json();
   if (description.format_version > 2) throw new Error("model.json needs a newer glyphline.js.");
-  const session = await ort.InferenceSession.create(`${folder}model.onnx`);
+  // Appended, these bytes make the graph give its `NOVELTY` too.
+  const file = await fetch(`${folder}model.onnx`);
+  if (!file.ok) throw new Error(`There is no model.onnx in ${folder}.`);
+  const whole = new Blob([await file.blob(), Uint8Array.from(description.novelty_output ?? [])]);
+  const session = await ort.InferenceSession.create(new Uint8Array(await whole.arrayBuffer()));
   const locator = description.info.locator && (await ort.InferenceSession.create(`${folder}locator.onnx`));
-  return new Reader(ort, session, locator, description);
+  return new Reader(ort, session, locator, description, minConfidence);
 }
 
 class Reader {
-  constructor(ort, session, locator, { info, pattern, usual, sure, second_look }) {
+  constructor(ort, session, locator, { info, pattern, usual, sure, second_look }, minConfidence) {
     Object.assign(this, { ort, session, info, pattern, usual, sure, secondLook: second_look });
+    this.minConfidence = minConfidence ?? info.threshold?.confidence ?? 0;
     this.symbols = [...info.alphabet];
     this.ctc = new Ctc(info.merge_repeated);
     if (locator) this.locator = new Locator(async (image) => (await this.#run(locator, image)).cells, info.locator);
@@ -33,11 +39,9 @@ class Reader {
 
   /** `source` is a file, an image element, a canvas, a video or ImageData. */
   async read(source) {
-    if (!this.locator) return this.#readLine(await decode(source, this.info.channels));
-    const found = await this.#located(source, MAX_CANDIDATES);
-    const prominence = (box) => sizeOf(box) ** 3 * Math.sqrt(box.reading.confidence);
-    const sure = found.filter(({ reading }) => !reading.reason).sort((a, b) => prominence(b) - prominence(a));
-    return (sure[0] ?? found[0])?.reading ?? { text: "", confidence: 0, box: null, reason: "no_text" };
+    if (!this.locator) return (await this.#readLine(await decode(source, this.info.channels))).reading;
+    const [main] = (await this.#located(source, MAX_CANDIDATES)).sort((a, b) => b.prominence - a.prominence);
+    return main?.reading ?? { text: "", confidence: 0, box: null, doubtful: true, reason: "no_text" };
   }
 
   /** Every text in a photograph, the likeliest first. */
@@ -55,16 +59,16 @@ class Reader {
         const crop = photograph.cut(box, this.info.height);
         if (!crop) continue;
         const [cutOff, isText] = [isCutOff(box, photograph), box.whole ? 1 : chance(box.score)];
-        const place = { box, chance: isText * box.upright * (cutOff ? WHOLE_IF_CUT_OFF : 1) };
-        const reading = await this.#readLine(withChannels(crop, this.info.channels), place);
-        const unsure = isText < 0.5 || (!box.whole && reading.confidence < MIN_LEGIBLE);
-        reading.reason ??= cutOff ? "cut_off" : unsure ? "unsure" : null;
-        if (box.score >= PLAUSIBLE || reading.confidence >= MIN_LEGIBLE * isText) candidates.push({ ...box, reading });
+        const doubt = cutOff ? "cut_off" : isText < 0.5 ? "unsure" : null;
+        const place = { box, chance: isText * box.upright * (cutOff ? WHOLE_IF_CUT_OFF : 1), doubt };
+        const line = await this.#readLine(withChannels(crop, this.info.channels), place);
+        const legible = line.reading.confidence >= calibrated(MIN_LEGIBLE * isText, this.info.calibration?.text);
+        if (box.score >= PLAUSIBLE || legible) candidates.push({ ...box, ...line });
       }
     return apart(candidates, ({ reading }) => reading.confidence);
   }
 
-  /** A `place` has the box that the image was cut from, and the chance that this is right. */
+  /** A `place` has the box that the image was cut from, the chance that this is right, and any doubt. */
   async #readLine(image, place) {
     const { info } = this;
     const tall = info.preprocessing.turns_tall && image.height >= 1.25 * image.width;
@@ -84,12 +88,16 @@ class Reader {
     const unusual = place && !place.box.whole && this.usual && !allows(this.usual, found.labels);
     const located = (place?.chance ?? 1) / (unusual ? info.usual_format.odds : 1);
     const corners = place && cornersOf(place.box);
-    return {
-      text: found.labels.map((label) => this.symbols[label - 1]).join(""),
-      confidence: blank ? 0 : calibrated(located * found.probability, info.calibration?.text),
-      box: corners?.map((_, at) => corners[(at + tall + 2 * found.upsideDown) % 4]) ?? null,
-      reason: blank ? (found.probability ? "no_text" : "no_fit") : null,
-    };
+    const legibility = located * found.probability;
+    const confidence = blank ? 0 : calibrated(legibility, info.calibration?.text);
+    let reason = place?.doubt ?? (place && !place.box.whole && legibility < MIN_LEGIBLE ? "unsure" : null);
+    const prominence = place && !reason && !blank ? sizeOf(place.box) ** 3 * Math.sqrt(legibility) : 0;
+    if (blank) reason = found.probability ? "no_text" : "no_fit";
+    else if (found.novelty > 1 && reason !== "cut_off") reason = "unfamiliar";
+    else if (confidence < this.minConfidence) reason ??= "unsure";
+    const text = found.labels.map((label) => this.symbols[label - 1]).join("");
+    const box = corners?.map((_, at) => corners[(at + tall + 2 * found.upsideDown) % 4]) ?? null;
+    return { reading: { text, confidence, box, doubtful: Boolean(reason), reason }, prominence };
   }
 
   async #readViews(image) {
@@ -107,14 +115,15 @@ class Reader {
   }
 
   async #frames(image) {
-    const { data: scores, dims } = (await this.#run(this.session, image)).log_probs;
+    const outputs = await this.#run(this.session, image);
+    const { data: scores, dims } = outputs.log_probs;
     const frame = (_, t) => Float64Array.from(scores.subarray(t * dims[2], (t + 1) * dims[2]), Math.exp);
-    return Array.from({ length: dims[1] }, frame);
+    return Object.assign(Array.from({ length: dims[1] }, frame), { novelty: outputs[NOVELTY]?.data[0] ?? 0 });
   }
 
   async #readOnce(image) {
     const frames = await this.#frames(image);
-    return { image, views: [frames], ...this.#best([frames]) };
+    return { image, views: [frames], novelty: frames.novelty, ...this.#best([frames]) };
   }
 
   /** Test-time augmentation: more views of the image, until one agrees with the first reading. */

@@ -16,7 +16,7 @@ from glyphline.images.decoding import BadImageError, to_image, to_pixels
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import SPLITS, Record, Split
 from glyphline.model_info import key_mark
-from glyphline.pipeline.train.training_data import NO_KEY
+from glyphline.pipeline.train.record_set import NO_KEY
 from glyphline.records.manifest import Manifest, Photographs, Shard
 from glyphline.records.photographs import Photograph, PlacedText, crop_pixels, read_photographs
 from glyphline.records.shards import ShardWriter, read_records

@@ -1,0 +1,164 @@
+"""Reading labels with the models that never saw them, just as the exported model would."""
+
+import logging
+from collections.abc import Iterator, Sequence, Set
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+
+from glyphline.core.progress import tracked
+from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.starts import FEW_IMAGES
+from glyphline.core.threads import on_all_cores
+from glyphline.images.decoding import Pixels
+from glyphline.images.samples import Record, Split
+from glyphline.model.exporting import Exportable
+from glyphline.model_info import ModelInfo
+from glyphline.pipeline.train.starts import Start
+from glyphline.pipeline.train.training_data import TrainingData
+from glyphline.reading.locator import Locator
+from glyphline.reading.onnx_model import METADATA_KEY, ExportedInfo, OnnxModel
+from glyphline.reading.reader import Reader
+from glyphline.reading.usual_format import gains_from_usual_format, usual_format
+from glyphline.records.manifest import Manifest
+from glyphline.records.photographs import Photograph, read_photographs
+from glyphline.records.provenance import Provenance, is_among, read_provenance, seen_keys
+from glyphline.records.shards import read_records
+from glyphline.report.held_out import HeldOutReading
+from glyphline.report.readings import Scored, scored_crop, scored_photograph
+
+log = logging.getLogger(__name__)
+
+_ALTERNATIVES = 8
+_MAX_VALIDATED = 500  # images, where they only compare a model with its start
+
+
+class Fold(NamedTuple):
+    keys: Set[str]  # of the labels that both were trained without
+    model: OnnxModel
+    locator: Locator | None
+
+
+def exported(network: keras.Model, start: Start, info: ModelInfo, data: TrainingData) -> OnnxModel:
+    """It reads crops as the file from `export` would, but is not calibrated."""
+    with tf.device("/CPU:0"):
+        model = Exportable(network, start.frozen).to_onnx()
+    facts = ExportedInfo(**info.model_dump(exclude={"locator"}))
+    onnx.helper.set_model_props(model, {METADATA_KEY: facts.model_dump_json()})
+    return with_format_prior(OnnxModel(model.SerializeToString(), "The model"), start, data, set())
+
+
+def with_format_prior(
+    model: OnnxModel, start: Start, data: TrainingData, held_out: Set[str]
+) -> OnnxModel:
+    pretrained = bool(start.base_cell_height or start.frozen)
+    if gains_from_usual_format(model.info, pretrained, data.train.count):
+        labels = [r.text for r in islice(data.labelled, 2 * FEW_IMAGES) if r.key not in held_out]
+        model.info = model.info.model_copy(
+            update={"usual_format": usual_format(labels, start.texts)}
+        )
+    return model
+
+
+class Unseen:
+    """The labels that the start was not trained on, by which a fold can therefore be scored."""
+
+    def __init__(
+        self, records: Path, stored: Manifest, start: Start, folds: Sequence[Set[str]]
+    ) -> None:
+        """`stored` is the records' own manifest, whose photographs have no model-made boxes."""
+        self._records, self._stored, self._cut = records, stored, start.manifest
+        self.splits: list[Split] = ["val", "train"] if folds[1:] else ["val"]
+        if start.trained_on is None:
+            self.splits = [] if start.last_fit else ["val"]
+            log.warning(
+                "The earlier model has no record of its images, so only the %s split is known to "
+                "be new to it.",
+                "validation" if self.splits else "test",
+            )
+        rows = list(read_provenance(records, stored, *self.splits))
+        self._seen, self._rows = seen_keys(rows, start.trained_on), {row.key: row for row in rows}
+        self._limit = None if folds else _MAX_VALIDATED
+
+    def crops(self) -> Iterator[Record]:
+        each = (read_records(self._cut.checked_shards(self._records, s)) for s in self.splits)
+        unseen = (r for records in each for r in records if not is_among(r.key, self._seen))
+        return islice(unseen, self._limit)
+
+    def read_by(self, folds: Sequence[Fold], details: bool = True) -> dict[str, HeldOutReading]:
+        """By key. A text that training did not find is in no fold, and goes with the first."""
+        readings, others = (
+            dict[str, HeldOutReading](),
+            set[str]().union(*(f.keys for f in folds[1:])),
+        )
+        for fold in folds:
+            fold.model.locator = fold.locator
+            reader = Reader(fold.model)
+
+            def wanted(key: str, fold: Fold = fold) -> bool:
+                own = key not in others if fold is folds[0] else key in fold.keys
+                return own and not is_among(key, self._seen)
+
+            def read(
+                image: Record | Photograph, fold: Fold = fold, reader: Reader = reader
+            ) -> dict[str, HeldOutReading]:
+                rows = _with_lines(reader, fold.model, image)
+                return {
+                    row.key: self._reading(row, line if details else None, fold.model)
+                    for row, line in rows
+                    if wanted(row.key)
+                }
+
+            images: Iterator[Record | Photograph] = (r for r in self.crops() if wanted(r.key))
+            if fold.locator and (whole := self._stored.photographs):
+                each = read_photographs(whole.checked_shards(self._records, *self.splits))
+                some = (p for p in each if any(wanted(text.key) for text in p.labelled))
+                images = islice(some, self._limit)
+            for found in tracked(on_all_cores(read, images), "reading held-out labels", None):
+                readings |= found
+        return readings
+
+    def is_fair(self, key: str) -> bool:
+        return self._provenance(key).origin == "fair"
+
+    def _provenance(self, key: str) -> Provenance:
+        """A composed captcha has none of its own, nor have the records of earlier releases."""
+        return self._rows.get(key) or Provenance(key, "val", "fair", "", [""])
+
+    def _reading(self, row: Scored, line: Pixels | None, model: OnnxModel) -> HeldOutReading:
+        reading, source = row.reading, self._provenance(row.key)
+        probability, alternatives = reading.confidence * (right := row.outcome == "right"), []
+        if line is not None and not right and model.alphabet.spells(row.text):
+            probability = Reader(model, words=[row.text]).read_crop(line).confidence
+            ranked = Reader(model, top=_ALTERNATIVES).read_crop(line).alternatives
+            alternatives = [(text, _short(confidence)) for text, confidence in ranked]
+        return HeldOutReading(
+            mark=source.marks[0],
+            origin=source.origin,
+            label=row.text,
+            text=reading.text,
+            confidence=_short(reading.confidence),
+            characters=[_short(each.confidence) for each in reading.characters],
+            reason=reading.reason,
+            label_probability=_short(probability),
+            alternatives=alternatives,
+        )
+
+
+def _with_lines(
+    reader: Reader, model: OnnxModel, image: Record | Photograph
+) -> list[tuple[Scored, Pixels | None]]:
+    """Each with the pixels that were read, if a text was found."""
+    if isinstance(image, Record):
+        return [(scored_crop(reader, image), image.pixels)]
+    rows = scored_photograph(reader, image)
+    boxes = (None if row.outcome == "right" else row.reading.box for row in rows)
+    return [
+        (row, box and model.line(image.image, box)) for row, box in zip(rows, boxes, strict=True)
+    ]
+
+
+def _short(probability: float) -> float:
+    return float(f"{probability:.7g}")
