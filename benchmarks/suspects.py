@@ -17,6 +17,7 @@ from cases import run_stages
 import glyphline
 from glyphline.files.spreadsheets import write_csv
 from glyphline.images.samples import SPLITS
+from glyphline.model.sample_facts import SampleFacts
 from glyphline.pipeline.evaluate.suspects import rank_suspects
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.reading.onnx_model import OnnxModel
@@ -57,7 +58,7 @@ def measure(source: Path, seed: int) -> str:
 
     model, manifest = OnnxModel(onnx), Manifest.load(records)
     shards = {split: manifest.checked_shards(records, split) for split in SPLITS}
-    by_final_loss = [one.key for one in rank_suspects(model, shards, manifest, {})]
+    by_final_loss = [one.key for one in rank_suspects(model, shards, manifest, SampleFacts())]
     return f"| {seed} | {found(ranked, corrupted)} | {found(by_final_loss, corrupted)} |"
 
 

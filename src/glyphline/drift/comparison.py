@@ -22,6 +22,8 @@ _MIN_SHIFT, _SHIFT_SIGMAS = 0.25, 3.5
 _MIN_OUTLIER_SHARE, _OUTLIER_P_VALUE = 0.1, 1e-4
 _MIN_SYMBOL_SHIFT, _SYMBOL_SIGMAS = 0.25, 4.5
 _MAX_NAMED_SYMBOLS = 3
+_MIN_OPPOSITE_SKEW = 0.3
+_USUAL_SHARE = 0.9  # of the profile. After a shift, the images beyond that count as affected.
 
 
 class Measure(NamedTuple):
@@ -75,7 +77,12 @@ MEASURES = {
         "Contrast", 0.2, "fainter", "higher in contrast", lambda v: f"{2**v / 255:.0%}"
     ),
     "polarity": Measure(
-        "Polarity", 0.15, "more dark on light", "more light on dark", "{:+.1f}".format, False
+        "Polarity",
+        0.15,
+        "more dark on light",
+        "more light on dark",
+        lambda v: "light on dark" if v > 0 else "dark on light",
+        False,
     ),
     "colour": Measure("Colour", 5, "greyer", "more colourful", lambda v: f"{v / 255:.0%}"),
     "sharpness": Measure(
@@ -99,6 +106,7 @@ class Finding(BaseModel):
     now: str
     message: str | None = None
     examples: list[str] = []
+    affected: list[str] = []  # every image that shows the change
 
 
 def compare(
@@ -113,10 +121,24 @@ def compare(
             )
             if key == FOUND:
                 yield _compare_found(reference, values, own)
+            elif key == "polarity":
+                yield _compare_measure(key, measure, *_as_signs(reference, values), own)
             else:
                 yield _compare_measure(key, measure, reference, values, own)
     if found := [at for at, image in enumerate(images) if image.values.get(FOUND, 1)]:
         yield _compare_symbols(profile, [images[at] for at in found], [names[at] for at in found])
+
+
+def _as_signs(
+    reference: Distribution, skews: NDArray[np.float64]
+) -> tuple[Distribution, NDArray[np.float64]]:
+    """Blur and glare take a skew towards 0, so only a plainly opposite one is another polarity."""
+    usual = float(np.median(reference.quantiles))
+    sign, plain = math.copysign(1, usual), max(_MIN_OPPOSITE_SKEW, abs(usual) / 2)
+    before, now = (
+        np.where(sign * np.array(v) < -plain, -sign, sign) for v in (reference.quantiles, skews)
+    )
+    return Distribution(images=reference.images, quantiles=sorted(before)), now
 
 
 def _compare_found(
@@ -136,6 +158,7 @@ def _compare_found(
         now=f"{now:.0%}",
         message=message if drifted else None,
         examples=_examples(missed, len(missed)) if drifted else [],
+        affected=missed if drifted else [],
     )
 
 
@@ -163,20 +186,21 @@ def _compare_measure(
         if sign * shift >= max(_MIN_SHIFT, _SHIFT_SIGMAS * spread):
             figures = f": {now} against {usual}" if measure.plain and now != usual else ""
             message = f"The images are {words}{figures}."
+            usual_end = np.quantile(sign * before, _USUAL_SHARE, method="lower")
+            beyond = (sign * values > usual_end) | (sign * values == max(sign * values))
+            count = int(beyond.sum())
         elif (
             outliers >= _MIN_OUTLIER_SHARE * ours
             and _outlier_p_value(outliers, ours, theirs) < _OUTLIER_P_VALUE
         ):
             comparative = words.partition(",")[0]
             message = f"{outliers / ours:.0%} of the images are {comparative} than any before."
+            count = outliers
         else:
             continue
-        examples = _examples(
-            [names[at] for at in np.argsort(-sign * values, kind="stable")], outliers
-        )
-        return finding.model_copy(
-            update={"drifted": True, "message": message, "examples": examples}
-        )
+        ranked = [names[at] for at in np.argsort(-sign * values, kind="stable")]
+        shown = {"examples": _examples(ranked, outliers), "affected": ranked[:count]}
+        return finding.model_copy(update={"drifted": True, "message": message} | shown)
     return finding
 
 
@@ -230,6 +254,7 @@ def _compare_symbols(profile: Profile, images: Sequence[Measured], names: Sequen
         now=now,
         message=f"The readings have other characters: {', '.join(said)}." if drifted else None,
         examples=_examples(affected, len(affected)) if drifted else [],
+        affected=affected if drifted else [],
     )
 
 

@@ -8,6 +8,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def render_page(report: DriftReport, paths: Mapping[str, Path], model: OnnxModel
         .get_template("drift.html")
         .render(
             report=report,
+            date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+            affected=len({name for finding in report.findings for name in finding.affected}),
             changed=sorted((f for f in report.findings if f.drifted), key=lambda f: -abs(f.shift)),
             titles={key: measure.title for key, measure in MEASURES.items()},
             samples=list(paths)[:: max(1, len(paths) // _SAMPLE_COUNT)][:_SAMPLE_COUNT],

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field
 
 from glyphline.images.decoding import Pixels
+from glyphline.reading.result import Reading
+
+WHOLE_IF_CUT_OFF = 0.5  # the chance that a text at a photograph's edge has lost nothing
 
 _MIN_PROBABILITY = 1e-30
 _MAX_PROBABILITY = 1 - 1e-6  # float32 cannot tell higher ones apart
@@ -44,11 +47,26 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
     images: int  # that it was fitted on
     least_contrast: float  # below it, an image counts as blank
     refuses_noise: bool  # False if the validation images themselves look like noise
+    whole_if_cut_off: float = Field(WHOLE_IF_CUT_OFF, gt=0, le=1)
 
     def finds_no_text(self, original: Pixels, fitted: Pixels) -> bool:
         """A network that has only seen text finds some in anything, and may be sure of it."""
         blank = all(spread <= self.least_contrast for spread in _spreads(fitted))
         return blank or (self.refuses_noise and is_noise(original))
+
+
+def calibrated(calibration: Calibration | None, probability: float, cut_off: bool = False) -> float:
+    """The confidence of a text that has this `probability`."""
+    if not calibration:
+        return probability * (WHOLE_IF_CUT_OFF if cut_off else 1)
+    return calibration.text.of_one(probability) * (calibration.whole_if_cut_off if cut_off else 1)
+
+
+def recalibrated(calibration: Calibration | None, reading: Reading) -> float:
+    """The confidence of a `reading` that was made without any calibration."""
+    cut_off = reading.reason == "cut_off"
+    probability = reading.confidence / calibrated(None, 1, cut_off)
+    return probability and calibrated(calibration, probability, cut_off)
 
 
 class Threshold(BaseModel, frozen=True, allow_inf_nan=False):

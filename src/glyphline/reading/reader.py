@@ -25,6 +25,7 @@ from glyphline.images.decoding import (
 )
 from glyphline.images.preprocessing import WHOLE, is_tall, unpadded
 from glyphline.images.pyramid import Pyramid
+from glyphline.reading.confidence import WHOLE_IF_CUT_OFF, calibrated
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import MAX_TRIM, PLAUSIBLE, Detection
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel, load_model
@@ -45,15 +46,23 @@ __all__ = ["Reader", "Reading"]
 _MAX_CANDIDATES, _MAX_TEXTS = 4, 64  # in a photograph, for `read` and for `read_all`
 _PLAINLY_UPRIGHT = 0.95  # below this chance, a text is read both ways up
 _MIN_LEGIBLE = 0.02  # the confidence below which a located text may well be something else
-_WHOLE_IF_CUT_OFF = 0.5  # the chance that a text at the photograph's edge has lost nothing
+_LIKELY_TEXT = (
+    0.5  # above this chance, a locator's score says no more of whether a reading is right
+)
 
 
 class _Place(NamedTuple):
     """Where the locator found a text."""
 
     found: Detection
-    chance: float  # that it is right
-    doubt: Reason | None = None
+    cut_off: bool
+
+
+class _Candidate(NamedTuple):
+    reading: Reading
+    legibility: float = (
+        0.0  # the chance of its box and of its text together, by which boxes compete
+    )
 
 
 class Reader:
@@ -103,7 +112,7 @@ class Reader:
         """
         with errors_naming(image):
             if box is not None or not self.finds_text:
-                return self._read_line(self._model.line(image, box))
+                return self._read_line(self._model.line(image, box)).reading
             return main_reading(self._located(image, _MAX_CANDIDATES))
 
     def read_all(self, image: ImageLike) -> list[Reading]:
@@ -116,7 +125,7 @@ class Reader:
     def read_crop(self, image: ImageLike) -> Reading:
         """Read the whole image as one text, without the locator."""
         with errors_naming(image):
-            return self._read_line(self._model.line(image))
+            return self._read_line(self._model.line(image)).reading
 
     def read_many(self, images: Iterable[ImageLike]) -> list[Reading]:
         """On all cores, with the same readings as one at a time."""
@@ -131,27 +140,22 @@ class Reader:
         for found in self._model.locator.find(photograph, limit):
             for each in [found, found.upside_down()][: 1 + (found.upright < _PLAINLY_UPRIGHT)]:
                 with suppress(BadImageError):  # a box too thin to read, or mostly beyond the edge
-                    reading = self._read_detection(photograph, each)
+                    read = self._read_detection(photograph, each)
                     # With a low score, only a legible text shows that there is one.
-                    legible = reading.confidence >= self._calibrated(_MIN_LEGIBLE * each.chance)
-                    if each.score >= PLAUSIBLE or legible:
-                        candidates.append(reading)
-        candidates.sort(key=lambda each: -each.confidence)
-        return without_overlaps(candidates, lambda each: np.array(each.box))
+                    if each.score >= PLAUSIBLE or read.legibility >= _MIN_LEGIBLE * each.chance:
+                        candidates.append(read)
+        ranked = (each.reading for each in sorted(candidates, key=lambda each: -each.legibility))
+        readings = without_overlaps(list(ranked), lambda each: np.array(each.box))
+        return sorted(readings, key=lambda each: -each.confidence)
 
-    def _read_detection(self, photograph: Pyramid, found: Detection) -> Reading:
+    def _read_detection(self, photograph: Pyramid, found: Detection) -> _Candidate:
         crop = found.cut_from(photograph, self._info.height)
         cut_off = found.is_cut_off(photograph.size)
         if self._info.preprocessing.turns_tall and is_tall(crop):
             found = found._replace(corners=np.roll(found.corners, -1, 0), margin=0)
-        place = _Place(found, found.chance * found.upright)
-        if cut_off:
-            place = place._replace(chance=place.chance * _WHOLE_IF_CUT_OFF, doubt="cut_off")
-        elif found.chance < 0.5:
-            place = place._replace(doubt="unsure")
-        return self._read_line(self._model.line(crop), place)
+        return self._read_line(self._model.line(crop), _Place(found, cut_off))
 
-    def _read_line(self, original: Pixels, place: _Place | None = None) -> Reading:
+    def _read_line(self, original: Pixels, place: _Place | None = None) -> _Candidate:
         rows, columns = unpadded(original) if self._info.trims_padding else WHOLE
         pixels = self._model.fitted(original[rows, columns])
         views, found = read_views(pixels, self._model, self._search, self._multi_view)
@@ -161,9 +165,9 @@ class Reader:
         if (rows, columns) != WHOLE:
             left, right = columns.start / original.shape[1], columns.stop / original.shape[1]
             views = [view.within(left, right) for view in views]
-        box, chance, doubt, prominence = None, 1.0, None, 0.0
+        box = None
         if place:
-            (corners, *_, is_crop, margin), chance, doubt = place
+            corners, margin = place.found.corners, place.found.margin
             width, height = sides(corners)  # positions are in the box, without that margin
             views = [
                 view.within(-margin * height / width, 1 + margin * height / width) for view in views
@@ -171,35 +175,43 @@ class Reader:
             if (views[0].pitch < 0) != self._alphabet.right_to_left:  # it was read upside down
                 corners, views = np.roll(corners, 2, 0), [view.within(1, 0) for view in views]
             box = as_corners(corners)
-            if found and not is_crop:  # one of an unusual format may well be another kind of text
-                chance *= self._search.prior(found[0].labels)
-            legibility = chance * math.exp(found[0].log_probability) if found else 0.0
-            if legibility < _MIN_LEGIBLE and not is_crop:
-                doubt = doubt or "unsure"
-            prominence = 0.0 if doubt else size_of(corners) ** 3 * math.sqrt(legibility)
         if not found:
-            return Reading("", 0.0, fits=False, doubtful=True, box=box, reason="no_fit")
+            return _Candidate(Reading("", 0.0, fits=False, doubtful=True, box=box, reason="no_fit"))
 
-        calibration = self._info.calibration
+        calibration, texts = self._info.calibration, [self._alphabet.text(d.labels) for d in found]
         no_text = bool(calibration and calibration.finds_no_text(original[rows, columns], pixels))
-        confidences = [0.0] * len(found) if no_text else self._confidences(found, chance)
-        texts = [self._alphabet.text(decoded.labels) for decoded in found]
-        alternatives = tuple(map(Alternative, texts, confidences))
-        text, confidence = alternatives[0]
-        if no_text or not text:
-            doubt, prominence = "no_text", 0.0
+        chance, legibility, doubt = self._judged(place, found[0]) if place else (1.0, 0.0, None)
+        # Any text that the locator believes in is more prominent than one that it doubts.
+        prominence = legibility if doubt or not box else 1 + size_of(corners) ** 3 * legibility**0.5
+        confidences = self._confidences(found, chance, doubt == "cut_off")
+        if no_text or not texts[0]:  # no label is empty, so the image is unlike any in training
+            doubt, confidences, prominence, legibility = "no_text", [0.0] * len(found), 0.0, 0.0
         elif views[0].novelty > 1 and doubt != "cut_off":
             doubt = "unfamiliar"
-        elif confidence < self._min_confidence:
+        elif confidences[0] < self._min_confidence:
             doubt = doubt or "unsure"
+        alternatives = tuple(map(Alternative, texts, confidences))
+        text, confidence = alternatives[0]
         reading = Reading(
             text, confidence, (), alternatives, True, bool(doubt), box, doubt, prominence
         )
         # Until it is asked, a reading holds only the classes in its text.
         classes = [BLANK, *sorted(set(found[0].labels))]
         kept = [View(view.log_probs.take(classes, 1), view.left, view.pitch) for view in views]
-        return deferring(
-            reading, partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
+        characters = partial(_characters, self._info, found[0], classes, kept, confidence, no_text)
+        return _Candidate(deferring(reading, characters), legibility)
+
+    def _judged(self, place: _Place, best: Decoded) -> tuple[float, float, Reason | None]:
+        """The chance that it is the right place, the text's legibility there, and any doubt."""
+        found, cut_off = place
+        # A text of an unusual format may well be of another kind.
+        fitting = found.upright * (1 if found.whole else self._search.prior(best.labels))
+        legibility = found.chance * fitting * math.exp(best.log_probability)
+        unsure = found.chance < _LIKELY_TEXT or (legibility < _MIN_LEGIBLE and not found.whole)
+        return (
+            min(1, found.chance / _LIKELY_TEXT) * fitting,
+            legibility * (WHOLE_IF_CUT_OFF if cut_off else 1),
+            "cut_off" if cut_off else "unsure" if unsure else None,
         )
 
     def _detached(self, image: ImageLike) -> ImageLike:
@@ -208,16 +220,9 @@ class Reader:
             return np.asarray(decode(image, self._info.preprocessing.bit_depth))
         return image.copy() if isinstance(image, np.ndarray) else image
 
-    def _calibrated(self, probability: float) -> float:
-        calibration = self._info.calibration
-        return calibration.text.of_one(probability) if calibration else probability
-
-    def _confidences(self, found: list[Decoded], chance: float) -> list[float]:
-        if not found[0].labels:  # no label is empty, so the image is unlike any in training
-            return [0.0] * len(found)
-        best, *others = (
-            self._calibrated(chance * math.exp(each.log_probability)) for each in found
-        )
+    def _confidences(self, found: list[Decoded], chance: float, cut_off: bool) -> list[float]:
+        raw = (chance * math.exp(decoded.log_probability) for decoded in found)
+        best, *others = (calibrated(self._info.calibration, each, cut_off) for each in raw)
         if (rest := sum(others)) > 1 - best:  # only one of them can be right
             others = [other * (1 - best) / rest for other in others]
         return [best, *others]

@@ -41,7 +41,7 @@ class Reading(_Deferring):
     doubtful: bool = field(default=False, compare=False)
     box: Corners | None = field(default=None, compare=False)  # where a locator found the text
     reason: Reason | None = field(default=None, compare=False)  # why it is doubtful
-    # Of a located text, by its size and legibility; 0 if it may well be something else.
+    # Of a located text, by its size and legibility. `read` gives the most prominent.
     prominence: float = field(default=0.0, compare=False, repr=False)
 
     if not TYPE_CHECKING:  # or every name would pass for an attribute

@@ -32,13 +32,14 @@ def usual_format(labels: Iterable[str], earlier: Iterable[str] = ()) -> UsualFor
     if unusual > _MAX_NEW_SHAPE_CHANCE or sum(map(len, shapes)) > _MAX_PATTERN_SYMBOLS:
         return None
     # A counter without leading zeros gains a digit when it rolls over from 9.
-    if are_numbers(labels) and not any(re.match("0[0-9]", label) for label in labels):
+    if (numbers := are_numbers(labels)) and not any(re.match("0[0-9]", label) for label in labels):
         shapes.update(("1", *map(_kind, label)) for label in labels if label[0] == "9")
     branches = (
         "".join(f"{kind}{{{len(list(run))}}}" for kind, run in groupby(shape))
         for shape in sorted(shapes)
     )
-    return UsualFormat(pattern="|".join(branches), odds=round((1 - unusual) / unusual, 1))
+    pattern = f"-?({'|'.join(branches)})" if numbers else "|".join(branches)
+    return UsualFormat(pattern=pattern, odds=round((1 - unusual) / unusual, 1))
 
 
 def _kind(symbol: str) -> str:

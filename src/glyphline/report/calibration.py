@@ -16,6 +16,7 @@ _BINS = 15
 _CURVE_POINTS = 100
 _MIN_THRESHOLD = 0.5  # a reading that is more likely wrong than right is doubtful in any case
 _MIN_DECIMALS = 3
+_MIN_KEPT = 20  # readings: fewer show no accuracy
 _EVEN_WEIGHT = 100  # readings, whose errors count for as much as their confidences
 _MIN_TEST_IMAGES = 100  # on fewer, even a calibrated model shows an error of about 0.1
 
@@ -153,7 +154,8 @@ def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> Threshold:
         return Threshold(
             confidence=wanted, wanted_accuracy=wanted, reached=False, coverage=0, accuracy=None
         )
-    if reached := (passing := possible & (at_worst <= (1 - wanted) * kept)).any():
+    enough = kept >= min(_MIN_KEPT, len(outcomes) / 4)
+    if reached := (passing := possible & enough & (at_worst <= (1 - wanted) * kept)).any():
         last = np.flatnonzero(passing)[-1]
     else:
         last = np.where(possible, (errors + np.sqrt(errors) + 1) / kept, np.inf).argmin()

@@ -6,12 +6,14 @@ validation split.
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from glyphline.core.progress import tracked
+from glyphline.reading.confidence import calibrated, recalibrated
 from glyphline.reading.onnx_model import ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.reading.result import Character, Reading, Reason
@@ -53,11 +55,11 @@ class HeldOutReading(BaseModel, frozen=True):
             texts = [*self.alternatives, (self.label, self.label_probability)]
             fitting = [each for each in texts if re.fullmatch(info.pattern, each[0])]
             text, confidence = max(fitting, key=lambda each: each[1], default=("", 0.0))
+            confidence = calibrated(None, confidence, reason == "cut_off")
             characters, reason = [], reason if text else "no_fit"
-        if info.calibration and text:
-            confidence = info.calibration.text.of_one(confidence)
         each = tuple(Character(*pair, 0.0) for pair in zip(text, characters, strict=False))
-        return Reading(text, confidence, each, doubtful=bool(reason), reason=reason)
+        reading = Reading(text, confidence, each, doubtful=bool(reason), reason=reason)
+        return replace(reading, confidence=recalibrated(info.calibration, reading))
 
 
 def fair_pairs(readings: Mapping[str, HeldOutReading]) -> list[tuple[str, str]]:

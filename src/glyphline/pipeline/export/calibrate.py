@@ -18,6 +18,7 @@ _PRIOR = (1.0, 0.0), (0.3, 1.0)  # the means of the slope and the shift, and the
 # After refitting, a model is right somewhat more often than its folds were, at the same confidence.
 _REFITTED_PRIOR = (0.85, 0.3), (0.2, 0.4)
 _MIN_SLOPE = 0.1
+_CUT_OFF_PRIOR = 4  # readings at a photograph's edge, that the usual chance counts for
 
 _MAX_NOISY_SHARE = 0.01  # of the validation images that may look like noise, for it to be refused
 
@@ -27,12 +28,17 @@ def calibrate(
 ) -> confidence.Calibration:
     """`held_out` has the model's uncalibrated readings. `records` show how faint text can be."""
     texts: list[tuple[float, bool]] = []
+    cut_off: list[tuple[float, bool]] = []
     characters: list[tuple[float, bool]] = []
     measured = [(confidence.contrast(r.pixels), confidence.is_noise(r.pixels)) for r in records]
     (contrasts, noisy), images = zip(*measured, strict=True), 0
     for _, label, reading, *_ in held_out:
         images += 1
-        if reading.text:  # an empty reading has no confidence in any case
+        if reading.reason == "cut_off":
+            cut_off.append(
+                (reading.confidence / confidence.WHOLE_IF_CUT_OFF, reading.text == label)
+            )
+        elif reading.text:  # an empty reading has no confidence in any case
             texts.append((reading.confidence, reading.text == label))
         edits = Levenshtein.editops(reading.text, label)
         wrong = {edit.src_pos for edit in edits if edit.tag != "insert"}
@@ -40,8 +46,12 @@ def calibrate(
             (character.confidence, at not in wrong)
             for at, character in enumerate(reading.characters)
         ]
+    curve = fit_curve(texts, refitted and bool(texts))
+    whole = sum(right for _, right in cut_off) + _CUT_OFF_PRIOR * confidence.WHOLE_IF_CUT_OFF
+    expected = sum(curve.of_one(probability) for probability, _ in cut_off) + _CUT_OFF_PRIOR
     return confidence.Calibration(
-        text=fit_curve(texts, refitted and bool(texts)),
+        text=curve,
+        whole_if_cut_off=round(min(1, whole / expected), 3),
         character=fit_curve(characters),
         images=images,
         least_contrast=confidence.least_contrast(contrasts),

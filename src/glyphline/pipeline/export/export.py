@@ -23,7 +23,7 @@ from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import score
 from glyphline.core.threads import on_all_cores
 from glyphline.files.outputs import atomic_file
-from glyphline.images.decoding import BadImageError, Pixels, to_image
+from glyphline.images.decoding import BadImageError, to_image
 from glyphline.images.preprocessing import WHOLE, unpadded
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record, Split
@@ -32,7 +32,7 @@ from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.export import novelty
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
-from glyphline.reading.confidence import Calibration
+from glyphline.reading.confidence import Calibration, recalibrated
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import WINDOW
 from glyphline.reading.onnx_model import (
@@ -111,7 +111,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
 
 
 def _calibrated(row: Scored, calibration: Calibration) -> Scored:
-    confidence = calibration.text.of_one(row.reading.confidence) if row.reading.text else 0.0
+    confidence = recalibrated(calibration, row.reading)
     return row._replace(reading=replace(row.reading, confidence=confidence, characters=()))
 
 
@@ -129,27 +129,27 @@ def _trust(rows: Sequence[Scored], settings: ExportSettings) -> dict[str, object
 
 def _as_it_sees(
     model: OnnxModel, crops: Sequence[Record], records: Path, manifest: Manifest
-) -> list[Pixels]:
+) -> list[Record]:
     """The network's input for some `crops`, and for texts as the locator cuts them."""
-    lines = [record.pixels for record in crops[: novelty.MAX_IMAGES]]
-    if model.locator and (stored := manifest.photographs):
-        locator, height = model.locator, model.info.height
+    lines = list(crops[: novelty.MAX_IMAGES])
+    if (locator := model.locator) and (stored := manifest.photographs):
 
-        def cuts(photograph: Photograph) -> list[Pixels]:
-            found = (
-                locator.find(image := Pyramid(photograph.image), 1) if photograph.labelled else []
-            )
-            with suppress(BadImageError):  # mostly beyond the edge
-                return [
-                    model.line(each.cut_from(image, height)) for each in found[:1] if each.score > 0
-                ]
+        def cuts(photograph: Photograph) -> list[Record]:
+            image, texts = Pyramid(photograph.image), photograph.labelled
+            for found in locator.find(image, 1)[:1] if texts else ():
+                with suppress(BadImageError):  # mostly beyond the edge
+                    line = model.line(found.cut_from(image, model.info.height))
+                    return [Record(texts[0].key, texts[0].text or "", line)] * (found.score > 0)
             return []
 
         photographs = read_photographs(stored.checked_shards(records, "val", "train"))
         each = on_all_cores(cuts, islice(photographs, _MIN_CONTRAST_IMAGES))
         lines += chain.from_iterable(tracked(each, "locating", None))
     trims = model.info.trims_padding
-    return [model.fitted(line[unpadded(line) if trims else WHOLE]) for line in lines]
+    return [
+        replace(line, pixels=model.fitted(line.pixels[unpadded(line.pixels) if trims else WHOLE]))
+        for line in lines
+    ]
 
 
 def embed_locator(model: onnx.ModelProto, locator: onnx.ModelProto) -> None:

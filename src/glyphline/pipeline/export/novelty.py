@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
-from glyphline.images.decoding import Pixels
+from glyphline.images.samples import Record
 from glyphline.reading.onnx_model import INPUT, NOVELTY, session_of
 
 _Values = NDArray[np.float64]
@@ -24,7 +24,7 @@ MIN_IMAGES, MAX_IMAGES = 20, 1000
 _DEPTHS = 0.1, 0.3, 0.5, 0.7  # of the layers, as shares of the convolutions
 _COMPONENTS, _SHRINKAGE = 48, 0.2  # of the covariance, which has more features than images
 _WIDTH_POWER = 0.7  # a mean over more columns varies less
-_FOLDS, _QUANTILE, _MARGIN = 10, 0.95, 1.35  # the limit is this much above that share of images
+_FOLDS, _QUANTILE, _MARGIN = 10, 0.95, 1.4  # the limit is this much above that share of images
 
 
 class _Gaussian(NamedTuple):
@@ -47,7 +47,7 @@ class _Gaussian(NamedTuple):
         return np.asarray(np.square(standard).sum(1) - np.square(standard @ self.axes).sum(1))
 
 
-def add_novelty(model: onnx.ModelProto, images: Sequence[Pixels]) -> None:
+def add_novelty(model: onnx.ModelProto, images: Sequence[Record]) -> None:
     """Adds the nodes that compute `NOVELTY`, which is left out of the graph's outputs."""
     graph = model.graph
 
@@ -73,11 +73,14 @@ def add_novelty(model: onnx.ModelProto, images: Sequence[Pixels]) -> None:
     graph.output.append(onnx.ValueInfoProto(name=features))
     session = session_of(model.SerializeToString())
     graph.output.pop()
-    each = on_all_cores(lambda pixels: session.run([features], {INPUT: pixels[None]})[0][0], images)
+    each = on_all_cores(lambda r: session.run([features], {INPUT: r.pixels[None]})[0][0], images)
     known = np.array(list(tracked(each, "describing", len(images))), np.float64)
-    widths = np.array([pixels.shape[1] for pixels in images]) ** _WIDTH_POWER
-    folds = (np.s_[at::_FOLDS] for at in range(_FOLDS))
-    held_out = [_Gaussian.of(np.delete(known, f, 0)).distances(known[f]) * widths[f] for f in folds]
+    widths = np.array([record.pixels.shape[1] for record in images]) ** _WIDTH_POWER
+    # By text, as a copy of an image would make it seem more usual than new ones are.
+    _, groups = np.unique([record.text for record in images], return_inverse=True)
+    groups = groups if groups.max() >= _FOLDS else np.arange(len(images))
+    folds = (groups % _FOLDS == at for at in range(_FOLDS))
+    held_out = [_Gaussian.of(known[~f]).distances(known[f]) * widths[f] for f in folds]
     limit = _MARGIN * np.quantile(np.concatenate(held_out), _QUANTILE) + 1e-6
 
     mean, scale, axes = map(constant, _Gaussian.of(known))

@@ -21,7 +21,7 @@ from glyphline.render.renderer import Renderer
 
 _SWAPPED = 0.6  # of a label's letters and digits, for others of their kind
 _EARLIER_SHARE = 0.4  # of the lines, whose texts are like an earlier model's labels
-_LONGER_SHARE, _SIGNED_SHARE = 0.15, 0.15  # of numbers
+_LONGER_SHARE, _SIGNED_SHARE = 0.15, 0.2  # of numbers
 _ABSENT_SHARE = 0.3  # of the lines, that get a symbol which no label has
 _NEGATIVES = 400  # lines
 _MIN_STRETCH, _MAX_STRETCH = 0.75, 1.5

@@ -10,7 +10,7 @@ import { contrast, cropped, decode, resized, rounded, turned, unpadded, withChan
 const MAX_WIDTH = 4096;
 const NOVELTY = "glyphline_novelty";
 const [MAX_CANDIDATES, MAX_TEXTS] = [4, 64];
-const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE] = [0.95, 0.5, 0.02];
+const [PLAINLY_UPRIGHT, WHOLE_IF_CUT_OFF, MIN_LEGIBLE, LIKELY_TEXT] = [0.95, 0.5, 0.02, 0.5];
 const [MAX_TRIM, SHORTER_CUT_BELOW] = [0.12, 0.9];
 
 /** `ort` is the module onnxruntime-web. `minConfidence` overrules the model's threshold for doubt. */
@@ -47,10 +47,10 @@ class Reader {
   /** Every text in a photograph, the likeliest first. */
   async readAll(source) {
     const found = this.locator ? await this.#located(source, MAX_TEXTS) : [{ reading: await this.read(source) }];
-    return found.map(({ reading }) => reading).filter(({ text }) => text);
+    return found.map(({ reading }) => reading).filter(({ text }) => text).sort((a, b) => b.confidence - a.confidence);
   }
 
-  /** Boxes with their readings, the most confident first. */
+  /** Boxes with their readings. */
   async #located(source, limit) {
     const photograph = new Pyramid(await decode(source, 3));
     const candidates = [];
@@ -59,16 +59,13 @@ class Reader {
         const crop = photograph.cut(box, this.info.height);
         if (!crop) continue;
         const [cutOff, isText] = [isCutOff(box, photograph), box.whole ? 1 : chance(box.score)];
-        const doubt = cutOff ? "cut_off" : isText < 0.5 ? "unsure" : null;
-        const place = { box, chance: isText * box.upright * (cutOff ? WHOLE_IF_CUT_OFF : 1), doubt };
-        const line = await this.#readLine(withChannels(crop, this.info.channels), place);
-        const legible = line.reading.confidence >= calibrated(MIN_LEGIBLE * isText, this.info.calibration?.text);
-        if (box.score >= PLAUSIBLE || legible) candidates.push({ ...box, ...line });
+        const line = await this.#readLine(withChannels(crop, this.info.channels), { box, isText, cutOff });
+        if (box.score >= PLAUSIBLE || line.legibility >= MIN_LEGIBLE * isText) candidates.push({ ...box, ...line });
       }
-    return apart(candidates, ({ reading }) => reading.confidence);
+    return apart(candidates, ({ legibility }) => legibility);
   }
 
-  /** A `place` has the box that the image was cut from, the chance that this is right, and any doubt. */
+  /** A `place` has the box that the image was cut from, the chance that it holds such a text, and whether that is cut off. */
   async #readLine(image, place) {
     const { info } = this;
     const tall = info.preprocessing.turns_tall && image.height >= 1.25 * image.width;
@@ -86,18 +83,23 @@ class Reader {
     }
     const blank = (info.calibration && contrast(image) <= info.calibration.least_contrast) || !textProbability(found);
     const unusual = place && !place.box.whole && this.usual && !allows(this.usual, found.labels);
-    const located = (place?.chance ?? 1) / (unusual ? info.usual_format.odds : 1);
+    const { isText = 1, cutOff = false } = place ?? {};
+    const fitting = (place?.box.upright ?? 1) / (unusual ? info.usual_format.odds : 1);
     const corners = place && cornersOf(place.box);
-    const legibility = located * found.probability;
-    const confidence = blank ? 0 : calibrated(legibility, info.calibration?.text);
-    let reason = place?.doubt ?? (place && !place.box.whole && legibility < MIN_LEGIBLE ? "unsure" : null);
-    const prominence = place && !reason && !blank ? sizeOf(place.box) ** 3 * Math.sqrt(legibility) : 0;
+    let legibility = blank ? 0 : isText * fitting * found.probability;
+    const unsure = isText < LIKELY_TEXT || (place && !place.box.whole && legibility < MIN_LEGIBLE);
+    let reason = cutOff ? "cut_off" : unsure ? "unsure" : null;
+    if (cutOff) legibility *= WHOLE_IF_CUT_OFF;
+    const prominence = place && !reason && !blank ? 1 + sizeOf(place.box) ** 3 * Math.sqrt(legibility) : legibility;
+    const whole = cutOff ? (info.calibration?.whole_if_cut_off ?? WHOLE_IF_CUT_OFF) : 1;
+    const probability = Math.min(1, isText / LIKELY_TEXT) * fitting * found.probability;
+    const confidence = blank ? 0 : whole * calibrated(probability, info.calibration?.text);
     if (blank) reason = found.probability ? "no_text" : "no_fit";
     else if (found.novelty > 1 && reason !== "cut_off") reason = "unfamiliar";
     else if (confidence < this.minConfidence) reason ??= "unsure";
     const text = found.labels.map((label) => this.symbols[label - 1]).join("");
     const box = corners?.map((_, at) => corners[(at + tall + 2 * found.upsideDown) % 4]) ?? null;
-    return { reading: { text, confidence, box, doubtful: Boolean(reason), reason }, prominence };
+    return { reading: { text, confidence, box, doubtful: Boolean(reason), reason }, legibility, prominence };
   }
 
   async #readViews(image) {

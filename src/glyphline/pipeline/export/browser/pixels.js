@@ -3,7 +3,7 @@
 
 export async function decode(source, channels) {
   const bitmap = await createImageBitmap(source, { colorSpaceConversion: "none" }).catch(() => {
-    throw new Error("The browser cannot decode this image.");
+    throw new Error("This file cannot be read as an image.");
   });
   const { width, height } = bitmap;
   const canvas = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
