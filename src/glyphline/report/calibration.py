@@ -147,7 +147,7 @@ def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> Threshold:
     weight = kept / (kept + _EVEN_WEIGHT)
     errors = weight * counted + (1 - weight) * claimed
     # One standard deviation more, as the lowest threshold that passes tends to be a lucky one.
-    at_worst = np.maximum(errors + weight * np.sqrt(errors), claimed)
+    at_worst = np.maximum.reduce([errors + weight * np.sqrt(errors), claimed, counted])
     below = np.append(confidences[1:], 0)
     possible = (confidences >= _MIN_THRESHOLD) & (below < confidences)
     if not possible.any():
@@ -168,7 +168,7 @@ def threshold_for(outcomes: Sequence[Outcome], wanted: float) -> Threshold:
         wanted_accuracy=wanted,
         reached=bool(reached),
         coverage=kept[last] / len(outcomes),
-        accuracy=1 - errors[last] / kept[last],
+        accuracy=1 - max(errors[last], counted[last]) / kept[last],
     )
 
 

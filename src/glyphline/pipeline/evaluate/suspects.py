@@ -30,7 +30,7 @@ from glyphline.report.held_out import HeldOutReading
 from glyphline.report.readings import Place
 
 _MAX_SCORE = 99.0  # the score of a label that the model cannot spell at all
-_LOSS_AT_FULL_SCORE, _MIN_PROBABILITY = 10.0, 1e-30  # under cross-validation
+_LOSS_AT_FULL_SCORE, _MIN_PROBABILITY = 8.0, 1e-30  # under cross-validation
 _NOT_FOUND_SCORE = 10.0  # at least, of a label that training did not find in its photograph
 
 

@@ -58,6 +58,7 @@ class Recipe(NamedTuple):
     camera: bool = False  # whether augmentation also changes margins, tilt and focus
     max_synthetic: int = 0  # rendered lines to replay beside few records
     seen_per_synthetic: int = 3  # images that training sees for each of those, at least
+    cheap_steps: bool = False  # so that folds need not be shortened
     turned_negatives: bool = False  # whether it learns to be unsure of upside-down text
 
 
@@ -131,8 +132,9 @@ def make_plan(
     folds = _FOLDS if last_fit and can_fold else 1
 
     # The hardware.
+    shortened = 1 if recipe.cheap_steps else folds
     usual_batch, _ = _batch_size(samples, devices, 1)
-    batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices, folds))
+    batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices, shortened))
     _check_shares(batch_size, samples, devices.replicas)
     gain = 1 if settings.batch_size else usual_batch / _DEFAULT_BATCH
     mixed = recipe.mixed_precision and settings.mixed_precision
@@ -143,7 +145,7 @@ def make_plan(
     # The length of the training, and all that follows from it.
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
     per_step = settings.batch_size or usual_batch  # the folds' smaller batches add up
-    choice = _steps(samples, work, per_step, recipe.pretrained, folds)
+    choice = _steps(samples, work, per_step, recipe.pretrained, shortened)
     steps = settle("steps", settings.steps, choice)
     seen = steps * per_step
     rate = settle("learning_rate", settings.learning_rate, _learning_rate(steps, gain, recipe))
@@ -233,7 +235,7 @@ def _steps(
     if pretrained:
         steps = max(_MIN_PRETRAINED_STEPS, round(steps * _PRETRAINED_STEPS))
     if folds > 1:
-        return round(steps * _FOLDED_STEPS), f"most of which are taken in each of {folds} folds"
+        return round(steps * _FOLDED_STEPS), f"fewer than usual, as {folds} folds are trained"
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 

@@ -98,6 +98,7 @@ class PpOcr(Start):
             camera=True,
             max_synthetic=400,
             seen_per_synthetic=20,
+            cheap_steps=True,
         )
 
     def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Feed:
@@ -217,7 +218,7 @@ class Features:
     def _copies(self, records: RecordSet) -> RecordSet:
         """Every other one also varies as a photograph does."""
         plan, rng = self._plan, random.Random(self._plan.seed)
-        in_all = min(_COPIES_IN_ALL, plan.steps * plan.batch_size * min(2, plan.folds) / _SEEN_EACH)
+        in_all = min(_COPIES_IN_ALL, plan.steps * plan.batch_size / _SEEN_EACH)
         copies = min(_MAX_COPIES, round(in_all / (self.data.train.count + self.data.val.count)))
 
         def distorted(pixels: Pixels, camera: bool) -> Pixels:
