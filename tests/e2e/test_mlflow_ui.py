@@ -4,11 +4,13 @@ import contextlib
 import os
 import shutil
 import signal
+import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from support import free_port, is_up, read_json, warmed
+from support import free_port, glyphline, is_up, read_json, refused, warmed
 from warm import pid_behind
 
 
@@ -81,3 +83,14 @@ def test_a_reviewer_gets_from_the_run_to_its_curves_report_and_model(project, pa
         follow("reader")
         expect(page.get_by_text("glyphline v1").first).to_be_visible()
         expect(page.get_by_text("Not registered")).to_have_count(0)
+
+
+def test_the_ui_finds_the_store_above_it_and_prints_no_address_that_it_lacks(project, monkeypatch):
+    assert "no runs to show" in refused("ui")
+    shutil.copy(project / "mlflow.db", ".")
+    (below := Path("below").resolve()).mkdir()
+    monkeypatch.chdir(below)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = glyphline(f"ui --port {taken.getsockname()[1]}")
+    assert ("is in use" in result.stderr, result.stdout) == (True, "")
+    assert not list(below.iterdir())

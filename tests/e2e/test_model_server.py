@@ -3,6 +3,8 @@ import base64
 import pytest
 from support import ask, serving
 
+from glyphline import Reader
+
 
 def post(url, images, **params):
     rows = [{"image": image} for image in images]
@@ -17,7 +19,9 @@ def test_the_real_model_server_reads_good_images_and_names_bad_ones(
 ):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project}/mlflow.db")
     files = [base64.b64encode(path.read_bytes()).decode() for path in evaluated]
-    expected = [{"text": one.text, "confidence": one.confidence} for one in evaluated.values()]
+    fields = "text", "confidence", "doubtful", "reason"
+    readings = Reader(project / "model.onnx").read_many(evaluated)
+    expected = [{name: getattr(one, name) for name in fields} for one in readings]
     with serving("mlflow models serve -m models:/glyphline/1 --env-manager local", ".") as url:
         for bad, cause in (
             ("not base64!", "in base64"),
@@ -41,4 +45,8 @@ def test_the_real_model_server_reads_good_images_and_names_bad_ones(
         assert (bad["text"], bad["doubtful"], "in base64" in bad["error"]) == ("", True, True)
         assert post(url, files[:1], words=["5"])[1]["predictions"][0]["text"] == "5"
         assert post(url, files[:1], unknown=1)[1]["predictions"] == expected[:1]
+        for least, reason in (1, "unsure"), (0, None):
+            assert (
+                post(url, files[:1], min_confidence=least)[1]["predictions"][0]["reason"] == reason
+            )
         assert post(url, files[:1], top=1000)[0] == 400

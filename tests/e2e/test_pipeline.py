@@ -52,7 +52,12 @@ def test_every_stage_runs_without_noise(first_pass):
         "starting from the built-in base",
         "training ",
         "checking ",
-        "calibrating ",
+        "validating ",
+        "the built-in base, before training: ",
+        "fine-tuned: ",
+        "threshold: ",
+        "warning: no threshold reaches",
+        "models/champion.onnx is version 1",
         "promoted to champion",
         "now @champion is version 1",
         "warning: the model misreads",
@@ -87,7 +92,7 @@ def test_mlflow_holds_the_whole_pass_as_one_run(first_pass):
     assert client.get_model_version_download_uri("glyphline", 1).endswith("/artifacts")
     model = mlflow.models.Model.load(stored)
     assert model.signature.inputs.input_names() == ["image"]
-    assert model.signature.outputs.input_names() == ["text", "confidence"]
+    assert model.signature.outputs.input_names() == ["text", "confidence", "doubtful", "reason"]
     assert stored.with_name(model.saved_input_example_info["artifact_path"]).is_file()
     assert "tensorflow" not in stored.with_name("requirements.txt").read_text()
     onnx_file = stored.parent / "data/model.onnx"

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import requests
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import expect
 from starlette.testclient import TestClient
 from support import ask, codes, refused, render, started, succeeds, write
@@ -252,3 +252,33 @@ def test_a_server_for_other_machines_makes_a_token(model, options, status, monke
     headers = dict(re.findall(r"`(Authorization): (.+)`", said))
     assert TestClient(apps[0]).post("/read", content=png("1"), headers=headers).status_code == 200
     assert "either" in refused("serve model.onnx --token a --no-token")
+
+
+def test_the_page_reads_a_dropped_folder_keeps_every_card_and_says_what_to_check(url, page):
+    for number in range(63):
+        write(f"many/inner/{number}.png", png("100"))
+    write("many/notes.txt", "")
+    write("many/empty.png", b"")
+    Image.new("L", (60, 32), 200).save("many/blank.png")
+    ImageOps.invert(render("1771")).save("many/other.png")
+    page.goto(url)
+    expect(page.locator("#drop")).to_be_visible()
+    data = {"items": [], "files": [str(Path("many").resolve())], "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for kind in "dragEnter", "dragOver", "drop":
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 800, "y": 130, "data": data})
+    done = "66 of 66 images read, 2 to check, 1 failed."
+    expect(page.locator("#progress")).to_have_text(done, timeout=60_000)
+    assert page.locator("#readings figure").count() == 66
+    assert page.text_content("#readings .error") == "This file cannot be read as an image."
+    assert sorted(page.locator(".doubtful .doubt").all_inner_texts()) == [
+        "Doubtful: the image is unlike those that the model was trained on.",
+        "No text found.",
+    ]
+
+
+def test_the_page_says_when_no_text_fits(model, page):
+    with started("serve model.onnx --length 200") as server:
+        page.goto(server.url)
+        page.set_input_files("#files", write("a.png", png("1")))
+        expect(page.locator(".doubt")).to_contain_text("expected format", timeout=30_000)

@@ -9,7 +9,6 @@ import pytest
 from support import (
     all_runs,
     free_port,
-    labels_in,
     mlflow_client,
     read_csv,
     read_json,
@@ -32,8 +31,10 @@ def test_two_replicas_give_the_gradient_of_one_and_train_on_the_listed_gpus(proj
     assert shown["convolutions_on"] == ["CPU:1", "CPU:2"]
     (only,) = all_runs(mlflow_client("."))
     assert only.data.tags["device"] == "/device:CPU:1, /device:CPU:2"
-    count = len(labels_in(project / "records", "train"))
-    assert only.data.tags["chosen.train.batch_size"] == f"for {count} images on 2 GPUs"
+    assert (
+        only.data.tags["chosen.train.batch_size"]
+        == "half the usual on 2 GPUs, as 3 folds are trained"
+    )
 
 
 @contextlib.contextmanager
@@ -74,10 +75,10 @@ def test_two_workers_recover_from_a_lost_one_and_end_with_the_same_weights(proje
     alone, together = (read_json(one, "keras/model.json") for one in (project, "chief"))
     assert together["val_accuracy"] == pytest.approx(alone["val_accuracy"], abs=0.03)
     assert [row["step"] for row in read_csv("chief/keras/history.csv")] == [
-        "50",
-        "100",
-        "150",
-        "200",
+        "35",
+        "70",
+        "105",
+        "140",
     ]
     (only,) = all_runs(client := mlflow_client("chief"))
     assert (only.info.status, only.data.tags["workers"]) == ("FINISHED", "2")

@@ -84,7 +84,7 @@ def test_the_base_is_small_and_reads_each_style_as_it_comes():
 
 
 @pytest.mark.slow
-def test_few_labels_give_a_reader_that_says_what_it_chose_and_cannot_know(tuned):
+def test_few_labels_give_a_reader_that_says_what_it_chose(tuned):
     folder, said = tuned
     assert share_read(glyphline.Reader(folder / "model.onnx"), codes(40, LETTERS, 1)) >= 0.9
     for words in (
@@ -93,9 +93,9 @@ def test_few_labels_give_a_reader_that_says_what_it_chose_and_cannot_know(tuned)
         "Chose train.last_fit=true",
         "train.flat_start=100 has no effect, as the built-in base already knows",
         "Adding K to the alphabet",
-        "validation accuracy (95% interval",
-        "The confidence is not calibrated",
-        "The data cannot decide on a threshold",
+        "Cross-validation gives an accuracy of",
+        "The built-in base, before training",
+        "can go unchecked",
     ):
         assert words in said
 
@@ -206,10 +206,9 @@ def test_rendered_lines_never_validate_and_validation_joins_only_the_refitting()
     training = load_and_plan(records, TrainSettings(steps=10))
     stored = {s: {record.key for record in glyphline.Dataset(records, s)} for s in ("train", "val")}
     assert {record.key for record in training.data.val} == stored["val"]
-    assert {record.key for record in training.data.training} == stored["train"] | {""}
-    assert {record.key for record in training.data.all_labels} == stored["train"] | stored[
-        "val"
-    ] | {""}
+    assert {record.key for record in training.data.without(stored["val"])} == stored["train"] | {""}
+    everything = {record.key for record in training.data.without(set())}
+    assert everything == stored["train"] | stored["val"] | {""}
     assert training.start.manifest.alphabet == "0123456789X"
     assert not training.zero_shot.both_ways_up
 

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,9 @@ def test_the_page_shows_examples_and_replaces_only_itself(model, page):
     page.goto(Path("drift.html").absolute().as_uri())
     assert "light on dark" in page.inner_text("body")
     assert folder in page.inner_text("p")
+    assert re.search(r"Checked on \d{4}-\d\d-\d\d", page.inner_text("p"))
+    assert "100% of the measured images are affected: 40 of 40." in page.inner_text("body")
+    assert page.locator("details").first.locator("li").count() == 40
     assert page.eval_on_selector_all("img", "all => all.filter(i => i.naturalWidth).length") >= 15
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     write("drift.html", b"<p>My notes</p>" + Path("drift.html").read_bytes())

@@ -36,16 +36,16 @@ def test_a_training_that_stops_in_the_second_fit_ends_with_the_same_locator(monk
     step, calls = Trainer.step, itertools.count(1)
 
     def interrupted(trainer, *arguments):
-        if next(calls) == 5:
+        if next(calls) == 8:
             signal.raise_signal(signal.SIGINT)
         return step(trainer, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "step", interrupted)
         assert [glyphline(f"{line} stopped").exit_code for _ in range(2)] == [130, 0]
-    assert next(calls) == 8 + 2 + 1
+    assert next(calls) == 2 * 3 + 5 + 3 * 2 + 1  # the locator's folds and second fit; the reader's
     points = mlflow_client(".").get_metric_history(only_run().info.run_id, "locator_val_loss")
-    assert sorted(point.step for point in points) == [1, 2, 3, 5, 6, 7]
+    assert sorted(point.step for point in points) == [1, 2, 3]
     succeeds(f"{line} whole")
     np.testing.assert_array_equal(locator_of("stopped"), locator_of("whole"))
 

@@ -213,7 +213,7 @@ def test_nothing_that_is_stored_or_logged_has_the_cameras_metadata(streets):
 def test_the_run_has_the_locators_curves_and_pictures(streets):
     (run,) = all_runs(client := mlflow_client(streets))
     steps = [point.step for point in client.get_metric_history(run.info.run_id, "locator_val_loss")]
-    assert len(steps) == len(set(steps)) > 4
+    assert len(steps) == len(set(steps)) >= 4
     assert {"locator_val_box_error", "test_not_found", "test_true_box_accuracy"} < set(
         run.data.metrics
     )

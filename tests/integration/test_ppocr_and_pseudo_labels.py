@@ -87,7 +87,6 @@ def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppoc
     labelled(relabel=NEW)
     start = ppocr("v6_rec")
     succeeds("convert set --out records -S convert.val_fraction=0.2 -S train.start_from={}", start)
-    monkeypatch.setattr(ppocr_start, "_ENOUGH_TO_VALIDATE", 1)  # one fold; the next test has three
     settings = TrainSettings(
         start_from=start, steps=70, batch_size=8, both_ways_up=False, checkpoint_seconds=0
     )
@@ -199,7 +198,9 @@ def test_the_cache_of_features_stops_at_its_limit(ppocr, monkeypatch):
     succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
     monkeypatch.setattr(ppocr_start, "MAX_BYTES", 50_000)
     settings = TrainSettings(start_from=start, steps=1, both_ways_up=False)
-    cached = train.load_and_plan(Path("records"), settings).start._features.train
+    training = train.load_and_plan(Path("records"), settings)
+    given = training.start.frozen, training.start.manifest, training.data, training.plan
+    cached = ppocr_start.Features(*given, training.hardware)._encoded(training.data.train, 20)
     assert 50_000 < sum(record.pixels.size for record in cached) < 70_000
 
 

@@ -8,12 +8,9 @@ from PIL import ImageOps
 from support import SCRATCH, all_runs, mlflow_client, read_json, refused, render, succeeds, write
 
 import glyphline
-from glyphline.pipeline.register.promotion import (
-    Comparison,
-    read_test_split,
-    shares_samples,
-    sketch,
-)
+from glyphline.pipeline.register.evidence import Duel, read_test_split
+from glyphline.pipeline.register.promotion import Comparison
+from glyphline.pipeline.register.sketch import shares_samples, sketch
 from glyphline.reading import onnx_model
 from glyphline.records.manifest import Manifest
 
@@ -60,10 +57,15 @@ def test_only_a_better_model_displaces_the_champion(project):
     for name, blind_to in ("worse", "71"), ("equal", "7"):
         assert registered(variant(project, name, blind_to), records)["promotion"]["alias"] is None
         assert aliases() == {"champion": 1}
+        assert Path("champion.onnx").read_bytes() == Path("middling.onnx").read_bytes()
     # The champion is scored afresh, whatever its tag claims.
     client.set_model_version_tag("glyphline", "1", "test_accuracy", "1.0")
     comparison = registered(variant(project, "better"), records)["promotion"]["comparison"]
     assert aliases() == {"champion": 4}
+    assert Path("champion.onnx").read_bytes() == Path("better.onnx").read_bytes()
+    tags = client.get_model_version("glyphline", 4).tags
+    assert tags["test_count"] == str(comparison["challenger"]["count"])
+    assert tags["test_interval"].startswith(f"{comparison['challenger']['accuracy_low']:.4f} to ")
 
     labels = [record.text for record in glyphline.Dataset(records, "test")]
     assert comparison["only_challenger_right"] == sum("7" in text for text in labels) > 0
@@ -97,9 +99,9 @@ def test_a_champions_readings_are_folded_as_the_labels_were(project):
     rows = [(render("2017", seed), "2A 7") for seed in range(30)]
     glyphline.convert(rows, "records", height=16, label_case="lower", drop_spaces=True)
     champion, records = onnx_model.OnnxModel(Path("unfolded.onnx")), Path("records")
-    assert set(read_test_split(champion, records, Manifest.load(records), whole=False)) == {
-        ("2a7", "2a7")
-    }
+    assert set(
+        read_test_split(champion, records, Manifest.load(records), whole=False).values()
+    ) == {("2a7", "2a7")}
 
 
 @pytest.mark.slow
@@ -114,7 +116,8 @@ def test_the_minimum_holds_for_the_first_model_and_a_rerun_decides_again(project
         assert "Now @champion is version 1." in again.stderr
     assert aliases() == {"champion": 1}
     (only,) = mlflow_client(".").search_model_versions()
-    assert only.description == "Decision: Promoted to champion: there was no champion."
+    assert only.description.endswith("\n\nDecision: Promoted to champion: there was no champion.")
+    assert only.description.startswith("Accuracy: ")
     assert len(list(Path("mlruns").rglob("MLmodel"))) == 1
 
 
@@ -172,7 +175,7 @@ def test_with_no_way_to_compare_the_champion_stays(project):
     [("xx", "ab", True), ("ab", "ab", False), ("xx", "ax", True), ("ax", "xx", False)],
 )
 def test_accuracy_decides_and_then_character_errors(champion, challenger, won):
-    assert Comparison.of(1, [("ab", champion)], [("ab", challenger)]).won == won
+    assert Comparison.of(1, [Duel("ab", champion, challenger)]).won == won
 
 
 def test_samples_are_recognised_under_other_names_at_another_height(project):
@@ -198,3 +201,25 @@ def test_a_gain_that_may_be_luck_promotes_only_if_the_user_says_so(project):
     assert "9 test images (1 gained, 0 lost)" in promotion["reason"]
     registered("second.onnx", records, "-S register.significance=1")
     assert aliases() == {"champion": 2}
+
+
+@pytest.mark.slow
+def test_a_file_of_the_users_own_is_not_replaced_by_the_champion(project):
+    write("champion.onnx", "mine")
+    succeeds(f"evaluate {variant(project, 'first')} --records {{}}", project / "records")
+    assert "champion was not written" in succeeds("register first.onnx --out receipt.json").stderr
+    assert Path("champion.onnx").read_text() == "mine"
+    assert read_json("receipt.json")["promotion"]["alias"] == "champion"
+
+
+@pytest.mark.slow
+def test_images_that_the_champion_was_trained_on_are_left_out_after_a_new_split(project):
+    shutil.copytree(project / "keras", "keras")  # beside the model, as in a project
+    registered(variant(project, "first", "7"), project / "records")
+    options = "-S convert.height=16 -S convert.test_fraction=0.4"
+    succeeds(f"convert {{}} --out records {options}", project / "images")
+    comparison = registered(variant(project, "second"), "records")["promotion"]["comparison"]
+    before, now = (
+        len(glyphline.Dataset(each, "test")) for each in (project / "records", "records")
+    )
+    assert comparison["champion"]["count"] == before < now / 2

@@ -51,6 +51,7 @@ def each_of(part):
 @each_of("python")
 def test_a_call_that_worked_still_fits_the_signature(commit, name):
     then, now = THEN[commit]["python"][name], python_api()[name]
+    then = [[*each[:2], "None"] if each[0] == "min_confidence" else each for each in then]  # 0.3.0
     assert all(parameter in now for parameter in then)
     positional = [parameter for parameter in then if parameter[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
@@ -60,6 +61,8 @@ def test_a_call_that_worked_still_fits_the_signature(commit, name):
 @each_of("commands")
 def test_a_command_keeps_its_arguments_and_flags(commit, name):
     then, now = THEN[commit]["commands"][name], commands()[name]
+    if flag := then.get("--min-confidence"):  # since 0.3.0, the model's own is the default
+        then = then | {"--min-confidence": flag | {"default": now["--min-confidence"]["default"]}}
     assert {flag: now.get(flag) for flag in then} == then
     assert not any(now[flag]["required"] for flag in now.keys() - then.keys())
 

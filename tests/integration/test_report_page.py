@@ -6,7 +6,7 @@ import pytest
 from support import read_csv, read_json, refused, render, succeeds, write, write_rows
 
 from glyphline.images.samples import glyphs_of
-from glyphline.pipeline.evaluate.page import render_page
+from glyphline.pipeline.evaluate.page import Shown, render_page
 from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.records.manifest import Manifest
@@ -37,7 +37,8 @@ def evaluated(project, samples):
 def test_the_page_gives_the_scores_and_marks_the_differences(project, page):
     samples = [("12", "12"), ("345", "345"), ("1207", "1307"), ("457", "45"), ("10", "100")]
     page.goto(evaluated(project, samples).as_uri())
-    assert "40.0%\n95% interval 11.8% to 76.9%" in page.inner_text(".figures")
+    assert page.inner_text("#accuracy b") == "40.0%"
+    assert "95% interval 11.8% to 76.9%" in page.inner_text("#accuracy")
     assert f"{read_json('report/metrics.json')['cer']:.2%}" in page.inner_text(".figures")
     marks = {
         card.locator(".label").inner_text(): card.locator("mark").all_inner_texts()
@@ -78,7 +79,8 @@ def test_a_large_alphabet_and_long_lines_keep_the_page_small_and_narrow(project,
 
 @pytest.mark.slow
 def test_a_report_is_replaced_by_the_same_page_but_other_files_are_not(project):
-    line = f"evaluate {project}/model.onnx --records {project}/records --out"
+    line = f"evaluate {shutil.copy(project / 'model.onnx', '.')} --records {project}/records --out"
+    shutil.copytree(project / "keras", "keras")
     write("site/report.html", "mine")
     assert "holds report.html" in refused(f"{line} site")
     shutil.copytree(project / "report", "report")
@@ -122,11 +124,10 @@ def test_captchas_that_share_a_misread_glyph_are_one_finding(project, page):
         sum(each.score > 0 for each in suspects),
         {"git_commit": "abc", "git_dirty": True},
     )
-    given = info.model_copy(update=dirty), manifest, shards, Evaluation.load(project / "report")
-    write(
-        "page.html",
-        render_page(project / "model.onnx", *given, suspects, [], MadeBoxes(project, manifest, {})),
-    )
+    model, evaluation = OnnxModel(project / "model.onnx"), Evaluation.load(project / "report")
+    model.info = info.model_copy(update=dirty)
+    shown = Shown(suspects, [], MadeBoxes(project, manifest, {}), evaluation.calibration)
+    write("page.html", render_page(model, manifest, shards, evaluation, shown))
     page.set_viewport_size({"width": 390, "height": 800})
     page.emulate_media(color_scheme="dark")
     page.goto(Path("page.html").resolve().as_uri())

@@ -15,7 +15,7 @@ from support import RELEASED, mlflow_client, read_csv, read_json, released, rend
 import glyphline
 from glyphline.images.decoding import to_pixels
 from glyphline.model.sample_facts import sample_facts
-from glyphline.pipeline.register.promotion import sketch
+from glyphline.pipeline.register.sketch import sketch
 from glyphline.reading.confidence import log_odds
 from glyphline.reading.onnx_model import OnnxModel
 from glyphline.reading.options import Readers, ReadOptions

@@ -85,8 +85,23 @@ def test_the_example_page_reads_a_file(project, page, images, needs_node_modules
     succeeds(line(project, "--target browser -S export.check_images=1"))
     with in_browser.opened(page, Path("models/browser")):
         page.set_input_files("#files", ["new/007.png", write("bad.png", "text")])
-        assert "cannot decode" in page.text_content("#readings .error")
+        assert "cannot be read as an image" in page.text_content("#readings .error")
         assert page.text_content("#readings .text") == "007"
+
+
+@pytest.mark.parametrize("lost", ["model.onnx", "model.json", "ctc.js"])
+def test_the_example_page_says_so_if_its_model_cannot_be_loaded(
+    model, page, needs_node_modules, lost
+):
+    (folder := Path("browser")).mkdir()
+    write_for_browser(OnnxModel(model), folder)
+    with in_browser.opened(page, folder):
+        (folder / lost).write_text("damaged (") if lost == "model.onnx" else (
+            folder / lost
+        ).unlink()
+        page.route("**/*", lambda route: route.continue_())  # which turns the cache off
+        page.reload()
+        assert "could not be loaded" in page.text_content("#status.error")
 
 
 @pytest.mark.parametrize(
@@ -116,6 +131,8 @@ def test_the_browser_reads_as_python_does(model, page, needs_node_modules, chang
         theirs, _ = in_browser.read_all(page, files)
     pairs = list(zip(theirs, Reader(model).read_many(files), strict=True))
     assert sum(0 < ours.confidence < 0.6 for _, ours in pairs) > 10
+    assert {None, "unfamiliar"} <= {ours.reason for _, ours in pairs} or changes
+    assert np.mean([read["reason"] == ours.reason for read, ours in pairs]) > 0.95
     assert np.mean([read["text"] == ours.text for read, ours in pairs]) >= 0.99
     assert (
         np.mean([abs(read["confidence"] - ours.confidence) < 0.02 for read, ours in pairs]) > 0.95

@@ -59,7 +59,7 @@ def test_the_weights_kept_are_the_best_and_not_the_last(project, monkeypatch):
     training = load_and_plan(
         project / "records", TrainSettings(steps=4, validations=4, start_from="scratch")
     )
-    network, state = fit(training.model, training.batches, training.plan)
+    network, state, _ = fit(training.model, training.batches, training.plan)
     assert state.best.step == 3
     kept = [np.array_equal(network.get_weights()[0], then) for then in weights]
     assert kept == [False, False, True, False]

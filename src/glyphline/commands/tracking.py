@@ -17,6 +17,7 @@ from glyphline.core.errors import GlyphlineError
 from glyphline.core.project import project_of
 
 _SECONDS_TO_STOP = 10
+_STANDARD_ERROR = 2  # for what MLflow prints, so that the address comes first
 
 
 @stage
@@ -51,7 +52,7 @@ def ui(
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     line = [sys.executable, "-m", "mlflow", "ui", *options]
-    server = psutil.Popen(line, env=os.environ | settings)
+    server = psutil.Popen(line, env=os.environ | settings, stdout=_STANDARD_ERROR)
     try:
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from glyphline.reading.profile import EDGES, FOUND, Distribution, Measured, Profile
 
@@ -81,7 +81,7 @@ MEASURES = {
         0.15,
         "more dark on light",
         "more light on dark",
-        lambda v: "light on dark" if v > 0 else "dark on light",
+        "{:+.1f}".format,
         False,
     ),
     "colour": Measure("Colour", 5, "greyer", "more colourful", lambda v: f"{v / 255:.0%}"),
@@ -106,7 +106,7 @@ class Finding(BaseModel):
     now: str
     message: str | None = None
     examples: list[str] = []
-    affected: list[str] = []  # every image that shows the change
+    affected: list[str] = Field([], exclude=True)  # every image that shows it, for the page
 
 
 def compare(
@@ -122,7 +122,9 @@ def compare(
             if key == FOUND:
                 yield _compare_found(reference, values, own)
             elif key == "polarity":
-                yield _compare_measure(key, measure, *_as_signs(reference, values), own)
+                skews = _compare_measure(key, measure, reference, values, own)
+                signs = _compare_measure(key, measure, *_as_signs(reference, values), own)
+                yield signs.model_copy(update=skews.model_dump(include={"shift", "before", "now"}))
             else:
                 yield _compare_measure(key, measure, reference, values, own)
     if found := [at for at, image in enumerate(images) if image.values.get(FOUND, 1)]:

@@ -5,18 +5,15 @@ import hashlib
 from glyphline.commands.main import main
 from glyphline.pipeline.train import train
 
-fit = train.fit
+fit_reader = train.fit_reader
 
 
-def with_digest(model, batches, plan, hardware, resume, callbacks=()):
-    trainers = set()
-    noting = (*callbacks, lambda _, trainer: trainers.add(trainer))
-    fitted = fit(model, batches, plan, hardware, resume, noting)
+def with_digest(*arguments):
+    fitted, folds = fit_reader(*arguments)
     assert not fitted.state.restarts
-    (trainer,) = trainers
-    print(hashlib.sha256(b"".join(value.tobytes() for value in trainer.values())).hexdigest())
-    return fitted
+    print(hashlib.sha256(b"".join(each.tobytes() for each in fitted.trainer.values())).hexdigest())
+    return fitted, folds
 
 
-train.fit = with_digest
+train.fit_reader = with_digest
 main()

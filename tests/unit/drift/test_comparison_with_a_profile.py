@@ -40,3 +40,16 @@ def test_every_measure_is_finite_on_a_blank(shape):
     values |= measure_place(rectangle(0, 0, 1, 1), shape[1::-1])
     assert values.keys() == MEASURES.keys()
     assert np.isfinite(list(values.values())).all()
+
+
+@pytest.mark.parametrize(("factor", "drifted"), [(0.5, False), (0.05, False), (-1, True)])
+def test_only_an_opposite_skew_is_another_polarity(factor, drifted):
+    """Blur and glare shrink the skew."""
+    rng = np.random.default_rng(0)
+    before, now = (
+        [Measured({"polarity": rng.normal(0.56 * each, 0.2)}, frozenset()) for _ in range(100)]
+        for each in (1, factor)
+    )
+    polarity = next(compare(Profile.of(before), now, list(map(str, range(100)))))
+    assert polarity.drifted == drifted
+    assert (len(polarity.affected) > 80) == drifted

@@ -18,8 +18,17 @@ def test_the_format_is_the_labels_lengths_and_punctuation():
     assert usual.odds == pytest.approx(91 / 3, abs=0.1)
     for text in "7777.7", "12345", "京B-X", "[7\\ ^":
         assert re.fullmatch(usual.pattern, text)
-    for text in "17.8.6", "7038.", "AB-X", "123456":
+    for text in "17.8.6", "7038.", "AB-X", "223456":
         assert not re.fullmatch(usual.pattern, text)
+
+
+def test_a_number_may_be_negative_and_may_roll_over_unless_it_has_leading_zeros():
+    free, padded = (usual_format([label] * 30).pattern for label in ("9876.5", "0987.6"))
+    assert re.fullmatch(free, "-1234.5")
+    assert re.fullmatch(free, "10234.5")
+    assert not re.fullmatch(free, "20234.5")
+    assert not re.fullmatch(padded, "10234.5")
+    assert re.fullmatch(usual_format(["123456"] * 30, ["9876.5"]).pattern, "1234.5")
 
 
 def test_labels_of_many_shapes_have_none():

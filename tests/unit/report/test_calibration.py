@@ -65,14 +65,40 @@ def test_the_calibration_error_is_the_weighted_gap_of_each_bin():
 
 def test_the_threshold_leaves_out_the_readings_that_lower_the_accuracy():
     outcomes = [Outcome(0.9991, True)] * 500 + [Outcome(0.8, True), Outcome(0.8, False)] * 20
-    assert OperatingPoint.of(outcomes, threshold_for(outcomes, 0.99)).coverage == 500 / 540
-    assert threshold_for(outcomes, 0.9) == 0.8
-    assert threshold_for([Outcome(0.99, False)] * 9, 0.99) is None
+    strict = threshold_for(outcomes, 0.99)
+    assert OperatingPoint.of(outcomes, strict.confidence).coverage == strict.coverage == 500 / 540
+    assert threshold_for(outcomes, 0.9).confidence == 0.8
+    assert not threshold_for([Outcome(0.99, False)] * 9, 0.99).reached
+
+
+def test_where_the_wanted_accuracy_is_out_of_reach_the_best_is_given():
+    outcomes = [Outcome(0.9, at % 10 > 0) for at in range(50)] + [Outcome(0.6, False)] * 50
+    found = threshold_for(outcomes, 0.95)
+    assert (found.reached, found.confidence, found.coverage) == (False, 0.9, 0.5)
+    assert "No threshold reaches 95% accuracy. At best, 50% " in str(found)
+    assert "about 90.0%" in str(found)
+    hopeless = threshold_for([Outcome(0.2, False)] * 50, 0.95)
+    assert (hopeless.coverage, hopeless.accuracy) == (0, None)
+
+
+def test_readings_that_are_doubtful_anyway_are_not_counted_as_kept():
+    outcomes = [Outcome(0.99, True)] * 60 + [Outcome(0.99, False, doubtful=True)] * 40
+    found = threshold_for(outcomes, 0.95)
+    assert (found.reached, found.coverage) == (True, 0.6)
+
+
+def test_a_threshold_from_ninety_labels_holds_on_average():
+    test, accuracies = overconfident(5000, 1000), []
+    for seed in range(40):
+        curve = fit_curve(val := overconfident(90, seed))
+        threshold = threshold_for(calibrated(curve, val), 0.95).confidence
+        accuracies.append(OperatingPoint.of(calibrated(curve, test), threshold).accuracy)
+    assert np.mean(accuracies) >= 0.945
 
 
 def test_a_few_faultless_images_give_a_threshold_and_a_caution():
     outcomes = [Outcome(0.9999, True)] * 10
     trust = CalibrationReport.of(outcomes, outcomes, 0.99)
     assert trust.chosen.threshold == 0.99
-    assert "10 validation images are too few" in trust.advice()
+    assert "10 held-out labels are too few" in trust.advice()
     assert "needs a validation split" in CalibrationReport.of(outcomes, [], 0.99).advice()

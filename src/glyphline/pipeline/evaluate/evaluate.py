@@ -265,7 +265,7 @@ def _as_json(row: Scored, end_to_end: bool, threshold: float) -> str:
     place = {"box": row.box, "outcome": row.outcome} if end_to_end else {}
     confidence = row.reading.confidence
     reason = row.reading.reason or ("unsure" if confidence < threshold else None)
-    doubt = {"doubtful": bool(reason), "reason": reason}
+    doubt = {"doubtful": bool(reason), "reason": reason} if threshold else {}
     return json.dumps({**found, "confidence": confidence, **place, **doubt}) + "\n"
 
 
@@ -331,7 +331,7 @@ def _draw(folder: Path, evaluation: Evaluation, samples: list[tuple[Scored, Pixe
 def _track(
     model: OnnxModel, records: Path, manifest: Manifest, evaluation: Evaluation, out: Path
 ) -> None:
-    known = evaluation.best_known
+    known, result = evaluation.best_known, evaluation.score
     estimate = f" It is {known} held-out labels." if known is evaluation.estimate else ""
     with run_of(model.info, evaluation.model_sha256, manifest.data_hash, manifest.name) as run:
         if run.id != model.info.run_id:
@@ -342,5 +342,6 @@ def _track(
         run.describe(
             "Test",
             f"[The report]({run.link_to_file(f'report/{report.PAGE_FILE}')}) gives an "
-            f"accuracy of {evaluation.score} images.{estimate}",
+            f"accuracy of {result.accuracy:.1%} on {result.count:,} images (95% interval "
+            f"{result.accuracy_low:.1%} to {result.accuracy_high:.1%}).{estimate}",
         )

@@ -201,13 +201,16 @@ def _about_one_glyph(suspects: Sequence[Suspect]) -> Iterator[tuple[str, str]]:
 def _about_the_start(info: ModelInfo) -> Iterator[tuple[str, str]]:
     if info.start == "builtin" and not info.pretrained:
         yield (
-            "Another start",
+            "Start",
             f"A large pretrained recogniser often reads photographs better. Set train.start_from="
             f"{SUGGESTED_RECOGNISER}, and for a small model, train.distill=true with more images "
             "in convert.unlabelled.",
         )
     elif info.start == "builtin" and not info.model_labelled:
-        yield "Distillation", "It had no images to pseudo-label. Name some in convert.unlabelled."
+        yield (
+            "Start",
+            "Distillation had no images to pseudo-label. Name some in convert.unlabelled.",
+        )
 
 
 def _about_flagged_labels(

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from glyphline.core.project import CORRECTIONS_FILE, project_of
+from glyphline.core.project import CORRECTIONS_FILE, project_of, relative
 from glyphline.core.starts import SUGGESTED_RECOGNISER
 from glyphline.files.image_files import has_image_suffix, visible_names
 from glyphline.model_info import ModelInfo
@@ -39,7 +39,8 @@ class Standing(NamedTuple):
 
 
 def next_step(standing: Standing, info: ModelInfo, manifest: Manifest, paths: Paths) -> Step:
-    model, report, source = paths
+    model, report = relative(paths.model), relative(paths.report)
+    source = paths.source and relative(paths.source)
     in_project, labels = project_of(Path()) == Path(), sum(manifest.counts.values())
     again = "run `dvc repro`" if in_project else "convert and train again"
     if standing.only_scored:

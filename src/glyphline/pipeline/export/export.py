@@ -123,7 +123,10 @@ def _trust(rows: Sequence[Scored], settings: ExportSettings) -> dict[str, object
         )
         return {}
     threshold = threshold_for(outcomes_of(rows), settings.wanted_accuracy)
-    log.log(logging.INFO if threshold.reached else logging.WARNING, "%s", threshold)
+    if threshold.reached:
+        log.info("Threshold: %s", threshold)
+    else:
+        log.warning("%s", threshold)
     return {"threshold": threshold, "estimate": score(pairs_of(rows))}
 
 

@@ -41,7 +41,7 @@ class RecordSet:
         return cls(shards, writer.counts["train"], [folder])
 
     def __iter__(self) -> Iterator[Record]:
-        return read_records(self.shards)
+        yield from read_records(self.shards)  # a generator keeps its folders alive
 
     def without(self, keys: Set[str]) -> "RecordSet":
         return RecordSet.of(record for record in self if record.key not in keys) if keys else self

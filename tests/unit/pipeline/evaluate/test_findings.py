@@ -2,14 +2,44 @@ import pytest
 
 from glyphline.core.scores import score
 from glyphline.model_info import ModelInfo, Pretrained
-from glyphline.pipeline.evaluate.findings import Confusion, by_length, confusions, findings
+from glyphline.pipeline.evaluate.findings import Confusion, by_length, confusions_among, findings
 from glyphline.pipeline.evaluate.suspects import Suspect
-from glyphline.report.evaluation import Evaluation
+from glyphline.reading.result import Reading
+from glyphline.report.evaluation import Evaluation, Tenfold
+from glyphline.report.readings import Scored
+
+
+def as_tests(pairs):
+    return [Suspect(str(at), *pair, 0, "test") for at, pair in enumerate(pairs)]
+
+
+def test_a_glyph_counts_once_both_as_misread_and_among_all():
+    keys = [f"test-{at:06}:bad+{other}" for at, other in enumerate(["a", "a", "b", "c"])]
+    rows = [Suspect(key, "11", "71", 0, "test") for key in keys]
+    assert confusions_among(rows) == [Confusion("1", "7", 1, 1 / 4)]
+
+
+@pytest.mark.parametrize(
+    ("label", "reading", "errors"),
+    [
+        ("1234.5", "12345", 1),
+        ("91234", "1234", 1),
+        ("0.3", "3", 1),
+        ("12345", "2345", 0),
+        ("00123", "123", 0),
+        ("0", "0", 0),
+        ("12", "", 0),
+    ],
+)
+def test_errors_that_change_a_number_tenfold_are_counted(label, reading, errors):
+    rows = [Scored("", label, Reading(reading, each), "misread") for each in (0.2, 0.9)]
+    assert Tenfold.of(rows, 0.5) == Tenfold(errors=2 * errors, unchecked=errors, count=2)
+    assert Tenfold.of([row._replace(text="AB12") for row in rows], 0.5) is None
 
 
 def test_confusions_come_from_aligned_edits():
     pairs = [("1234", "234"), ("107", "1O7"), ("00", "O0"), ("55", "555"), ("0", "0")]
-    assert confusions(pairs) == [
+    assert confusions_among(as_tests(pairs)) == [
         Confusion("0", "O", 2, 2 / 4),
         Confusion("1", "", 1, 1 / 2),
         Confusion("", "5", 1, None),
@@ -36,7 +66,12 @@ def test_the_advice_follows_the_errors(wrong, trained_reading, expected):
     evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
     suspects = [Suspect("key", "abc", trained_reading, 0.1, "train")]
     found = findings(
-        evaluation, pairs, confusions(pairs), suspects, True, ModelInfo.model_construct()
+        evaluation,
+        pairs,
+        confusions_among(as_tests(pairs)),
+        suspects,
+        True,
+        ModelInfo.model_construct(),
     )
     assert [heading for heading, _ in found] == expected
 
@@ -58,7 +93,7 @@ def test_a_poor_result_from_the_base_gets_a_next_step(right, origin, expected):
     pairs = [("abc", "abc")] * right + [("abc", "abd")] * (100 - right)
     evaluation = Evaluation(model_sha256="", data_hash="", score=score(pairs))
     info = ModelInfo.model_construct(**origin)
-    step = dict(findings(evaluation, pairs, [], [], True, info)).get("Next step")
+    step = dict(findings(evaluation, pairs, [], [], True, info)).get("Start")
     assert expected in step if expected else step is None
 
 

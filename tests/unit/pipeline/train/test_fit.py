@@ -15,6 +15,7 @@ from glyphline.pipeline.train.diagnostics import fault, outcome
 from glyphline.pipeline.train.fit import Batches, Snapshot, TrainState, fit
 from glyphline.pipeline.train.plan import Plan
 from glyphline.pipeline.train.trainer import Model, Validation
+from glyphline.pipeline.train.tuning import Tuned
 
 RNG = random.Random(0)
 SUMS = [f"{RNG.randrange(10)}{RNG.choice('+-x')}{RNG.randrange(10)}=" for _ in range(200)]
@@ -75,6 +76,10 @@ class Scripted:
         pass
 
 
+def judged(state):
+    return Tuned(None, state, {}, [])
+
+
 def stalled(validation=GUESSING):
     return Scripted(lambda _: 6.0, lambda _: validation)
 
@@ -92,7 +97,7 @@ def fitted(*trainers, callbacks=(), resumed=None, **given):
         trainers[resumed.restarts].rates += [None] * resumed.attempt.step
     model, batches = SimpleNamespace(stall_window=150), Batches(lambda _: [], [], samples=800)
     with patch.object(loop, "Trainer", lambda *_: next(waiting)), patch.object(loop, "now_ms", int):
-        network, state = fit(
+        network, state, _ = fit(
             model, batches, plan, None, resumed and Snapshot(resumed, []), callbacks
         )
     return state, network
@@ -139,23 +144,23 @@ def test_resuming_keeps_the_stall_watch_the_restart_and_the_early_stop(stop):
 
 def test_the_last_attempt_runs_to_its_end_and_then_gives_causes():
     result, _ = fitted(stalled(), stalled(), stalled(), patience=200)
-    assert (result.restarts, outcome(result)) == (2, "unlearnt")
+    assert (result.restarts, outcome(judged(result))) == (2, "unlearnt")
     assert result.steps == 400 + 500 + 2000
-    assert "3 attempts" in fault(result, 800, "samples.png")
-    assert "too small or faint" in fault(result, 800, "samples.png")
+    assert "3 attempts" in fault(judged(result), 800, "samples.png")
+    assert "too small or faint" in fault(judged(result), 800, "samples.png")
 
 
 def test_a_handful_of_validation_images_cannot_condemn_a_model():
     handful = validation_of(5, [(text, "1+1=") for text in SUMS[:7]])
-    assert outcome(fitted(stalled(handful), restarts=0)[0]) == "poor"
-    assert outcome(fitted(stalled(), restarts=0)[0]) == "unlearnt"
+    assert outcome(judged(fitted(stalled(handful), restarts=0)[0])) == "poor"
+    assert outcome(judged(fitted(stalled(), restarts=0)[0])) == "unlearnt"
 
 
 @pytest.mark.parametrize(("count", "words"), [(7, "7 are too few to tell"), (70, "it is poor")])
 def test_a_model_is_called_poor_only_on_enough_images(count, words):
     pairs = [(text, text if at % 7 < 2 else text[1:]) for at, text in enumerate(SUMS[:count])]
     state, _ = fitted(stalled(validation_of(5, pairs)), restarts=0)
-    assert words in fault(state, 80, "samples.png")
+    assert words in fault(judged(state), 80, "samples.png")
 
 
 class Dots(NamedTuple):
@@ -199,7 +204,7 @@ def test_another_network_and_loss_go_through_the_same_loop():
     dots = tf.data.Dataset.from_tensor_slices(Dots(images, (places, brightness), [""] * 256))
     batches = Batches(lambda _: dots.skip(64).repeat().batch(16), dots.take(64).batch(32))
     plan = Plan(steps=200, batch_size=16, learning_rate=0.03, validations=4)
-    network, state = fit(DotFinder(), batches, plan)
+    network, state, _ = fit(DotFinder(), batches, plan)
     assert [step for step, _ in state.validations] == [50, 100, 150, 200]
     assert state.metrics[-1][0]["val_brightness_error"] < 0.2
     assert state.kept.validation.loss < state.validations[0][1].loss

@@ -23,6 +23,7 @@ def planned(
         height=32,
         channels=1,
         composed=composed,
+        files={"provenance.jsonl": ""},
     )
     stats = DatasetStats(Counter({width: samples}), samples * length)
     recipe = Recipe()
@@ -94,8 +95,16 @@ def test_every_choice_can_be_given():
     assert planned(steps=5000).patience == 0 < planned().patience
 
 
+def test_few_labels_from_a_pretrained_start_are_cross_validated_on_few_more_images():
+    folded, plain = planned(400, base=(4, 1)), planned(400, base=(4, 1), last_fit=False)
+    assert (folded.folds, folded.last_fit, plain.folds) == (3, True, 1)
+    seen = folded.steps * folded.batch_size * (3 * 0.7 + 0.3)
+    assert seen <= plain.steps * plain.batch_size
+    assert planned(1000, base=(4, 1)).folds == planned(400, composed=True, base=(4, 1)).folds == 1
+
+
 def test_a_validation_split_too_small_to_choose_by_joins_the_refitting():
     few, enough = planned(100), planned(1000)
-    assert (few.last_fit, few.patience, few.last_held_out(1000)) == (True, 0, 700)
-    assert (enough.last_fit, enough.last_held_out(1000)) == (False, 1000)
+    assert (few.last_fit, few.patience, few.folds) == (True, 0, 1)
+    assert not enough.last_fit
     assert not planned(100, patience=50).last_fit
