@@ -28,12 +28,14 @@ import glyphline
 from glyphline.model.sample_facts import SampleFacts
 from glyphline.model.trained import TrainedModel
 from glyphline.model_info import key_mark
+from glyphline.pipeline.evaluate.next_step import Paths, Standing, next_step
 from glyphline.pipeline.register.evidence import Contender
 from glyphline.pipeline.register.promotion import decide_promotion
 from glyphline.pipeline.register.settings import RegisterSettings
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.training import load_and_plan
 from glyphline.reading.onnx_model import OnnxModel
+from glyphline.records.manifest import Manifest
 from glyphline.report.evaluation import Evaluation
 from glyphline.tracking.registry import Registry
 from glyphline.tracking.run import Run
@@ -245,3 +247,17 @@ def test_held_out_readings_decide_where_the_test_split_cannot(
         )
     assert words in promotion.reason
     assert promotion.comparison.held_out == len(trained.held_out) - len(BULK)
+
+
+def test_weak_print_is_sent_to_ppocr_by_a_command_that_needs_no_commit(few, monkeypatch):
+    info, paths = (
+        OnnxModel(Path("model.onnx")).info,
+        Paths(*map(Path, ("model.onnx", "report", "photos"))),
+    )
+    step = next_step(Standing(0.7, 0, False, False), info, Manifest.load(Path("records")), paths)
+    make, enter, init, last = step.command.split(" && ")
+    assert (make, enter, last) == ("mkdir with-ppocr", "cd with-ppocr", "dvc repro")
+    Path("with-ppocr").mkdir()
+    monkeypatch.chdir("with-ppocr")
+    succeeds(init.removeprefix("glyphline "))
+    assert "start_from: 'hf:" in Path("params.yaml").read_text()

@@ -1,11 +1,12 @@
 """The one step that should help a model most, as a command to run where `evaluate` ran."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from glyphline.core.project import CORRECTIONS_FILE, project_of, relative
-from glyphline.core.starts import SUGGESTED_RECOGNISER
+from glyphline.core.starts import FEW_IMAGES, SUGGESTED_RECOGNISER
 from glyphline.files.image_files import has_image_suffix, visible_names
 from glyphline.model_info import ModelInfo
 from glyphline.records.manifest import Manifest
@@ -15,7 +16,7 @@ GOOD_ACCURACY = 0.9  # below it, another way to train is worth trying
 
 _MIN_FLAGGED_SHARE = 0.04  # of the labels: a few are flagged even where all are right
 _MIN_UNLABELLED = 20
-_LABELS_FILE = "labels.csv"
+_LABELS_FILE, _TRIAL = "labels.csv", "with-ppocr"
 
 
 class Step(NamedTuple):
@@ -42,54 +43,50 @@ def next_step(standing: Standing, info: ModelInfo, manifest: Manifest, paths: Pa
     model, report = relative(paths.model), relative(paths.report)
     source = paths.source and relative(paths.source)
     in_project, labels = project_of(Path()) == Path(), sum(manifest.counts.values())
+    has_experiments = in_project and bool(info.git_commit)  # DVC needs a commit for them
     again = "run `dvc repro`" if in_project else "convert and train again"
     if standing.only_scored:
-        if in_project and source and info.data_hash != manifest.data_hash:
-            advice = "To judge every new model by these images, make them the test split."
+        if has_experiments and source:
+            advice = "To judge new models by these images, make them the test split."
             return Step(advice, _experiment(f"convert.test_source={_quoted(source)}"))
         return _use(model, report)
 
+    review = f"Review the {standing.flagged:,} suspect label(s), and then {again}."
+    review += "" if in_project else f" Name {CORRECTIONS_FILE} in convert.corrections."
     if standing.flagged >= max(1, _MIN_FLAGGED_SHARE * labels) and standing.accuracy >= 0.5:
-        advice = f"Review the {standing.flagged:,} suspect label(s), and then {again}."
-        advice += "" if in_project else f" Name {CORRECTIONS_FILE} in convert.corrections."
-        return Step(advice, _command("label", report))
-    weak, more = standing.accuracy < GOOD_ACCURACY, _labelling(source, labels)
+        return Step(review, _command("label", report))
+    weak = standing.accuracy < GOOD_ACCURACY
     # On displays and drums, a recogniser for ordinary print does no better than the base.
     is_print = not (standing.numeric or manifest.composed)
-    if (
-        weak
-        and is_print
-        and info.start == "builtin"
-        and not info.pretrained
-        and (in_project or source)
-    ):
-        start = f"train.start_from={SUGGESTED_RECOGNISER}"
-        advice = (
-            "Start from PP-OCR, a large pretrained recogniser that mostly reads print better. It "
-            "is downloaded once, and gives a larger and slower model."
-        )
-        if in_project:
-            return Step(advice, _experiment(start))
-        if not any(map(Path.exists, (Path("dvc.yaml"), Path("params.yaml")))) and source:
-            return Step(advice, f"{_command('init', '--source', source, '-S', start)} && dvc repro")
-    if more and (weak or labels < 1000):
-        folder, file = more
+    from_base = info.start == "builtin" and not info.pretrained
+    if weak and is_print and from_base and (step := _from_ppocr(has_experiments, source)):
+        return step
+    if (weak or labels < FEW_IMAGES) and (more := _labelling(source, labels)):
         advice = f"Label more images with this model's suggestions, and then {again}."
-        return Step(advice, _command("label", folder, "--out", file, "--model", model))
-    if weak and in_project and manifest.composed:
-        return Step(
-            "Compose more captchas.",
-            _experiment(f"convert.compose.train_count={2 * manifest.counts['train']}"),
-        )
+        return Step(advice, _command("label", more[0], "--out", more[1], "--model", model))
     if standing.flagged:
-        return Step(f"Review the {standing.flagged:,} suspect label(s).", _command("label", report))
-    step = _use(model, report)
+        return Step(review, _command("label", report))
     if weak:
-        advice = (
-            f"Add labelled images to the source, and {again}. Until then, check doubtful readings."
-        )
-        return step._replace(advice=advice)
-    return step
+        advice = f"Add labelled images, and {again}. Until then, check the doubtful readings."
+        return _use(model, report)._replace(advice=advice)
+    return _use(model, report)
+
+
+def _from_ppocr(as_experiment: bool, source: Path | None) -> Step | None:
+    start = f"train.start_from={SUGGESTED_RECOGNISER}"
+    advice = (
+        "Start from PP-OCR, a large pretrained recogniser that mostly reads print better. It is "
+        "downloaded once, and gives a larger and slower model."
+    )
+    if as_experiment:
+        return Step(advice, _experiment(start))
+    if not source or os.path.lexists(_TRIAL) or Path.cwd().is_relative_to(source.resolve()):
+        return None
+    init = _command("init", "--source", relative(source, Path(_TRIAL)), "-S", start)
+    return Step(
+        f"{advice} This tries it in a new folder, with default parameters.",
+        f"mkdir {_TRIAL} && cd {_TRIAL} && {init} && dvc repro",
+    )
 
 
 def _use(model: Path, report: Path) -> Step:

@@ -126,8 +126,8 @@ def decide_promotion(
         return Promotion(alias=held, reason=f"It is the {held} already.")
     if DVC_EXPERIMENT in os.environ and not settings.promote_experiments:
         return _refusal(
-            "experiments are chosen by val_accuracy in `dvc exp show`. Apply the best, and run "
-            "`dvc repro --force --single-item register`"
+            "experiments are chosen by val_accuracy or held_out_accuracy in `dvc exp show`. Apply "
+            "the best, and run `dvc repro --force --single-item register`"
         )
     if (accuracy := scored.score.accuracy) < (minimum := settings.min_accuracy):
         return _refusal(f"{accuracy:.2%} is below register.min_accuracy, {minimum:.2%}")
