@@ -22,6 +22,14 @@ def clean_commit() -> str:
     return _git("rev-parse", "--short", "HEAD")
 
 
+def publish(tables: Mapping[str, Table], group: str, commit: str) -> None:
+    """Prints them, and given a `commit`, also writes them."""
+    for heading, table in tables.items():
+        print(f"\n{heading}\n\n{markdown(table)}")
+    if commit:
+        write_results(tables, group, commit)
+
+
 def write_results(tables: Mapping[str, Table], group: str, commit: str) -> None:
     """Each replaces the first table under its heading. `group` names their row in the method."""
     page = PAGE.read_text(encoding="utf-8")

@@ -26,9 +26,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
-from photos import Data, Only, Work, kept, print_table, side_by_side
+from photos import Data, Only, Work, kept, side_by_side
 from PIL import Image, ImageDraw
-from results_page import clean_commit, write_results
+from results_page import clean_commit, publish
 
 import glyphline
 from glyphline.images.boxes import CORNER_COLUMNS, Box, Points, overlap, rotation
@@ -296,11 +296,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
         measured = tables(Benchmark(data, work, ppocr, on_pool), cases, rapidocr)
-    for heading, rows in measured.items():
-        print(f"\n{heading}\n")
-        print_table(rows)
-    if write:
-        write_results(measured, "Whole photographs", commit)
+    publish(measured, "Whole photographs", commit)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,10 @@ import json
 import random
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from functools import partial
@@ -19,8 +22,8 @@ from typing import Annotated, NamedTuple
 import photos
 import scenes
 import typer
-from photos import Data, Only, Row, Work, kept, print_table, side_by_side, train_and_export
-from results_page import clean_commit, write_results
+from photos import Data, Only, Row, Work, kept, side_by_side, train_and_export
+from results_page import clean_commit, publish
 
 import glyphline
 from glyphline.pipeline.evaluate.evaluate import evaluate
@@ -35,6 +38,7 @@ from glyphline.report.calibration import Outcome, calibration_error
 _LABELS, _MORE_LABELS, _SEEDS = 100, 400, 3
 _OTHERS, _MAX_FROM_POOL = 100, 300  # images of each unlike set, and to read with --on-pool
 _DRAWS = 200  # of outcomes, for the calibration error that chance alone gives
+_TIMED = "wire_markers", "meters_lcd", "cars_us"
 _PROMOTED = "wire_markers", "words_iiit5k"
 _METER, _NEGATIVE, _ROLLED_OVER = (
     r"9[0-9]{3}\.[0-9]",
@@ -79,7 +83,7 @@ class Benchmark(NamedTuple):
             out / "tested.json", partial(_test, out / "model.onnx", tests, others)
         )
 
-    def promoted(self, name: str, champion: Path, challenger: Path) -> dict[str, float]:
+    def promoted(self, champion: Path, challenger: Path) -> dict[str, float]:
         """In a registry of their own."""
 
         def measure() -> dict[str, float]:
@@ -96,6 +100,20 @@ class Benchmark(NamedTuple):
             return {"promoted": promotion.alias == "champion"}
 
         return kept(challenger / f"against-{champion.name}.json", measure)
+
+    def timed(self, name: str) -> dict[str, float]:
+        """The seconds that `glyphline train` takes, without cross-validation and with it."""
+
+        def seconds(*options: str) -> float:
+            line = [sys.executable, "-m", "glyphline", "train", str(out / "records"), *options]
+            started = time.perf_counter()
+            subprocess.run([*line, "--out", "timed"], cwd=out, capture_output=True, check=True)
+            return time.perf_counter() - started
+
+        def measure() -> dict[str, float]:
+            return {"without": seconds("-S", "train.last_fit=false"), "with": seconds()}
+
+        return kept((out := self.folder(name, 0)) / "timed.json", measure)
 
     def new_formats(self) -> dict[str, float]:
         """On rendered displays, whose texts then change."""
@@ -202,7 +220,7 @@ def _promotions(benchmark: Benchmark, name: str) -> list[str]:
         return run["right"] / run["count"]
 
     def promoted(pairs: Sequence[tuple[Path, Path]]) -> str:
-        times = sum(benchmark.promoted(name, *pair)["promoted"] for pair in pairs)
+        times = sum(benchmark.promoted(*pair)["promoted"] for pair in pairs)
         return f"{times:.0f} of {len(pairs)}"
 
     few = [benchmark.folder(name, seed) for seed in range(_SEEDS)]
@@ -247,6 +265,14 @@ def tables(benchmark: Benchmark, names: Sequence[str], seeds: int) -> dict[str, 
             [_promotions(benchmark, name) for name in promoted],
         ),
     }
+    times = {name: benchmark.timed(name).values() for name in _TIMED if name in sets}
+    found["The cost of cross-validation"] = table(
+        "Set | Without | With | Times as long",
+        [
+            [f"`{name}`", f"{a:.0f} s", f"{b:.0f} s", f"{b / a:.2f}"]
+            for name, (a, b) in times.items()
+        ],
+    )
     if "rendered" in names:
         shares = {key: f"{share:.0%}" for key, share in benchmark.new_formats().items()}
         found["New formats"] = table(
@@ -288,11 +314,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
         measured = tables(Benchmark(data, work, on_pool), names, seeds)
-    for heading, rows in measured.items():
-        print(f"\n{heading}\n")
-        print_table(rows)
-    if write:
-        write_results(measured, "Trust", commit)
+    publish(measured, "Trust", commit)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import requests
-from PIL import Image, ImageOps
+from PIL import Image
 from playwright.sync_api import expect
 from starlette.testclient import TestClient
 from support import ask, codes, refused, render, started, succeeds, write
@@ -260,7 +260,7 @@ def test_the_page_reads_a_dropped_folder_keeps_every_card_and_says_what_to_check
     write("many/notes.txt", "")
     write("many/empty.png", b"")
     Image.new("L", (60, 32), 200).save("many/blank.png")
-    ImageOps.invert(render("1771")).save("many/other.png")
+    render("hello").save("many/other.png")
     page.goto(url)
     expect(page.locator("#drop")).to_be_visible()
     data = {"items": [], "files": [str(Path("many").resolve())], "dragOperationsMask": 1}

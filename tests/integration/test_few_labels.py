@@ -168,7 +168,10 @@ def test_fine_tuning_keeps_the_earlier_symbols_and_counts_only_new_images(few):
     succeeds("convert photos --out records")
     succeeds("train records --out tuned -S train.start_from=keras -S train.steps=3")
     new = {row["image"] for row in rows} - keys_in("test")
-    assert set(TrainedModel.load(Path("tuned")).held_out) == set(map(key_mark, new))
+    before, after = (TrainedModel.load(Path(each)) for each in ("keras", "tuned"))
+    assert after.compared[0].score.count == len(new)
+    assert set(after.held_out) == {*before.held_out, *map(key_mark, new)}
+    assert all(after.held_out[key] == reading for key, reading in before.held_out.items())
 
 
 def test_the_report_opens_with_the_estimate_the_threshold_and_a_command_that_works(few, page):
@@ -192,7 +195,8 @@ def test_the_report_opens_with_the_estimate_the_threshold_and_a_command_that_wor
 
 
 def test_a_report_on_a_source_advises_no_review_and_its_command_works(few, page):
-    succeeds("evaluate model.onnx --source photos")
+    said = succeeds("evaluate model.onnx --source photos").stderr
+    assert f"trained on {len(keys_in('train', 'val')) - len(BULK)} of these test images" in said
     page.goto(Path("source-report/report.html").resolve().as_uri())
     assert "in the source itself" in page.inner_text("#suspects")
     assert "glyphline label" not in page.inner_text("body")

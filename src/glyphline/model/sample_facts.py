@@ -40,16 +40,22 @@ class SampleFacts(VersionedJson):
             run.log_file(Path(folder, self.FILE))
 
 
+def facts_beside(model: Path, run_id: str) -> SampleFacts | None:
+    for file in model.parent.glob(f"*/{TrainedModel.FILE}"):
+        with suppress(GlyphlineError, OSError):  # another program's
+            if (trained := TrainedModel.load(file.parent)).info.run_id == run_id:
+                return SampleFacts.of(trained)
+    return None
+
+
 def sample_facts(run: Run | str, model: Path | None = None) -> SampleFacts:
     """From the folder that this run trained, if that lies beside `model`, or else from the run.
 
     The folder comes with `dvc pull`, and the run with a model that has left its project.
     """
     run_id = run if isinstance(run, str) else run.id
-    for file in model.parent.glob(f"*/{TrainedModel.FILE}") if model else ():
-        with suppress(GlyphlineError, OSError):  # another program's
-            if (trained := TrainedModel.load(file.parent)).info.run_id == run_id:
-                return SampleFacts.of(trained)
+    if found := model and facts_beside(model, run_id):
+        return found
     if isinstance(run, Run):
         content = run.file(SampleFacts.FILE)
         return SampleFacts.parse(content, SampleFacts.FILE) if content else SampleFacts()

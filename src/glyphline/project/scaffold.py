@@ -71,7 +71,9 @@ def init(folder: Path, source: Path | None, sections: Mapping[str, Settings]) ->
     outputs = [f"/{place}" for name, place in places.items() if name != "report"]
     outputs.append(f"/{posixpath.dirname(places['registered'])}/{CHAMPION_FILE}")
     outputs += [f"/{places['report']}/*", f"!/{places['report']}/metrics.json"]
-    if repository.add_lines(folder / ".gitignore", ["/mlflow.db*", "/mlruns/", *outputs]):
+    if repository.add_lines(
+        folder / ".gitignore", ["/mlflow.db*", "/mlruns/", "/source-report/", *outputs]
+    ):
         yield "Added the outputs and MLflow's store to .gitignore."
     data = data_places(folder, settings.model_copy(update={"source": source}), outside)
     yield from user_data.keep_out_of_git(folder, data)

@@ -56,6 +56,7 @@ from glyphline.sources.source import PreparedData, Sample, Source
 log = logging.getLogger(__name__)
 
 _SHEET_RECORDS, _SHEET_SIDE = 48, 320  # the second in pixels, of a whole photograph
+_FEW_GROUPS = 10
 _MAX_AFTER_FAILURE = 2000  # images still read once too many are bad, to find the main cause
 
 
@@ -193,9 +194,11 @@ def _write_records(
         log.warning("%s", leakage)
     for split in () if to_score else SPLITS:
         if not manifest.counts[split]:
+            cure = "Add more samples."
+            if settings.group and (groups := len(selection.groups)) < _FEW_GROUPS:
+                cure = f"convert.group gives only {groups} groups, and each split needs its own."
             log.warning(
-                "No sample fell into the %s split, which later stages need. Add more samples.",
-                split,
+                "No sample fell into the %s split, which later stages need. %s", split, cure
             )
     return manifest
 

@@ -52,31 +52,33 @@ class Selection:
         self.boxed, self.first_boxed = 0, list[Sample]()
         self.has_bulk = False  # whether any label was confirmed in bulk
         drawn: list[tuple[int, int, Sample]] = []  # a heap
-        stride = 1
+        stride, own_count = 1, 0
         for sample in tracked(self._samples(), "listing", None):
             self.total += 1
             if isinstance(sample.image, SkipReason):
                 skipped.add(sample, sample.image)
                 continue
-            if self.usable.total() % stride == 0:
-                self.spread.append(sample)
-            if len(self.spread) > _MAX_PROBED:
-                self.spread, stride = self.spread[::2], 2 * stride
-            entry = zlib.crc32(sample.key.encode(errors="replace")), self.total, sample
-            (heapq.heappush if len(drawn) < _MAX_PROBED else heapq.heappushpop)(drawn, entry)
+            if not sample.from_test_source:  # which must have no say in the model's input
+                if own_count % stride == 0:
+                    self.spread.append(sample)
+                if len(self.spread) > _MAX_PROBED:
+                    self.spread, stride = self.spread[::2], 2 * stride
+                own_count += 1
+                entry = zlib.crc32(sample.key.encode(errors="replace")), self.total, sample
+                (heapq.heappush if len(drawn) < _MAX_PROBED else heapq.heappushpop)(drawn, entry)
+                if sample.box and len(self.first_boxed) < _MAX_BOXED:
+                    self.first_boxed.append(sample)
+                if len(self.first) < _MAX_EXAMPLES:
+                    self.first.append(sample)
             self.usable[sample.split] += 1
             self.marked[sample.split] += sample.marked
             self.boxed += bool(sample.box)
-            if sample.box and len(self.first_boxed) < _MAX_BOXED:
-                self.first_boxed.append(sample)
             self.has_bulk |= sample.label_source in MODEL_MADE
             if sample.group:
                 own = sample.split if sample.marked or sample.split != "train" else None
                 self.groups[sample.group] = self.groups.get(sample.group) or own
                 if own and own != self.groups[sample.group]:
                     self.divided_groups.add(sample.group)
-            if len(self.first) < _MAX_EXAMPLES:
-                self.first.append(sample)
             if len(sample.text) > 1:
                 self.whole_string = self.whole_string or sample.text
         # As if at random: even spacing would miss one of two kinds of image that take turns.

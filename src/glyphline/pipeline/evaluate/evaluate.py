@@ -21,16 +21,18 @@ from glyphline.files.stored import file_sha256
 from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image, to_pixels
 from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
 from glyphline.images.samples import SPLITS, Split
-from glyphline.model.sample_facts import SampleFacts, sample_facts
+from glyphline.model.sample_facts import SampleFacts, facts_beside, sample_facts
 from glyphline.pipeline.evaluate.charts import coverage_chart
-from glyphline.pipeline.evaluate.findings import HIGH_LOSS, OTHER_RECORDS_WARNING, confident_errors
+from glyphline.pipeline.evaluate.findings import (
+    OTHER_RECORDS_WARNING,
+    confident_errors,
+    worth_reviewing,
+)
 from glyphline.pipeline.evaluate.next_step import Paths, Standing, next_step
 from glyphline.pipeline.evaluate.page import MAX_CARDS, Shown, render_page
 from glyphline.pipeline.evaluate.photographs import pictures
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
 from glyphline.pipeline.evaluate.suspects import (
-    by_glyph,
-    is_cross_validated,
     rank_suspects,
     write_suspects,
 )
@@ -40,7 +42,6 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.provenance import read_provenance, seen_keys
 from glyphline.records.shards import ShardWriter, read_records
 from glyphline.records.summary import SKIPPED_FILE
-from glyphline.report import MIN_SUSPECT_SCORE
 from glyphline.report.boxes import NOT_FOUND, MadeBoxes
 from glyphline.report.calibration import CalibrationReport, OperatingPoint, outcomes_of
 from glyphline.report.comparison import Difference
@@ -99,7 +100,11 @@ def evaluate(
 
     reader, info = Reader(model, min_confidence=0), model.info
     stored = SampleFacts(hard_samples=info.hard_samples)
-    if not (stored.hard_samples or source):
+    if source:  # which is scored without MLflow
+        stored = SampleFacts(
+            trained_on=(facts_beside(model_file, info.run_id) or stored).trained_on
+        )
+    elif not stored.hard_samples:
         stored = sample_facts(info.run_id, model_file)
     facts = stored if own_records and not source else SampleFacts()
     _warn_of_seen_tests(records, manifest, stored.trained_on)
@@ -158,8 +163,7 @@ def evaluate(
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records, places)
-        min_score = MIN_SUSPECT_SCORE if is_cross_validated(facts, manifest) else HIGH_LOSS
-        flagged = len(by_glyph(row for row in suspects if row.score >= min_score))
+        flagged = worth_reviewing(suspects, evaluation)
         standing = Standing(
             evaluation.best_known.accuracy, flagged, bool(evaluation.tenfold), bool(source)
         )

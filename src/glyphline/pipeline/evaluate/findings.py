@@ -21,7 +21,7 @@ OTHER_RECORDS_WARNING = (
 )
 
 _MAX_LENGTH_ROWS = 12
-HIGH_LOSS = 4.6  # the model gave the label less than one chance in a hundred
+_HIGH_LOSS = 4.6  # the model gave the label less than one chance in a hundred
 _HIGH_CONFIDENCE = 0.95
 _MIN_ERRORS, _MIN_EDITS = 5, 10  # to see a pattern in
 
@@ -79,13 +79,13 @@ def findings(
     if advice := confident_errors(suspects):
         yield "Check labels first", advice
     if cross_validated := any(sample.held_out for sample in suspects):
-        if flagged := sum(sample.score >= MIN_SUSPECT_SCORE for sample in suspects):
+        if flagged := worth_reviewing(suspects, evaluation):
             yield (
                 "Check labels",
                 f"{flagged:,} of {len(suspects):,} labels were confidently read as something else "
                 "by a model that had not seen them, or were not found. See Suspect labels.",
             )
-    elif flagged := sum(sample.score >= HIGH_LOSS for sample in suspects):
+    elif flagged := sum(sample.score >= _HIGH_LOSS for sample in suspects):
         yield _about_flagged_labels(flagged, len(suspects), evaluation, confident=bool(advice))
     yield from _about_one_glyph(suspects)
     training = [sample.reading == sample.text for sample in suspects if sample.split == "train"]
@@ -106,6 +106,15 @@ def findings(
             f"With {score.count:,} test images, the true accuracy may lie anywhere from "
             f"{score.accuracy_low:.0%} to {score.accuracy_high:.0%}.",
         )
+
+
+def worth_reviewing(suspects: Sequence[Suspect], evaluation: Evaluation) -> int:
+    """The number of flagged labels, or 0 if the model is too weak to tell which are wrong."""
+    if any(row.held_out for row in suspects):
+        return sum(row.score >= MIN_SUSPECT_SCORE for row in suspects)
+    if evaluation.score.accuracy_low < _MIN_ACCURACY_TO_FLAG and not confident_errors(suspects):
+        return 0
+    return len(by_glyph(row for row in suspects if row.score >= _HIGH_LOSS))
 
 
 def confident_errors(suspects: Sequence[Suspect]) -> str | None:

@@ -57,10 +57,6 @@ def by_glyph(suspects: Iterable[Suspect]) -> dict[Suspect, int]:
     return counts
 
 
-def is_cross_validated(facts: SampleFacts, manifest: Manifest) -> bool:
-    return len(facts.held_out) > manifest.counts["val"]
-
-
 def rank_suspects(
     model: OnnxModel,
     shards: Mapping[Split, Sequence[Path]],
@@ -75,7 +71,7 @@ def rank_suspects(
     `not_found` those that training searched for in vain.
     """
     alphabet, info = model.alphabet, model.info
-    search, cross_validated = model.default_search(), is_cross_validated(facts, manifest)
+    search, cross_validated = model.default_search(), len(facts.held_out) > manifest.counts["val"]
 
     def weighted(loss: float, confidence: float) -> float:
         """From few labels, many right ones have a high loss. A sure reading against one is rare."""

@@ -119,7 +119,7 @@ def _trust(rows: Sequence[Scored], settings: ExportSettings) -> dict[str, object
     if not rows:
         log.warning(
             "The confidence is not calibrated, and has no threshold, because no label is known to "
-            "be new to the model. Convert and train again, or export with other --records."
+            "be new to the model. Convert and train again, with new labels if you fine-tune."
         )
         return {}
     threshold = threshold_for(outcomes_of(rows), settings.wanted_accuracy)

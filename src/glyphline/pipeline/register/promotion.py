@@ -43,6 +43,7 @@ _CHAMPION = "champion"
 _SKETCH_KEY = "glyphline_test_sketch"  # in the metadata of versions from earlier releases
 _CHAMPION_ALIAS = re.compile(rf"{_CHAMPION}(-[\w-]+)?")
 _MIN_RELATED_ACCURACY = 0.5  # that a champion has on test images of its own kind of data
+_MIN_HEIGHT_SHARE = 0.8  # of the champion's. The height that `convert` chooses varies by less.
 _MAX_READING_LOSS = 0.01  # of accuracy in the true boxes, that a locator makes up for
 
 
@@ -236,14 +237,18 @@ def _challenge(
     if not comparison.won:
         return refusal(f"it does not beat version {rival}, with {comparison}", comparison)
     # Records with less detail than the champion takes would make a worse model look better.
-    if manifest.height < champion.height or manifest.channels < champion.channels:
+    less_high = manifest.height < _MIN_HEIGHT_SHARE * champion.height
+    fair = Comparison.of(rival, [duel for duel in duels if not duel.picked])
+    if fair and (less_high or manifest.channels < champion.channels):
         with suppress(KeyError, ValueError):  # a user can edit tags
             estimated = comparison.held_out and champion.estimate
             own = estimated.accuracy if estimated else float(tags["test_accuracy"])
-            if round(comparison.challenger.accuracy, 4) <= own:
+            if round(fair.challenger.accuracy, 4) <= own:
                 return refusal(
                     f"it has {comparison}, but these have less height or colour than version "
-                    f"{rival} takes, whose accuracy on its own records was {own:.2%}",
+                    f"{rival} takes, whose accuracy on its own records was {own:.2%}. For a fair "
+                    f"comparison, set convert.height={champion.height} and "
+                    f"convert.color={str(champion.channels == 3).lower()}",
                     comparison,
                 )
     if not comparison.is_gain(significance):

@@ -80,6 +80,13 @@ class Unseen:
             )
         rows = list(read_provenance(records, stored, *self.splits))
         self._seen, self._rows = seen_keys(rows, start.trained_on), {row.key: row for row in rows}
+        self._earlier = {each.mark: each for each in start.held_out}
+        if self._seen:
+            log.warning(
+                "The earlier model was trained on %s of these images, so they cannot be held out, "
+                "and flatter any validation score.",
+                f"{len(self._seen):,}",
+            )
         self._limit = None if folds else _MAX_VALIDATED
 
     def crops(self) -> Iterator[Record]:
@@ -119,6 +126,13 @@ class Unseen:
             for found in tracked(on_all_cores(read, images), "reading held-out labels", None):
                 readings |= found
         return readings
+
+    def inherited(self) -> dict[str, HeldOutReading]:
+        """By key: the start's held-out readings of the other labels, unless those have changed."""
+        each = (read_records(self._stored.checked_shards(self._records, s)) for s in self.splits)
+        seen = (record for records in each for record in records if record.key in self._seen)
+        found = ((r, self._earlier.get(self._provenance(r.key).marks[0])) for r in seen)
+        return {r.key: reading for r, reading in found if reading and reading.label == r.text}
 
     def is_fair(self, key: str) -> bool:
         return self._provenance(key).origin == "fair"

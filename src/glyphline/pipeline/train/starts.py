@@ -43,6 +43,7 @@ from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.training_data import TrainingData
 from glyphline.pipeline.train.zero_shot import ZeroShot, read_with_base
 from glyphline.records.manifest import Manifest
+from glyphline.report.held_out import HeldOutReading
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,7 @@ class Start(ABC):
     texts: Sequence[str] = ()  # some labels that it was trained on
     trained_on: str | None = ""  # as in `TrainedModel`
     last_fit: bool = False  # whether that included its validation split
+    held_out: Sequence[HeldOutReading] = ()  # its own, from before it was refitted
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
         """`both_ways_up` is decided here if it is None."""
@@ -249,7 +251,7 @@ class Earlier(Start):
         if (file := trained.checked_locator(folder)) and trained.info.locator:
             self.locator, self.sha256 = (file, trained.info.locator), trained.weights_sha256
         self.texts, self.trained_on = trained.texts, trained.trained_on
-        self.last_fit = trained.info.last_fit
+        self.last_fit, self.held_out = trained.info.last_fit, list(trained.held_out.values())
         if not _has_fixed_alphabet(manifest):
             kept = "".join(symbol for symbol in self.known if symbol not in manifest.alphabet)
             manifest = manifest.model_copy(update={"alphabet": manifest.alphabet + kept})

@@ -78,8 +78,9 @@ def judged(
         with_format_prior(model_with(w), start, data, k) for w, k in zip(each, keys, strict=True)
     )
     after = unseen.read_by(list(map(Fold, keys, models, locators)), details=bool(ended))
+    held_out = unseen.inherited() | after if ended else {}
     if not compares or not fair_pairs(after):
-        return Tuned(network, state, after if ended else {}, [])
+        return Tuned(network, state, held_out, [])
 
     untrained = model_with(first_weights)
     folds = [Fold(own, untrained, locator) for own, locator in zip(keys, locators, strict=True)]
@@ -90,7 +91,7 @@ def judged(
     for candidate in compared:
         log.info("%s.", candidate)
     if compared[-1].kept:
-        return Tuned(network, state, after if ended else {}, compared)
+        return Tuned(network, state, held_out, compared)
     trainer.reset((), SampleLosses(0))
     state.keep(trainer.validate(training.feed.validation), [])
     return Tuned(trainer.ema_model, state, before if ended else {}, compared, is_untuned=True)

@@ -93,3 +93,11 @@ def test_the_stamp_changes_with_a_test_source():
     before = stamp(Path("stamp"), settings, None, None)[1]
     render("77", 5).save("later/IMG_0003.png")
     assert stamp(Path("stamp"), settings, None, None)[1] != before
+
+
+def test_a_test_source_has_no_say_in_the_height():
+    names = photographs("set", codes(20), lambda image: image.resize((80, 22)))
+    write_rows("set/labels.csv", [{"image": name, "text": names[name]} for name in names])
+    source("later", 60, seed=1)
+    succeeds("convert set --out records -S convert.test_source=later")
+    assert Manifest.load(Path("records")).height == 22
