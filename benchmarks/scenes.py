@@ -159,11 +159,8 @@ def _test(model: Path, tests: Sequence[Row], others: Sequence[Row]) -> dict[str,
             {
                 "accuracy": whole.text == text,
                 "found": bool(whole.box) and overlap(np.array(whole.box), corners),
-                "doubtful": whole.doubtful,
                 "boxed": boxed.text == text,
-                "boxed doubtful": boxed.doubtful,
                 "crop": crop.text == text,
-                "crop doubtful": crop.doubtful,
                 "painted": reader.read(_painted_out(image, corners)).doubtful,
             }
         )
@@ -249,7 +246,7 @@ def tables(
     def table(header: str, body: Sequence[list[str]]) -> list[list[str]]:
         return [names := header.split(" | "), ["---"] * len(names), *body]
 
-    accuracy, costs = list(rows(typed, "accuracy, found, doubtful")), []
+    accuracy, costs = list(rows(typed, "accuracy, found")), []
     for case, row in zip(typed, accuracy, strict=True):
         known = rapidocr and case in plain
         row.append(f"{_rapidocr_accuracy(benchmark, case)['accuracy']:.1%}" if known else "")
@@ -261,16 +258,15 @@ def tables(
                 f"{ours:.0f} ms",
                 f"{theirs:,.0f} ms, or {theirs / ours:.0f} times as long",
             )
-    doubt = "crop, doubtful, boxed doubtful, crop doubtful, painted, others"
     return {
-        "Whole photographs": table("Set | Right | Found | Doubtful | RapidOCR", accuracy),
+        "Whole photographs": table("Set | Right | Found | RapidOCR", accuracy),
         "Whole photographs with boxes": table(
             "Set | Right | Found | Right in the true box",
             list(rows(boxed, "accuracy, found, boxed")),
         ),
         "Crops, and photographs without the text": table(
-            "Set | Crops right | Photographs | True boxes | Crops | Painted out | Other sets",
-            list(rows(boxed, doubt)),
+            "Set | Crops right | Painted out | Other sets",
+            list(rows(boxed, "crop, painted, others")),
         ),
         "The cost of a locator": table(
             "Set | Convert to export | File | Reading | RapidOCR", costs

@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
+import numpy as np
+
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.model.shapes import Size
@@ -31,7 +33,9 @@ _DEFAULT_BATCH, _GPU_BATCH = 32, 128  # for each replica
 _MIN_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
 _MAX_RATE_GAIN = 1.5
 _FEW_TO_VALIDATE, _FEW_TO_CALIBRATE = 30, 100  # validation images
-_FOLDED_STEPS = 0.7  # of the usual, so that cross-validation takes half as long again at most
+# So that cross-validation takes half as long again at most: the share of the usual steps, by an
+# image's work. Halving the batch saves less on small images, as some costs are for each step.
+_FOLDED_WORK, _FOLDED_STEPS = (4000, 6000), (0.7, 0.9)
 _FOLDS, _FOLD_BATCH, _MAX_CROSS_VALIDATED = 3, 16, 5000
 
 
@@ -235,7 +239,8 @@ def _steps(
     if pretrained:
         steps = max(_MIN_PRETRAINED_STEPS, round(steps * _PRETRAINED_STEPS))
     if folds > 1:
-        return round(steps * _FOLDED_STEPS), f"fewer than usual, as {folds} folds are trained"
+        share = np.interp(work_per_image, _FOLDED_WORK, _FOLDED_STEPS)
+        return round(steps * float(share)), f"fewer than usual, as {folds} folds are trained"
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
 
 
