@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence, Set
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from glyphline.records.photographs import Photograph, read_photographs
 from glyphline.records.provenance import Provenance, is_among, read_provenance, seen_keys
 from glyphline.records.shards import read_records
 from glyphline.report.held_out import HeldOutReading
-from glyphline.report.readings import Scored, scored_crop, scored_photograph
+from glyphline.report.readings import KeyFilter, Scored, scored_crop, scored_photograph
 
 log = logging.getLogger(__name__)
 
@@ -95,36 +95,14 @@ class Unseen:
         return islice(unseen, self._limit)
 
     def read_by(self, folds: Sequence[Fold], details: bool = True) -> dict[str, HeldOutReading]:
-        """By key. A text that training did not find is in no fold, and goes with the first."""
-        readings, others = (
-            dict[str, HeldOutReading](),
-            set[str]().union(*(f.keys for f in folds[1:])),
-        )
-        for fold in folds:
-            fold.model.locator = fold.locator
-            reader = Reader(fold.model)
+        """By key. A text that training did not find is in no fold, and goes with the first.
 
-            def wanted(key: str, fold: Fold = fold) -> bool:
-                own = key not in others if fold is folds[0] else key in fold.keys
-                return own and not is_among(key, self._seen)
-
-            def read(
-                image: Record | Photograph, fold: Fold = fold, reader: Reader = reader
-            ) -> dict[str, HeldOutReading]:
-                rows = _with_lines(reader, fold.model, image)
-                return {
-                    row.key: self._reading(row, line if details else None, fold.model)
-                    for row, line in rows
-                    if wanted(row.key)
-                }
-
-            images: Iterator[Record | Photograph] = (r for r in self.crops() if wanted(r.key))
-            if fold.locator and (whole := self._stored.photographs):
-                each = read_photographs(whole.checked_shards(self._records, *self.splits))
-                some = (p for p in each if any(wanted(text.key) for text in p.labelled))
-                images = islice(some, self._limit)
-            for found in tracked(on_all_cores(read, images), "reading held-out labels", None):
-                readings |= found
+        `details` adds the label's probability and the alternatives of each wrong reading.
+        """
+        others = set[str]().union(*(fold.keys for fold in folds[1:]))
+        readings = self._read(folds[0], lambda key: key not in others, details)
+        for fold in folds[1:]:
+            readings |= self._read(fold, fold.keys.__contains__, details)
         return readings
 
     def inherited(self) -> dict[str, HeldOutReading]:
@@ -136,6 +114,29 @@ class Unseen:
 
     def is_fair(self, key: str) -> bool:
         return self._provenance(key).origin == "fair"
+
+    def _read(self, fold: Fold, is_own: KeyFilter, details: bool) -> dict[str, HeldOutReading]:
+        model = fold.model
+        model.locator = fold.locator
+        reader = Reader(model)
+
+        def wanted(key: str) -> bool:
+            return is_own(key) and not is_among(key, self._seen)
+
+        def read(image: Record | Photograph) -> list[tuple[str, HeldOutReading]]:
+            return [
+                (row.key, self._reading(row, line if details else None, model))
+                for row, line in _with_lines(reader, model, image)
+                if wanted(row.key)
+            ]
+
+        images: Iterator[Record | Photograph] = (r for r in self.crops() if wanted(r.key))
+        if fold.locator and (whole := self._stored.photographs):
+            each = read_photographs(whole.checked_shards(self._records, *self.splits))
+            some = (p for p in each if any(wanted(text.key) for text in p.labelled))
+            images = islice(some, self._limit)
+        found = tracked(on_all_cores(read, images), "reading held-out labels", None)
+        return dict(chain.from_iterable(found))
 
     def _provenance(self, key: str) -> Provenance:
         """A composed captcha has none of its own, nor have the records of earlier releases."""
