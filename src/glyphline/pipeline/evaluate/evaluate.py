@@ -20,23 +20,16 @@ from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
 from glyphline.images.decoding import DEFAULT_HEIGHT, Pixels, to_image, to_pixels
 from glyphline.images.grid import RIGHT, WRONG, Caption, Cell, draw_grid, shown
-from glyphline.images.samples import SPLITS, Split
+from glyphline.images.samples import Split
 from glyphline.model.sample_facts import SampleFacts, facts_beside, sample_facts
 from glyphline.pipeline.evaluate.charts import coverage_chart
-from glyphline.pipeline.evaluate.findings import (
-    OTHER_RECORDS_WARNING,
-    confident_errors,
-    worth_reviewing,
-)
-from glyphline.pipeline.evaluate.next_step import Paths, Standing, next_step
+from glyphline.pipeline.evaluate.findings import OTHER_RECORDS_WARNING, confident_errors
+from glyphline.pipeline.evaluate.next_step import Paths, Standing, next_step, source_of
 from glyphline.pipeline.evaluate.page import MAX_CARDS, Shown, render_page
 from glyphline.pipeline.evaluate.photographs import pictures
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
-from glyphline.pipeline.evaluate.suspects import (
-    rank_suspects,
-    write_suspects,
-)
-from glyphline.reading.onnx_model import OnnxModel
+from glyphline.pipeline.evaluate.suspects import rank_suspects, write_suspects
+from glyphline.reading.onnx_model import ExportedInfo, OnnxModel
 from glyphline.reading.reader import Reader
 from glyphline.records.manifest import Manifest
 from glyphline.records.provenance import read_provenance, seen_keys
@@ -99,13 +92,7 @@ def evaluate(
     _warn_of_unknown_symbols(manifest.alphabet, model.info.alphabet)
 
     reader, info = Reader(model, min_confidence=0), model.info
-    stored = SampleFacts(hard_samples=info.hard_samples)
-    if source:  # which is scored without MLflow
-        stored = SampleFacts(
-            trained_on=(facts_beside(model_file, info.run_id) or stored).trained_on
-        )
-    elif not stored.hard_samples:
-        stored = sample_facts(info.run_id, model_file)
+    stored = _stored_facts(model_file, info, only_scored=bool(source))
     facts = stored if own_records and not source else SampleFacts()
     _warn_of_seen_tests(records, manifest, stored.trained_on)
     with output as folder, TemporaryDirectory(prefix="glyphline-") as scratch:
@@ -116,7 +103,7 @@ def evaluate(
             shards = _cut(shards, places, Path(scratch))
         test = _read_rows(reader, records, manifest, "test")
         usable = manifest.model_copy(
-            update={"counts": dict.fromkeys(SPLITS, 0) | {s: manifest.counts[s] for s in shards}}
+            update={"counts": {s: n * (s in shards) for s, n in manifest.counts.items()}}
         )
         held_out = held_out_rows(model, records, usable, stored.held_out, stored.trained_on)
         threshold = info.threshold.confidence if info.threshold else 0.0
@@ -163,18 +150,10 @@ def evaluate(
         if advice := confident_errors(suspects):
             log.warning("%s", advice)
         write_suspects(folder / report.SUSPECTS_FILE, suspects, records, places)
-        flagged = worth_reviewing(suspects, evaluation)
-        standing = Standing(
-            evaluation.best_known.accuracy, flagged, bool(evaluation.tenfold), bool(source)
-        )
-        step = next_step(
-            standing,
-            info,
-            manifest,
-            Paths(model_file, out, source or _source_of(manifest, made_from)),
-        )
+        paths = Paths(model_file, out, source or source_of(manifest, made_from))
+        step = next_step(Standing.of(evaluation, suspects), info, manifest, paths)
         evaluation = evaluation.model_copy(
-            update={"next_step": step.command, "advice": step.advice}
+            update={"advice": step.advice, "next_step": step.command}
         )
         charted = evaluation.calibration
         if evaluation.best_known is estimate and held_out:
@@ -223,6 +202,16 @@ def _warn_of_unknown_symbols(in_labels: str, in_model: str) -> None:
         for case in "lower", "upper":
             if set(getattr(unknown, case)()) <= set(in_model):
                 log.warning("It has them in %s case: set convert.label_case=%s.", case, case)
+
+
+def _stored_facts(model: Path, info: ExportedInfo, only_scored: bool) -> SampleFacts:
+    if only_scored:  # without MLflow
+        return SampleFacts(
+            trained_on=(facts_beside(model, info.run_id) or SampleFacts()).trained_on
+        )
+    if info.hard_samples:  # as an earlier release stored them
+        return SampleFacts(hard_samples=info.hard_samples)
+    return sample_facts(info.run_id, model)
 
 
 def _warn_of_seen_tests(records: Path, manifest: Manifest, trained_on: str | None) -> None:
@@ -293,14 +282,6 @@ def _compare(
 
 def _most_confident(row: Scored) -> float:
     return -row.reading.confidence
-
-
-def _source_of(manifest: Manifest, named: Path | None) -> Path | None:
-    """The records keep its name alone."""
-    if not (name := manifest.source_name):
-        return None
-    path = named.expanduser() if named and named.name == name else Path(name)
-    return path if path.exists() else None
 
 
 def _path_from(out: Path, records: Path) -> str:

@@ -10,7 +10,6 @@ from glyphline.core.scores import Pair, Score, score
 from glyphline.core.starts import SUGGESTED_RECOGNISER
 from glyphline.images.samples import glyphs_of
 from glyphline.model_info import ModelInfo
-from glyphline.pipeline.evaluate.next_step import GOOD_ACCURACY
 from glyphline.pipeline.evaluate.suspects import Suspect, by_glyph
 from glyphline.report import MIN_SUSPECT_SCORE
 from glyphline.report.evaluation import Evaluation
@@ -27,6 +26,7 @@ _MIN_ERRORS, _MIN_EDITS = 5, 10  # to see a pattern in
 
 # Accuracies.
 _MIN_ACCURACY_TO_FLAG = 0.7  # that a model must be known to have, to be believed about labels
+GOOD_ACCURACY = 0.9  # below it, another way to train is worth trying
 _GOOD_TRAINING_ACCURACY = 0.97
 _MAX_GENERALISATION_GAP = 0.03
 _MAX_LOST_SHARE = 0.03  # of the texts, that a locator may miss

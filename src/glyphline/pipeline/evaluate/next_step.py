@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ from glyphline.core.project import CORRECTIONS_FILE, project_of, relative
 from glyphline.core.starts import FEW_IMAGES, SUGGESTED_RECOGNISER
 from glyphline.files.image_files import has_image_suffix, visible_names
 from glyphline.model_info import ModelInfo
+from glyphline.pipeline.evaluate.findings import GOOD_ACCURACY, worth_reviewing
+from glyphline.pipeline.evaluate.suspects import Suspect
 from glyphline.records.manifest import Manifest
 from glyphline.report import EXAMPLE_FILE
-
-GOOD_ACCURACY = 0.9  # below it, another way to train is worth trying
+from glyphline.report.evaluation import Evaluation
 
 _MIN_FLAGGED_SHARE = 0.04  # of the labels: a few are flagged even where all are right
 _MIN_UNLABELLED = 20
@@ -37,6 +39,19 @@ class Standing(NamedTuple):
     flagged: int  # labels, that a review would show
     numeric: bool
     only_scored: bool  # whether the records were made from a source only to be scored
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, suspects: Sequence[Suspect]) -> "Standing":
+        flagged, numeric = worth_reviewing(suspects, evaluation), bool(evaluation.tenfold)
+        return cls(evaluation.best_known.accuracy, flagged, numeric, not evaluation.records)
+
+
+def source_of(manifest: Manifest, named: Path | None) -> Path | None:
+    """The records keep its name alone."""
+    if not (name := manifest.source_name):
+        return None
+    path = named.expanduser() if named and named.name == name else Path(name)
+    return path if path.exists() else None
 
 
 def next_step(standing: Standing, info: ModelInfo, manifest: Manifest, paths: Paths) -> Step:
