@@ -83,4 +83,5 @@ def test_two_workers_recover_from_a_lost_one_and_end_with_the_same_weights(proje
     (only,) = all_runs(client := mlflow_client("chief"))
     assert (only.info.status, only.data.tags["workers"]) == ("FINISHED", "2")
     points = client.get_metric_history(only.info.run_id, "train_loss")
-    assert sorted(point.step for point in points) == list(range(25, 201, 25))
+    first_fold, refit = {*range(25, 141, 25), *range(35, 141, 35)}, [165, 190, 200]
+    assert sorted(point.step for point in points) == [*sorted(first_fold), *refit]

@@ -134,7 +134,7 @@ def fit(
                 elif not stalled and 0 < plan.patience <= step - attempt.last_gain:
                     schedule.end_early(step)
                 attempt.results.append(result)
-            if validating or step % _STEPS_PER_LOSS == 0:
+            if validating or step % _STEPS_PER_LOSS == 0 or step == schedule.end:
                 state.metrics.append((metrics, state.steps, now_ms()))
 
             # After a stall, start again from new weights, more gently.
