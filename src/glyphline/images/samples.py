@@ -11,6 +11,7 @@ from glyphline.images.decoding import Pixels
 
 Split: TypeAlias = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+TRAINED_ON: tuple[Split, ...] = ("train", "val")  # by a model that is refitted on all labels
 DEFAULT_FRACTION = 0.1  # for validation, and for testing
 
 _COMPOSED = re.compile(r"(?:train|val|test)-\d{6,}:(.+)")

@@ -144,14 +144,8 @@ class OnnxModel:
 
     def run(self, pixels: Pixels) -> Output:
         """For one image. Images are never padded, so none affects another."""
-        return Output(
-            *(
-                batch[0]
-                for batch in self._session.run(
-                    [OUTPUT, NOVELTY][: 1 + self.tests_novelty], {INPUT: pixels[None]}
-                )
-            )
-        )
+        names = [OUTPUT, NOVELTY] if self.tests_novelty else [OUTPUT]
+        return Output(*(batch[0] for batch in self._session.run(names, {INPUT: pixels[None]})))
 
     def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
         return self.run(pixels).log_probs

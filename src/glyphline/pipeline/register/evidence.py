@@ -7,7 +7,7 @@ from typing import NamedTuple
 from glyphline.core.labels import clean_text
 from glyphline.core.progress import tracked
 from glyphline.core.scores import Pair
-from glyphline.images.samples import SPLITS, Split
+from glyphline.images.samples import SPLITS, TRAINED_ON
 from glyphline.model.sample_facts import SampleFacts
 from glyphline.model_info import key_mark
 from glyphline.reading.onnx_model import OnnxModel
@@ -16,7 +16,6 @@ from glyphline.records.manifest import Manifest
 from glyphline.records.provenance import is_among, read_provenance, seen_keys
 from glyphline.report.readings import Scored, in_true_boxes, read_split, read_whole
 
-_TRAINED_ON: tuple[Split, ...] = "train", "val"
 _MIN_SHARED = 0.25  # of the samples of some records, for them to be a model's own kind of data
 
 
@@ -74,7 +73,7 @@ def held_out_duels(
     same_task = not manifest.photographs or bool(model.locator) == bool(info.locator)
     if facts.trained_on is None or info.data_hash != manifest.data_hash or not same_task:
         return []
-    rows = list(read_provenance(records, manifest, *_TRAINED_ON))
+    rows = list(read_provenance(records, manifest, *TRAINED_ON))
     stored = ((row.key, challenger.facts.held_out.get(key_mark(row.key))) for row in rows)
     ours = {key: each for key, each in stored if each and each.origin != "model"}
     seen, before = (
@@ -87,7 +86,7 @@ def held_out_duels(
         if key in seen and each.mark in before
     }
     new, reader = ours.keys() - seen, Reader(model)
-    for split in _TRAINED_ON if new else ():
+    for split in TRAINED_ON if new else ():
         found = tracked(
             read_split(reader, records, manifest, split, new.__contains__), "comparing", None
         )

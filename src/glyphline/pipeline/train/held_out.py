@@ -41,25 +41,26 @@ class Fold(NamedTuple):
     locator: Locator | None
 
 
-def exported(network: keras.Model, start: Start, info: ModelInfo, data: TrainingData) -> OnnxModel:
-    """It reads crops as the file from `export` would, but is not calibrated."""
+def exported(
+    network: keras.Model,
+    start: Start,
+    info: ModelInfo,
+    data: TrainingData,
+    held_out: Set[str] = frozenset(),
+) -> OnnxModel:
+    """It reads crops as the file from `export` would, but is not calibrated.
+
+    Its format prior leaves out the labels with the keys `held_out`.
+    """
+    usual, pretrained = None, bool(start.base_cell_height or start.frozen)
+    if gains_from_usual_format(info, pretrained, data.train.count):
+        labels = [r.text for r in islice(data.labelled, 2 * FEW_IMAGES) if r.key not in held_out]
+        usual = usual_format(labels, start.texts)
     with tf.device("/CPU:0"):
         model = Exportable(network, start.frozen).to_onnx()
-    facts = ExportedInfo(**info.model_dump(exclude={"locator"}))
+    facts = ExportedInfo(**info.model_dump(exclude={"locator"}), usual_format=usual)
     onnx.helper.set_model_props(model, {METADATA_KEY: facts.model_dump_json()})
-    return with_format_prior(OnnxModel(model.SerializeToString(), "The model"), start, data, set())
-
-
-def with_format_prior(
-    model: OnnxModel, start: Start, data: TrainingData, held_out: Set[str]
-) -> OnnxModel:
-    pretrained = bool(start.base_cell_height or start.frozen)
-    if gains_from_usual_format(model.info, pretrained, data.train.count):
-        labels = [r.text for r in islice(data.labelled, 2 * FEW_IMAGES) if r.key not in held_out]
-        model.info = model.info.model_copy(
-            update={"usual_format": usual_format(labels, start.texts)}
-        )
-    return model
+    return OnnxModel(model.SerializeToString(), "The model")
 
 
 class Unseen:
@@ -107,6 +108,8 @@ class Unseen:
 
     def inherited(self) -> dict[str, HeldOutReading]:
         """By key: the start's held-out readings of the other labels, unless those have changed."""
+        if not self._earlier:
+            return {}
         each = (read_records(self._stored.checked_shards(self._records, s)) for s in self.splits)
         seen = (record for records in each for record in records if record.key in self._seen)
         found = ((r, self._earlier.get(self._provenance(r.key).marks[0])) for r in seen)

@@ -22,7 +22,7 @@ from glyphline.files.outputs import atomic_directory
 from glyphline.files.spreadsheets import write_csv
 from glyphline.files.stored import file_sha256
 from glyphline.images.boxes import Corners
-from glyphline.images.samples import Split
+from glyphline.images.samples import TRAINED_ON, Split
 from glyphline.model import trained
 from glyphline.model.network import with_standard_layers
 from glyphline.model.sample_facts import SampleFacts
@@ -31,7 +31,6 @@ from glyphline.model_info import ModelInfo, key_mark
 from glyphline.pipeline.train import diagnostics, pseudo_labels, run_logger
 from glyphline.pipeline.train.boxes.finding import BoxFinder
 from glyphline.pipeline.train.boxes.found import (
-    TRAINED_ON,
     Found,
     by_mark,
     needs_search,
@@ -335,7 +334,7 @@ def _trained_on(records: Path, training: Training) -> str | None:
     start = training.start
     if not has_provenance(start.manifest):
         return None
-    splits: list[Split] = ["train", "val"] if training.plan.last_fit else ["train"]
+    splits: tuple[Split, ...] = TRAINED_ON if training.plan.last_fit else ("train",)
     own = (mark for row in read_provenance(records, start.manifest, *splits) for mark in row.marks)
     return " ".join(sorted({*own, *(start.trained_on or "").split()}))
 

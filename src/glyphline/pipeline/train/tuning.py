@@ -11,7 +11,7 @@ from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train.cross_validation import Ended, Fits, Job, fit_folds_and_refit
 from glyphline.pipeline.train.ctc_model import validation_of
 from glyphline.pipeline.train.fit import Fitted, TrainState
-from glyphline.pipeline.train.held_out import Fold, Unseen, exported, with_format_prior
+from glyphline.pipeline.train.held_out import Fold, Unseen, exported
 from glyphline.pipeline.train.locator.training import LocatorTraining
 from glyphline.pipeline.train.starts import Images
 from glyphline.pipeline.train.trainer import SampleLosses, Validation
@@ -69,14 +69,12 @@ def judged(
     spare = with_standard_layers(training.model.network())
     first_weights = spare.get_weights()
 
-    def model_with(weights: Sequence[object]) -> OnnxModel:
+    def model_with(weights: Sequence[object], held_out: Set[str] = frozenset()) -> OnnxModel:
         spare.set_weights(weights)
-        return exported(spare, start, info, data)
+        return exported(spare, start, info, data, held_out)
 
     each = [fold.weights for fold in ended] or [network.get_weights()]
-    models = (
-        with_format_prior(model_with(w), start, data, k) for w, k in zip(each, keys, strict=True)
-    )
+    models = map(model_with, each, keys)
     after = unseen.read_by(list(map(Fold, keys, models, locators)), details=bool(ended))
     held_out = unseen.inherited() | after if ended else {}
     if not compares or not fair_pairs(after):

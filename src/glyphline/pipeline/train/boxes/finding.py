@@ -21,9 +21,9 @@ from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
 from glyphline.images.boxes import Points, angle_of, as_corners, overlap
 from glyphline.images.pyramid import Pyramid
-from glyphline.images.samples import Split
+from glyphline.images.samples import TRAINED_ON, Split
 from glyphline.pipeline.train.boxes import spotters
-from glyphline.pipeline.train.boxes.found import TRAINED_ON, Found, with_boxes
+from glyphline.pipeline.train.boxes.found import Found, with_boxes
 from glyphline.pipeline.train.boxes.tightening import tightened
 from glyphline.pipeline.train.locator.scenes import boxed_photographs
 from glyphline.pipeline.train.settings import TrainSettings

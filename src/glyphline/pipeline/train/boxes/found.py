@@ -14,14 +14,12 @@ from glyphline.core.threads import on_all_cores
 from glyphline.images.boxes import Corners
 from glyphline.images.decoding import BadImageError, to_image, to_pixels
 from glyphline.images.pyramid import Pyramid
-from glyphline.images.samples import SPLITS, Record, Split
+from glyphline.images.samples import SPLITS, TRAINED_ON, Record, Split
 from glyphline.model_info import key_mark
 from glyphline.pipeline.train.record_set import NO_KEY
 from glyphline.records.manifest import Manifest, Photographs, Shard
 from glyphline.records.photographs import Photograph, PlacedText, crop_pixels, read_photographs
 from glyphline.records.shards import ShardWriter, read_records
-
-TRAINED_ON: tuple[Split, ...] = "train", "val"
 
 
 class Found(BaseModel, frozen=True):
