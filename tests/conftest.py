@@ -39,6 +39,7 @@ from support import (  # noqa: E402
     activated,
     built_once,
     commit_all,
+    forget_artifact_folders,
     mlflow_client,
     render,
     repro,
@@ -70,9 +71,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # MLflow remembers each run's artifact folder, and copies of a store share their run ids.
-    if cache := sys.modules.get("mlflow.tracking._tracking_service.utils"):
-        cache._artifact_repos_cache.clear()
+    forget_artifact_folders()
 
 
 @pytest.fixture(scope="session")

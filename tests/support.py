@@ -170,6 +170,12 @@ def mlflow_client(folder):
     return mlflow.MlflowClient(f"sqlite:///{Path(folder).resolve() / 'mlflow.db'}")
 
 
+def forget_artifact_folders():
+    """MLflow remembers each run's, and copies of a store share their run ids."""
+    if cache := sys.modules.get("mlflow.tracking._tracking_service.utils"):
+        cache._artifact_repos_cache.clear()
+
+
 def all_runs(client):
     return client.search_runs([found.experiment_id for found in client.search_experiments()])
 

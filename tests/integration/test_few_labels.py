@@ -13,6 +13,7 @@ from PIL import Image, ImageFilter
 from support import (
     built_once,
     codes,
+    forget_artifact_folders,
     mlflow_client,
     photographs,
     read_csv,
@@ -80,6 +81,7 @@ def few(tmp_path_factory):
     """A copy of that project, in the working folder. Gives what `evaluate` printed."""
     folder, said = built_once(tmp_path_factory, "few labels", build)
     shutil.copytree(folder, ".", dirs_exist_ok=True)
+    forget_artifact_folders()  # if this very test has built it
     return said
 
 
