@@ -282,3 +282,9 @@ def test_the_page_says_when_no_text_fits(model, page):
         page.goto(server.url)
         page.set_input_files("#files", write("a.png", png("1")))
         expect(page.locator(".doubt")).to_contain_text("expected format", timeout=30_000)
+
+
+def test_endless_headers_are_refused(url):
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), 5) as connection:
+        connection.sendall(b"POST /read HTTP/1.1\r\nHost: 127.0.0.1\r\nX: " + b"a" * 2**16)
+        assert connection.recv(200).startswith(b"HTTP/1.1 400")

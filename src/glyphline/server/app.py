@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -34,6 +36,7 @@ from glyphline.web.app import check_token, new_app
 
 T = TypeVar("T")
 
+_NO_OPTIONS = ReadOptions()
 _MAX_IMAGES = 256  # in one request
 _SECONDS_BUCKETS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
 _CONFIDENCE_BUCKETS = 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99
@@ -82,7 +85,6 @@ def reading_app(
         named = [{"name": name} | found for (name, _), found in zip(files, each, strict=True)]
         return JSONResponse({"readings": named})
 
-    @app.post("/read", summary="Read images", responses=schema.ANSWERS, openapi_extra=schema.BODY)
     async def read(request: Request, options: Annotated[ReadOptions, Query()]) -> Response:
         """The body is one image file, or several as multipart. A bad image affects no other."""
         nonlocal waiting
@@ -97,6 +99,15 @@ def reading_app(
             raise HTTPException(408, "The client left before its answer.") from error
         finally:
             waiting -= 1
+
+    described = {
+        "summary": "Read images",
+        "responses": schema.ANSWERS,
+        "openapi_extra": schema.BODY,
+    }
+    app.router.add_api_route(
+        "/read", read, methods=["POST"], route_class_override=_ReadRoute, **described
+    )
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", summary="Say that the model is loaded")
@@ -113,6 +124,20 @@ def reading_app(
     if token:
         schema.require_token(app)
     return app
+
+
+class _ReadRoute(APIRoute):
+    """FastAPI takes a fifth of a reading's time to find that a request has no options."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        with_options = super().get_route_handler()
+
+        async def handler(request: Request) -> Response:
+            if request.scope["query_string"]:
+                return await with_options(request)
+            return cast(Response, await self.endpoint(request, _NO_OPTIONS))
+
+        return handler
 
 
 async def _while_connected(request: Request, work: "asyncio.Future[T]") -> T:

@@ -8,7 +8,7 @@ import socket
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from glyphline.core.errors import GlyphlineError
 
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"
 
 _SECONDS_TO_FINISH = 30  # for requests in flight, once the server is told to stop
+_MAX_HEADER_BYTES = 2**16
 _SECONDS_TO_ASK = 10  # for a connection to send a request's headers
 
 
@@ -36,12 +37,32 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{name}:{listener.getsockname()[1]}"
 
 
-class _Connection(H11Protocol):
-    """Uvicorn's own timer starts only after an answer, and any byte stops it."""
+class _Connection(HttpToolsProtocol):
+    """Bounds the time and the size of a request's headers.
+
+    Uvicorn's own timer starts only after an answer, and any byte stops it.
+    """
+
+    _header_bytes: int | None = 0  # None in a body
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._timer = self.loop.call_later(_SECONDS_TO_ASK, self._close_if_idle)
+
+    def data_received(self, data: bytes) -> None:
+        if self._header_bytes is not None:
+            self._header_bytes += len(data)
+        super().data_received(data)
+        if (self._header_bytes or 0) > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's headers are too long.")
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._timer.cancel()
