@@ -255,12 +255,22 @@ def test_held_out_readings_decide_where_the_test_split_cannot(
     assert promotion.comparison.held_out == len(trained.held_out) - len(BULK)
 
 
+@pytest.mark.parametrize(
+    ("accuracy", "labels", "sent"), [(0.95, 100, False), (0.95, 500, True), (0.99, 500, False)]
+)
+def test_a_model_that_has_levelled_off_is_sent_to_ppocr(few, accuracy, labels, sent):
+    manifest = Manifest.load(Path("records")).model_copy(update={"counts": {"train": labels}})
+    paths = Paths(*map(Path, ("model.onnx", "report", "photos")))
+    step = next_step(Standing(accuracy, 0, False), OnnxModel(paths.model).info, manifest, paths)
+    assert ("PP-OCR" in step.advice) == sent
+
+
 def test_weak_print_is_sent_to_ppocr_by_a_command_that_needs_no_commit(few, monkeypatch):
     info, paths = (
         OnnxModel(Path("model.onnx")).info,
         Paths(*map(Path, ("model.onnx", "report", "photos"))),
     )
-    step = next_step(Standing(0.7, 0, False, False), info, Manifest.load(Path("records")), paths)
+    step = next_step(Standing(0.7, 0, False), info, Manifest.load(Path("records")), paths)
     make, enter, init, last = step.command.split(" && ")
     assert (make, enter, last) == ("mkdir with-ppocr", "cd with-ppocr", "dvc repro")
     Path("with-ppocr").mkdir()

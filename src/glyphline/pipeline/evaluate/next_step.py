@@ -18,6 +18,7 @@ from glyphline.report.evaluation import Evaluation
 
 _MIN_FLAGGED_SHARE = 0.04  # of the labels: a few are flagged even where all are right
 _MIN_UNLABELLED = 20
+_MANY_LABELS, _NEAR_PERFECT = 400, 0.98
 _LABELS_FILE, _TRIAL = "labels.csv", "with-ppocr"
 
 
@@ -37,13 +38,12 @@ class Standing(NamedTuple):
 
     accuracy: float
     flagged: int  # labels, that a review would show
-    numeric: bool
     only_scored: bool  # whether the records were made from a source only to be scored
 
     @classmethod
     def of(cls, evaluation: Evaluation, suspects: Sequence[Suspect]) -> "Standing":
-        flagged, numeric = worth_reviewing(suspects, evaluation), bool(evaluation.tenfold)
-        return cls(evaluation.best_known.accuracy, flagged, numeric, not evaluation.records)
+        flagged = worth_reviewing(suspects, evaluation)
+        return cls(evaluation.best_known.accuracy, flagged, not evaluation.records)
 
 
 def source_of(manifest: Manifest, named: Path | None) -> Path | None:
@@ -71,10 +71,10 @@ def next_step(standing: Standing, info: ModelInfo, manifest: Manifest, paths: Pa
     if standing.flagged >= max(1, _MIN_FLAGGED_SHARE * labels) and standing.accuracy >= 0.5:
         return Step(review, _command("label", report))
     weak = standing.accuracy < GOOD_ACCURACY
-    # On displays and drums, a recogniser for ordinary print does no better than the base.
-    is_print = not (standing.numeric or manifest.composed)
-    from_base = info.start == "builtin" and not info.pretrained
-    if weak and is_print and from_base and (step := _from_ppocr(has_experiments, source)):
+    # With many labels, more of them gain less than a larger network does.
+    levelled_off = labels >= _MANY_LABELS and standing.accuracy < _NEAR_PERFECT
+    from_base = info.start == "builtin" and not (info.pretrained or manifest.composed)
+    if (weak or levelled_off) and from_base and (step := _from_ppocr(has_experiments, source)):
         return step
     if (weak or labels < FEW_IMAGES) and (more := _labelling(source, labels)):
         advice = f"Label more images with this model's suggestions, and then {again}."
@@ -90,8 +90,8 @@ def next_step(standing: Standing, info: ModelInfo, manifest: Manifest, paths: Pa
 def _from_ppocr(as_experiment: bool, source: Path | None) -> Step | None:
     start = f"train.start_from={SUGGESTED_RECOGNISER}"
     advice = (
-        "Start from PP-OCR, a large pretrained recogniser that mostly reads print better. It is "
-        "downloaded once, and gives a larger and slower model."
+        "Start from PP-OCR, a large pretrained recogniser that mostly reads better, and gains more "
+        "from labels. It is downloaded once, and gives a larger and slower model."
     )
     if as_experiment:
         return Step(advice, _experiment(start))
