@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import glyphline
+from glyphline.core.starts import RECOGNISER_HEIGHT
 from glyphline.pipeline.evaluate.evaluate import evaluate
 from glyphline.pipeline.evaluate.settings import EvaluateSettings
 from glyphline.pipeline.export.export import export
@@ -26,6 +27,11 @@ class Case:
     seeds: int = 1
     convert: dict[str, Any] = field(default_factory=dict)
     train: dict[str, Any] = field(default_factory=dict)
+    ppocr: bool = False  # whether it starts from that
+
+    @property
+    def title(self) -> str:
+        return f"`{self.name.removesuffix('-ppocr')}`" + ", from PP-OCR" * self.ppocr
 
     def records(self, data: Path, work: Path) -> Path:
         out = work / "records" / self.name
@@ -52,6 +58,12 @@ _NO_CLUTTER = {"enabled": True, "train_count": 100_000, "strokes": 0, "noise": 0
 CAPTCHA_V2 = Case("captcha_images_v2", "captcha_images_v2.zip", seeds=5)
 ARITHMETIC = Case("arithmetic", "arithmetic.zip", seeds=10)
 VARIABLE_WIDTH = Case("variable_width", "variable_width.zip")
+VARIABLE_WIDTH_PPOCR = replace(
+    VARIABLE_WIDTH,
+    name="variable_width-ppocr",
+    convert={"height": RECOGNISER_HEIGHT, "color": True},
+    ppocr=True,
+)
 ACCURACY = (
     CAPTCHA_V2,
     ARITHMETIC,

@@ -1,22 +1,25 @@
-"""Accuracy and training time from a few labels: `python benchmarks/few_labels.py DATA`.
+"""Accuracy and training time by the number of labels: `python benchmarks/few_labels.py DATA`.
 
 DATA holds `photos/NAME.zip`, each with `images/`, `pool.csv` and `test.csv`. A model learns from
 the first rows of the pool, with no settings but its start and seed, and its exported file reads
-`test.csv`. With --work, finished measurements are kept, and a second call goes on from there.
-With --ppocr, it also compares the ways of using that recogniser and the rest of the pool.
+`test.csv`. With --work, finished measurements are kept, and a second call goes on from there. Each
+model's folder then lists its errors in `wrong.json`.
 """
 
+import json
 import shutil
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
-from photos import SETS, Data, Only, Row, Work, kept, print_table, rows_of, train_and_export
+from matplotlib.figure import Figure
+from photos import SETS, Data, Only, Row, Work, kept, print_table, rows_of, trained
 from PIL import Image, ImageOps
 
 import glyphline
@@ -45,7 +48,7 @@ WAYS = {
     "self-trained": Way("The base, with unlabelled images", unlabelled=True),
     "untouched": Way("PP-OCR as it comes", "ppocr"),
     "masked": Way("PP-OCR masked", "ppocr", train=(("steps", 1), ("learning_rate", 0.0))),
-    "tuned": Way("PP-OCR tuned", "ppocr"),
+    "tuned": Way("PP-OCR tuned", "ppocr", seeds=SEEDS),
     "distilled": Way("Distilled", "ppocr", unlabelled=True, train=(("distill", True),)),
 }
 
@@ -72,27 +75,31 @@ class Benchmark:
         self._data, self._work, self._ppocr, self._most_seeds = data, work, ppocr, most_seeds
 
     def mean(self, name: str, labels: str, way: str, key: str) -> float:
-        pool = len(self._rows(name, "pool.csv"))
-        count = pool if labels == "all" else min(pool, int(labels))
+        count = self.count(name, labels)
         seeds = range(min(WAYS[way].seeds, self._most_seeds) if labels == HEADLINE else 1)
-        return statistics.fmean(self._kept(name, count, way, seed)[key] for seed in seeds)
+        return statistics.fmean(self.measured(name, count, way, seed)[key] for seed in seeds)
+
+    def count(self, name: str, labels: str) -> int:
+        pool = len(self._rows(name, "pool.csv"))
+        return pool if labels == "all" else min(pool, int(labels))
 
     def folder(self, name: str, count: int, way: str, seed: int) -> Path:
         """Of `records`, `keras` and `model.onnx`."""
         return self._work / f"{name}-{count}-{way}-{seed}"
 
-    def _kept(self, name: str, count: int, way: str, seed: int) -> dict[str, float]:
+    def measured(self, name: str, count: int, way: str, seed: int) -> dict[str, float]:
         def measure() -> dict[str, float]:
             if way == "untouched":
                 return self._untouched(name)
-            seconds = self._train(name, count, WAYS[way], seed, out)
+            out.mkdir(exist_ok=True)
+            train = partial(self._train, name, count, WAYS[way], seed, out)
             changed = way == "base" and count == int(HEADLINE)
-            return {"seconds": seconds} | self._test(name, out, changed)
+            return kept(out / "trained.json", train) | self._test(name, out, changed)
 
         out = self.folder(name, count, way, seed)
         return kept(out.with_suffix(".json"), measure)
 
-    def _train(self, name: str, count: int, way: Way, seed: int, out: Path) -> float:
+    def _train(self, name: str, count: int, way: Way, seed: int, out: Path) -> dict[str, float]:
         rows, options = self._rows(name, "pool.csv"), dict[str, object]()
         start = self._ppocr if way.start == "ppocr" else way.start and Path(way.start)
         if way.start == "ppocr":
@@ -102,13 +109,15 @@ class Benchmark:
             rest.mkdir(parents=True, exist_ok=True)
             for path, _ in rows[count:]:
                 shutil.copy(path, rest)
-        glyphline.convert(rows[:count], out / "records", None, **options)
         settings = TrainSettings(seed=seed, start_from=start or None)
-        return train_and_export(out, settings.model_copy(update=dict(way.train)))
+        return trained(rows[:count], out, settings.model_copy(update=dict(way.train)), **options)
 
     def _test(self, name: str, out: Path, changed: bool) -> dict[str, float]:
         reader = glyphline.Reader(model := out / "model.onnx")
-        result = self._scored(name, lambda image: reader.read(image).text, model)
+        tests = self._rows(name, "test.csv")
+        read = ((path.name, text, reader.read(path).text) for path, text in tests)
+        (out / "wrong.json").write_text(json.dumps(wrong := [r for r in read if r[1] != r[2]]))
+        result = {PLAIN: 1 - len(wrong) / len(tests), "MB": model.stat().st_size / 1e6}
         for title, change in list(CHANGES.items())[1:] if changed else ():
             right = (reader.read(change(image)).text == text for image, text in self._tests(name))
             result[title] = statistics.fmean(right)
@@ -118,16 +127,11 @@ class Benchmark:
         assert self._ppocr
         recogniser = Recogniser(find_recogniser(self._ppocr))
 
-        def read(image: Image.Image) -> str:
-            return recogniser.read(preprocess(image, RECOGNISER_HEIGHT, 3))
-
-        return {"seconds": 0.0} | self._scored(name, read, recogniser.files.network)
-
-    def _scored(
-        self, name: str, read: Callable[[Image.Image], str], model: Path
-    ) -> dict[str, float]:
-        accuracy = statistics.fmean(read(image) == text for image, text in self._tests(name))
-        return {PLAIN: accuracy, "MB": model.stat().st_size / 1e6}
+        accuracy = statistics.fmean(
+            recogniser.read(preprocess(image, RECOGNISER_HEIGHT, 3)) == text
+            for image, text in self._tests(name)
+        )
+        return {"seconds": 0, PLAIN: accuracy, "MB": recogniser.files.network.stat().st_size / 1e6}
 
     def _tests(self, name: str) -> list[tuple[Image.Image, str]]:
         return [(decode(path).convert("RGB"), text) for path, text in self._rows(name, "test.csv")]
@@ -144,6 +148,22 @@ def by_labels(
     for row in ((count, way) for count in labels for way in ways):
         cells = (f"{mean(n, *row, PLAIN):.1%} in {mean(n, *row, 'seconds'):.0f} s" for n in sets)
         yield [row[0], WAYS[row[1]].title, *cells]
+
+
+def plot(benchmark: Benchmark, sets: list[str], ways: list[str], file: Path) -> None:
+    figure = Figure((2.6 * len(sets), 3), layout="constrained")
+    for name, axes in zip(sets, figure.subplots(1, len(sets), sharey=True), strict=True):
+        counts = {benchmark.count(name, labels): labels for labels in LABELS}
+        for way in ways:
+            right = [100 * benchmark.mean(name, labels, way, PLAIN) for labels in counts.values()]
+            axes.plot(list(counts), right, marker="o", label=WAYS[way].title)
+        axes.set(title=name, xscale="log", xlabel="Labels")
+        axes.set_xticks(list(counts), [f"{count:,}" for count in counts])
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    figure.axes[0].set(ylabel="Test images read right, %", ylim=(None, 100))
+    axes.legend(loc="lower right")
+    figure.savefig(file, dpi=100)
 
 
 def by_change(benchmark: Benchmark, sets: list[str]) -> Iterator[list[str]]:
@@ -188,7 +208,10 @@ def main(
         with chdir(work):  # where MLflow's store goes
             if labels or not way:
                 counts = labels or list(LABELS)
-                rows += [*by_labels(benchmark, sets, counts, ["base", "scratch"]), []]
+                rows += [
+                    *by_labels(benchmark, sets, counts, ["base", "tuned"] if ppocr else ["base"]),
+                    [],
+                ]
                 rows += [*by_change(benchmark, sets), []] if HEADLINE in counts else []
             if way or ppocr:
                 rows += by_way(benchmark, sets, way or list(WAYS))

@@ -1,6 +1,7 @@
-"""Loading an HTTP server with a client that takes little of the processor itself."""
+"""Loading an HTTP server with a client that has a core of its own. It needs Linux and two cores."""
 
 import asyncio
+import os
 import re
 import socket
 import subprocess
@@ -22,14 +23,21 @@ class Load(NamedTuple):
     megabytes: float  # resident, in the server's processes together
 
 
+def server_cores() -> int:
+    return len(os.sched_getaffinity(0)) - 1
+
+
 def measure(command: Sequence[str], route: str, kind: str, bodies: Sequence[bytes]) -> Load:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     head = f"POST {route} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: {kind}\r\n"
     requests = [f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body for body in bodies]
     started, quiet = time.perf_counter(), subprocess.DEVNULL
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[: server_cores()])  # which the server inherits
     server = psutil.Popen([*command, "--port", str(port)], stdout=quiet, stderr=quiet)
     try:
+        os.sched_setaffinity(0, cores[-1:])
         while not _is_up(port):
             assert server.poll() is None, command
             time.sleep(0.05)
@@ -38,6 +46,7 @@ def measure(command: Sequence[str], route: str, kind: str, bodies: Sequence[byte
         processes = server, *server.children(recursive=True)
         return Load(start_seconds, rate, sum(each.memory_info().rss for each in processes) / 1e6)
     finally:
+        os.sched_setaffinity(0, cores)
         for process in (*server.children(recursive=True), server):
             process.kill()
         server.wait()

@@ -10,12 +10,14 @@ import time
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
 from multiprocessing import Queue, get_context
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
 
+import glyphline
 from glyphline.core.progress import tracked
 from glyphline.pipeline.export.export import export
 from glyphline.pipeline.export.settings import ExportSettings
@@ -50,6 +52,15 @@ def train_and_export(out: Path, settings: TrainSettings) -> float:
     seconds = time.perf_counter() - started
     export(out / "keras", out / "records", out / "model.onnx", ExportSettings(check_images=8))
     return seconds
+
+
+def trained(
+    rows: Sequence[Row], out: Path, settings: TrainSettings, **convert: object
+) -> dict[str, float]:
+    out.mkdir(exist_ok=True)
+    with chdir(out):  # where MLflow's store goes
+        glyphline.convert(rows, out / "records", None, **convert)
+        return {"seconds": train_and_export(out, settings)}
 
 
 def kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:

@@ -1,8 +1,9 @@
-"""Measures the tables for crops in docs/results.md, on one commit: `make results`.
+"""Measures docs/results.md, on one commit: `make results`.
 
-DATA holds `photos/NAME.zip` and the captcha sets of `cases.py`. Trainings run side by side, each
-on a core of its own, and all that is timed finely runs alone. It needs Linux and Chromium. With
---work, finished trainings are kept, and a second call on the same commit goes on from there.
+DATA holds `photos/NAME.zip`, `scenes/NAME.zip` and the captcha sets of `cases.py`. Trainings run
+side by side, each on a core of its own, and all that is timed finely runs alone. It needs Linux and
+Chromium. With --work, finished measurements are kept, and a second call on the same commit goes on
+from there.
 """
 
 import json
@@ -20,17 +21,23 @@ from typing import Annotated
 
 import cases
 import few_labels
+import scenes
 import shipping
+import trust
 import typer
 from photos import SETS, Data, Work, kept, rows_of, side_by_side
-from results_page import Table, clean_commit, write_results
+from results_page import PAGE, Table, clean_commit, write_results
 
 from glyphline.pipeline.train.settings import TrainSettings
 
-_WAYS = ["scratch", "base", "untouched", "tuned", "distilled"]
-_LABELS = ["400"]
-_CAPTCHAS = cases.CAPTCHA_V2, cases.ARITHMETIC, cases.VARIABLE_WIDTH
-_SHIPPED = "plates_cn"
+_STARTS = ["base", "tuned"]
+_CAPTCHAS = cases.CAPTCHA_V2, cases.ARITHMETIC, cases.VARIABLE_WIDTH, cases.VARIABLE_WIDTH_PPOCR
+_SCENES = (
+    *(scenes.Case(name, typed=True) for name in scenes.SETS),
+    scenes.Case("cars_us", ppocr=True, typed=True),
+    scenes.Case("water_meters", turned=True, typed=True),
+)
+_SHIPPED = "plates_cn"  # with all its labels
 
 
 def main(
@@ -43,41 +50,61 @@ def main(
         (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
         with chdir(work):  # where MLflow's store goes
             tables = _measure(data, work, ppocr)
-    write_results(tables, "Crops", commit)
+    write_results(tables, commit)
+
+
+def trainings(data: Path, work: Path, ppocr: Path) -> list[Callable[[], object]]:
+    photos = few_labels.Benchmark(data, work, ppocr, few_labels.SEEDS)
+    whole = scenes.Benchmark(data, work, ppocr)
+    for case in _SCENES:  # unpacked here, and not in two processes at once
+        whole.split(case, 0)
+    crops = {
+        (name, photos.count(name, labels), way, seed): None
+        for labels, way, name in product(few_labels.LABELS[::-1], _STARTS, SETS)
+        for seed in range(few_labels.SEEDS if labels == few_labels.HEADLINE else 1)
+    }
+    return [
+        *(partial(_captchas, case, data, work, ppocr) for case in _CAPTCHAS),
+        *(partial(whole.measured, case, 0) for case in _SCENES),
+        *(partial(photos.measured, *each) for each in crops),
+    ]
 
 
 def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
-    photos, sets = few_labels.Benchmark(data, work, ppocr, most_seeds=1), list(SETS)
-    tests = {name: rows_of(data, work, name, "test.csv") for name in sets}  # unpacks them
-    rows = [*product([few_labels.HEADLINE], reversed(_WAYS)), *product(_LABELS, ["base"])]
-    trainings: list[Callable[[], object]] = [partial(_captchas, c, data, work) for c in _CAPTCHAS]
-    trainings += [partial(photos.mean, name, *row, "seconds") for row in rows for name in sets]
-    side_by_side(trainings)
+    photos, sets = few_labels.Benchmark(data, work, ppocr, few_labels.SEEDS), list(SETS)
+    photos.mean(_SHIPPED, "all", "tuned", "seconds")  # alone, to time it on all cores
+    side_by_side(trainings(data, work, ppocr))
 
+    few_labels.plot(photos, sets, _STARTS, PAGE.with_name("labels.png"))
+    names = [*sets, *scenes.SETS, "rendered"]
+    trusted = trust.tables(trust.Benchmark(data, work, False), names, few_labels.SEEDS)
+    whole = scenes.tables(scenes.Benchmark(data, work, ppocr), _SCENES, rapidocr=True)
     tables: dict[str, Table] = {
-        "Choosing a start": list(few_labels.by_way(photos, sets, _WAYS)),
-        "More labels": list(few_labels.by_labels(photos, sets, _LABELS, ["base"])),
+        # A table with no rows was not asked for.
+        **{heading: table for heading, table in (trusted | whole).items() if table[2:]},
+        "More labels": list(few_labels.by_labels(photos, sets, list(few_labels.LABELS), _STARTS)),
         "Changed images": list(few_labels.by_change(photos, sets)),
         "Captchas": [
             ["Set", "Accuracy", "Test images", "Character error rate", "Time"],
             ["---"] * 5,
             _captcha_row("The default pipeline", kept(work / "default.json", _default_pipeline)),
-            *(_captcha_row(f"`{case.name}`", _captchas(case, data, work)) for case in _CAPTCHAS),
+            *(_captcha_row(c.title, _captchas(c, data, work, ppocr)) for c in _CAPTCHAS),
         ],
     }
-    folder, test = partial(photos.folder, _SHIPPED, int(few_labels.HEADLINE)), tests[_SHIPPED]
-    others = {few_labels.WAYS[way].title: folder(way, 0) for way in ("scratch", "tuned")}
+    folder = partial(photos.folder, _SHIPPED, photos.count(_SHIPPED, "all"))
+    test = rows_of(data, work, _SHIPPED, "test.csv")
     with chdir(folder("base", 0)):
-        tables["Speed"] = list(shipping.speed(test, ppocr, others))
+        tables["Speed"] = list(shipping.speed(test, ppocr, {"PP-OCR tuned": folder("tuned", 0)}))
         tables["Other runtimes"] = list(shipping.targets(test))
         tables["Serving"] = list(shipping.serving(test))
     return tables
 
 
-def _captchas(case: cases.Case, data: Path, work: Path) -> dict[str, float]:
+def _captchas(case: cases.Case, data: Path, work: Path, ppocr: Path) -> dict[str, float]:
     def measure() -> dict[str, float]:
         records = case.records(data, work)
-        return cases.run_stages(records, records, work / case.name, TrainSettings())
+        settings = TrainSettings(start_from=ppocr if case.ppocr else None)
+        return cases.run_stages(records, records, work / case.name, settings)
 
     return kept(work / f"{case.name}.json", measure)
 

@@ -22,16 +22,13 @@ def clean_commit() -> str:
     return _git("rev-parse", "--short", "HEAD")
 
 
-def publish(tables: Mapping[str, Table], group: str, commit: str) -> None:
-    """Prints them, and given a `commit`, also writes them."""
+def print_tables(tables: Mapping[str, Table]) -> None:
     for heading, table in tables.items():
         print(f"\n{heading}\n\n{markdown(table)}")
-    if commit:
-        write_results(tables, group, commit)
 
 
-def write_results(tables: Mapping[str, Table], group: str, commit: str) -> None:
-    """Each replaces the first table under its heading. `group` names their row in the method."""
+def write_results(tables: Mapping[str, Table], commit: str) -> None:
+    """Each replaces the first table under its heading."""
     page = PAGE.read_text(encoding="utf-8")
     for heading, table in tables.items():
         above, found, below = page.partition(f"\n## {heading}\n")
@@ -40,8 +37,8 @@ def write_results(tables: Mapping[str, Table], group: str, commit: str) -> None:
         page = above + found + below.replace(old[0], markdown(table) + "\n", 1)
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
-    row = markdown([[group, f"`{commit}`", processor, str(cores), platform.python_version()]])
-    page = re.sub(rf"^\| {group} \| `.*", lambda _: row, page, count=1, flags=re.MULTILINE)
+    row = markdown([[f"`{commit}`", processor, str(cores), platform.python_version()]])
+    page = re.sub(r"^\| `[0-9a-f]{7,}` .*", lambda _: row, page, count=1, flags=re.MULTILINE)
     PAGE.write_text(page, encoding="utf-8")
 
 

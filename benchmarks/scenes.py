@@ -28,7 +28,7 @@ import numpy as np
 import typer
 from photos import Data, Only, Work, kept, side_by_side
 from PIL import Image, ImageDraw
-from results_page import clean_commit, publish
+from results_page import print_tables
 
 import glyphline
 from glyphline.images.boxes import CORNER_COLUMNS, Box, Points, overlap, rotation
@@ -283,16 +283,11 @@ def main(
     on_pool: Annotated[
         bool, typer.Option(help="Cross-validate, and leave test.csv alone.")
     ] = False,
-    write: Annotated[bool, typer.Option(help="Put the tables in docs/results.md.")] = False,
 ) -> None:
-    if write and (only or on_pool or not (ppocr and rapidocr)):
-        raise typer.BadParameter("--write needs --ppocr and --rapidocr, and all the test sets.")
     cases = [case for case in CASES if case.name in (only or SETS) and (ppocr or not case.ppocr)]
-    commit = clean_commit() if write else ""
     with tempfile.TemporaryDirectory() as scratch:
-        (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
-        measured = tables(Benchmark(data, work, ppocr, on_pool), cases, rapidocr)
-    publish(measured, "Whole photographs", commit)
+        (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        print_tables(tables(Benchmark(data, work, ppocr, on_pool), cases, rapidocr))
 
 
 if __name__ == "__main__":

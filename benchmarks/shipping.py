@@ -1,6 +1,6 @@
 """The speed of reading and serving, and the other targets: `python benchmarks/shipping.py DATA`.
 
-The model is the default one from 100 labels of a set, and it reads that set's `test.csv`, from the
+The model is the default one from a set's whole pool, and it reads that set's `test.csv`, from the
 files' bytes. --ppocr adds that recogniser to the race, and `ddddocr` joins it if it is installed.
 """
 
@@ -88,9 +88,10 @@ def speed(test: list[Row], ppocr: Path | None, others: Mapping[str, Path] | None
 
     readers = {
         "`Reader.read`": text_of(MODEL),
+        "With `export.int8=false`": text_of(exported("float.onnx", "-S", "export.int8=false")),
         "With `export.multi_view=false`": text_of(exported("once.onnx", "--no-multi-view")),
         "With `export.multi_view=true`": text_of(exported("views.onnx", "--multi-view")),
-        "A bare Pillow decode and ONNX run": bare,
+        "A bare Pillow decode and int8 run": bare,
     }
     readers |= {title: text_of(folder / MODEL) for title, folder in (others or {}).items()}
     if ppocr:
@@ -109,11 +110,16 @@ def speed(test: list[Row], ppocr: Path | None, others: Mapping[str, Path] | None
         yield [name, f"{ms:.2f}", f"{ms / results['`Reader.read`'][1]:.2f}", right]
 
 
-def cores(test: list[Row]) -> Table:
+def many(test: list[Row]) -> Path:
     (folder := Path("many")).mkdir(exist_ok=True)
     for number in range(_PREDICTED):
         image = test[number % len(test)].image
         (folder / f"{number}{image.suffix}").write_bytes(image.read_bytes())
+    return folder
+
+
+def cores(test: list[Row]) -> Table:
+    folder = many(test)
     seconds = {1: list[float](), 2: list[float]()}
     for count in [*seconds] * 3:
         started = time.perf_counter()
@@ -140,15 +146,25 @@ def serving(test: list[Row]) -> Table:
         ),
         "`mlflow models serve`": load.measure(mlflow, "/invocations", "application/json", bodies),
     }
-    yield from (["", "Start", "Requests a second", "Memory"], ["---"] * 4)
+    folder, started = many(test), time.perf_counter()
+    run("predict", MODEL, folder, cores=load.server_cores())
+    predicted = _PREDICTED / (time.perf_counter() - started)
+    yield from (["", "Start", "Images a second", "Against `predict`", "Memory"], ["---"] * 5)
+    yield ["`glyphline predict`", "", f"{predicted:.0f}", "", ""]
     for name, (start, rate, megabytes) in loads.items():
-        yield [name, f"{start:.1f} s", f"{rate:.0f}", f"{megabytes:.0f} MB"]
+        yield [
+            name,
+            f"{start:.1f} s",
+            f"{rate:.0f}",
+            f"{rate / predicted:.0%}",
+            f"{megabytes:.0f} MB",
+        ]
 
 
 def targets(test: list[Row]) -> Table:
     files, labels = [row.image.read_bytes() for row in test], [row.text for row in test]
     paths = {
-        "ONNX": MODEL,
+        "ONNX": exported("float.onnx", "-S", "export.int8=false"),
         "int8": exported("int8.onnx", "--target", "int8"),
         "LiteRT": exported("model.tflite", "--target", "litert"),
         "Browser": exported("browser", "--target", "browser") / MODEL,
@@ -194,17 +210,17 @@ def main(
     name: Annotated[str, typer.Option("--set")] = "plates_cn",
     ppocr: Annotated[Path | None, typer.Option(resolve_path=True, help="A recogniser.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="A part to measure; repeatable.")] = None,
-    scratch: Annotated[bool, typer.Option(help="The smaller network, on the whole pool.")] = False,
+    scratch: Annotated[bool, typer.Option(help="The smaller network.")] = False,
 ) -> None:
     parts: dict[str, Callable[[list[Row]], Table]] = {"speed": partial(speed, ppocr=ppocr)}
     parts |= {"cores": cores, "serving": serving, "targets": targets, "words": words}
-    count, start = (None, Path("scratch")) if scratch else (100, None)
+    start = Path("scratch") if scratch else None
     with tempfile.TemporaryDirectory() as temporary:
         work = work or Path(temporary)
         (folder := work / f"{name}-{start or 'shipped'}").mkdir(parents=True, exist_ok=True)
         with chdir(folder):
             if not MODEL.exists():
-                glyphline.convert(rows_of(data, work, name, "pool.csv")[:count], "records")
+                glyphline.convert(rows_of(data, work, name, "pool.csv"), "records")
                 train_and_export(Path(), TrainSettings(start_from=start))
             for part in only or parts:
                 print_table([*parts[part](rows_of(data, work, name, "test.csv")), []])

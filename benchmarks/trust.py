@@ -19,11 +19,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+import few_labels
 import photos
 import scenes
 import typer
-from photos import Data, Only, Row, Work, kept, side_by_side, train_and_export
-from results_page import clean_commit, publish
+from photos import Data, Only, Row, Work, kept, side_by_side, trained
+from results_page import print_tables
 
 import glyphline
 from glyphline.pipeline.evaluate.evaluate import evaluate
@@ -57,7 +58,7 @@ class Benchmark(NamedTuple):
     def rows(self, name: str, file: str) -> list[Row]:
         if name in photos.SETS:
             return photos.rows_of(self.data, self.work, name, file)
-        whole = scenes.Benchmark(self.data, self.work).rows(scenes.Case(name), file)
+        whole = self._scenes.rows(scenes.Case(name), file)
         return [Row(row.image, row.text) for row in whole]
 
     def split(self, name: str, labels: int = _LABELS) -> tuple[list[Row], list[Row]]:
@@ -69,19 +70,26 @@ class Benchmark(NamedTuple):
         return pool[:labels], pool[labels:][-_MAX_FROM_POOL:]
 
     def folder(self, name: str, seed: int, labels: int = _LABELS) -> Path:
-        return self.work / f"{name}-{labels}-{seed}{'-pool' * self.on_pool}"
+        """The other benchmarks' own, where they train the same model."""
+        if self.on_pool:
+            return self.work / f"{name}-{labels}-{seed}-pool"
+        if name in scenes.SETS:
+            return self._scenes.folder(scenes.Case(name, typed=True), seed)
+        return few_labels.Benchmark(self.data, self.work, None, 1).folder(
+            name, labels, "base", seed
+        )
 
     def measured(self, name: str, seed: int, labels: int = _LABELS) -> dict[str, float]:
         (out := self.folder(name, seed, labels)).mkdir(exist_ok=True)
         labelled, tests = self.split(name, labels)
         kind = photos.SETS if name in photos.SETS else scenes.SETS
         others = {other: self.split(other)[1][:_OTHERS] for other in kind if other != name}
-        seconds = kept(
-            out / "trained.json", partial(_trained, labelled, out, TrainSettings(seed=seed))
-        )
-        return seconds | kept(
-            out / "tested.json", partial(_test, out / "model.onnx", tests, others)
-        )
+        kept(out / "trained.json", partial(trained, labelled, out, TrainSettings(seed=seed)))
+        return kept(out / "trusted.json", partial(_test, out / "model.onnx", tests, others))
+
+    @property
+    def _scenes(self) -> scenes.Benchmark:
+        return scenes.Benchmark(self.data, self.work)
 
     def promoted(self, champion: Path, challenger: Path) -> dict[str, float]:
         """In a registry of their own."""
@@ -129,9 +137,9 @@ class Benchmark(NamedTuple):
         def measure() -> dict[str, float]:
             seed = 10 * self.on_pool
             first, second = self.folder("segments", 0), self.folder("drum", 0)
-            _trained(rendered(f"meter{seed}", _METER, "segments", seed), first, TrainSettings())
+            trained(rendered(f"meter{seed}", _METER, "segments", seed), first, TrainSettings())
             drums = rendered(f"drum{seed}", "[0-9]{6}", "drum", seed + 1)
-            _trained(drums, second, TrainSettings(start_from=first / "keras"))
+            trained(drums, second, TrainSettings(start_from=first / "keras"))
             same, negative, rolled = (
                 rendered(f"test{seed + at}", pattern, "segments", seed + at)
                 for at, pattern in enumerate((_METER, _NEGATIVE, _ROLLED_OVER), start=2)
@@ -148,13 +156,6 @@ class Benchmark(NamedTuple):
             }
 
         return kept(self.work / f"new-formats{'-pool' * self.on_pool}.json", measure)
-
-
-def _trained(rows: Sequence[Row], out: Path, settings: TrainSettings) -> dict[str, float]:
-    out.mkdir(exist_ok=True)
-    with chdir(out):  # where MLflow's store goes
-        glyphline.convert(rows, out / "records", None)
-        return {"seconds": train_and_export(out, settings)}
 
 
 def _accuracy(out: Path, rows: Sequence[Row]) -> float:
@@ -235,7 +236,9 @@ def _promotions(benchmark: Benchmark, name: str) -> list[str]:
     ]
 
 
-def tables(benchmark: Benchmark, names: Sequence[str], seeds: int) -> dict[str, Table]:
+def tables(
+    benchmark: Benchmark, names: Sequence[str], seeds: int, timed: bool = False
+) -> dict[str, Table]:
     """By their headings in docs/results.md. Promotion needs all the seeds."""
     for name in (*photos.SETS, *scenes.SETS):  # here, and not in two processes at once
         benchmark.split(name)
@@ -265,7 +268,7 @@ def tables(benchmark: Benchmark, names: Sequence[str], seeds: int) -> dict[str, 
             [_promotions(benchmark, name) for name in promoted],
         ),
     }
-    times = {name: benchmark.timed(name).values() for name in _TIMED if name in sets}
+    times = {name: benchmark.timed(name).values() for name in _TIMED if timed and name in sets}
     found["The cost of cross-validation"] = table(
         "Set | Without | With | Times as long",
         [
@@ -303,18 +306,11 @@ def main(
     only: Only = None,
     seeds: Annotated[int, typer.Option(min=1, max=_SEEDS, help="For the sets of crops.")] = _SEEDS,
     on_pool: Annotated[bool, typer.Option(help="Leave test.csv alone.")] = False,
-    write: Annotated[bool, typer.Option(help="Put the tables in docs/results.md.")] = False,
 ) -> None:
-    if write and (only or on_pool or seeds < _SEEDS):
-        raise typer.BadParameter("--write needs all the test sets and seeds.")
-    commit, names = (
-        clean_commit() if write else "",
-        only or [*photos.SETS, *scenes.SETS, "rendered"],
-    )
+    names = only or [*photos.SETS, *scenes.SETS, "rendered"]
     with tempfile.TemporaryDirectory() as scratch:
-        (work := (work or Path(scratch)) / commit).mkdir(parents=True, exist_ok=True)
-        measured = tables(Benchmark(data, work, on_pool), names, seeds)
-    publish(measured, "Trust", commit)
+        (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        print_tables(tables(Benchmark(data, work, on_pool), names, seeds, timed=True))
 
 
 if __name__ == "__main__":
