@@ -60,7 +60,7 @@ convert:
   bit_depth: null # that 16-bit images really use; null tells from the images
   compose: # builds captchas from single glyphs; skipped for a source of whole strings
     enabled: true
-    train_count: 30000
+    train_count: 15000
     val_count: 2000
     test_count: 5000
     min_length: 3
@@ -91,7 +91,7 @@ train: # null is chosen from the data, and printed
   last_fit: null # true cross-validates few labels, and ends by refitting on them all
   batch_size: null # over all devices
   device: auto # or cpu, or gpu, which fails without one
-  mixed_precision: null # float16 on a GPU that is fast at it
+  mixed_precision: null # 16 bits, on a GPU or a processor that is fast at them
   checkpoint_seconds: 30 # a stopped training resumes from the last
   weight_decay: 0.1
   flat_start: null # steps in which a network from scratch comes to trust its own CTC alignments
@@ -107,6 +107,7 @@ export:
   wanted_accuracy: 0.95 # of the readings that are not marked as doubtful
   pattern: null # a regex, in single quotes, that readings must fit, such as '[A-Z]{2}[0-9]{4}'
   multi_view: null # test-time augmentation: true always, false never, null when unsure
+  int8: true # adds a faster 8-bit copy of the base's network, if it is as accurate
 
 evaluate:
   samples: 24 # test images in the picture

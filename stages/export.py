@@ -64,7 +64,8 @@ def export(
 
     checked = export(model_dir, records, out, settings)
     size = out.stat().st_size / 1000
-    print(f"Wrote {out} ({size:,.0f} kB). It reads {checked:,} validation images as Keras does.")
+    same = f" It reads {checked:,} validation images as Keras does." if checked else ""
+    print(f"Wrote {out} ({size:,.0f} kB).{same}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "TF_CPP_MIN_LOG_LE
     os.environ.pop(name, None)
 # The workers keep every core busy, so more threads would only spin.
 os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE"  # so that no processor makes bfloat16 the default
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # hundreds of processes would compile glyphline
 _settings = tempfile.TemporaryDirectory()  # where `label` keeps its secret
 os.environ["XDG_CONFIG_HOME"] = _settings.name

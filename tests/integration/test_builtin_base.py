@@ -1,11 +1,13 @@
 """Fine-tuning the built-in base on a few labels."""
 
+import base64
 import random
 import shutil
 import string
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import support
 from PIL import ImageOps
@@ -21,13 +23,19 @@ from support import (
 
 import glyphline
 from glyphline.ctc.alphabet import Alphabet
+from glyphline.images.decoding import to_pixels
+from glyphline.images.samples import Record
 from glyphline.model.base import FILE, Base
 from glyphline.model.network import build_base_network
+from glyphline.pipeline.export import export
+from glyphline.pipeline.export.static_int8 import quantised
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.pretrain import pretrain
+from glyphline.pipeline.train.record_set import RecordSet
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.training import load_and_plan
-from glyphline.reading.onnx_model import OnnxModel
+from glyphline.pipeline.train.zero_shot import read_with_base
+from glyphline.reading.onnx_model import INT8_KEY, OnnxModel, runner_of
 from glyphline.render import typefaces
 from glyphline.render.renderer import Renderer
 
@@ -249,3 +257,38 @@ def test_the_base_fine_tunes_in_mixed_precision(empty_store):
     records = records_of(codes(20, string.digits))
     settings = TrainSettings(steps=3, batch_size=2, validations=1, mixed_precision=True)
     assert train.train(records, Path("keras"), settings).val_accuracy >= 0.5
+
+
+@pytest.mark.slow
+def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
+    model = OnnxModel(tuned[0] / "model.onnx")
+    metadata = {each.key: each.value for each in onnx.load(tuned[0] / "model.onnx").metadata_props}
+    copy = onnx.load_from_string(base64.b64decode(metadata[INT8_KEY]))
+    assert sum(node.op_type == "QuantizeLinear" for node in copy.graph.node) >= 8
+    in_float = runner_of(model.content)
+    for seed, text in enumerate(codes(20, LETTERS, 7)):
+        pixels = model.fitted(model.line(render(text, seed)))
+        ours, theirs = model.log_probs(pixels), in_float(pixels)
+        assert 0 < np.abs(np.exp(ours) - np.exp(theirs)).mean() < 2e-3
+        assert model.alphabet.decode(ours) == model.alphabet.decode(theirs)
+
+
+@pytest.mark.slow
+def test_an_int8_copy_that_reads_worse_is_left_out(tuned, monkeypatch):
+    def with_too_narrow_ranges(model, images):
+        return quantised(model, [np.zeros_like(images[0])])
+
+    monkeypatch.setattr(export, "quantised", with_too_narrow_ranges)
+    line = f"export {tuned[0]}/keras --records {tuned[0]}/records -S export.check_images=1"
+    assert "Reading in float32" in succeeds(line).stderr
+    assert INT8_KEY.encode() not in Path("models/model.onnx").read_bytes()
+
+
+def test_images_are_narrowed_only_where_the_base_then_reads_better():
+    def reads_narrower(stretch):
+        images = ((text, render(text, 1)) for text in codes(20, LETTERS))
+        wide = ((text, image.resize((image.width * stretch, 32))) for text, image in images)
+        records = RecordSet.of(Record(text, text, to_pixels(image)) for text, image in wide)
+        return read_with_base(records, False).narrower_loss < 0.9
+
+    assert [reads_narrower(1), reads_narrower(4)] == [False, True]

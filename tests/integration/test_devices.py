@@ -21,7 +21,9 @@ from training import new_trainer
 from glyphline import Reader
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.ctc.loss import LossOptions
+from glyphline.model.base import Base
 from glyphline.model.network import build_network, in_mixed_precision
+from glyphline.pipeline.train import hardware
 from glyphline.pipeline.train.ctc_model import losses_and_gradient
 from glyphline.pipeline.train.optimiser import Rates
 from glyphline.pipeline.train.settings import TrainSettings
@@ -67,6 +69,35 @@ def test_a_model_trained_in_mixed_precision_exports_and_reads_on_a_cpu(project):
     assert b"float16" not in Path("models/keras/model.keras").read_bytes()
     succeeds("export models/keras --records {} -S export.check_images=4", project / "records")
     assert Reader("models/model.onnx").read(render("1007", seed=9999)).text == "1007"
+
+
+@pytest.mark.parametrize(
+    ("flags", "limit", "found"),
+    [
+        ("avx2 avx512_bf16", "ALL", True),
+        ("avx2 avx512f", "ALL", False),
+        ("avx512_bf16", "AVX2", False),
+    ],
+)
+def test_bfloat16_needs_the_processor_and_onednn(monkeypatch, flags, limit, found):
+    Path("cpuinfo").write_text(f"flags : {flags}\n")
+    monkeypatch.setattr(hardware, "_CPU_INFO", Path("cpuinfo"))
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
+    assert hardware.has_bfloat16() == found
+
+
+@pytest.mark.slow
+def test_the_base_trains_in_bfloat16_and_is_stored_in_float32(project, monkeypatch):
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda: True)  # it is emulated, if need be
+    options = (
+        "-S train.steps=6 -S train.batch_size=4 -S train.validations=1 -S train.last_fit=false"
+    )
+    said = succeeds(f"train {project}/records -S train.start_from=builtin {options}").stderr
+    assert "train.mixed_precision=true: the processor has bfloat16" in said
+    assert "overflowed" not in said
+    network = keras.saving.load_model("models/keras/model.keras")
+    assert {layer.dtype_policy.name for layer in network.layers} == {"float32"}
+    assert not np.array_equal(network.get_weights()[15], Base.load().weights[15])
 
 
 @pytest.mark.slow

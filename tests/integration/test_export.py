@@ -6,7 +6,7 @@ import onnx
 import pytest
 from support import image_folder, read_json, refused, succeeds
 
-from glyphline.model.exporting import Exportable
+from glyphline.model import exporting
 
 
 def test_the_file_carries_what_reading_and_tracing_need(project):
@@ -23,7 +23,7 @@ def test_the_file_carries_what_reading_and_tracing_need(project):
 @pytest.mark.slow
 @pytest.mark.parametrize("factor", [-1.0, 0.5], ids=["other text", "other probabilities"])
 def test_an_export_that_differs_fails_and_the_earlier_file_stays(project, monkeypatch, factor):
-    real_to_onnx = Exportable.to_onnx
+    real_to_onnx = exporting._converted
 
     def faulty_to_onnx(*arguments):
         model = real_to_onnx(*arguments)
@@ -34,7 +34,7 @@ def test_an_export_that_differs_fails_and_the_earlier_file_stays(project, monkey
                 tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
         return model
 
-    monkeypatch.setattr(Exportable, "to_onnx", faulty_to_onnx)
+    monkeypatch.setattr(exporting, "_converted", faulty_to_onnx)
     shutil.copy(project / "model.onnx", ".")
     line = "export {} --records {} --out model.onnx"
     assert "differs from the Keras model" in refused(line, project / "keras", project / "records")

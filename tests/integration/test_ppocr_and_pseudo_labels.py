@@ -5,6 +5,7 @@ import random
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 from PIL import ImageOps
 from support import (
@@ -16,6 +17,7 @@ from support import (
     read_csv,
     read_json,
     refused,
+    released,
     render,
     repro,
     succeeds,
@@ -24,7 +26,6 @@ from support import (
 )
 
 import glyphline
-from glyphline.pipeline.train import ppocr as ppocr_start
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.ppocr import beats
 from glyphline.pipeline.train.run_logger import RunLogger
@@ -83,17 +84,14 @@ def stopped_at(settings, monkeypatch, step):
 
 
 @pytest.mark.slow
-def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppocr, monkeypatch):
+def test_ppocr_learns_a_symbol_that_it_lacks_and_is_the_start_of_the_next_training(ppocr):
     labelled(relabel=NEW)
     start = ppocr("v6_rec")
     succeeds("convert set --out records -S convert.val_fraction=0.2 -S train.start_from={}", start)
-    settings = TrainSettings(
-        start_from=start, steps=70, batch_size=8, both_ways_up=False, checkpoint_seconds=0
-    )
-    stopped_at(settings, monkeypatch, 30)
-    line = "train records --out {} -S train.start_from={} -S train.steps=70"
-    line += " -S train.batch_size=8 -S train.both_ways_up=false"
-    assert "Resuming from step 29" in succeeds(line, "keras", start).stderr
+    line = "train records --out {} -S train.start_from={} -S train.steps={}"
+    line += " -S train.batch_size=4 -S train.last_fit=false"
+    succeeds(line, "keras", start, 70)
+    assert only_run().data.params["train.trained_share"] == "1"
     assert curves(".")["val_accuracy"][-1][1] == 1
     tags = only_run().data.tags
     assert tags["pretrained_origin"] == start.name
@@ -108,11 +106,57 @@ def test_a_head_learns_a_symbol_that_ppocr_lacks_and_resumes_as_if_unbroken(ppoc
     assert all(name in page for name in scores)
     assert len(scores) == 3
 
-    succeeds(line, "unbroken", start)
-    assert weights_of("unbroken") == weights_of("keras")
-    assert "cannot be tuned again" in refused("train records --out next -S train.start_from=keras")
-    write("keras/frozen.onnx", "damaged")
-    assert "frozen.onnx is missing or damaged" in refused("export keras --records records")
+    assert "cannot be exported to LiteRT" in refused(
+        "export keras --records records --target litert"
+    )
+
+    shutil.rmtree("set")
+    labelled(12, relabel=str.maketrans("7", "3"))
+    succeeds("convert set --out records -S train.start_from=keras")
+    succeeds(line + " -S train.learning_rate=1e-6", "next", "keras", 2)
+    succeeds("export next --records records --out next.onnx")
+    assert glyphline.Reader("next.onnx").read(render("5727", 999)).text == "5727".translate(NEW)
+    assert read_json("next/model.json")["info"]["pretrained"]["origin"] == start.name
+    write("keras/recogniser.onnx", "damaged")
+    assert "recogniser.onnx is missing or damaged" in refused("export keras --records records")
+
+
+def stand_in(activation="Relu (strokes)"):
+    """A tiny recogniser, with records for it."""
+    model = onnx.load(released("c5888c6", Path("released")) / "stand-in.onnx")
+    (at,) = (at for at, node in enumerate(model.graph.node) if node.op_type == "Relu")
+    model.graph.node[at].CopyFrom(onnx.parser.parse_node(f"active = {activation}"))
+    onnx.save(model, "rec.onnx")
+    labelled(24)
+    succeeds("convert set --out records -S train.start_from=rec.onnx")
+
+
+@pytest.mark.slow
+def test_tuning_resumes_as_if_unbroken(monkeypatch):
+    stand_in()
+    settings = TrainSettings(start_from=Path("rec.onnx"), steps=20, checkpoint_seconds=0)
+    stopped_at(settings, monkeypatch, 9)
+    line = "train records --out {} -S train.start_from=rec.onnx -S train.steps=20"
+    assert "Resuming from step 8" in succeeds(line, "keras").stderr
+    succeeds(line, "unbroken")
+    assert Path("keras/history.csv").read_text() == Path("unbroken/history.csv").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("activation", "cause"),
+    [
+        ("Softsign (strokes)", "cannot train its Softsign operation"),
+        (
+            "AveragePool <kernel_shape = [1, 3], pads = [0, 1, 0, 1]> (strokes)",
+            "reads differently in TensorFlow",
+        ),
+    ],
+)
+def test_a_graph_that_tensorflow_cannot_follow_is_refused_before_training(activation, cause):
+    stand_in(activation)
+    assert cause in refused("train records -S train.start_from=rec.onnx")
+    assert not Path("mlflow.db").exists()
 
 
 @pytest.mark.slow
@@ -193,17 +237,6 @@ def test_the_base_teaches_itself_and_its_student_resumes_while_refitting_without
     assert weights_of("unbroken") == weights_of("keras")
 
 
-def test_the_cache_of_features_stops_at_its_limit(ppocr, monkeypatch):
-    labelled(24)
-    succeeds("convert set --out records -S train.start_from={}", start := ppocr("v6_rec"))
-    monkeypatch.setattr(ppocr_start, "MAX_BYTES", 50_000)
-    settings = TrainSettings(start_from=start, steps=1, both_ways_up=False)
-    training = train.load_and_plan(Path("records"), settings)
-    given = training.start.frozen, training.start.manifest, training.data, training.plan
-    cached = ppocr_start.Features(*given, training.hardware)._encoded(training.data.train, 20)
-    assert 50_000 < sum(record.pixels.size for record in cached) < 70_000
-
-
 def test_records_of_another_height_are_refused(ppocr):
     labelled(12)
     succeeds("convert set --out records")
@@ -213,7 +246,7 @@ def test_records_of_another_height_are_refused(ppocr):
 
 
 @pytest.mark.parametrize(("gained", "lost", "wins"), [(1, 0, False), (2, 0, True), (6, 5, False)])
-def test_a_head_must_gain_more_than_one_image(gained, lost, wins):
+def test_tuning_must_gain_more_than_one_image(gained, lost, wins):
     right, wrong = [("a", "a")], [("a", "b")]
     ours, theirs = right * gained + wrong * lost, wrong * gained + right * lost
     assert beats(ours + right * 50, theirs + right * 50) == wins

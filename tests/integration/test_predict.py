@@ -5,7 +5,9 @@ import io
 import json
 import os
 import pickle
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from support import (
     photographs,
     refused,
     render,
+    run,
     succeeds,
     write,
 )
@@ -260,3 +263,38 @@ def test_download_gives_the_registered_file_and_replaces_no_other(project, monke
     assert "nothing" in refused("download models:/glyphline@nothing --out other.onnx")
     assert "not an address" in refused("download model.onnx")
     assert sorted(path.name for path in Path().iterdir()) == ["got.onnx", "mine.onnx"]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"pattern": "[0-9]{3}", "top": 2}, {"words": ["007", "17"]}]
+)
+def test_a_pickled_reader_keeps_its_options_and_needs_no_file(model, options):
+    reader = Reader(own := Path(shutil.copy(model, "own.onnx")), **options)
+    expected = reader.read(render("007"))
+    own.unlink()
+    reading = pickle.loads(pickle.dumps(reader)).read(render("007"))
+    assert (reading, reading.alternatives) == (expected, expected.alternatives)
+
+
+IN_POOLS = """
+import multiprocessing, sys, joblib, glyphline
+reader = glyphline.Reader(sys.argv[1])
+def inherited(image):
+    return reader.read_many([image] * 3)[0]
+if __name__ == "__main__":
+    images = sys.argv[2:]
+    here = reader.read_many(images)
+    for method, read in ("fork", inherited), ("fork", reader.read), ("spawn", reader.read):
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            assert pool.map(read, images) == here, method
+    assert joblib.Parallel(2)(map(joblib.delayed(reader.read), images)) == here
+    print(*(reading.text for reading in here))
+"""
+
+
+@pytest.mark.slow
+def test_a_reader_works_after_a_fork_and_in_other_processes(model):
+    for text in "007", "17":
+        render(text, 9999).save(f"{text}.png")
+    script = write("pools.py", IN_POOLS)
+    assert run(sys.executable, script, model, "007.png", "17.png").stdout.split() == ["007", "17"]

@@ -18,6 +18,7 @@ from support import (
     plain_records,
     read_csv,
     read_json,
+    refused,
     released,
     snapshot,
     started,
@@ -102,6 +103,12 @@ def test_an_exported_model_reads_and_describes_itself_the_same(name):
     assert_predicts_as(name, f"models/{name}.onnx")
     printed = succeeds(f"info models/{name}.onnx --json").stdout
     assert_as_then(printed, lines_of(f"printed/{name}.json"))
+
+
+@pytest.mark.slow
+def test_a_frozen_head_says_why_it_is_no_start():
+    line = "train records/ppocr --out next -S train.start_from=models/ppocr"
+    assert "is a head on a frozen PP-OCR" in refused(line)
 
 
 @pytest.mark.slow

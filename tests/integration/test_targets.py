@@ -10,7 +10,7 @@ from PIL import ImageFilter, ImageOps
 from support import codes, load_pixels, photographs, refused, render, succeeds, write
 
 from glyphline import GlyphlineError, Reader
-from glyphline.model.exporting import Exportable
+from glyphline.core.quiet_tensorflow import tf
 from glyphline.model.network import build_base_network, build_network
 from glyphline.pipeline.export import export, int8
 from glyphline.pipeline.export.for_browser import check_for_browser, write_for_browser
@@ -41,8 +41,6 @@ def test_an_export_that_disagrees_is_not_written(project, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*Interpreter", "ignore::UserWarning")
 def test_litert_reads_any_width_and_describes_itself(project):
-    from glyphline.core.quiet_tensorflow import tf
-
     succeeds(line(project, "--target litert --out m.tflite -S export.check_images=32"))
     alphabet = json.loads(zipfile.ZipFile("m.tflite").read("glyphline.json"))["alphabet"]
     read = tf.lite.Interpreter("m.tflite").get_signature_runner()
@@ -68,11 +66,12 @@ def test_litert_reads_any_width_and_describes_itself(project):
 def test_litert_takes_each_kind_of_network(model, build, shape):
     network = build(*shape, 5)
     write_litert(network, OnnxModel(model).info, path := Path("m.tflite"))
-    litert, trained = LiteRtModel(model, path), Exportable(network)
+    litert = LiteRtModel(model, path)
     for width in 9, 94:
         size = shape[0], width, shape[1]
         pixels = np.random.default_rng(0).integers(0, 256, size, np.uint8)
-        assert litert.log_probs(pixels) == pytest.approx(trained.log_probs(pixels), abs=1e-4)
+        expected = tf.nn.log_softmax(network(pixels[None]))[0].numpy()
+        assert litert.log_probs(pixels) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.fixture

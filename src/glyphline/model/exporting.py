@@ -1,7 +1,9 @@
-"""A network as an ONNX graph, behind a recogniser's frozen layers if it is their head."""
+"""A network as an ONNX graph, from memory or from a trained folder."""
 
 import logging
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -9,50 +11,47 @@ from numpy.typing import NDArray
 from onnx import compose
 
 from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.ctc.alphabet import Alphabet
 from glyphline.images.decoding import Pixels
-from glyphline.model.recogniser import FEATURES, OPSET
+from glyphline.model.recogniser import OPSET, Recogniser
+from glyphline.model.recogniser_files import RecogniserFiles
+from glyphline.model.trained import TrainedModel
 from glyphline.reading import locator
-from glyphline.reading.onnx_model import INPUT, OUTPUT, session_of
+from glyphline.reading.onnx_model import INPUT, OUTPUT, runner_of
 
 _HEAD_INPUT = "head_input"
+_READER_AXES = {0: "batch", 2: "width"}, {0: "batch", 1: "frames"}
 
 
-class Frozen:
-    """The layers that `Recogniser.frozen` gives. Threads may share them."""
-
-    def __init__(self, graph: onnx.ModelProto) -> None:
-        self.graph = graph
-        self._session = session_of(graph.SerializeToString())
-        self.depth: int = self._session.get_outputs()[0].shape[-1]
-
-    def features(self, pixels: Pixels) -> NDArray[np.float32]:
-        """[1, frames, depth]."""
-        return np.asarray(self._session.run(None, {INPUT: pixels[None]})[0][0])
+class Stored(NamedTuple):
+    graph: onnx.ModelProto
+    # [frames, classes] of one image, if the graph was converted from Keras.
+    keras_log_probs: Callable[[Pixels], NDArray[np.float32]] | None = None
 
 
-class Exportable:
-    """It must be used on the CPU, as ONNX Runtime is: a GPU's reduced precision differs."""
+def stored_as_onnx(trained: TrainedModel, folder: Path) -> Stored:
+    file, info = trained.checked_network(folder), trained.info
+    if trained.is_recogniser:
+        recogniser = Recogniser(RecogniserFiles("", file, []))
+        return Stored(recogniser.masked(Alphabet(info.alphabet), info.channels, info.frame_width))
+    frozen = trained.checked_frozen(folder)
+    function = _log_probs(keras.saving.load_model(file), _HEAD_INPUT if frozen else INPUT)
+    graph, features = _converted(function), None
+    if frozen:
+        layers, features = onnx.load(frozen), runner_of(frozen.read_bytes())
+        graph.ir_version = layers.ir_version
+        graph = compose.merge_models(layers, graph, [(layers.graph.output[0].name, _HEAD_INPUT)])
 
-    def __init__(self, network: keras.Model, frozen: Frozen | None = None) -> None:
-        self._frozen, name = frozen, _HEAD_INPUT if frozen else INPUT
-        self._log_probs = tf.function(
-            lambda image: {OUTPUT: tf.nn.log_softmax(network(image, training=False))},
-            input_signature=[tf.TensorSpec(network.input.shape, network.input.dtype, name)],
-            autograph=False,
-        )
-
-    def log_probs(self, pixels: Pixels) -> NDArray[np.float32]:
-        """[frames, classes], from Keras."""
-        seen = self._frozen.features(pixels) if self._frozen else pixels
+    def in_keras(pixels: Pixels) -> NDArray[np.float32]:
         # Twice over, because oneDNN's convolutions are far slower on a batch of one.
-        return np.asarray(self._log_probs(np.stack([seen] * 2))[OUTPUT][0])
+        pair = np.stack([features(pixels) if features else pixels] * 2)
+        return np.asarray(function(pair)[OUTPUT][0])
 
-    def to_onnx(self) -> onnx.ModelProto:
-        model = _converted(self._log_probs)
-        if self._frozen:
-            model.ir_version = self._frozen.graph.ir_version
-            model = compose.merge_models(self._frozen.graph, model, [(FEATURES, _HEAD_INPUT)])
-        return _with_axes(model, {0: "batch", 2: "width"}, {0: "batch", 1: "frames"})
+    return Stored(_with_axes(graph, *_READER_AXES), in_keras)
+
+
+def reader_as_onnx(network: keras.Model) -> onnx.ModelProto:
+    return _with_axes(_converted(_log_probs(network, INPUT)), *_READER_AXES)
 
 
 def locator_as_onnx(network: keras.Model) -> onnx.ModelProto:
@@ -61,10 +60,18 @@ def locator_as_onnx(network: keras.Model) -> onnx.ModelProto:
         input_signature=[tf.TensorSpec(network.input.shape, network.input.dtype, INPUT)],
         autograph=False,
     )
-    with tf.device("/CPU:0"):
-        model = _converted(function)
     return _with_axes(
-        model, {0: "batch", 1: "height", 2: "width"}, {0: "batch", 1: "rows", 2: "columns"}
+        _converted(function),
+        {0: "batch", 1: "height", 2: "width"},
+        {0: "batch", 1: "rows", 2: "columns"},
+    )
+
+
+def _log_probs(network: keras.Model, input_name: str) -> Any:
+    return tf.function(
+        lambda image: {OUTPUT: tf.nn.log_softmax(network(image, training=False))},
+        input_signature=[tf.TensorSpec(network.input.shape, network.input.dtype, input_name)],
+        autograph=False,
     )
 
 
@@ -73,7 +80,8 @@ def _converted(function: Any) -> onnx.ModelProto:
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     model: onnx.ModelProto
-    model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=OPSET)
+    with tf.device("/CPU:0"):
+        model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=OPSET)
     return model
 
 

@@ -14,7 +14,6 @@ from glyphline.reading.locator import CHANNELS
 layers = keras.layers
 
 _BASE_MIN_ROWS = 24
-_HEAD_FEATURES = 96
 
 
 def build_network(
@@ -61,24 +60,6 @@ def build_base_network(
         x = layers.Add()([x, _activated(_convolved(x, 160, (1, 5)))])
     logits = layers.Conv2D(class_count, 1)(x)
     return keras.Model(images, keras.ops.squeeze(logits, axis=1), name="reader")
-
-
-def build_head(depth: int, class_count: int) -> keras.Model:
-    """A recogniser's frozen features [batch, 1, frames, depth] to logits.
-
-    It adds to the recogniser's own scores, which come last among the features, and starts by adding
-    nothing. Frames of zeros beyond an image's end do not change the others.
-    """
-    features = keras.Input((1, None, depth), name="features")
-    x, own_scores = (
-        layers.Cropping2D([(0, 0), cut], "channels_first")(features)  # of the last axis
-        for cut in ((0, class_count), (depth - class_count, 0))
-    )
-    x = layers.Conv2D(_HEAD_FEATURES, 1, activation="relu", use_bias=False)(x)
-    x = layers.Conv2D(_HEAD_FEATURES, (1, 3), padding="same", activation="relu")(x)
-    x = layers.Conv2D(class_count, 1, kernel_initializer="zeros")(x)
-    logits = layers.Add()([x, own_scores])
-    return keras.Model(features, keras.ops.squeeze(logits, axis=1), name="head")
 
 
 def build_locator() -> keras.Model:

@@ -13,7 +13,11 @@ from glyphline.model_info import ModelInfo
 from glyphline.report.held_out import HeldOutReading
 
 NETWORK_FILE = "model.keras"
-FROZEN_FILE = "frozen.onnx"  # a recogniser's layers, if the Keras model is only their head
+RECOGNISER_FILE = "recogniser.onnx"  # in its place, for a tuned PP-OCR
+RECOGNISER_FORMAT = 5  # of such a folder, and of no other
+FROZEN_FILE = (
+    "frozen.onnx"  # up to format 4: a recogniser's layers, if the Keras model is their head
+)
 LOCATOR_FILE = "locator.keras"
 LABELS_FILE = "model-labelled.csv"
 VALIDATION_FILE = "validation.json"  # the kept step's scores, for `dvc exp show`
@@ -25,7 +29,7 @@ class TrainedModel(Inventory):
     FILE = "model.json"
     WRITER = "train"
 
-    format_version: int = 4  # that of its `info`
+    format_version: int = RECOGNISER_FORMAT  # or else that of its `info`
     info: ModelInfo
     network_sha256: str
     frozen_sha256: str | None = None
@@ -34,6 +38,7 @@ class TrainedModel(Inventory):
     val_accuracy: float  # from before any refitting on all labels
     val_count: int | None = None
     base_cell_height: int | None = None  # for the built-in base's network: see `build_base_network`
+    int8: bool = False  # whether `export` may quantise it, which older models were never
     # By `key_mark`: how far a sample's loss lay above the usual, over the whole training.
     hard_samples: dict[str, float] = Field(default_factory=dict)
     # By `key_mark`: the boxes that it made, in the stored photographs; None where it found none.
@@ -51,8 +56,17 @@ class TrainedModel(Inventory):
         """Of a reader and its locator together."""
         return hashlib.sha256(f"{self.network_sha256} {self.locator_sha256}".encode()).hexdigest()
 
+    @property
+    def is_recogniser(self) -> bool:
+        return self.format_version == RECOGNISER_FORMAT
+
+    @property
+    def holds_ppocr(self) -> bool:
+        return self.is_recogniser or bool(self.frozen_sha256)
+
     def checked_network(self, folder: Path) -> Path:
-        return _checked(folder / NETWORK_FILE, self.network_sha256)
+        name = RECOGNISER_FILE if self.is_recogniser else NETWORK_FILE
+        return _checked(folder / name, self.network_sha256)
 
     def checked_frozen(self, folder: Path) -> Path | None:
         return _checked(folder / FROZEN_FILE, self.frozen_sha256) if self.frozen_sha256 else None

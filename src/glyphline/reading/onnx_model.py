@@ -7,6 +7,8 @@ import base64
 import hashlib
 import os
 import tempfile
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,9 +45,8 @@ OUTPUT = "log_probs"  # float32 [batch, frames, classes]
 NOVELTY = "glyphline_novelty"  # float32 [batch]: above 1, an image is unlike those in training
 METADATA_KEY = "glyphline"
 CHECKSUM_KEY = "glyphline_sha256"
-LOCATOR_KEY = (
-    "glyphline_locator"  # a whole ONNX model in base64, so that the reader's stays as it is
-)
+# Each is a whole ONNX model in base64, so that the file's own graph stays as it is.
+LOCATOR_KEY, INT8_KEY = "glyphline_locator", "glyphline_int8"
 
 # Its entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
 _CHECKSUM_ENTRY_START = b"\x72\x54\x0a\x10" + CHECKSUM_KEY.encode() + b"\x12\x40"
@@ -110,6 +111,8 @@ class OnnxModel:
             raise GlyphlineError(f"{name} is not a glyphline model. {advice}")
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
         self.alphabet = self.info.as_alphabet()
+        if INT8_KEY in metadata:
+            self._session = session_of(base64.b64decode(metadata[INT8_KEY]))
         self.locator = None
         if self.info.locator:
             try:
@@ -117,6 +120,10 @@ class OnnxModel:
                 self.locator = load_locator(self.locator_graph, self.info.locator)
             except Exception as error:
                 raise GlyphlineError(f"{name} has lost its locator. Export it again.") from error
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "OnnxModel"], tuple[bytes]]:
+        """A session cannot be pickled, so it is made again from the file's bytes."""
+        return _unpickled, (self.content,)
 
     def default_search(self, beam_width: int | None = None, top: int = 1) -> Search:
         """A search with the pattern or the format prior that the file holds."""
@@ -151,6 +158,11 @@ class OnnxModel:
         return self.run(pixels).log_probs
 
 
+@lru_cache(2)  # a pool's worker may be sent the same reader with every image
+def _unpickled(content: bytes) -> OnnxModel:
+    return OnnxModel(content, "The pickled model")
+
+
 def load_model(model: str) -> OnnxModel:
     """By its path, or by its address in the MLflow registry."""
     if not model.startswith("models:/"):
@@ -166,8 +178,13 @@ def load_model(model: str) -> OnnxModel:
 
 
 def load_locator(graph: bytes, info: LocatorInfo) -> Locator:
+    return Locator(runner_of(graph), info)
+
+
+def runner_of(graph: bytes) -> Callable[[Pixels], NDArray[np.float32]]:
+    """From one image to the first output for it."""
     session = session_of(graph)
-    return Locator(lambda pixels: session.run(None, {INPUT: pixels[None]})[0][0], info)
+    return lambda pixels: session.run(None, {INPUT: pixels[None]})[0][0]
 
 
 def session_of(graph: bytes) -> onnxruntime.InferenceSession:

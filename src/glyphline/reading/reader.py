@@ -70,7 +70,8 @@ class Reader:
 
     `pattern`, `length` and `words` limit what a reading may be, in place of the model's own
     pattern, which `pattern=""` turns off. `min_confidence` takes the place of the model's own
-    threshold for doubt. Reading changes no state, so threads can share a reader.
+    threshold for doubt. Reading changes no state, so threads can share a reader, and it can be
+    pickled or forked for other processes.
     """
 
     def __init__(

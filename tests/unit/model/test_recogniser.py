@@ -1,4 +1,4 @@
-"""Finding a PP-OCR recogniser, and cutting its graph."""
+"""Finding a PP-OCR recogniser, masking it, and running it in TensorFlow."""
 
 import hashlib
 import http.server
@@ -16,11 +16,15 @@ from ruamel.yaml import YAML
 from support import free_port, load_pixels, render, run, write
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.core.quiet_tensorflow import tf
 from glyphline.core.starts import start_kind, start_name
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.model.exporting import Frozen
+from glyphline.model import imported
+from glyphline.model.imported import imported_network
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
+from glyphline.pipeline.train.ppocr import scales
+from glyphline.reading.onnx_model import runner_of
 
 V6, V4 = "v6_rec", "v4_rec"
 
@@ -29,13 +33,18 @@ def loaded(path):
     return Recogniser(find_recogniser(Path(path)))
 
 
+def masked_graph(recogniser, symbols, channels=3, frame_width=8):
+    alphabet = Alphabet(symbols)
+    extended = recogniser.extended(alphabet, np.zeros(alphabet.class_count, np.float32))
+    return extended.masked(alphabet, channels, frame_width)
+
+
 def masked(recogniser, text, symbols, channels=3, frame_width=8):
-    alphabet, pixels = Alphabet(symbols), load_pixels(render(text), 48, channels)
-    features = Frozen(recogniser.frozen(alphabet, channels, frame_width)).features(pixels)[0]
-    assert len(features) == -(-pixels.shape[1] // frame_width)
-    scores = features[:, -alphabet.class_count :]
+    graph = masked_graph(recogniser, symbols, channels, frame_width)
+    scores = runner_of(graph.SerializeToString())(pixels := load_pixels(render(text), 48, channels))
+    assert len(scores) == -(-pixels.shape[1] // frame_width)
     assert np.exp(scores).sum(1) == pytest.approx(1, abs=1e-3)
-    return alphabet.decode(scores)
+    return Alphabet(symbols).decode(scores)
 
 
 @pytest.fixture
@@ -56,16 +65,46 @@ def test_masking_folds_case_drops_marks_and_leaves_room_for_new_symbols(ppocr, g
     assert recogniser.known(Alphabet("a\ue0007")) == "a7"
 
 
-@pytest.mark.parametrize("frame_width", [2, 4])
-def test_narrower_frames_come_from_stretching(ppocr, frame_width):
+@pytest.mark.parametrize("frame_width", [2, 4, 10])
+def test_other_frames_come_from_stretching(ppocr, frame_width):
     assert masked(loaded(ppocr(V6)), "2935", "2359", frame_width=frame_width) == "2935"
 
 
-def test_a_dark_and_faint_image_has_nearly_the_features_of_a_clear_one(ppocr):
-    frozen = Frozen(loaded(ppocr(V6)).frozen(Alphabet("2359"), 3, 8))
+def test_a_dark_and_faint_image_has_nearly_the_scores_of_a_clear_one(ppocr):
+    log_probs = runner_of(masked_graph(loaded(ppocr(V6)), "2359").SerializeToString())
     clear = load_pixels(render("2935"), 48, 3)
-    ours, faint = frozen.features(clear), frozen.features(clear // 3 + 10)
-    assert np.corrcoef(ours.ravel(), faint.ravel())[0, 1] > 0.995
+    assert np.corrcoef(log_probs(clear).ravel(), log_probs(clear // 3 + 10).ravel())[0, 1] > 0.995
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("generation", "channels", "frame_width"), [(V6, 3, 10), (V4, 1, 8)])
+def test_tensorflow_equals_onnx_runtime_before_and_after_every_weight_changes(
+    ppocr, generation, channels, frame_width
+):
+    alphabet = Alphabet("ab47\ue000")
+    recogniser = loaded(ppocr(generation)).extended(alphabet, np.zeros(6, np.float32))
+    graph = recogniser.masked(alphabet, channels, frame_width)
+    network = imported_network(graph, scales(graph.graph, 1))
+    pixels = load_pixels(render("AB-47"), 48, channels)[:, :-3]
+    before = network(np.stack([pixels] * 2))[0].numpy()
+    assert before == pytest.approx(runner_of(graph.SerializeToString())(pixels), abs=2e-3)
+
+    (changes,) = network.weights
+    assert changes.shape[0] > 0.99 * sum(np.prod(t.dims) for t in graph.graph.initializer)
+    changes.assign(np.random.default_rng(0).normal(0, 0.02, changes.shape))
+    after = network(np.stack([pixels] * 2))[0].numpy()
+    assert np.abs(after - before).max() > 0.1
+    recogniser.tuned(alphabet, network.layers[-1].trained()).save(Path("tuned.onnx"))
+    stored = loaded("tuned.onnx").masked(alphabet, channels, frame_width)
+    assert after == pytest.approx(runner_of(stored.SerializeToString())(pixels), abs=2e-3)
+
+
+def test_the_fused_gelu_has_the_true_gradient():
+    x = tf.linspace(-6.0, 6.0, 49)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        ours, theirs = imported._gelu(x), tf.nn.gelu(x)
+    np.testing.assert_allclose(tape.gradient(ours, x), tape.gradient(theirs, x), atol=1e-5)
 
 
 def test_the_dictionary_may_lie_beside_it_and_is_missed_if_not(bare):

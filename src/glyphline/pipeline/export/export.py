@@ -8,7 +8,7 @@ images with.
 import base64
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -22,27 +22,31 @@ from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import score
 from glyphline.core.threads import on_all_cores
+from glyphline.ctc.topology import Scores
 from glyphline.files.outputs import atomic_file
-from glyphline.images.decoding import BadImageError, to_image
+from glyphline.images.decoding import BadImageError, Pixels, to_image
 from glyphline.images.preprocessing import WHOLE, unpadded
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import Record, Split
-from glyphline.model.exporting import Exportable, Frozen, locator_as_onnx
+from glyphline.model.exporting import locator_as_onnx, stored_as_onnx
 from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.export import novelty
 from glyphline.pipeline.export.calibrate import calibrate
 from glyphline.pipeline.export.settings import ExportSettings
+from glyphline.pipeline.export.static_int8 import quantised
 from glyphline.reading.confidence import Calibration, recalibrated
 from glyphline.reading.constraints import allowed_texts
 from glyphline.reading.locator import WINDOW
 from glyphline.reading.onnx_model import (
     CHECKSUM_KEY,
     INPUT,
+    INT8_KEY,
     LOCATOR_KEY,
     METADATA_KEY,
     ExportedInfo,
     OnnxModel,
     is_intact,
+    runner_of,
     session_of,
 )
 from glyphline.reading.profile import Measured, Profile, measure
@@ -62,11 +66,13 @@ log = logging.getLogger(__name__)
 _TOLERANCE = 1e-3  # in any class's probability; float32 rounding stays far below
 _MIN_CONTRAST_IMAGES = 300
 _MIN_PROFILE_IMAGES, _MAX_PROFILE_IMAGES = 200, 500
+_INT8_RANGE_IMAGES, _INT8_CHECK_IMAGES = 128, 500
+_INT8_MAX_LOSS = 0.005  # the share of images, beyond those that it gains
 _HELD_OUT_FIRST: tuple[Split, ...] = "val", "test", "train"
 
 
 def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> int:
-    """Write the model to `out`, and return the number of images on which it was checked."""
+    """Write the model to `out`, and return the number of images on which Keras read the same."""
     output = atomic_file(out, ".onnx", is_exported)
     trained, manifest = TrainedModel.load(model_dir), Manifest.load(records)
     trained.info.check_reads(records, manifest.height, manifest.channels)
@@ -77,8 +83,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     if settings.multi_view is not None:
         facts |= {"multi_view": settings.multi_view, "second_look": False}
     info = ExportedInfo(**facts, pattern=settings.pattern)
-    frozen = trained.checked_frozen(model_dir)
-    pretrained = bool(trained.base_cell_height or frozen)
+    pretrained = bool(trained.base_cell_height or trained.holds_ppocr)
     own_records = info.data_hash == manifest.data_hash
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])
@@ -88,13 +93,13 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         info = info.model_copy(update={"usual_format": prior})
 
     with output as path, tf.device("/CPU:0"):
-        network = keras.saving.load_model(trained.checked_network(model_dir))
-        exportable = Exportable(network, Frozen(onnx.load(frozen)) if frozen else None)
-        model = exportable.to_onnx()
+        model, in_keras = stored_as_onnx(trained, model_dir)
         if locator := trained.checked_locator(model_dir):
             embed_locator(model, _checked_locator(keras.saving.load_model(locator), images[0]))
         save_onnx(model, info, path)
-        _check_same_readings(exportable, plain := OnnxModel(path), images)
+        plain = OnnxModel(path)
+        if in_keras:
+            _check_same_readings(in_keras, plain, images)
 
         # What its readings are worth, from labels that it was not trained on.
         own = list(_not_for_testing(Reader(plain), records, manifest))
@@ -103,11 +108,14 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         rows = [_calibrated(row, calibration) for row in rows]
         info = info.model_copy(update={"calibration": calibration} | _trust(rows, settings))
         if len(own) >= novelty.MIN_IMAGES:
-            novelty.add_novelty(model, _as_it_sees(plain, own, records, manifest))
+            seen = _as_it_sees(plain, own, records, manifest)
+            novelty.add_novelty(model, seen)
+            if trained.int8 and settings.int8:
+                _embed_int8(model, seen, plain)
         save_onnx(model, info, path)
         profile = _drift_profile(OnnxModel(path), records, manifest, trained, rows)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
-    return len(images)
+    return len(images) if in_keras else 0
 
 
 def _calibrated(row: Scored, calibration: Calibration) -> Scored:
@@ -156,14 +164,34 @@ def _as_it_sees(
 
 
 def embed_locator(model: onnx.ModelProto, locator: onnx.ModelProto) -> None:
-    """In place of all its metadata, so `save_onnx` must follow."""
-    encoded = base64.b64encode(locator.SerializeToString()).decode()
-    onnx.helper.set_model_props(model, {LOCATOR_KEY: encoded})
+    _embed(model, LOCATOR_KEY, locator.SerializeToString())
+
+
+def _embed(model: onnx.ModelProto, key: str, graph: bytes) -> None:
+    """`save_onnx` must follow."""
+    kept = {each.key: each.value for each in model.metadata_props}
+    onnx.helper.set_model_props(model, kept | {key: base64.b64encode(graph).decode()})
+
+
+def _embed_int8(model: onnx.ModelProto, images: Sequence[Record], plain: OnnxModel) -> None:
+    """Unless that copy gets fewer of the `images` right."""
+    graph = quantised(model, [image.pixels for image in images[:_INT8_RANGE_IMAGES]])
+    runs, checked = (plain.log_probs, runner_of(graph)), images[:_INT8_CHECK_IMAGES]
+
+    def lost(image: Record) -> int:
+        before, after = (plain.alphabet.decode(run(image.pixels)) == image.text for run in runs)
+        return before - after
+
+    count = sum(tracked(on_all_cores(lost, checked), "quantising", len(checked)))
+    if count <= max(1, _INT8_MAX_LOSS * len(checked)):
+        _embed(model, INT8_KEY, graph)
+    else:
+        log.info("Reading in float32: int8 gets %d fewer of %d images right.", count, len(checked))
 
 
 def save_onnx(model: onnx.ModelProto, info: ExportedInfo, path: Path) -> None:
     """Write the model with its description and its checksum as metadata."""
-    kept = {each.key: each.value for each in model.metadata_props if each.key == LOCATOR_KEY}
+    kept = {p.key: p.value for p in model.metadata_props if p.key in (LOCATOR_KEY, INT8_KEY)}
     onnx.helper.set_model_props(model, kept | {METADATA_KEY: info.model_dump_json()})
     sha256 = hashlib.sha256(model.SerializeToString()).hexdigest()
     model.metadata_props.add(key=CHECKSUM_KEY, value=sha256)
@@ -214,9 +242,11 @@ def _check_pattern(info: ExportedInfo, labels: list[str]) -> None:
         )
 
 
-def _check_same_readings(trained: Exportable, exported: OnnxModel, images: list[Record]) -> None:
+def _check_same_readings(
+    in_keras: Callable[[Pixels], Scores], exported: OnnxModel, images: list[Record]
+) -> None:
     for record in tracked(images, "checking", len(images)):
-        expected = trained.log_probs(record.pixels)
+        expected = in_keras(record.pixels)
         actual = exported.log_probs(record.pixels)
         before, after = exported.alphabet.decode(expected), exported.alphabet.decode(actual)
         gap = np.abs(np.exp(expected) - np.exp(actual)).max()

@@ -10,3 +10,4 @@ class ExportSettings(Settings):
     wanted_accuracy: float = Field(0.95, gt=0, lt=1)
     pattern: str | None = Field(None, min_length=1)
     multi_view: bool | None = None
+    int8: bool = True

@@ -48,7 +48,7 @@ def export_int8(model_dir: Path, records: Path, out: Path, settings: ExportSetti
 
 def export_litert(model_dir: Path, records: Path, out: Path, settings: ExportSettings) -> str:
     output, trained = atomic_file(out, ".tflite", is_exported_litert), TrainedModel.load(model_dir)
-    if trained.checked_frozen(model_dir):
+    if trained.holds_ppocr:
         raise GlyphlineError(
             "A fine-tuned PP-OCR recogniser cannot be exported to LiteRT. Set train.distill=true, "
             "and export its student."
@@ -75,8 +75,10 @@ def export_browser(model_dir: Path, records: Path, out: Path, settings: ExportSe
 
 @contextmanager
 def _exported(model_dir: Path, records: Path, settings: ExportSettings) -> Iterator[Path]:
+    """In float32 alone, which every runtime computes alike."""
     with tempfile.TemporaryDirectory() as folder:
-        export(model_dir, records, path := Path(folder, "model.onnx"), settings)
+        path = Path(folder, "model.onnx")
+        export(model_dir, records, path, settings.model_copy(update={"int8": False}))
         yield path
 
 

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _ADDRESS = re.compile(r"\S+:\d{1,5}")
 _FAST_IN_HALF = (7, 0)  # the first compute capability with tensor cores
+_CPU_INFO, _BFLOAT16_LIMITS = Path("/proc/cpuinfo"), re.compile("ALL|DEFAULT|16|AMX|AVX10")
 _NVIDIA_DEVICE = Path("/dev/nvidia0")
 _FINDING_A_GPU = (
     "Install glyphline's `gpu` extra, or see why not with TF_CPP_MIN_LOG_LEVEL=0. "
@@ -75,7 +76,9 @@ class Hardware:
         details = [tf.config.experimental.get_device_details(device) for device in used]
         self.names = sorted({gpu["device_name"] for gpu in details if "device_name" in gpu})
         capabilities = [gpu.get("compute_capability", (0, 0)) for gpu in details]
-        fast_in_half = bool(details) and min(capabilities) >= _FAST_IN_HALF
+        fast_in_half = min(capabilities) >= _FAST_IN_HALF if details else False
+        if not self.gpu and self.rank.workers == 1:  # workers must agree, on any processors
+            fast_in_half = has_bfloat16()
         self.info = DeviceInfo(self.replicas, self.gpu, fast_in_half)
         self._gather = tf.function(
             self._gathered, input_signature=[tf.TensorSpec([None], tf.int64)], autograph=False
@@ -145,6 +148,14 @@ class Hardware:
 
     def _gathered(self, words: tf.Tensor) -> tf.Tensor:
         return self._strategy.gather(self._strategy.run(tf.identity, (words,)), axis=0)
+
+
+def has_bfloat16() -> bool:
+    """Whether oneDNN computes in it on this processor, and does not only emulate it."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    if os.environ["TF_ENABLE_ONEDNN_OPTS"] != "1" or not _BFLOAT16_LIMITS.search(limit):
+        return False
+    return _CPU_INFO.is_file() and "avx512_bf16" in _CPU_INFO.read_text().split()
 
 
 def worker_rank() -> WorkerRank:

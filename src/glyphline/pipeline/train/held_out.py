@@ -9,12 +9,11 @@ from typing import NamedTuple
 import onnx
 
 from glyphline.core.progress import tracked
-from glyphline.core.quiet_tensorflow import keras, tf
+from glyphline.core.quiet_tensorflow import keras
 from glyphline.core.starts import FEW_IMAGES
 from glyphline.core.threads import on_all_cores
 from glyphline.images.decoding import Pixels
 from glyphline.images.samples import Record, Split
-from glyphline.model.exporting import Exportable
 from glyphline.model_info import ModelInfo
 from glyphline.pipeline.train.starts import Start
 from glyphline.pipeline.train.training_data import TrainingData
@@ -52,12 +51,11 @@ def exported(
 
     Its format prior leaves out the labels with the keys `held_out`.
     """
-    usual, pretrained = None, bool(start.base_cell_height or start.frozen)
+    usual, pretrained = None, bool(start.base_cell_height or start.is_ppocr)
     if gains_from_usual_format(info, pretrained, data.train.count):
         labels = [r.text for r in islice(data.labelled, 2 * FEW_IMAGES) if r.key not in held_out]
         usual = usual_format(labels, start.texts)
-    with tf.device("/CPU:0"):
-        model = Exportable(network, start.frozen).to_onnx()
+    model = start.to_onnx(network)
     facts = ExportedInfo(**info.model_dump(exclude={"locator"}), usual_format=usual)
     onnx.helper.set_model_props(model, {METADATA_KEY: facts.model_dump_json()})
     return OnnxModel(model.SerializeToString(), "The model")

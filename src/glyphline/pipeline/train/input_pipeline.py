@@ -99,10 +99,7 @@ def training_batches(
     def prepare(step: tf.Tensor, records: tf.Tensor) -> TensorBatch:
         batch = _parse(records, manifest)
         if len(widths) > 1:
-            # One width for each bucket: oneDNN compiles its kernels anew for every shape.
-            width = tf.gather(buckets, _bucket_of(batch.widths[0], buckets))
-            images = stretch(batch.images, batch.widths, width)
-            batch = batch._replace(images=images, widths=tf.fill(tf.shape(records), width))
+            batch = _stretched(batch, buckets)
         if not strength:
             return batch
         seeds = tf.stack([tf.constant(seed, tf.int64), step * workers + worker])
@@ -150,13 +147,21 @@ def own_shards(shards: Sequence[Path], rank: WorkerRank) -> list[tuple[Path, int
 
 
 def validation_batches(
-    shards: Sequence[Path], manifest: Manifest, widths: Collection[int]
+    shards: Sequence[Path], manifest: Manifest, widths: Collection[int], padded: bool = True
 ) -> tf.data.Dataset:
-    """Every record once, undistorted. `widths` are those of the training records."""
-    records = tf.data.TFRecordDataset([str(path) for path in shards])
+    """Every record once, undistorted. Unless they may be `padded`, `widths` must hold their own."""
+    records, buckets = (
+        tf.data.TFRecordDataset([str(path) for path in shards]),
+        bucket_widths(widths),
+    )
+
+    def prepare(records: tf.Tensor) -> TensorBatch:
+        batch = _parse(records, manifest)
+        return batch if padded else _stretched(batch, buckets)
+
     return (
-        _bucketed(records, bucket_widths(widths), _VALIDATION_BATCH)
-        .map(as_written(lambda batch: _parse(batch, manifest)), tf.data.AUTOTUNE)
+        _bucketed(records, buckets, _VALIDATION_BATCH)
+        .map(as_written(prepare), tf.data.AUTOTUNE)
         .prefetch(_PREFETCHED)
         .with_options(untuned())
     )
@@ -185,6 +190,13 @@ def _bucketed(records: tf.data.Dataset, buckets: list[int], size: int) -> tf.dat
 
 def _bucket_of(width: tf.Tensor, buckets: list[int]) -> tf.Tensor:
     return tf.searchsorted(buckets, [width], out_type=tf.int64)[0]
+
+
+def _stretched(batch: TensorBatch, buckets: list[int]) -> TensorBatch:
+    """To one width for each bucket: oneDNN compiles its kernels anew for every shape."""
+    width = tf.gather(buckets, _bucket_of(batch.widths[0], buckets))
+    images = stretch(batch.images, batch.widths, width)
+    return batch._replace(images=images, widths=tf.fill(tf.shape(batch.widths), width))
 
 
 def _two_or_more(records: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.starts import FEW_IMAGES
 from glyphline.model.shapes import Size
 from glyphline.pipeline.train.record_set import DatasetStats
 from glyphline.pipeline.train.settings import DEFAULT_FLAT_START, TrainSettings
@@ -22,47 +21,55 @@ log = logging.getLogger(__name__)
 DEFAULT_RATE = 0.012
 DEFAULT_FRAME_WIDTH = 4
 _FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
+_NARROWED_FRAMES = 2.5  # for each character, at least
 _COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
 _MAX_WORK = 8e8  # pixels through the small network: some four minutes on two cores
-_IMAGES_PER_ROOT = 2000  # to train on, for each unit of the square root of the sample count
-_MIN_STEPS = 1000
-_PRETRAINED_STEPS, _MIN_PRETRAINED_STEPS = 0.3, 400  # the first is a share of those from scratch
+_IMAGES_PER_ROOT = 2000  # to train on from scratch, for each unit of the root of the sample count
 _MIN_PATIENCE = 300
 _SHORT_RUN = 2500  # steps
-_DEFAULT_BATCH, _GPU_BATCH = 32, 128  # for each replica
+_DEFAULT_BATCH, _GPU_BATCH_GAIN = 32, 4  # for each replica
 _MIN_BATCHES_A_PASS = 50  # below which a batch larger than the usual only repeats the data faster
 _MAX_RATE_GAIN = 1.5
 _FEW_TO_VALIDATE, _FEW_TO_CALIBRATE = 30, 100  # validation images
 # So that cross-validation takes half as long again at most: the share of the usual steps, by an
 # image's work. Halving the batch saves less on small images, as some costs are for each step.
 _FOLDED_WORK, _FOLDED_STEPS = (4000, 6000), (0.7, 0.9)
+_FOLDS_WORK = 1.6  # the limit is divided by this, where folds take whole batches
 _FOLDS, _FOLD_BATCH, _MAX_CROSS_VALIDATED = 3, 16, 5000
 
 
 class DeviceInfo(NamedTuple):
     replicas: int = 1
     gpu: bool = False
-    fast_in_half: bool = False
+    fast_in_half: bool = False  # float16 on a GPU, and bfloat16 on a CPU
 
 
 class Recipe(NamedTuple):
     """What a start asks of the plan. The defaults suit a network from scratch."""
 
-    pretrained: bool = False  # it then takes fewer steps, and no flat start
+    pretrained: bool = False  # it then takes no flat start
+    images: float | None = None  # to train on, with repeats, as far as the work allows
+    min_steps: int = 1000
+    pixel_cost: float = 1.0  # in training, against the small network's
+    batch_size: int = _DEFAULT_BATCH  # on a CPU
+    min_validations: int = 10
     has_size: bool = True  # whether `train.size` shapes the network
     frame_width: int | None = None  # if the network has fixed it
     widest_frame: int = DEFAULT_FRAME_WIDTH  # otherwise
+    narrowed_frame: int | None = None  # a wider one, that is better if the labels have room
     learning_rate: float = DEFAULT_RATE  # for a short run
     rate_reason: str | None = None
     mixed_precision: bool = True  # whether it can train so
     skips_long_labels: bool = False  # rather than narrow every frame for them
     freezes: bool = False  # its first layers
+    trained_share: float = 1.0  # of a recogniser's layers, from the last
     folds_case: bool = False  # whether a letter starts as the mean of its two cases
     composed_augment: float = 1.0  # the strength for composed captchas
+    max_augment: float = 1.0  # and for other images
     camera: bool = False  # whether augmentation also changes margins, tilt and focus
     max_synthetic: int = 0  # rendered lines to replay beside few records
     seen_per_synthetic: int = 3  # images that training sees for each of those, at least
-    cheap_steps: bool = False  # so that folds need not be shortened
+    real_per_synthetic: int = 2  # in a batch, at least
     turned_negatives: bool = False  # whether it learns to be unsure of upside-down text
 
 
@@ -122,7 +129,7 @@ def make_plan(
     # The network.
     skips = settings.ignore_longer_outputs_than_inputs or recipe.skips_long_labels
     frame_width = recipe.frame_width or settle(
-        "frame_width", settings.frame_width, _frame_width(stats, recipe.widest_frame, skips)
+        "frame_width", settings.frame_width, _frame_width(stats, recipe, skips)
     )
     stats.check_labels_fit(frame_width, skips, can_change=not recipe.frame_width)
     size = None
@@ -136,29 +143,36 @@ def make_plan(
     folds = _FOLDS if last_fit and can_fold else 1
 
     # The hardware.
-    shortened = 1 if recipe.cheap_steps else folds
-    usual_batch, _ = _batch_size(samples, devices, 1)
-    batch_size = settle("batch_size", settings.batch_size, _batch_size(samples, devices, shortened))
+    usual_batch, reason = _batch_size(samples, devices, recipe.batch_size)
+    batch_choice = usual_batch, reason
+    if halved := folds > 1 and recipe.batch_size > _FOLD_BATCH:
+        each = max(2, usual_batch // devices.replicas * _FOLD_BATCH // recipe.batch_size)
+        batch_choice = each * devices.replicas, f"half the usual, as {folds} folds are trained"
+    batch_size = settle("batch_size", settings.batch_size, batch_choice)
     _check_shares(batch_size, samples, devices.replicas)
-    gain = 1 if settings.batch_size else usual_batch / _DEFAULT_BATCH
+    gain = 1 if settings.batch_size else usual_batch / recipe.batch_size
     mixed = recipe.mixed_precision and settings.mixed_precision
-    if recipe.mixed_precision and devices.gpu:
+    if recipe.mixed_precision and (devices.gpu or devices.fast_in_half):
         cores = f"the GPU has {'' if devices.fast_in_half else 'no '}tensor cores"
-        mixed = settle("mixed_precision", settings.mixed_precision, (devices.fast_in_half, cores))
+        reason = cores if devices.gpu else "the processor has bfloat16"
+        mixed = settle("mixed_precision", settings.mixed_precision, (devices.fast_in_half, reason))
 
     # The length of the training, and all that follows from it.
     work = manifest.height * stats.mean_width * _COST[size or "small"] / gain
     per_step = settings.batch_size or usual_batch  # the folds' smaller batches add up
-    choice = _steps(samples, work, per_step, recipe.pretrained, shortened)
+    choice = _steps(samples, work, per_step, recipe, folds, halved)
     steps = settle("steps", settings.steps, choice)
     seen = steps * per_step
     rate = settle("learning_rate", settings.learning_rate, _learning_rate(steps, gain, recipe))
     strength = _augment(seen / samples, manifest.composed, recipe)
     augment = settle("augment", settings.augment, strength)
     patience = settle("patience", settings.patience, _patience(steps, settings, last_fit))
-    validations = settle("validations", settings.validations, _validations(steps, seen, val_count))
+    validations = settle(
+        "validations",
+        settings.validations,
+        _validations(steps, seen, val_count, recipe.min_validations),
+    )
     flat_start = DEFAULT_FLAT_START if settings.flat_start is None else settings.flat_start
-    replays = samples < FEW_IMAGES or pseudo_labelled is not None
     return ReaderPlan(
         steps=steps,
         batch_size=batch_size,
@@ -172,12 +186,13 @@ def make_plan(
         fixed_steps=bool(settings.steps),
         last_fit=last_fit,
         mixed_precision=bool(mixed),
+        half_dtype="bfloat16" if devices.fast_in_half and not devices.gpu else "float16",
         recipe=recipe,
         folds=folds,
         frame_width=frame_width,
         size=size,
         augment=augment,
-        synthetic=min(recipe.max_synthetic, seen // recipe.seen_per_synthetic) if replays else 0,
+        synthetic=min(recipe.max_synthetic, seen // recipe.seen_per_synthetic),
         skips_long_labels=skips,
         reasons=reasons,
     )
@@ -193,8 +208,10 @@ def warn_of_unused_settings(settings: TrainSettings, recipe: Recipe, start: str)
         log.warning(unused, "mixed_precision", "true", start, "trains only in float32")
 
 
-def _frame_width(stats: DatasetStats, widest: int, skips: bool) -> tuple[int, str]:
-    pitch, width = stats.pixels_per_character, widest
+def _frame_width(stats: DatasetStats, recipe: Recipe, skips: bool) -> tuple[int, str]:
+    pitch, width, wider = stats.pixels_per_character, recipe.widest_frame, recipe.narrowed_frame
+    if wider and pitch / wider >= _NARROWED_FRAMES and stats.labels_fit(wider, skips):
+        return wider, "the start reads these images better when they are narrowed"
     while width > 1 and (
         pitch / width < _FRAMES_PER_CHARACTER or not stats.labels_fit(width, skips)
     ):
@@ -210,14 +227,11 @@ def _size(samples: int, symbols: int) -> tuple[Size, str]:
     return size, f"{samples:,} images and {symbols:,} symbols"
 
 
-def _batch_size(samples: int, devices: DeviceInfo, folds: int) -> tuple[int, str]:
+def _batch_size(samples: int, devices: DeviceInfo, on_a_cpu: int) -> tuple[int, str]:
     replicas = devices.replicas
-    most = max(_DEFAULT_BATCH, samples // _MIN_BATCHES_A_PASS)
-    each = max(2, min(_GPU_BATCH if devices.gpu else _DEFAULT_BATCH, most // replicas))
+    most = max(on_a_cpu, samples // _MIN_BATCHES_A_PASS)
+    each = max(2, min(on_a_cpu * (_GPU_BATCH_GAIN if devices.gpu else 1), most // replicas))
     names = f"{replicas} {'GPU' if devices.gpu else 'CPU'}{'s' * (replicas > 1)}"
-    if folds > 1:
-        halved = max(2, each * _FOLD_BATCH // _DEFAULT_BATCH) * replicas
-        return halved, f"half the usual on {names}, as {folds} folds are trained"
     return each * replicas, f"for {samples:,} images on {names}"
 
 
@@ -232,13 +246,13 @@ def _check_shares(batch_size: int, samples: int, replicas: int) -> None:
 
 
 def _steps(
-    samples: int, work_per_image: float, batch_size: int, pretrained: bool, folds: int
+    samples: int, work_per_image: float, batch_size: int, recipe: Recipe, folds: int, halved: bool
 ) -> tuple[int, str]:
-    images = min(_IMAGES_PER_ROOT * math.sqrt(samples), _MAX_WORK / work_per_image)
-    steps = max(_MIN_STEPS, int(round(images / batch_size, -2)))
-    if pretrained:
-        steps = max(_MIN_PRETRAINED_STEPS, round(steps * _PRETRAINED_STEPS))
-    if folds > 1:
+    affordable = _MAX_WORK / (work_per_image * recipe.pixel_cost)
+    affordable /= _FOLDS_WORK if folds > 1 and not halved else 1
+    images = min(recipe.images or _IMAGES_PER_ROOT * math.sqrt(samples), affordable)
+    steps = max(recipe.min_steps, int(round(images / batch_size, -1 if recipe.images else -2)))
+    if halved:
         share = np.interp(work_per_image, _FOLDED_WORK, _FOLDED_STEPS)
         return round(steps * float(share)), f"fewer than usual, as {folds} folds are trained"
     return steps, f"up to {steps * batch_size / samples:,.1f} passes over the data"
@@ -257,7 +271,7 @@ def _augment(passes: float, composed: bool, recipe: Recipe) -> tuple[float, str]
     if composed:
         return recipe.composed_augment, "the captchas share their glyphs"
     strength = 0.0 if passes < 4 else 0.5 if passes < 12 else 1.0
-    return strength, f"each image is seen up to {passes:,.1f} times"
+    return min(strength, recipe.max_augment), f"each image is seen up to {passes:,.1f} times"
 
 
 def _last_fit(val_count: int, can_fold: bool, settings: TrainSettings) -> tuple[bool, str]:
@@ -280,6 +294,6 @@ def _patience(steps: int, settings: TrainSettings, last_fit: bool) -> tuple[int,
     return max(_MIN_PATIENCE, steps // 5), "steps without a gain before stopping early"
 
 
-def _validations(steps: int, seen: int, val_count: int) -> tuple[int, str]:
+def _validations(steps: int, seen: int, val_count: int, least: int) -> tuple[int, str]:
     affordable = min(steps // 100, seen // (8 * val_count), 40)
-    return max(10, affordable), f"of {val_count:,} images each"
+    return max(least, affordable), f"of {val_count:,} images each"

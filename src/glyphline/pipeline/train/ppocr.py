@@ -1,123 +1,142 @@
-"""Starting from a PP-OCR recogniser: its layers stay frozen, and a small head learns above them.
-
-The recogniser takes a hundred times as long over an image as its head does. So its features are
-computed once and kept on disk, and each image is augmented a few times beforehand.
-"""
+"""Fine-tuning PP-OCR: its ONNX graph trains in TensorFlow, and takes the new weights back."""
 
 import logging
-import random
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import replace
-from functools import cache, cached_property
-from itertools import chain, cycle
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
-from PIL import Image
+from onnx import numpy_helper
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.core.progress import tracked
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.core.scores import Candidate, Pair, score
-from glyphline.core.starts import RECOGNISER_HEIGHT, start_name
+from glyphline.core.starts import RECOGNISER_HEIGHT, StartKind, start_name
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import Alphabet
-from glyphline.images.decoding import Pixels, to_image, to_pixels
-from glyphline.images.samples import Record
-from glyphline.model.exporting import Frozen
-from glyphline.model.network import build_head
-from glyphline.model.recogniser import Recogniser
-from glyphline.model.recogniser_files import find_recogniser
+from glyphline.images.decoding import Pixels
+from glyphline.model.imported import imported_network, unknown_operations
+from glyphline.model.recogniser import Recogniser, Weights, layer_weights
+from glyphline.model.recogniser_files import RecogniserFiles, find_recogniser
 from glyphline.model.shapes import RECOGNISER_FRAME_WIDTH
+from glyphline.model.trained import RECOGNISER_FILE, TrainedModel
 from glyphline.model_info import Pretrained
-from glyphline.pipeline.train import input_pipeline
-from glyphline.pipeline.train.augment import augment
-from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
-from glyphline.pipeline.train.input_pipeline import TensorBatch, WorkerShare, as_written
 from glyphline.pipeline.train.plan import ReaderPlan, Recipe
-from glyphline.pipeline.train.record_set import NO_KEY, DatasetStats, RecordSet
-from glyphline.pipeline.train.starts import Feed, Images, Start
+from glyphline.pipeline.train.record_set import DatasetStats, RecordSet
+from glyphline.pipeline.train.starts import (
+    Feed,
+    Images,
+    Start,
+    with_missing_symbols,
+    with_symbols_of,
+)
 from glyphline.pipeline.train.training_data import TrainingData
 from glyphline.pipeline.train.zero_shot import PretrainedReader, ZeroShot, read_with
+from glyphline.reading.onnx_model import runner_of
 from glyphline.records.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 2**29  # of one set's features
-
 _PSEUDO_COUNT, _COMMON = 0.25, 6  # times that a symbol occurs in the labels
-_DECAY = 10  # times the usual, which keeps a head near the masked model
-_COPIES_IN_ALL, _MAX_COPIES = 700, 12
-_SEEN_EACH = 10  # times at least, or a copy is not worth encoding
-_MIN_STRETCH, _MAX_STRETCH = 0.85, 1.25
-_DROPOUT = 0.2  # here, and not in the network, so that it follows from the seed and the step
-_ONE_BUCKET = [2**31 - 1]  # the widths to batch by: frames cannot be stretched, as pixels are
+_DECAY = 10  # times the usual weight decay, which pulls towards the pretrained weights
+_RATE = 0.003  # of a weight's size
+_ERRORS_AT_FULL_RATE, _MIN_RATE_SHARE = 0.45, 0.3
+_FIRST_RATE, _LAST_RATE = 0.5, 3.0  # times that, for the first layer and the output layer
+_MISTAKES_FOR_ALL_LAYERS, _LAST_LAYERS = 35, 0.45
+_IMAGES = 150  # to train on, for each unit of the square root of the labels' count
+_COST = 13  # of a pixel, against the small network's
+_MIN_SCALE = 0.02  # of a bias or a gain
+_TOLERANCE = 1e-3  # in any class's probability
 
 
 class PpOcr(Start):
-    kind, distributes = "recogniser", False
-    frozen: Frozen
+    kind: StartKind = "recogniser"
+    distributes, is_ppocr = False, True
+    _graph: onnx.ModelProto  # after `prepare`
 
-    def __init__(self, start_from: Path, manifest: Manifest, symbols: Counter[str]) -> None:
-        self._recogniser = Recogniser(files := find_recogniser(start_from))
+    def __init__(
+        self, files: RecogniserFiles, name: str, manifest: Manifest, stats: DatasetStats
+    ) -> None:
+        self._untouched = Recogniser(files)
         if manifest.height != RECOGNISER_HEIGHT:
             raise GlyphlineError(
                 f"PP-OCR reads images {RECOGNISER_HEIGHT} high, and the records are "
                 f"{manifest.height}. Convert them with the same train.start_from, and with "
                 "convert.height unset."
             )
-        self.name, self.manifest = start_name(start_from), manifest
-        self._alphabet = Alphabet(manifest.alphabet)
-        self.known, self.sha256 = self._recogniser.known(self._alphabet), files.sha256
-        self.optimiser, self._log_prior = _adamw, log_prior(self._alphabet, symbols)
+        self.name, self.manifest = name, with_missing_symbols(manifest, stats)
+        self._alphabet, self._symbols = Alphabet(self.manifest.alphabet), stats.symbols
+        self.known, self.sha256 = self._untouched.known(self._alphabet), files.sha256
         self.third_party = Pretrained(
             origin=files.origin, sha256=self.sha256, licence=files.licence
         )
+        self.optimiser = _adamw
+
+    @classmethod
+    def named(cls, start_from: Path, manifest: Manifest, stats: DatasetStats) -> "PpOcr":
+        return cls(find_recogniser(start_from), start_name(start_from), manifest, stats)
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
-        """By the recogniser's own scores for the alphabet, and only to tell which way is up."""
-        if both_ways_up is False:
-            return ZeroShot()
-        frozen, classes = self._frozen_at(RECOGNISER_FRAME_WIDTH), self._alphabet.class_count
-        reader = PretrainedReader(
-            self._alphabet, self.known, lambda pixels, _: frozen.features(pixels)[0, :, -classes:]
+        log_probs = runner_of(
+            self._masked(self._recogniser, RECOGNISER_FRAME_WIDTH).SerializeToString()
         )
+        reader = PretrainedReader(self._alphabet, self.known, lambda pixels, _: log_probs(pixels))
         return read_with(reader, records, both_ways_up)._replace(other_case=0.0)
 
     def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        """It has only its mistakes to learn from, and where they are few, much to lose."""
+        errors = zero_shot.error_rate if set(self._symbols) <= set(self.known) else 1.0
+        every_layer = errors * images >= _MISTAKES_FOR_ALL_LAYERS
+        share = np.clip(math.sqrt(errors / _ERRORS_AT_FULL_RATE), _MIN_RATE_SHARE, 1)
         return Recipe(
             pretrained=True,
+            images=_IMAGES * math.sqrt(images) * share,
+            min_steps=130 if every_layer else 100,
+            pixel_cost=_COST,
+            batch_size=8,
+            min_validations=3,
             has_size=False,
             widest_frame=RECOGNISER_FRAME_WIDTH,
-            learning_rate=0.004,
+            narrowed_frame=zero_shot.narrowed(RECOGNISER_FRAME_WIDTH, 0.98 * every_layer),
+            learning_rate=_RATE * share,
+            rate_reason=f"it misreads {errors:.0%} of the images before training",
+            trained_share=1 if every_layer else _LAST_LAYERS,
             mixed_precision=False,
             skips_long_labels=True,  # or one label could double every image's frames
             camera=True,
-            max_synthetic=400,
-            seen_per_synthetic=20,
-            cheap_steps=True,
+            max_augment=0.7,
+            # Rendered lines teach it little, but without some it would unlearn a number's sign.
+            max_synthetic=200 if "-" in self._alphabet.classes and not self._symbols["-"] else 0,
+            real_per_synthetic=6,
         )
 
     def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Feed:
-        self.frozen = self._frozen_at(plan.frame_width)
-        features = Features(self.frozen, self.manifest, data, plan, hardware)
-        return Feed(features.without, features.validation_batches())
+        self._frame_width = plan.frame_width
+        self._graph = self._masked(self._recogniser, plan.frame_width)
+        self._check_import(next(iter(data.train)).pixels)
+        return super().prepare(data, plan, hardware)
 
     def network(self, plan: ReaderPlan) -> keras.Model:
-        network = build_head(self.frozen.depth, self._alphabet.class_count)
-        network.set_weights([*network.get_weights()[:-1], self._log_prior])
-        return network
+        return imported_network(self._graph, scales(self._graph.graph, plan.recipe.trained_share))
+
+    def to_onnx(self, network: keras.Model) -> onnx.ModelProto:
+        return self._masked(self._tuned(network), self._frame_width)
+
+    def save(self, network: keras.Model, folder: Path) -> Path:
+        self._tuned(network).save(path := folder / RECOGNISER_FILE)
+        return path
 
     def compared(
         self, before: Sequence[Pair], after: Sequence[Pair], images: Images
     ) -> list[Candidate]:
-        """A head is kept only if, on labels that it has not seen, it beats having none."""
-        untouched = on_all_cores(
-            lambda r: (r.text, self._recogniser.read(r.pixels)), images.records
-        )
+        """Tuning is kept only if, on labels that it has not seen, it beats the masked model."""
+        untouched = on_all_cores(lambda r: (r.text, self._untouched.read(r.pixels)), images.records)
         if not (gains := beats(after, before)):
             log.info(
                 "Keeping the masked model, which is PP-OCR restricted to your alphabet: "
@@ -132,8 +151,83 @@ class PpOcr(Start):
             )
         ]
 
-    def _frozen_at(self, frame_width: int) -> Frozen:
-        return Frozen(self._recogniser.frozen(self._alphabet, self.manifest.channels, frame_width))
+    @cached_property
+    def _recogniser(self) -> Recogniser:
+        return self._untouched.extended(self._alphabet, self._log_prior())
+
+    def _log_prior(self) -> NDArray[np.float32]:
+        return log_prior(self._alphabet, self._symbols)
+
+    def _masked(self, recogniser: Recogniser, frame_width: int) -> onnx.ModelProto:
+        return recogniser.masked(self._alphabet, self.manifest.channels, frame_width)
+
+    def _tuned(self, network: keras.Model) -> Recogniser:
+        return self._recogniser.tuned(self._alphabet, network.layers[-1].trained())
+
+    def _check_import(self, pixels: Pixels) -> None:
+        refusal = f"{self.name} cannot be fine-tuned"
+        advice = "Name a recogniser of PP-OCRv4 or v6, as PaddleOCR publishes it."
+        if unknown := unknown_operations(self._graph.graph):
+            raise GlyphlineError(
+                f"{refusal}: glyphline cannot train its {', '.join(unknown)} operation(s). {advice}"
+            )
+        network = imported_network(self._graph, scales(self._graph.graph, 0))
+        try:
+            with tf.device("/CPU:0"):  # as a GPU's reduced precision differs
+                ours = np.exp(network(np.stack([pixels] * 2))[0])
+            gap = np.abs(ours - np.exp(runner_of(self._graph.SerializeToString())(pixels))).max()
+        except (TypeError, ValueError, tf.errors.OpError):  # a variant of a known operation
+            gap = np.inf
+        if not gap <= _TOLERANCE:
+            raise GlyphlineError(
+                f"{refusal}: it reads differently in TensorFlow than in ONNX Runtime. {advice}"
+            )
+
+
+class TunedPpOcr(PpOcr):
+    """A recogniser that `train` has tuned before."""
+
+    kind = "earlier"
+
+    def __init__(
+        self, folder: Path, trained: TrainedModel, manifest: Manifest, stats: DatasetStats
+    ) -> None:
+        files = RecogniserFiles("", trained.checked_network(folder.expanduser()), [])
+        super().__init__(files, start_name(folder), with_symbols_of(trained, manifest), stats)
+        self._earlier = trained.info
+        self.inherit(folder.expanduser(), trained)
+
+    def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        recipe = super().recipe(stats, zero_shot, images)
+        return recipe._replace(frame_width=self._earlier.frame_width)
+
+    def compared(
+        self, before: Sequence[Pair], after: Sequence[Pair], images: Images
+    ) -> list[Candidate]:
+        return Start.compared(self, before, after, images)
+
+    def _log_prior(self) -> NDArray[np.float32]:
+        """Its own symbols have theirs already."""
+        is_new = [False, *(s not in self._earlier.alphabet for s in self._alphabet.symbols)]
+        return super()._log_prior() * np.array(is_new, np.float32)
+
+
+def scales(graph: onnx.GraphProto, trained_share: float) -> Weights:
+    """For the last layers' weights: how far each moves in a step, at a learning rate of 1.
+
+    That is its own size, for each output of a convolution, as folded batch norms vary it widely.
+    """
+    weights, found = layer_weights(graph), {}
+    first = min(round(len(weights) * (1 - trained_share)), len(weights) - 2)
+    for at, (layer, tensor) in islice(enumerate(weights), first, None):
+        squares = np.square(values := numpy_helper.to_array(tensor))
+        if layer.op_type == "Conv" and values.ndim > 1:
+            size = np.sqrt(squares.mean((1, 2, 3), keepdims=True))
+        else:
+            size = max(np.sqrt(squares.mean()), _MIN_SCALE)
+        rate = _LAST_RATE if at >= len(weights) - 2 else _FIRST_RATE ** (1 - at / len(weights))
+        found[tensor.name] = np.asarray(size * rate, np.float32)
+    return found
 
 
 def log_prior(alphabet: Alphabet, symbols: Counter[str]) -> NDArray[np.float32]:
@@ -144,123 +238,13 @@ def log_prior(alphabet: Alphabet, symbols: Counter[str]) -> NDArray[np.float32]:
 
 
 def _adamw(weight_decay: float) -> keras.Optimizer:
-    """On a few hundred images' features, Muon overfits sooner."""
-    return keras.optimizers.AdamW(weight_decay=_DECAY * weight_decay, global_clipnorm=5.0)
+    """Muon's own sums would take half as long again as a step of so few images."""
+    return keras.optimizers.AdamW(
+        weight_decay=_DECAY * weight_decay, beta_2=0.99, global_clipnorm=5.0
+    )
 
 
 def beats(ours: Sequence[Pair], theirs: Sequence[Pair]) -> bool:
-    """By two images or more. No wider margin is asked, as a fold learns less than the real head."""
+    """By two images or more. No wider margin is asked, as a fold learns less than the refit."""
     right, to_beat = (sum(label == read for label, read in pairs) for pairs in (ours, theirs))
     return right > to_beat + 1 or not to_beat
-
-
-class Features:
-    """The frozen layers' output for each record, computed when it is first asked for.
-
-    In these records, `pixels` are the bytes of float16 features: [1, frames, 2 * depth].
-    """
-
-    def __init__(
-        self,
-        frozen: Frozen,
-        manifest: Manifest,
-        data: TrainingData,
-        plan: ReaderPlan,
-        hardware: Hardware,
-    ) -> None:
-        self.data, self._frozen, self._plan, self._hardware = data, frozen, plan, hardware
-        self._class_count = Alphabet(manifest.alphabet).class_count
-        self._manifest = manifest.model_copy(update={"height": 1, "channels": 2 * frozen.depth})
-        self._augment = tf.function(augment, reduce_retracing=True, autograph=False)
-
-    @cached_property
-    def val(self) -> RecordSet:
-        return self._encoded(self.data.val, self.data.val.count)
-
-    @cached_property
-    def labelled(self) -> RecordSet:
-        """With augmented copies, which have their originals' keys."""
-        data = self.data
-        own = self._encoded(data.train, data.train.count) + self._copies(data.train)
-        return own + self.val + self._copies(data.val) if self._plan.last_fit else own
-
-    @cached_property
-    def others(self) -> RecordSet:
-        synthetic, pseudo = self.data.synthetic, self.data.pseudo_labelled
-        return self._encoded(chain(synthetic, pseudo), len(synthetic) + pseudo.count)
-
-    def without(self, held_out: Set[str]) -> Batches:
-        @cache  # not before a fit asks
-        def records() -> RecordSet:
-            others = (replace(r, key=NO_KEY) for r in self.others if r.key not in held_out)
-            return self.labelled.without(held_out) + RecordSet.of(others)
-
-        return Batches(lambda steps_done: self.training_batches(records(), steps_done))
-
-    def training_batches(self, cached: RecordSet, steps_done: int) -> tf.data.Dataset:
-        seed, depth = self._plan.seed, self._frozen.depth
-        share = WorkerShare.of(self._hardware, steps_done)
-        data = cached.shards, self._manifest, _ONE_BUCKET, self._plan.batch_size
-        batches = input_pipeline.training_batches(*data, seed, 0, share, count=cached.count)
-        own_scores = tf.range(depth) >= depth - self._class_count
-
-        def with_dropout(step: tf.Tensor, batch: TensorBatch) -> TensorBatch:
-            batch, seeds = self._decoded(batch), tf.stack([tf.constant(seed, tf.int64), step])
-            dropped = tf.nn.experimental.stateless_dropout(batch.images, _DROPOUT, seeds)
-            return batch._replace(images=tf.where(own_scores, batch.images, dropped))
-
-        return batches.enumerate(share.batches_done).map(as_written(with_dropout)).prefetch(1)
-
-    def validation_batches(self) -> tf.data.Dataset:
-        batches = input_pipeline.validation_batches(self.val.shards, self._manifest, _ONE_BUCKET)
-        return batches.map(as_written(self._decoded))
-
-    def _copies(self, records: RecordSet) -> RecordSet:
-        """Every other one also varies as a photograph does."""
-        plan, rng = self._plan, random.Random(self._plan.seed)
-        in_all = min(_COPIES_IN_ALL, plan.steps * plan.batch_size / _SEEN_EACH)
-        copies = min(_MAX_COPIES, round(in_all / (self.data.train.count + self.data.val.count)))
-
-        def distorted(pixels: Pixels, camera: bool) -> Pixels:
-            height, width, _ = pixels.shape
-            size = max(1, round(width * rng.uniform(_MIN_STRETCH, _MAX_STRETCH))), height
-            image = tf.constant(to_pixels(to_image(pixels).resize(size, Image.Resampling.BILINEAR)))
-            seeds = tf.constant([plan.seed, rng.getrandbits(31)])
-            return np.asarray(self._augment(image[None], seeds, plan.augment, camera)[0])
-
-        located = defaultdict(list)  # where there is a locator, the copies come from its cuts
-        for record in self.data.located if copies else ():
-            located[record.key].append(record.pixels)
-        # Here, and not as the threads ask for them, since TensorFlow traces in one thread only.
-        images = RecordSet.of(
-            replace(record, pixels=distorted(pixels, copy % 2 == 0))
-            for record in records
-            for copy, pixels in zip(
-                range(copies if plan.augment else 0), cycle([*located[record.key], record.pixels])
-            )
-        )
-        return self._encoded(images, images.count)
-
-    def _encoded(self, records: Iterable[Record], count: int) -> RecordSet:
-        def encoded(record: Record) -> Record:
-            features = self._frozen.features(record.pixels)
-            return replace(record, pixels=features.astype(np.float16).view(np.uint8))
-
-        cached = tracked(on_all_cores(encoded, self._bounded(records)), "encoding", count)
-        return RecordSet.of(cached)
-
-    def _decoded(self, batch: TensorBatch) -> TensorBatch:
-        count, _, frames, _ = tf.unstack(tf.shape(batch.images))
-        halves = tf.reshape(batch.images, [count, 1, frames, self._frozen.depth, 2])
-        own = tf.sequence_mask(batch.widths, frames, tf.float32)[:, None, :, None]
-        features = tf.cast(tf.bitcast(halves, tf.float16), tf.float32) * own
-        return batch._replace(images=features, widths=batch.widths * self._plan.frame_width)
-
-    def _bounded(self, records: Iterable[Record]) -> Iterator[Record]:
-        room, stream = MAX_BYTES, iter(records)
-        for done, record in enumerate(stream, start=1):
-            yield record
-            room -= record.pixels.shape[1] // self._plan.frame_width * 2 * self._frozen.depth
-            if room < 0 and next(stream, None):
-                log.warning("The cache of features is full, so only %d images are used.", done)
-                return

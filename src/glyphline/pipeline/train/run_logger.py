@@ -105,7 +105,9 @@ class RunLogger:
         if state.skipped:
             advice = "If they are many, set train.mixed_precision=false."
             log.warning(
-                "%d step(s) overflowed in float16, and were left out. %s", state.skipped, advice
+                "%d step(s) overflowed in half precision, and were left out. %s",
+                state.skipped,
+                advice,
             )
         step, accuracy = state.kept.step, state.kept.validation.accuracy
         best = {"best_val_accuracy": accuracy, "best_step": step}
@@ -166,6 +168,7 @@ def _used(training: Training) -> dict[str, Any]:
         "folds": len(training.folds),
         "rendered": plan.synthetic,
         "freezes": plan.recipe.freezes,
+        "trained_share": plan.recipe.trained_share,
         "camera": plan.recipe.camera,
     }
 

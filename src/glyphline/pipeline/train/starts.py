@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from glyphline.core.errors import GlyphlineError
@@ -29,10 +30,10 @@ from glyphline.images.decoding import to_image
 from glyphline.images.preprocessing import DETAILED_HEIGHT, MIN_TEXT_ROWS, text_rows
 from glyphline.images.samples import Record
 from glyphline.model.base import Base
-from glyphline.model.exporting import Frozen
+from glyphline.model.exporting import reader_as_onnx
 from glyphline.model.network import FusedBatchNorm, build_base_network, build_network
 from glyphline.model.shapes import BASE_FRAME_WIDTH, BASE_HEIGHT
-from glyphline.model.trained import TrainedModel
+from glyphline.model.trained import NETWORK_FILE, TrainedModel
 from glyphline.model_info import LocatorInfo, Pretrained
 from glyphline.pipeline.train.fit import Batches
 from glyphline.pipeline.train.hardware import Hardware
@@ -51,7 +52,11 @@ _Weights = list[NDArray[np.float32]]
 
 _MANY_IMAGES = 50_000
 _UNFAMILIAR_LOSS = 3.0  # for each character: that of a blind guess among 20 symbols
+_FAMILIAR_LOSS = 1.0  # up to which the images are like rendered lines
 _UNFAMILIAR_FRAMES = 6  # for each character
+_BASE_IMAGES = 1450  # to train on, for each unit of the square root of the labels' count
+_COMPOSED_IMAGES = 36_800  # however many there are, as they repeat the same glyphs
+_BASE_COST = 2.2  # of one of its own pixels, against the small network's
 _FROZEN = 2  # convolutions. They see little but edges, and take a third of a step's time.
 _GREY_MIX = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's, of red, green and blue
 
@@ -84,7 +89,7 @@ class Start(ABC):
     third_party: Pretrained | None = None  # someone else's model that it comes from
     both_ways_up: bool | None = None  # True if it already reads so
     base_cell_height: int | None = None  # if its network is the base's: see `build_base_network`
-    frozen: Frozen | None = None  # layers that run before its network, and do not train
+    is_ppocr: bool = False  # whose attention would see any padding, and which may be left untuned
     locator: tuple[Path, LocatorInfo] | None = None  # its own, with the Keras file
     optimiser: Callable[[float], keras.Optimizer] | None = None  # from a weight decay; else Muon
     distributes: bool = True  # over several machines
@@ -102,13 +107,33 @@ class Start(ABC):
         """For training on so many `images`."""
 
     def prepare(self, data: TrainingData, plan: ReaderPlan, hardware: Hardware) -> Feed:
-        """Gives the network's batches. It comes before `network` and `frozen`."""
-        validation = validation_batches(data.val.shards, self.manifest, data.widths)
+        """Gives the network's batches. It comes before `network`."""
+        padded = not self.is_ppocr
+        widths = data.widths if padded else {record.pixels.shape[1] for record in data.val}
+        validation = validation_batches(data.val.shards, self.manifest, widths, padded)
         return Feed(partial(data.batches, self.manifest, plan, hardware), validation)
 
     @abstractmethod
     def network(self, plan: ReaderPlan) -> keras.Model:
         """A new one each time, with an output for each class of the alphabet."""
+
+    def to_onnx(self, network: keras.Model) -> onnx.ModelProto:
+        return reader_as_onnx(network)
+
+    def save(self, network: keras.Model, folder: Path) -> Path:
+        network.save(path := folder / NETWORK_FILE)
+        return path
+
+    def inherit(self, folder: Path, trained: TrainedModel) -> None:
+        """Takes over what is known of an earlier model."""
+        self.known, self.sha256 = trained.info.alphabet, trained.network_sha256
+        self.run_id, self.third_party = trained.info.run_id, trained.info.pretrained
+        self.both_ways_up = trained.info.both_ways_up or None
+        self.base_cell_height = trained.base_cell_height
+        if (file := trained.checked_locator(folder)) and trained.info.locator:
+            self.locator, self.sha256 = (file, trained.info.locator), trained.weights_sha256
+        self.texts, self.trained_on = trained.texts, trained.trained_on
+        self.last_fit, self.held_out = trained.info.last_fit, list(trained.held_out.values())
 
     def compared(
         self, before: Sequence[Pair], after: Sequence[Pair], images: Images
@@ -128,15 +153,17 @@ def choose_start(
     path, kind, reasons = settings.start_from, start_kind(settings.start_from), {}
     if not kind:
         kind, reasons["start_from"] = _default_start(settings, train.count, stats.symbols)
-    if path and kind == "recogniser":
-        from glyphline.pipeline.train.ppocr import PpOcr  # it builds on this module
+    from glyphline.pipeline.train.ppocr import PpOcr, TunedPpOcr  # they build on this module
 
-        return PpOcr(path, _with_missing_symbols(manifest, stats), stats.symbols), reasons
+    if path and kind == "recogniser":
+        return PpOcr.named(path, manifest, stats), reasons
     if path and kind == "earlier":
-        return Earlier(path, manifest, stats, settings.frame_width), reasons
+        trained = load_earlier(path.expanduser(), manifest.height, settings.frame_width)
+        earlier = TunedPpOcr if trained.is_recogniser else Earlier
+        return earlier(path, trained, manifest, stats), reasons
     if kind == "builtin":
         cell_height = _base_cell_height(train, manifest.height)
-        return BuiltIn(_with_missing_symbols(manifest, stats), cell_height), reasons
+        return BuiltIn(with_missing_symbols(manifest, stats), cell_height), reasons
     return Scratch(manifest), reasons
 
 
@@ -186,24 +213,36 @@ class BuiltIn(Start):
         self.known, self.sha256 = self._base.alphabet, self._base.sha256
 
     def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
+        cell, composed = self.base_cell_height, self.manifest.composed
         recipe = Recipe(
             pretrained=True,
+            images=_BASE_IMAGES * math.sqrt(images),
+            min_steps=400,
+            pixel_cost=_BASE_COST * (BASE_FRAME_WIDTH / cell) ** 2,
             has_size=False,
-            widest_frame=self.base_cell_height,
-            learning_rate=0.0015 if images < FEW_IMAGES else 0.005,  # on few, it would forget
+            widest_frame=cell,
+            narrowed_frame=zero_shot.narrowed(cell, 0.9),
+            # On few images, it would forget.
+            learning_rate=0.0015 * min(2, math.sqrt(max(1, images / 100))),
             freezes=self.manifest.channels == 1,
             folds_case=bool(zero_shot.other_case),
-            composed_augment=1.6,
-            camera=not self.manifest.composed,
-            max_synthetic=1500,
+            composed_augment=1.5,
+            camera=not composed,
+            # With many labels too, or it memorises their words and their fonts.
+            max_synthetic=min(max(1500, 4 * images), 6000),
             turned_negatives=zero_shot.both_ways_up,
         )
+        if images >= FEW_IMAGES and composed:
+            recipe = recipe._replace(images=_COMPOSED_IMAGES, min_validations=4, max_synthetic=0)
+        elif images >= FEW_IMAGES and zero_shot.loss > _FAMILIAR_LOSS:
+            recipe = recipe._replace(learning_rate=0.005, max_synthetic=0)
         if zero_shot.loss <= _UNFAMILIAR_LOSS:
             return recipe
         # Narrow characters in high images keep their detail.
         detailed = max(DEFAULT_FRAME_WIDTH, round(stats.pixels_per_character / _UNFAMILIAR_FRAMES))
         return recipe._replace(
-            widest_frame=min(self.base_cell_height, detailed),
+            widest_frame=min(cell, detailed),
+            narrowed_frame=None,
             learning_rate=0.008,
             rate_reason="the base cannot read such images, and has much to learn",
             freezes=False,
@@ -239,26 +278,16 @@ class Earlier(Start):
     kind = "earlier"
 
     def __init__(
-        self, folder: Path, manifest: Manifest, stats: DatasetStats, frame_width: int | None
+        self, folder: Path, trained: TrainedModel, manifest: Manifest, stats: DatasetStats
     ) -> None:
         self.name, folder = start_name(folder), folder.expanduser()
-        trained = load_earlier(folder, manifest.height, frame_width)
         self._file, self._frame_width = trained.checked_network(folder), trained.info.frame_width
-        self.known, self.sha256 = trained.info.alphabet, trained.network_sha256
-        self.run_id, self.third_party = trained.info.run_id, trained.info.pretrained
-        self.both_ways_up = trained.info.both_ways_up or None
-        self.base_cell_height = trained.base_cell_height
-        if (file := trained.checked_locator(folder)) and trained.info.locator:
-            self.locator, self.sha256 = (file, trained.info.locator), trained.weights_sha256
-        self.texts, self.trained_on = trained.texts, trained.trained_on
-        self.last_fit, self.held_out = trained.info.last_fit, list(trained.held_out.values())
-        if not _has_fixed_alphabet(manifest):
-            kept = "".join(symbol for symbol in self.known if symbol not in manifest.alphabet)
-            manifest = manifest.model_copy(update={"alphabet": manifest.alphabet + kept})
+        self.inherit(folder, trained)
+        manifest = with_symbols_of(trained, manifest)
         self._ancestor: Start = Scratch(manifest)
         if trained.base_cell_height:
             self._ancestor = BuiltIn(
-                _with_missing_symbols(manifest, stats), trained.base_cell_height
+                with_missing_symbols(manifest, stats), trained.base_cell_height
             )
         self.manifest = self._ancestor.manifest
 
@@ -305,7 +334,14 @@ def _has_fixed_alphabet(manifest: Manifest) -> bool:
     return bool(manifest.params.get("convert", {}).get("alphabet"))
 
 
-def _with_missing_symbols(manifest: Manifest, stats: DatasetStats) -> Manifest:
+def with_symbols_of(earlier: TrainedModel, manifest: Manifest) -> Manifest:
+    if _has_fixed_alphabet(manifest):
+        return manifest
+    kept = "".join(symbol for symbol in earlier.info.alphabet if symbol not in manifest.alphabet)
+    return manifest.model_copy(update={"alphabet": manifest.alphabet + kept})
+
+
+def with_missing_symbols(manifest: Manifest, stats: DatasetStats) -> Manifest:
     """Adds digits and letters that few labels only happen to lack, and a minus to numbers."""
     if _has_fixed_alphabet(manifest):
         return manifest
@@ -350,8 +386,8 @@ def load_earlier(folder: Path, height: int, frame_width: int | None) -> TrainedM
     trained = TrainedModel.load(folder)
     if trained.frozen_sha256:
         raise GlyphlineError(
-            f"{folder} is a tuned PP-OCR, which cannot be tuned again. Name the recogniser itself "
-            "in train.start_from, with the old labels and the new."
+            f"{folder} is a head on a frozen PP-OCR, which cannot be tuned again. Name the "
+            "recogniser itself in train.start_from, with the old labels and the new."
         )
     info = trained.info
     if info.height != height:

@@ -13,8 +13,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import onnx
-
 from glyphline.core import interrupts
 from glyphline.core.errors import GlyphlineError
 from glyphline.core.quiet_tensorflow import keras
@@ -293,12 +291,9 @@ def _save(
     boxes: dict[str, Corners | None],
     trained_on: str | None,
 ) -> TrainedModel:
-    network, state, frozen = tuned.network, tuned.state, training.start.frozen
-    network.save(folder / trained.NETWORK_FILE)
+    state, file = tuned.state, training.start.save(tuned.network, folder)
     if locator:
         with_standard_layers(locator.network).save(folder / trained.LOCATOR_FILE)
-    if frozen:
-        onnx.save(frozen.graph, folder / trained.FROZEN_FILE)
     if training.from_teacher and training.from_teacher.offered:
         training.from_teacher.write_csv(folder / trained.LABELS_FILE)
 
@@ -309,16 +304,17 @@ def _save(
     (folder / trained.VALIDATION_FILE).write_text(json.dumps(metrics, indent=2) + "\n")
     own_texts = (record.text for record in islice(training.data.train, _KEPT_TEXTS))
 
+    is_recogniser = file.name == trained.RECOGNISER_FILE
     model = TrainedModel(
-        format_version=info.format_version,
+        format_version=trained.RECOGNISER_FORMAT if is_recogniser else info.format_version,
         info=info,
         locator_sha256=file_sha256(folder / trained.LOCATOR_FILE) if locator else None,
-        network_sha256=file_sha256(folder / trained.NETWORK_FILE),
-        frozen_sha256=file_sha256(folder / trained.FROZEN_FILE) if frozen else None,
+        network_sha256=file_sha256(file),
         best_step=state.kept.step,
         val_accuracy=validation.accuracy,
         val_count=validation.count,
         base_cell_height=training.start.base_cell_height,
+        int8=bool(training.start.base_cell_height),
         hard_samples=state.kept.hard_samples,
         boxes=boxes,
         compared=tuned.compared,

@@ -29,7 +29,6 @@ from glyphline.pipeline.train.replay import rendered_like, turned_negatives
 from glyphline.pipeline.train.zero_shot import ZeroShot
 from glyphline.records.manifest import Manifest
 
-_REAL_PER_SYNTHETIC = 2
 _OWN_SHARE = 0.15  # of the user's labels beside pseudo-labels
 _SOME_PADDED = 0.1
 
@@ -45,7 +44,7 @@ class TrainingData:
     # Each has the key of the record that it is modelled on, so that they are held out together.
     synthetic: Sequence[Record]
     widths: Collection[int]  # of the images that it is trained on
-    seed: int
+    plan: ReaderPlan
     upside_down: Collection[str]  # keys of the images that were turned upright
     # Labelled images, cut again as the locator would. They have their originals' keys and widths.
     located: RecordSet = RecordSet([], 0)  # noqa: RUF009  # it is frozen
@@ -79,9 +78,7 @@ class TrainingData:
         if plan.recipe.turned_negatives:
             synthetic += turned_negatives(train, synthetic, plan.seed)
         labelled = train + val if plan.last_fit else train
-        return cls(
-            train, val, labelled, pseudo, synthetic, widths, plan.seed, zero_shot.upside_down
-        )
+        return cls(train, val, labelled, pseudo, synthetic, widths, plan, zero_shot.upside_down)
 
     def with_located(
         self, crops: Iterable[tuple[str, list[Image.Image]]], manifest: Manifest
@@ -139,9 +136,10 @@ class TrainingData:
         pseudo = self.pseudo_labelled
         if not pseudo.count and not synthetic:
             return own
-        repeats = max(1, round(_REAL_PER_SYNTHETIC * len(synthetic) / (own.count + pseudo.count)))
-        if not pseudo.count:  # then they are few enough to shuffle in memory
-            random.Random(self.seed).shuffle(records := [*list(own) * repeats, *synthetic])
+        real = self.plan.recipe.real_per_synthetic * len(synthetic)
+        repeats = max(1, round(real / (own.count + pseudo.count)))
+        if not pseudo.count and own.count < FEW_IMAGES:  # few enough to shuffle in memory
+            random.Random(self.plan.seed).shuffle(records := [*list(own) * repeats, *synthetic])
             return RecordSet.of(records)
         own_repeats = repeats * max(1, round(_OWN_SHARE * pseudo.count / own.count))
         mixed = heapq.merge(

@@ -82,7 +82,7 @@ def judged(
 
     untrained = model_with(first_weights)
     folds = [Fold(own, untrained, locator) for own, locator in zip(keys, locators, strict=True)]
-    before = unseen.read_by(folds, details=bool(ended and start.frozen))
+    before = unseen.read_by(folds, details=bool(ended and start.is_ppocr))
     name = "labelled images, cross-validated" if ended[1:] else "validation images"
     images = Images((r for r in unseen.crops() if unseen.is_fair(r.key)), name)
     compared = start.compared(fair_pairs(before), fair_pairs(after), images)

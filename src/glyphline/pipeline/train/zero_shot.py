@@ -5,7 +5,7 @@ This is the one place that judges which way up a labelled image lies.
 
 import math
 import statistics
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -18,11 +18,15 @@ from glyphline.core.progress import tracked
 from glyphline.core.threads import on_all_cores
 from glyphline.ctc.alphabet import BLANK, Alphabet
 from glyphline.ctc.topology import Scores
-from glyphline.images.decoding import Pixels, to_image
+from glyphline.images.decoding import Pixels, to_image, to_pixels
 from glyphline.images.samples import Record
 from glyphline.model.base import Base, BaseReader
 from glyphline.pipeline.train.record_set import SAMPLED, RecordSet
 
+_NARROWER = 1.25  # times, that images may be narrowed by. It saves as much of a network's work.
+
+_NARROWED_IMAGES = 100
+_SLIGHT, _ILLEGIBLE = 0.3, 5.0  # losses for each character, outside which differences mean little
 _LIKELY, _PLAIN = 2.0, 4.0  # by how much the loss is lower the other way up
 _LEGIBLE = 1.5  # a loss for each character
 _NO_FIT = 1e3  # the loss of a label that is too long for its image
@@ -35,6 +39,12 @@ class ZeroShot(NamedTuple):
     upside_down: frozenset[str] = frozenset()  # keys
     other_case: float = 0.0  # the share of letters that show in the case that labels do not have
     loss: float = 0.0  # for each character, of the median image
+    error_rate: float = 0.0  # the share of images whose label is less likely than not
+    narrower_loss: float = 1.0  # on narrowed images, as a share of that on the usual ones
+
+    def narrowed(self, frame_width: int, max_loss: float) -> int | None:
+        """The width that a frame has in the image itself, if that is narrowed for the network."""
+        return int(frame_width * _NARROWER + 0.5) if self.narrower_loss < max_loss else None
 
 
 class PretrainedReader(NamedTuple):
@@ -53,6 +63,7 @@ class _Match(NamedTuple):
     unknown: int
     letters: int  # that it reads as labelled, or in their other case
     other_case: int
+    narrower_loss: float | None  # the better way up, if that was tried
 
     @property
     def loss(self) -> float:
@@ -86,22 +97,35 @@ def read_with_base(records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
 def read_with(reader: PretrainedReader, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
     """`both_ways_up` is decided from the first records if it is None. If true, all are read."""
     match, stream = partial(_match, reader), iter(records)
-    first = list(on_all_cores(match, islice(stream, SAMPLED)))
+    probed = list(on_all_cores(partial(match, narrower=True), islice(stream, _NARROWED_IMAGES)))
+    first = [*probed, *on_all_cores(match, islice(stream, SAMPLED - _NARROWED_IMAGES))]
     other_case = sum(m.other_case for m in first) / max(1, sum(m.letters for m in first))
     other_case *= other_case >= _MIN_OTHER_CASE
     loss = statistics.median(each.loss for each in first)
+    errors = statistics.fmean(min(m.upright_loss, m.turned_loss) > math.log(2) for m in first)
+    found = ZeroShot(False, frozenset(), other_case, loss, errors, _narrower_loss(probed))
     if both_ways_up is None:
         plain = sum(each.plainly_upside_down for each in first)
         both_ways_up = plain >= max(_MIN_TURNED, _MIN_TURNED_SHARE * len(first))
     if not both_ways_up:
-        return ZeroShot(other_case=other_case, loss=loss)
+        return found
 
     rest = tracked(on_all_cores(match, stream), "checking which way up", records.count - len(first))
     turned = (each.key for each in (*first, *rest) if each.likely_upside_down)
-    return ZeroShot(True, frozenset(turned), other_case, loss)
+    return found._replace(both_ways_up=True, upside_down=frozenset(turned))
 
 
-def _match(reader: PretrainedReader, record: Record) -> _Match:
+def _narrower_loss(matches: Sequence[_Match]) -> float:
+    pairs = [
+        np.minimum([m.loss, m.narrower_loss / m.characters], _ILLEGIBLE)
+        for m in matches
+        if m.narrower_loss is not None and math.isfinite(m.loss)
+    ]
+    usual, narrower = np.mean(pairs, 0) if pairs else (0, 0)
+    return float((narrower + _SLIGHT) / (usual + _SLIGHT))
+
+
+def _match(reader: PretrainedReader, record: Record, narrower: bool = False) -> _Match:
     label, alphabet = record.text, reader.alphabet
     known = "".join(symbol for symbol in label if symbol in reader.known)
     upright, turned = (
@@ -114,7 +138,13 @@ def _match(reader: PretrainedReader, record: Record) -> _Match:
     pairs = [(known[m.a + at], reading[m.b + at]) for m in blocks for at in range(m.size)]
     letters = [ours != theirs for ours, theirs in pairs if ours.isalpha()]
     unknown = len(label.replace(" ", "")) - len(known)
-    return _Match(record.key, losses[0], losses[1], len(known), unknown, len(letters), sum(letters))
+    counts, narrower_loss = (len(known), unknown, len(letters), sum(letters)), None
+    if narrower:
+        image = to_image(record.pixels).rotate(180 * (losses[1] < losses[0]))
+        image = image.resize((math.ceil(image.width / _NARROWER), image.height))
+        scores = reader.log_probs(to_pixels(image), len(label))
+        narrower_loss = _caseless_loss(known, alphabet, scores)
+    return _Match(record.key, losses[0], losses[1], *counts, narrower_loss)
 
 
 def _caseless_loss(text: str, alphabet: Alphabet, log_probs: Scores) -> float:

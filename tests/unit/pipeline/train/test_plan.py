@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,15 @@ from glyphline.pipeline.train.zero_shot import ZeroShot
 
 
 def planned(
-    samples=1000, width=128, length=5, symbols=20, composed=False, devices=(), base=None, **settings
+    samples=1000,
+    width=128,
+    length=5,
+    symbols=20,
+    composed=False,
+    devices=(),
+    base=None,
+    narrower_loss=1,
+    **settings,
 ):
     manifest = SimpleNamespace(
         counts={"train": samples, "val": samples // 8},
@@ -29,7 +38,9 @@ def planned(
     recipe = Recipe()
     if base:
         cell_height, loss = base
-        recipe = BuiltIn(manifest, cell_height).recipe(stats, ZeroShot(loss=loss), samples)
+        recipe = BuiltIn(manifest, cell_height).recipe(
+            stats, ZeroShot(loss=loss, narrower_loss=narrower_loss), samples
+        )
     return make_plan(TrainSettings(**settings), manifest, stats, recipe, DeviceInfo(*devices))
 
 
@@ -108,3 +119,26 @@ def test_a_validation_split_too_small_to_choose_by_joins_the_refitting():
     assert (few.last_fit, few.patience, few.folds) == (True, 0, 1)
     assert not enough.last_fit
     assert not planned(100, patience=50).last_fit
+
+
+def test_the_base_trains_longer_with_more_labels_and_keeps_replaying():
+    plans = [planned(samples, base=(4, 0.1)) for samples in (80, 320, 700, 4000)]
+    seen = [plan.steps * plan.batch_size for plan in plans]
+    assert all(later > 1.4 * earlier for earlier, later in pairwise(seen))
+    assert [plan.synthetic for plan in plans] == [1500, 1500, 2800, 6000]
+    assert planned(4000, base=(4, 2)).synthetic == 0
+
+
+def test_images_are_narrowed_only_if_they_read_better_so_and_the_labels_have_room():
+    def frame_width(length, better):
+        return planned(
+            length=length, base=(4, 1), narrower_loss=0.8 if better else 0.95
+        ).frame_width
+
+    assert [frame_width(5, False), frame_width(5, True), frame_width(12, True)] == [4, 5, 4]
+
+
+def test_a_processor_that_has_bfloat16_trains_in_it():
+    plain, fast = (planned(devices=(1, False, half)) for half in (False, True))
+    assert (plain.mixed_precision, fast.mixed_precision, fast.half_dtype) == (0, 1, "bfloat16")
+    assert planned(devices=(1, True, True)).half_dtype == "float16"

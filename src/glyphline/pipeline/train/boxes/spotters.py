@@ -1,19 +1,19 @@
 """The models that look for a label's text: pretrained ones, and those of one round."""
 
-from collections.abc import Callable
 from pathlib import Path
 
+import onnx
 from PIL import Image
 
 from glyphline.core.progress import quiet
-from glyphline.core.quiet_tensorflow import keras, tf
-from glyphline.core.starts import RECOGNISER_HEIGHT, start_kind
+from glyphline.core.starts import start_kind
 from glyphline.ctc.alphabet import Alphabet
 from glyphline.ctc.topology import Scores
-from glyphline.images.decoding import Pixels, in_mode, to_pixels
+from glyphline.images.decoding import in_mode, to_pixels
 from glyphline.images.preprocessing import PLAIN, Preprocessing
 from glyphline.model.base import LOCATOR_FILE, Base, load_weights
-from glyphline.model.exporting import Exportable, Frozen, locator_as_onnx
+from glyphline.model.exporting import locator_as_onnx, reader_as_onnx, stored_as_onnx
+from glyphline.model.imported import image_shape
 from glyphline.model.network import build_base_network
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
@@ -24,7 +24,7 @@ from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import load_earlier
 from glyphline.pipeline.train.training import load_and_plan, locator_training
 from glyphline.reading.locator import Locator
-from glyphline.reading.onnx_model import INPUT, load_locator, session_of
+from glyphline.reading.onnx_model import load_locator, runner_of
 from glyphline.reading.spotting import ANY_TEXT, LineReader, Spotter
 from glyphline.records.manifest import Manifest
 
@@ -39,20 +39,17 @@ def pretrained(manifest: Manifest, start_from: Path | None) -> list[Spotter]:
     locator, base = load_locator(graph.SerializeToString(), ANY_TEXT), Base.load()
     network = build_base_network(BASE_HEIGHT, 1, len(base.alphabet) + 1)
     network.set_weights(base.weights)
-    spotters = [Spotter(locator, _reader_of(network, base.alphabet))]
+    spotters = [Spotter(locator, _reader_of(reader_as_onnx(network), base.alphabet))]
     if start_from and start_kind(start_from) == "recogniser":
         recogniser, alphabet = Recogniser(find_recogniser(start_from)), Alphabet(manifest.alphabet)
         alphabet = Alphabet(recogniser.known(alphabet))
-        frozen = Frozen(recogniser.frozen(alphabet, 3, RECOGNISER_FRAME_WIDTH))
-        scores = _at_size(
-            lambda pixels: frozen.features(pixels)[0, :, -alphabet.class_count :],
-            *(RECOGNISER_HEIGHT, 3, PLAIN),
-        )
-        spotters.append(Spotter(locator, LineReader(alphabet, scores), _RECOGNISER_TRIES))
+        masked = recogniser.masked(alphabet, 3, RECOGNISER_FRAME_WIDTH)
+        spotters.append(Spotter(locator, _reader_of(masked, alphabet.symbols), _RECOGNISER_TRIES))
     elif start_from and start_kind(start_from) == "earlier":
         earlier = load_earlier(folder := start_from.expanduser(), manifest.height, None)
-        network = keras.saving.load_model(earlier.checked_network(folder))
-        spotters.append(Spotter(locator, _reader_of(network, earlier.info.alphabet)))
+        reader = _reader_of(stored_as_onnx(earlier, folder).graph, earlier.info.alphabet)
+        tries = [_RECOGNISER_TRIES] * earlier.is_recogniser
+        spotters.append(Spotter(locator, reader, *tries))
     return spotters
 
 
@@ -77,30 +74,20 @@ def trained(records: Path, manifest: Manifest, settings: TrainSettings) -> tuple
         locator = locating.run_briefly()
         batches = training.batches._replace(validation=None)
         fitted = fit(training.model, batches, training.plan, training.hardware, title="reader")
-    reader = _reader_of(fitted.network, training.start.manifest.alphabet, manifest.preprocessing)
+    graph, alphabet = training.start.to_onnx(fitted.network), training.start.manifest.alphabet
+    reader = _reader_of(graph, alphabet, manifest.preprocessing)
     return Spotter(locator, reader), locator
 
 
 def _reader_of(
-    network: keras.Model, alphabet: str, preprocessing: Preprocessing = PLAIN
+    graph: onnx.ModelProto, alphabet: str, preprocessing: Preprocessing = PLAIN
 ) -> LineReader:
-    with tf.device("/CPU:0"):
-        session = session_of(Exportable(network).to_onnx().SerializeToString())
-    _, height, _, channels = network.input.shape
-    scores = _at_size(
-        lambda pixels: session.run(None, {INPUT: pixels[None]})[0][0],
-        *(height, channels, preprocessing),
-    )
-    return LineReader(Alphabet(alphabet), scores)
+    log_probs, (height, channels) = runner_of(graph.SerializeToString()), image_shape(graph)
 
-
-def _at_size(
-    log_probs: Callable[[Pixels], Scores], height: int, channels: int, preprocessing: Preprocessing
-) -> Callable[[Image.Image], Scores]:
     def of_any_image(image: Image.Image) -> Scores:
         line = preprocessing.as_line(in_mode(image, channels))
         multiples = max(2, round(line.width * height / line.height / _WIDTH_MULTIPLE))
         size = multiples * _WIDTH_MULTIPLE, height
         return log_probs(to_pixels(line.resize(size, Image.Resampling.BILINEAR)))
 
-    return of_any_image
+    return LineReader(Alphabet(alphabet), of_any_image)
