@@ -292,3 +292,12 @@ def test_images_are_narrowed_only_where_the_base_then_reads_better():
         return read_with_base(records, False).narrower_loss < 0.9
 
     assert [reads_narrower(1), reads_narrower(4)] == [False, True]
+
+
+@pytest.mark.parametrize(("crowded", "frame_width"), [(1, 4), (12, 2)])
+def test_one_crowded_label_does_not_stretch_every_image(crowded, frame_width):
+    rows = [(render(text, seed), text) for seed, text in enumerate(codes(60, LETTERS))]
+    rows += [(render("ABCD", seed).resize((32, 32)), "ABCDEFGHIJ") for seed in range(crowded)]
+    records = glyphline.convert(rows, "records", test_fraction=0, check_labels=False).folder
+    plan = load_and_plan(records, TrainSettings(steps=1, both_ways_up=False)).plan
+    assert (plan.frame_width, plan.skips_long_labels) == (frame_width, crowded == 1)

@@ -22,6 +22,7 @@ DEFAULT_RATE = 0.012
 DEFAULT_FRAME_WIDTH = 4
 _FRAMES_PER_CHARACTER = 2  # one for the character, and one for a blank
 _NARROWED_FRAMES = 2.5  # for each character, at least
+_OUTLIER_SHARE, _MIN_FOR_OUTLIERS = 0.02, 20  # of the labels
 _COST: dict[Size, float] = {"small": 1.0, "medium": 1.7, "large": 4.5}  # of a pixel, in training
 _MAX_WORK = 8e8  # pixels through the small network: some four minutes on two cores
 _IMAGES_PER_ROOT = 2000  # to train on from scratch, for each unit of the root of the sample count
@@ -128,9 +129,11 @@ def make_plan(
 
     # The network.
     skips = settings.ignore_longer_outputs_than_inputs or recipe.skips_long_labels
+    outliers = _outliers(stats, recipe, samples) if not settings.frame_width else 0
     frame_width = recipe.frame_width or settle(
-        "frame_width", settings.frame_width, _frame_width(stats, recipe, skips)
+        "frame_width", settings.frame_width, _frame_width(stats, recipe, skips, outliers)
     )
+    skips |= 0 < stats.misfit_count(frame_width) <= outliers
     stats.check_labels_fit(frame_width, skips, can_change=not recipe.frame_width)
     size = None
     if recipe.has_size:
@@ -208,13 +211,27 @@ def warn_of_unused_settings(settings: TrainSettings, recipe: Recipe, start: str)
         log.warning(unused, "mixed_precision", "true", start, "trains only in float32")
 
 
-def _frame_width(stats: DatasetStats, recipe: Recipe, skips: bool) -> tuple[int, str]:
+def _outliers(stats: DatasetStats, recipe: Recipe, samples: int) -> int:
+    """How many crowded labels may be left out, rather than narrow every frame for them.
+
+    A pretrained network gets narrower frames by stretching all images, and then reads them badly.
+    """
+    if not recipe.pretrained or samples < _MIN_FOR_OUTLIERS or stats.misfit_count(1):
+        return 0
+    return max(1, int(_OUTLIER_SHARE * samples))
+
+
+def _frame_width(
+    stats: DatasetStats, recipe: Recipe, skips: bool, outliers: int
+) -> tuple[int, str]:
+    def has_room(width: int, frames: float) -> bool:
+        fits = stats.labels_fit(width, skips) or stats.misfit_count(width) <= outliers
+        return fits and pitch / width >= frames
+
     pitch, width, wider = stats.pixels_per_character, recipe.widest_frame, recipe.narrowed_frame
-    if wider and pitch / wider >= _NARROWED_FRAMES and stats.labels_fit(wider, skips):
+    if wider and has_room(wider, _NARROWED_FRAMES):
         return wider, "the start reads these images better when they are narrowed"
-    while width > 1 and (
-        pitch / width < _FRAMES_PER_CHARACTER or not stats.labels_fit(width, skips)
-    ):
+    while width > 1 and not has_room(width, _FRAMES_PER_CHARACTER):
         width //= 2
     return width, f"{pitch / width:.1f} frames for each character"
 

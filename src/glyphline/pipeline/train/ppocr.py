@@ -104,7 +104,7 @@ class PpOcr(Start):
             has_size=False,
             widest_frame=RECOGNISER_FRAME_WIDTH,
             narrowed_frame=zero_shot.narrowed(RECOGNISER_FRAME_WIDTH, 0.98 * every_layer),
-            learning_rate=_RATE * share,
+            learning_rate=_RATE * (share if every_layer else max(share**2, _MIN_RATE_SHARE)),
             rate_reason=f"it misreads {errors:.0%} of the images before training",
             trained_share=1 if every_layer else _LAST_LAYERS,
             mixed_precision=False,

@@ -121,11 +121,15 @@ class DatasetStats:
         misfits = self._misfits(frame_width)
         return not (self._training_demands <= set(misfits) if skips else misfits)
 
+    def misfit_count(self, frame_width: int) -> int:
+        """The labels that need more frames than their images give."""
+        return sum(self._demands[demand] for demand in self._misfits(frame_width))
+
     def check_labels_fit(self, frame_width: int, skips: bool, can_change: bool) -> None:
         """A label with too few frames has an infinite loss, so it is refused before training."""
         if not (misfits := self._misfits(frame_width)):
             return
-        first, count = misfits[0], sum(self._demands[demand] for demand in misfits)
+        first, count = misfits[0], self.misfit_count(frame_width)
         if self.labels_fit(frame_width, skips):
             log.warning(
                 "Ignoring %s label(s) too long for their images, such as that of %s.",
