@@ -272,6 +272,10 @@ def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
         assert 0 < np.abs(np.exp(ours) - np.exp(theirs)).mean() < 2e-3
         assert model.alphabet.decode(ours) == model.alphabet.decode(theirs)
 
+    changed = onnx.load(tuned[0] / "model.onnx")
+    assert changed.metadata_props.pop().key == "glyphline_sha256"
+    assert np.array_equal(OnnxModel(changed.SerializeToString(), "It").log_probs(pixels), theirs)
+
 
 @pytest.mark.slow
 def test_an_int8_copy_that_reads_worse_is_left_out(tuned, monkeypatch):

@@ -96,7 +96,7 @@ class OnnxModel:
                 f"{path} {'is not a file' if path.exists() else 'does not exist'}. {advice}"
             )
         self.content = content = path.read_bytes() if isinstance(path, Path) else path
-        if is_intact(content) is False:
+        if (intact := is_intact(content)) is False:
             raise GlyphlineError(
                 f"{name} is damaged: it does not match its checksum. Copy or export it again. If "
                 f"you changed it on purpose, remove `{CHECKSUM_KEY}` from its metadata."
@@ -111,7 +111,7 @@ class OnnxModel:
             raise GlyphlineError(f"{name} is not a glyphline model. {advice}")
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
         self.alphabet = self.info.as_alphabet()
-        if INT8_KEY in metadata:
+        if intact and INT8_KEY in metadata:  # without a checksum, the graph may have been changed
             self._session = session_of(base64.b64decode(metadata[INT8_KEY]))
         self.locator = None
         if self.info.locator:

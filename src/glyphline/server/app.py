@@ -144,15 +144,15 @@ async def _while_connected(request: Request, work: "asyncio.Future[T]") -> T:
     """Once the client has left, or the server stops, what has not started never does."""
     # After the body, that is the only message that can come.
     left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+    left.add_done_callback(lambda _: work.cancel())
     try:
-        await asyncio.wait([work, left], return_when=asyncio.FIRST_COMPLETED)
-        if not work.done():
-            raise ClientDisconnect
-        return work.result()
+        return await work
+    except asyncio.CancelledError:
+        if left.done():
+            raise ClientDisconnect from None
+        raise
     finally:
         left.cancel()
-        if work.cancel():
-            work.add_done_callback(lambda done: done.cancelled() or done.exception())
 
 
 async def _files(request: Request) -> list[tuple[str, bytes]]:

@@ -39,7 +39,9 @@ _HEADERS = [
 def new_app(pages: Path, max_bytes: int, any_host: bool = False, **options: Any) -> FastAPI:
     """Serves `index.html` from `pages`. An error is JSON with `error`."""
     # FastAPI's own pages of documentation load their scripts from outside.
-    app = FastAPI(version=version("glyphline"), docs_url=None, redoc_url=None, **options)
+    options |= {"docs_url": None, "redoc_url": None}
+    options["telemetry"] = {"tracing": False, "metrics": False, "logs": False}
+    app = FastAPI(version=version("glyphline"), **options)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=max_bytes)
     app.add_middleware(_Uploads, max_bytes=max(_MAX_HELD_BYTES, max_bytes))
     app.add_middleware(_Guard, max_bytes=max_bytes, any_host=any_host)

@@ -18,6 +18,7 @@ from glyphline.model.network import build_base_network
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
 from glyphline.model.shapes import BASE_HEIGHT, RECOGNISER_FRAME_WIDTH
+from glyphline.model.trained import TrainedModel
 from glyphline.pipeline.train.fit import fit
 from glyphline.pipeline.train.locator.model import LocatorModel
 from glyphline.pipeline.train.settings import TrainSettings
@@ -54,11 +55,20 @@ def pretrained(manifest: Manifest, start_from: Path | None) -> list[Spotter]:
 
 
 def trained(records: Path, manifest: Manifest, settings: TrainSettings) -> tuple[Spotter, Locator]:
-    """Briefly, and outside any run. The reader starts from an earlier model, or from the base."""
-    earlier = start_kind(settings.start_from) == "earlier"
+    """Briefly, and outside any run. The reader starts from an earlier model, or from the base.
+
+    PP-OCR would take too long, tuned or not.
+    """
+    start = settings.start_from
+    if (
+        not start
+        or start_kind(start) != "earlier"
+        or TrainedModel.load(start.expanduser()).is_recogniser
+    ):
+        start = Path("builtin")
     own = TrainSettings(
         **settings.model_dump(include={"seed", "device", "batch_size", "locator_steps"}),
-        start_from=settings.start_from if earlier else Path("builtin"),
+        start_from=start,
         steps=min(settings.steps or _READER_STEPS, _READER_STEPS),
         ignore_longer_outputs_than_inputs=True,
         both_ways_up=False,
