@@ -4,6 +4,7 @@ import base64
 import random
 import shutil
 import string
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -263,7 +264,7 @@ def test_the_base_fine_tunes_in_mixed_precision(empty_store):
 def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
     model = OnnxModel(tuned[0] / "model.onnx")
     metadata = {each.key: each.value for each in onnx.load(tuned[0] / "model.onnx").metadata_props}
-    copy = onnx.load_from_string(base64.b64decode(metadata[INT8_KEY]))
+    copy = onnx.load_from_string(zlib.decompress(base64.b64decode(metadata[INT8_KEY])))
     assert sum(node.op_type == "QuantizeLinear" for node in copy.graph.node) >= 8
     in_float = runner_of(model.content)
     for seed, text in enumerate(codes(20, LETTERS, 7)):

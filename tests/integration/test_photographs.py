@@ -33,7 +33,7 @@ from support import (
 from glyphline import Reader
 from glyphline.images.boxes import Box
 from glyphline.pipeline.export.export import save_onnx
-from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.onnx_model import INT8_KEY, OnnxModel
 
 pytestmark = pytest.mark.slow
 
@@ -281,6 +281,8 @@ def variant(file, name, finds, blind=False):
         values = onnx.numpy_helper.to_array(bias).copy()
         values[1:3] = -100
         bias.CopyFrom(onnx.numpy_helper.from_array(values, bias.name))
+    kept = {each.key: each.value for each in model.metadata_props if each.key != INT8_KEY}
+    onnx.helper.set_model_props(model, kept)
     save_onnx(model, info if finds else info.model_copy(update={"locator": None}), Path(name))
     return name
 

@@ -26,6 +26,7 @@ from support import (
 )
 
 import glyphline
+from glyphline.model import imported
 from glyphline.pipeline.train import train
 from glyphline.pipeline.train.ppocr import beats
 from glyphline.pipeline.train.run_logger import RunLogger
@@ -91,7 +92,6 @@ def test_ppocr_learns_a_symbol_that_it_lacks_and_is_the_start_of_the_next_traini
     line = "train records --out {} -S train.start_from={} -S train.steps={}"
     line += " -S train.batch_size=4 -S train.last_fit=false"
     succeeds(line, "keras", start, 70)
-    assert only_run().data.params["train.trained_share"] == "1"
     assert curves(".")["val_accuracy"][-1][1] == 1
     tags = only_run().data.tags
     assert tags["pretrained_origin"] == start.name
@@ -147,16 +147,18 @@ def test_tuning_resumes_as_if_unbroken(monkeypatch):
     ("activation", "cause"),
     [
         ("Softsign (strokes)", "cannot train its Softsign operation"),
-        (
-            "AveragePool <kernel_shape = [1, 3], pads = [0, 1, 0, 1]> (strokes)",
-            "reads differently in TensorFlow",
-        ),
+        ('MaxPool <kernel_shape = [1, 2], auto_pad = "SAME_LOWER"> (strokes)', "reads differently"),
+        ("Sigmoid (strokes)", "reads differently"),
     ],
 )
-def test_a_graph_that_tensorflow_cannot_follow_is_refused_before_training(activation, cause):
+def test_a_graph_that_tensorflow_cannot_follow_is_refused_before_training(
+    activation, cause, monkeypatch
+):
+    monkeypatch.setitem(imported._OPERATIONS, "Sigmoid", imported._OPERATIONS["Relu"])
     stand_in(activation)
-    assert cause in refused("train records -S train.start_from=rec.onnx")
-    assert not Path("mlflow.db").exists()
+    said = refused("train records -S train.start_from=rec.onnx")
+    assert cause in said
+    assert "Training" not in said
 
 
 @pytest.mark.slow

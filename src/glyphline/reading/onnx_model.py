@@ -7,6 +7,7 @@ import base64
 import hashlib
 import os
 import tempfile
+import zlib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -46,6 +47,7 @@ NOVELTY = "glyphline_novelty"  # float32 [batch]: above 1, an image is unlike th
 METADATA_KEY = "glyphline"
 CHECKSUM_KEY = "glyphline_sha256"
 # Each is a whole ONNX model in base64, so that the file's own graph stays as it is.
+# The second is compressed with zlib.
 LOCATOR_KEY, INT8_KEY = "glyphline_locator", "glyphline_int8"
 
 # Its entry in protobuf: field 14 of the model, of 84 bytes, with a key of 16 and a value of 64.
@@ -112,7 +114,7 @@ class OnnxModel:
         self.info = ExportedInfo.parse(metadata[METADATA_KEY], name)
         self.alphabet = self.info.as_alphabet()
         if intact and INT8_KEY in metadata:  # without a checksum, the graph may have been changed
-            self._session = session_of(base64.b64decode(metadata[INT8_KEY]))
+            self._session = session_of(zlib.decompress(base64.b64decode(metadata[INT8_KEY])))
         self.locator = None
         if self.info.locator:
             try:

@@ -115,7 +115,7 @@ def test_params_yaml_lists_every_key_so_that_dvc_exp_run_can_set_it():
 def test_params_yaml_differs_from_the_defaults_only_in_source_composing_and_experiments():
     for section in SECTIONS:
         changed = ["convert.source=data/raw", "convert.compose.enabled=true"]
-        changed.append("register.promote_experiments=false")
+        changed += ["convert.compose.train_count=15000", "register.promote_experiments=false"]
         expected = load(section, None, *(each for each in changed if each.startswith(section)))
         assert load(section, (ROOT / "params.yaml").read_bytes()) == expected
 

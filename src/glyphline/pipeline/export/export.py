@@ -8,6 +8,7 @@ images with.
 import base64
 import hashlib
 import logging
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -184,7 +185,7 @@ def _embed_int8(model: onnx.ModelProto, images: Sequence[Record], plain: OnnxMod
 
     count = sum(tracked(on_all_cores(lost, checked), "quantising", len(checked)))
     if count <= max(1, _INT8_MAX_LOSS * len(checked)):
-        _embed(model, INT8_KEY, graph)
+        _embed(model, INT8_KEY, zlib.compress(graph))
     else:
         log.info("Reading in float32: int8 gets %d fewer of %d images right.", count, len(checked))
 

@@ -44,6 +44,9 @@ class DeviceInfo(NamedTuple):
     gpu: bool = False
     fast_in_half: bool = False  # float16 on a GPU, and bfloat16 on a CPU
 
+    def __str__(self) -> str:
+        return f"{self.replicas} {'GPU' if self.gpu else 'CPU'}{'s' * (self.replicas > 1)}"
+
 
 class Recipe(NamedTuple):
     """What a start asks of the plan. The defaults suit a network from scratch."""
@@ -150,7 +153,8 @@ def make_plan(
     batch_choice = usual_batch, reason
     if halved := folds > 1 and recipe.batch_size > _FOLD_BATCH:
         each = max(2, usual_batch // devices.replicas * _FOLD_BATCH // recipe.batch_size)
-        batch_choice = each * devices.replicas, f"half the usual, as {folds} folds are trained"
+        reason = f"half the usual on {devices}, as {folds} folds are trained"
+        batch_choice = each * devices.replicas, reason
     batch_size = settle("batch_size", settings.batch_size, batch_choice)
     _check_shares(batch_size, samples, devices.replicas)
     gain = 1 if settings.batch_size else usual_batch / recipe.batch_size
@@ -248,8 +252,7 @@ def _batch_size(samples: int, devices: DeviceInfo, on_a_cpu: int) -> tuple[int, 
     replicas = devices.replicas
     most = max(on_a_cpu, samples // _MIN_BATCHES_A_PASS)
     each = max(2, min(on_a_cpu * (_GPU_BATCH_GAIN if devices.gpu else 1), most // replicas))
-    names = f"{replicas} {'GPU' if devices.gpu else 'CPU'}{'s' * (replicas > 1)}"
-    return each * replicas, f"for {samples:,} images on {names}"
+    return each * replicas, f"for {samples:,} images on {devices}"
 
 
 def _check_shares(batch_size: int, samples: int, replicas: int) -> None:

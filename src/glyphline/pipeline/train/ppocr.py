@@ -52,7 +52,7 @@ _MISTAKES_FOR_ALL_LAYERS, _LAST_LAYERS = 35, 0.45
 _IMAGES = 150  # to train on, for each unit of the square root of the labels' count
 _COST = 13  # of a pixel, against the small network's
 _MIN_SCALE = 0.02  # of a bias or a gain
-_TOLERANCE = 1e-3  # in any class's probability
+_TOLERANCE = 0.01  # in any class's log-probability; float32 rounding stays far below
 
 
 class PpOcr(Start):
@@ -174,8 +174,8 @@ class PpOcr(Start):
         network = imported_network(self._graph, scales(self._graph.graph, 0))
         try:
             with tf.device("/CPU:0"):  # as a GPU's reduced precision differs
-                ours = np.exp(network(np.stack([pixels] * 2))[0])
-            gap = np.abs(ours - np.exp(runner_of(self._graph.SerializeToString())(pixels))).max()
+                ours = network(np.stack([pixels] * 2))[0].numpy()
+            gap = np.abs(ours - runner_of(self._graph.SerializeToString())(pixels)).max()
         except (TypeError, ValueError, tf.errors.OpError):  # a variant of a known operation
             gap = np.inf
         if not gap <= _TOLERANCE:
