@@ -226,14 +226,16 @@ class BuiltIn(Start):
             learning_rate=0.0015 * min(2, math.sqrt(max(1, images / 100))),
             freezes=self.manifest.channels == 1,
             folds_case=bool(zero_shot.other_case),
-            composed_augment=1.5,
+            composed_augment=1.2,
             camera=not composed,
             # With many labels too, or it memorises their words and their fonts.
             max_synthetic=min(max(1500, 4 * images), 6000),
             turned_negatives=zero_shot.both_ways_up,
         )
         if images >= FEW_IMAGES and composed:
-            recipe = recipe._replace(images=_COMPOSED_IMAGES, min_validations=4, max_synthetic=0)
+            recipe = recipe._replace(
+                images=_COMPOSED_IMAGES, learning_rate=0.0018, min_validations=4, max_synthetic=0
+            )
         elif images >= FEW_IMAGES and zero_shot.loss > _FAMILIAR_LOSS:
             recipe = recipe._replace(learning_rate=0.005, max_synthetic=0)
         if zero_shot.loss <= _UNFAMILIAR_LOSS:
