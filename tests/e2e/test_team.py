@@ -124,7 +124,7 @@ def test_queued_experiments_use_their_own_code_and_one_store_that_survives_a_mov
     assert set(log.read_text().splitlines()) == {"slow ran slow's code", "fast ran fast's code"}
     runs = {one.data.tags.get("dvc_experiment"): one for one in all_runs(mlflow_client(repo))}
     rates = {name: one.data.params["train.learning_rate"] for name, one in runs.items()}
-    assert rates == {None: "0.0018", "slow": "0.001", "fast": "0.002"}
+    assert rates == {None: "0.003", "slow": "0.001", "fast": "0.002"}
     assert len({one.info.run_name for one in runs.values()}) == 3
 
     table = csv.DictReader(io.StringIO(run("dvc", "exp", "show", "--csv", cwd=repo).stdout))

@@ -55,7 +55,7 @@ _UNFAMILIAR_LOSS = 3.0  # for each character: that of a blind guess among 20 sym
 _FAMILIAR_LOSS = 1.0  # up to which the images are like rendered lines
 _UNFAMILIAR_FRAMES = 6  # for each character
 _BASE_IMAGES = 1450  # to train on, for each unit of the square root of the labels' count
-_COMPOSED_IMAGES = 36_800  # however many there are, as they repeat the same glyphs
+_COMPOSED_IMAGES = 48_000  # however many there are, as they repeat the same glyphs
 _BASE_COST = 2.2  # of one of its own pixels, against the small network's
 _FROZEN = 2  # convolutions. They see little but edges, and take a third of a step's time.
 _GREY_MIX = np.array([0.299, 0.587, 0.114], np.float32)  # Pillow's, of red, green and blue
@@ -226,7 +226,7 @@ class BuiltIn(Start):
             learning_rate=0.0015 * min(2, math.sqrt(max(1, images / 100))),
             freezes=self.manifest.channels == 1,
             folds_case=bool(zero_shot.other_case),
-            composed_augment=1.2,
+            composed_augment=1.6,
             camera=not composed,
             # With many labels too, or it memorises their words and their fonts.
             max_synthetic=min(max(1500, 4 * images), 6000),
@@ -234,7 +234,7 @@ class BuiltIn(Start):
         )
         if images >= FEW_IMAGES and composed:
             recipe = recipe._replace(
-                images=_COMPOSED_IMAGES, learning_rate=0.0018, min_validations=4, max_synthetic=0
+                images=_COMPOSED_IMAGES, learning_rate=0.005, min_validations=4, max_synthetic=0
             )
         elif images >= FEW_IMAGES and zero_shot.loss > _FAMILIAR_LOSS:
             recipe = recipe._replace(learning_rate=0.005, max_synthetic=0)
