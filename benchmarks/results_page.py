@@ -29,16 +29,19 @@ def print_tables(tables: Mapping[str, Table]) -> None:
 
 def write_results(tables: Mapping[str, Table], commit: str) -> None:
     """Each replaces the first table under its heading."""
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
+    method = [
+        ["Commit", "Processor", "Cores", "Python"],
+        ["---"] * 4,
+        [f"`{commit}`", processor, str(cores), platform.python_version()],
+    ]
     page = PAGE.read_text(encoding="utf-8")
-    for heading, table in tables.items():
+    for heading, table in {**tables, "Method": method}.items():
         above, found, below = page.partition(f"\n## {heading}\n")
         old = re.search(r"(^\|.*\n)+", below, re.MULTILINE)
         assert old, f"{PAGE} has no table under {heading}"
         page = above + found + below.replace(old[0], markdown(table) + "\n", 1)
-    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
-    row = markdown([[f"`{commit}`", processor, str(cores), platform.python_version()]])
-    page = re.sub(r"^\| `[0-9a-f]{7,}` .*", lambda _: row, page, count=1, flags=re.MULTILINE)
     PAGE.write_text(page, encoding="utf-8")
 
 

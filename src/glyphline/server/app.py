@@ -100,13 +100,14 @@ def reading_app(
         finally:
             waiting -= 1
 
-    described = {
-        "summary": "Read images",
-        "responses": schema.ANSWERS,
-        "openapi_extra": schema.BODY,
-    }
     app.router.add_api_route(
-        "/read", read, methods=["POST"], route_class_override=_ReadRoute, **described
+        "/read",
+        read,
+        methods=["POST"],
+        summary="Read images",
+        responses=schema.ANSWERS,
+        openapi_extra=schema.BODY,
+        route_class_override=_ReadRoute,
     )
 
     @app.head("/health", include_in_schema=False)
