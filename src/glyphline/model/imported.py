@@ -6,18 +6,16 @@ convolution to the next.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from glyphline.core.quiet_tensorflow import keras, tf
-
-Weights = Mapping[str, NDArray[np.float32]]  # by the names of a graph's initializers
+from glyphline.model.recogniser import Weights
 
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 _GELU = "Div", "Erf", "Add", "Mul", "Mul"  # x * (erf(x / sqrt(2)) + 1) * 0.5, as Paddle writes it
@@ -88,7 +86,7 @@ def _initializers(graph: onnx.GraphProto) -> dict[str, Any]:
 
 
 def _with_gelu(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """As five operations, GELU and its gradient would take a third of a step."""
+    """As five operations, GELU and its gradient would pass over the largest tensors many times."""
     makers, nodes = {node.output[0]: node for node in graph.node}, list(graph.node)
     numbers = {t.name: numpy_helper.to_array(t).item() for t in graph.initializer if not t.dims}
     for at, node in enumerate(nodes):

@@ -8,7 +8,7 @@ import copy
 import math
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -85,6 +85,7 @@ class Recogniser:
         self.files = files
         self._model = self._loaded()
         self._input = self._model.graph.input[0].name
+        self._last_layers()  # first, as a wrong ending names the cause best
         shape = RECOGNISER_HEIGHT, _PROBED_FRAMES * RECOGNISER_FRAME_WIDTH, 3
         try:
             self._model = simplified(version_converter.convert_version(self._model, OPSET))
@@ -153,7 +154,7 @@ class Recogniser:
         joined = compose.merge_models(before, trunk, [("x", _PREFIX + self._input)])
         return compose.merge_models(joined, after, [(_PREFIX + self._neck, "neck")])
 
-    def tuned(self, alphabet: Alphabet, weights: Mapping[str, NDArray[np.float32]]) -> Self:
+    def tuned(self, alphabet: Alphabet, weights: Weights) -> Self:
         """With new `weights` for a graph from `masked`. Other entries keep theirs."""
         stored, kept = self._weights(), np.concatenate(self._masked_to(alphabet))
         own = {name.removeprefix(_PREFIX): weights[name] for name in weights if _PREFIX in name}
@@ -235,8 +236,8 @@ class Recogniser:
             )
         return model
 
-    def _ending(self) -> tuple[str, str, str]:
-        """The names of the neck's features, and of the last layer's kernel and bias."""
+    def _last_layers(self) -> list[onnx.NodeProto]:
+        """The softmax, the bias and the product."""
         graph = self._model.graph
         makers = {name: node for node in graph.node for name in node.output}
 
@@ -249,7 +250,11 @@ class Recogniser:
         pools = any(node.op_type in _POOLING for node in graph.node)
         if [node.op_type for node in last] != ["Softmax", "Add", "MatMul"] or not pools:
             raise self._unknown("it does not end in pooling, a neck and a softmax over symbols")
-        _, add, product = last
+        return last
+
+    def _ending(self) -> tuple[str, str, str]:
+        """The names of the neck's features, and of the last layer's kernel and bias."""
+        _, add, product = self._last_layers()
         if not {product.input[1], add.input[1]} <= self._weights().keys():
             raise self._unknown("its last layer has no plain weights")
         return product.input[0], product.input[1], add.input[1]

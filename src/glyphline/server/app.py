@@ -128,7 +128,7 @@ def reading_app(
 
 
 class _ReadRoute(APIRoute):
-    """FastAPI takes a fifth of a reading's time to find that a request has no options."""
+    """Skips FastAPI's search for each option, where a request has none."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         with_options = super().get_route_handler()

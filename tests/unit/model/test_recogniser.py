@@ -132,7 +132,7 @@ def test_other_files_are_refused(model):
     write("two/a.onnx", "text")
     write("two/b.onnx", b"")
     causes = {
-        "other.onnx": "is not a recogniser of PP-OCRv3 or later",
+        "other.onnx": "does not end in pooling",
         "two/a.onnx": "is not an ONNX file",
         "two/b.onnx": "is not an ONNX file",
         "two": "holds 2: a.onnx, b.onnx",

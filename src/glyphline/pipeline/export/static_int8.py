@@ -26,13 +26,12 @@ class _Images(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def quantised(model: onnx.ModelProto, images: Sequence[Pixels]) -> bytes:
-    """`images` show the range of each layer's outputs. Any novelty becomes its second output."""
+    """`images` show the range of each layer's outputs. Its novelty becomes its second output."""
     (copy := onnx.ModelProto()).CopyFrom(model)
     del copy.metadata_props[:]
-    if any(NOVELTY in node.output for node in copy.graph.node):
-        copy.graph.output.append(
-            onnx.helper.make_tensor_value_info(NOVELTY, onnx.TensorProto.FLOAT, [None])
-        )
+    copy.graph.output.append(
+        onnx.helper.make_tensor_value_info(NOVELTY, onnx.TensorProto.FLOAT, [None])
+    )
     _pool_last(copy.graph)
     copy = simplified(copy)
     nodes = [node for node in copy.graph.node if node.op_type in ("Conv", "Relu", "MaxPool", "Add")]

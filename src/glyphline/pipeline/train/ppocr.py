@@ -238,7 +238,7 @@ def log_prior(alphabet: Alphabet, symbols: Counter[str]) -> NDArray[np.float32]:
 
 
 def _adamw(weight_decay: float) -> keras.Optimizer:
-    """Muon's own sums would take half as long again as a step of so few images."""
+    """Muon's own matrix products would be dear beside a step of so few images."""
     return keras.optimizers.AdamW(
         weight_decay=_DECAY * weight_decay, beta_2=0.99, global_clipnorm=5.0
     )

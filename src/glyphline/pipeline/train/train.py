@@ -304,9 +304,10 @@ def _save(
     (folder / trained.VALIDATION_FILE).write_text(json.dumps(metrics, indent=2) + "\n")
     own_texts = (record.text for record in islice(training.data.train, _KEPT_TEXTS))
 
-    is_recogniser = file.name == trained.RECOGNISER_FILE
     model = TrainedModel(
-        format_version=trained.RECOGNISER_FORMAT if is_recogniser else info.format_version,
+        format_version=trained.RECOGNISER_FORMAT
+        if training.start.is_ppocr
+        else info.format_version,
         info=info,
         locator_sha256=file_sha256(folder / trained.LOCATOR_FILE) if locator else None,
         network_sha256=file_sha256(file),
