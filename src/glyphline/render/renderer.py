@@ -28,8 +28,11 @@ _MIN_PITCH = 0.27  # of the image's height, for each character
 class Renderer:
     """Draws texts in the given `styles`, with the package's fonts and the user's `fonts`."""
 
-    def __init__(self, fonts: Sequence[Path] = (), styles: Collection[Style] = STYLES) -> None:
-        self.fonts, self._styles = Typefaces(fonts), styles
+    def __init__(
+        self, fonts: Sequence[Path] = (), styles: Collection[Style] = STYLES, wanted: str = ""
+    ) -> None:
+        """`wanted` symbols that those fonts lack are looked for among the installed ones."""
+        self.fonts, self._styles = Typefaces(fonts, wanted), styles
 
     def styles_for(self, text: str) -> dict[Style, float]:
         """Those of the renderer's that can show `text`, each with its weight."""

@@ -1,4 +1,4 @@
-"""The fonts to draw with: the package's own, Matplotlib's, and the user's.
+"""The fonts to draw with: the package's own, Matplotlib's, the user's, and installed ones.
 
 Each gives a symbol's ink as a `Glyph`, at the one size at which lines are laid out.
 """
@@ -16,6 +16,7 @@ from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
 from glyphline.core.errors import GlyphlineError
+from glyphline.images.grid import font_with
 
 CAP = 32  # the height of a capital, in pixels
 
@@ -88,7 +89,8 @@ class Typeface:
 class Typefaces:
     """Each family is as likely as any other, however many weights it comes in."""
 
-    def __init__(self, users: Sequence[Path] = ()) -> None:
+    def __init__(self, users: Sequence[Path] = (), wanted: str = "") -> None:
+        """Installed fonts draw those `wanted` letters and digits that no other font has."""
         folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
         self._own = _families(
             [*_files(_PACKAGE_FONTS), *(folder / f"{n}.ttf" for n in _MATPLOTLIB_FONTS)]
@@ -98,6 +100,11 @@ class Typefaces:
         self.for_screens = [Typeface(folder / f"DejaVuSans{kind}.ttf") for kind in ("", "Mono")]
         families = self._own + self._users
         self.symbols = frozenset().union(*(face.symbols for faces in families for face in faces))
+        lacking = (s for s in wanted if s.isalnum() and s not in self.symbols)
+        files = {symbol: font.fname for symbol in lacking if (font := font_with(symbol))}
+        faces = {file: Typeface(Path(file)) for file in set(files.values())}
+        self._installed = {symbol: faces[file] for symbol, file in files.items()}
+        self.symbols |= set(self._installed)
 
     def pick(self, rng: random.Random, text: str) -> Typeface:
         """One that has as many of the symbols as a few tries can find."""
@@ -110,6 +117,8 @@ class Typefaces:
         return max(tried, key=lambda face: len(wanted & face.symbols))
 
     def having(self, rng: random.Random, symbol: str) -> Typeface:
+        if symbol in self._installed:
+            return self._installed[symbol]
         families = self._own + self._users
         return rng.choice([face for faces in families for face in faces if symbol in face.symbols])
 

@@ -4,10 +4,12 @@ On a hundred images alone, a pretrained model would forget every shape and every
 lack, and take the labels' format for a law.
 """
 
+import logging
 import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
+from unicodedata import category
 
 from PIL import Image
 
@@ -19,6 +21,9 @@ from glyphline.pipeline.train.plan import ReaderPlan
 from glyphline.pipeline.train.record_set import NO_KEY
 from glyphline.render.renderer import Renderer
 
+log = logging.getLogger(__name__)
+
+_KINDS = "Nd", "Lu", "Ll", "Lo"  # Unicode's digits, capitals, small and caseless letters
 _SWAPPED = 0.6  # of a label's letters and digits, for others of their kind
 _EARLIER_SHARE = 0.4  # of the lines, whose texts are like an earlier model's labels
 _LONGER_SHARE, _SIGNED_SHARE = 0.15, 0.2  # of numbers
@@ -32,7 +37,7 @@ class _Texts:
 
     def __init__(self, labels: Sequence[str], drawable: Sequence[str], rng: random.Random) -> None:
         self._drawable, self._rng, seen = set(drawable), rng, Counter("".join(labels))
-        kinds = [list(filter(test, drawable)) for test in (str.isdigit, str.isupper, str.islower)]
+        kinds = [[s for s in drawable if category(s) == kind] for kind in _KINDS]
         # Rare symbols get more than their share, as they have the most to gain.
         self._others = {
             symbol: (kind, [(seen[other] + 1) ** 0.5 for other in kind])
@@ -70,7 +75,14 @@ def rendered_like(
     plan: ReaderPlan,
 ) -> Iterator[Record]:
     """Up to `plan.synthetic`, each of one of `widths`. The share `other_case` is drawn in that."""
-    rng, renderer, widths = random.Random(plan.seed), Renderer(), sorted(widths)
+    rng, renderer, widths = random.Random(plan.seed), Renderer(wanted=alphabet), sorted(widths)
+    if lacking := [s for s in alphabet if s.isalnum() and s not in renderer.fonts.symbols]:
+        log.warning(
+            "No installed font has %d of the symbols, such as %r, so they are learnt from your "
+            "labels alone. With such a font, rendered lines would teach them too.",
+            len(lacking),
+            lacking[0],
+        )
     labels = [record.text for record in records]
     earlier = sorted(set(earlier_texts) - set(labels))
     texts = _Texts([*labels, *earlier], [s for s in alphabet if s in renderer.fonts.symbols], rng)
