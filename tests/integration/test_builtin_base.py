@@ -279,12 +279,18 @@ def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
 
 
 @pytest.mark.slow
-def test_an_int8_copy_that_reads_worse_is_left_out(tuned, monkeypatch):
+@pytest.mark.parametrize("degrees", [0, 180])
+def test_an_int8_copy_that_reads_worse_is_left_out(tuned, monkeypatch, degrees):
     def with_too_narrow_ranges(model, images):
-        return quantised(model, [np.zeros_like(images[0])])
+        copy = onnx.load_from_string(quantised(model, images))
+        for scale in copy.graph.initializer:
+            if scale.name.endswith("_scale") and not scale.dims:
+                scale.float_data[0] /= 100
+        return copy.SerializeToString()
 
     monkeypatch.setattr(export, "quantised", with_too_narrow_ranges)
-    line = f"export {tuned[0]}/keras --records {tuned[0]}/records -S export.check_images=1"
+    records = records_of(codes(30, LETTERS, 8), lambda image: image.rotate(degrees))
+    line = f"export {tuned[0]}/keras --records {records} -S export.check_images=1"
     assert "Reading in float32" in succeeds(line).stderr
     assert INT8_KEY.encode() not in Path("models/model.onnx").read_bytes()
 

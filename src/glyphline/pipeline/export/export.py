@@ -6,6 +6,7 @@ images with.
 """
 
 import base64
+import copy
 import hashlib
 import logging
 import zlib
@@ -47,7 +48,6 @@ from glyphline.reading.onnx_model import (
     ExportedInfo,
     OnnxModel,
     is_intact,
-    runner_of,
     session_of,
 )
 from glyphline.reading.profile import Measured, Profile, measure
@@ -112,7 +112,7 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
             seen = _as_it_sees(plain, own, records, manifest)
             novelty.add_novelty(model, seen)
             if trained.int8 and settings.int8:
-                _embed_int8(model, seen, plain)
+                _embed_int8(model, seen, plain, path)
         save_onnx(model, info, path)
         profile = _drift_profile(OnnxModel(path), records, manifest, trained, rows)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
@@ -174,18 +174,22 @@ def _embed(model: onnx.ModelProto, key: str, graph: bytes) -> None:
     onnx.helper.set_model_props(model, kept | {key: base64.b64encode(graph).decode()})
 
 
-def _embed_int8(model: onnx.ModelProto, images: Sequence[Record], plain: OnnxModel) -> None:
-    """Unless that copy gets fewer of the `images` right."""
-    graph = quantised(model, [image.pixels for image in images[:_INT8_RANGE_IMAGES]])
-    runs, checked = (plain.log_probs, runner_of(graph)), images[:_INT8_CHECK_IMAGES]
+def _embed_int8(
+    model: onnx.ModelProto, images: Sequence[Record], plain: OnnxModel, path: Path
+) -> None:
+    """Unless that copy gets fewer of the `images` right. `path` is a file to try it in."""
+    graph = zlib.compress(quantised(model, [i.pixels for i in images[:_INT8_RANGE_IMAGES]]))
+    _embed(trial := copy.deepcopy(model), INT8_KEY, graph)
+    save_onnx(trial, plain.info, path)
+    readers, checked = (Reader(plain), Reader(path)), images[:_INT8_CHECK_IMAGES]
 
     def lost(image: Record) -> int:
-        before, after = (plain.alphabet.decode(run(image.pixels)) == image.text for run in runs)
+        before, after = (reader.read_crop(image.pixels).text == image.text for reader in readers)
         return before - after
 
     count = sum(tracked(on_all_cores(lost, checked), "quantising", len(checked)))
     if count <= max(1, _INT8_MAX_LOSS * len(checked)):
-        _embed(model, INT8_KEY, zlib.compress(graph))
+        _embed(model, INT8_KEY, graph)
     else:
         log.info("Reading in float32: int8 gets %d fewer of %d images right.", count, len(checked))
 
