@@ -32,11 +32,7 @@ from glyphline.pipeline.train.settings import TrainSettings
 
 _STARTS = ["base", "tuned"]
 _CAPTCHAS = cases.CAPTCHA_V2, cases.ARITHMETIC, cases.VARIABLE_WIDTH, cases.VARIABLE_WIDTH_PPOCR
-_SCENES = (
-    *(scenes.Case(name, typed=True) for name in scenes.SETS),
-    scenes.Case("cars_us", ppocr=True, typed=True),
-    scenes.Case("water_meters", turned=True, typed=True),
-)
+_SCENES = [case._replace(seeds=1) for case in scenes.CASES]
 _SHIPPED = "plates_cn"  # with all its labels
 
 
@@ -80,8 +76,8 @@ def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
     trusted = trust.tables(trust.Benchmark(data, work, False), names, few_labels.SEEDS)
     whole = scenes.tables(scenes.Benchmark(data, work, ppocr), _SCENES, rapidocr=True)
     tables: dict[str, Table] = {
-        # A table with no rows was not asked for.
-        **{heading: table for heading, table in (trusted | whole).items() if table[2:]},
+        **trusted,
+        **whole,
         "More labels": list(few_labels.by_labels(photos, sets, list(few_labels.LABELS), _STARTS)),
         "Changed images": list(few_labels.by_change(photos, sets)),
         "Captchas": [

@@ -31,12 +31,12 @@ from playwright.sync_api import sync_playwright
 
 import glyphline
 from glyphline.core.starts import RECOGNISER_HEIGHT
-from glyphline.images.decoding import decode, preprocess
+from glyphline.images.decoding import Pixels, decode, preprocess
 from glyphline.model.recogniser import Recogniser
 from glyphline.model.recogniser_files import find_recogniser
 from glyphline.pipeline.export.litert import LiteRtModel
 from glyphline.pipeline.train.settings import TrainSettings
-from glyphline.reading.onnx_model import OnnxModel
+from glyphline.reading.onnx_model import OnnxModel, runner_of
 
 Read = Callable[[bytes], str]
 Table = Iterator[list[str]]
@@ -80,10 +80,10 @@ def speed(test: list[Row], ppocr: Path | None, others: Mapping[str, Path] | None
     """`others` are the folders of more models to race, by their titles."""
     model = OnnxModel(MODEL)
 
-    def bare(content: bytes) -> str:
+    def bare(run: Callable[[Pixels], object], content: bytes) -> str:
         image = Image.open(io.BytesIO(content)).convert("L" if model.info.channels == 1 else "RGB")
         size = round(image.width * model.info.height / image.height), model.info.height
-        model.log_probs(np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BILINEAR))))
+        run(np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BILINEAR))))
         return ""
 
     readers = {
@@ -91,7 +91,8 @@ def speed(test: list[Row], ppocr: Path | None, others: Mapping[str, Path] | None
         "With `export.int8=false`": text_of(exported("float.onnx", "-S", "export.int8=false")),
         "With `export.multi_view=false`": text_of(exported("once.onnx", "--no-multi-view")),
         "With `export.multi_view=true`": text_of(exported("views.onnx", "--multi-view")),
-        "A bare Pillow decode and int8 run": bare,
+        "A bare Pillow decode and run of the file": partial(bare, runner_of(model.content)),
+        "The same with its int8 copy": partial(bare, model.log_probs),
     }
     readers |= {title: text_of(folder / MODEL) for title, folder in (others or {}).items()}
     if ppocr:

@@ -236,9 +236,7 @@ def _promotions(benchmark: Benchmark, name: str) -> list[str]:
     ]
 
 
-def tables(
-    benchmark: Benchmark, names: Sequence[str], seeds: int, timed: bool = False
-) -> dict[str, Table]:
+def tables(benchmark: Benchmark, names: Sequence[str], seeds: int) -> dict[str, Table]:
     """By their headings in docs/results.md. Promotion needs all the seeds."""
     for name in (*photos.SETS, *scenes.SETS):  # here, and not in two processes at once
         benchmark.split(name)
@@ -268,7 +266,7 @@ def tables(
             [_promotions(benchmark, name) for name in promoted],
         ),
     }
-    times = {name: benchmark.timed(name).values() for name in _TIMED if timed and name in sets}
+    times = {name: benchmark.timed(name).values() for name in _TIMED if name in sets}
     found["The cost of cross-validation"] = table(
         "Set | Without | With | Times as long",
         [
@@ -310,7 +308,7 @@ def main(
     names = only or [*photos.SETS, *scenes.SETS, "rendered"]
     with tempfile.TemporaryDirectory() as scratch:
         (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        print_tables(tables(Benchmark(data, work, on_pool), names, seeds, timed=True))
+        print_tables(tables(Benchmark(data, work, on_pool), names, seeds))
 
 
 if __name__ == "__main__":
