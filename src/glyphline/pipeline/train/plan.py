@@ -69,7 +69,7 @@ class Recipe(NamedTuple):
     trained_share: float = 1.0  # of a recogniser's layers, from the last
     folds_case: bool = False  # whether a letter starts as the mean of its two cases
     composed_augment: float = 1.0  # the strength for composed captchas
-    max_augment: float = 1.0  # and for other images
+    augments: tuple[float, float] = 0.5, 1.0  # and for other images, seen a few times or many
     camera: bool = False  # whether augmentation also changes margins, tilt and focus
     max_synthetic: int = 0  # rendered lines to replay beside few records
     seen_per_synthetic: int = 3  # images that training sees for each of those, at least
@@ -290,8 +290,8 @@ def _augment(passes: float, composed: bool, recipe: Recipe) -> tuple[float, str]
     """Distortion keeps a network from memorising, and only slows one that has no chance to."""
     if composed:
         return recipe.composed_augment, "the captchas share their glyphs"
-    strength = 0.0 if passes < 4 else 0.5 if passes < 12 else 1.0
-    return min(strength, recipe.max_augment), f"each image is seen up to {passes:,.1f} times"
+    strength = 0.0 if passes < 4 else recipe.augments[passes >= 12]
+    return strength, f"each image is seen up to {passes:,.1f} times"
 
 
 def _last_fit(val_count: int, can_fold: bool, settings: TrainSettings) -> tuple[bool, str]:

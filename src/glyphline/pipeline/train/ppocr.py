@@ -110,7 +110,8 @@ class PpOcr(Start):
             mixed_precision=False,
             skips_long_labels=True,  # or one label could double every image's frames
             camera=True,
-            max_augment=0.7,
+            # All its layers memorise an image within a few passes.
+            augments=(round(float(share), 1),) * 2 if every_layer else (0.5, 0.7),
             # Rendered lines teach it little, but without some it would unlearn a number's sign.
             max_synthetic=200 if "-" in self._alphabet.classes and not self._symbols["-"] else 0,
             real_per_synthetic=6,

@@ -9,10 +9,12 @@ import pytest
 
 from glyphline import GlyphlineError
 from glyphline.pipeline.train.plan import DeviceInfo, Recipe, make_plan
+from glyphline.pipeline.train.ppocr import PpOcr
 from glyphline.pipeline.train.record_set import DatasetStats
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.starts import BuiltIn
 from glyphline.pipeline.train.zero_shot import ZeroShot
+from glyphline.records.manifest import Manifest
 
 
 def planned(
@@ -24,6 +26,7 @@ def planned(
     devices=(),
     base=None,
     narrower_loss=1,
+    recipe=Recipe(),  # noqa: B008  # it is frozen
     **settings,
 ):
     manifest = SimpleNamespace(
@@ -35,7 +38,6 @@ def planned(
         files={"provenance.jsonl": ""},
     )
     stats = DatasetStats(Counter({width: samples}), samples * length)
-    recipe = Recipe()
     if base:
         cell_height, loss = base
         recipe = BuiltIn(manifest, cell_height).recipe(
@@ -142,3 +144,19 @@ def test_a_processor_that_has_bfloat16_trains_in_it():
     plain, fast = (planned(devices=(1, False, half)) for half in (False, True))
     assert (plain.mixed_precision, fast.mixed_precision, fast.half_dtype) == (0, 1, "bfloat16")
     assert planned(devices=(1, True, True)).half_dtype == "float16"
+
+
+def test_the_more_ppocr_misreads_the_more_layers_train_and_the_stronger_the_augmentation(ppocr):
+    stats = DatasetStats(Counter({128: 400}), 2000)
+    stats.symbols.update("ABC" * 100)
+    manifest = Manifest.model_construct(
+        height=48, alphabet="ABC", params={}, counts={"train": 400}, composed=False
+    )
+    start = PpOcr.named(ppocr("v6_rec"), manifest, stats)
+
+    def chosen(error_rate):
+        recipe = start.recipe(stats, ZeroShot(error_rate=error_rate), 400)
+        plan = planned(400, recipe=recipe, steps=300)  # six passes
+        return recipe.trained_share, plan.augment
+
+    assert list(map(chosen, (0.05, 0.2, 0.6))) == [(0.45, 0.5), (1, 0.7), (1, 1)]
