@@ -66,7 +66,6 @@ CASES = (
     Case("cars_us", ppocr=True, typed=True),
     Case("water_meters", turned=True, typed=True),
     *(Case(name, seeds=3 if name == "cars_us" else 1) for name in SETS),
-    Case("cars_us", ppocr=True),
     Case("water_meters", turned=True),
 )
 

@@ -39,7 +39,7 @@ from glyphline.report.calibration import Outcome, calibration_error
 _LABELS, _MORE_LABELS, _SEEDS = 100, 400, 3
 _OTHERS, _MAX_FROM_POOL = 100, 300  # images of each unlike set, and to read with --on-pool
 _DRAWS = 200  # of outcomes, for the calibration error that chance alone gives
-_TIMED = "wire_markers", "meters_lcd", "cars_us"
+_TIMED = ("wire_markers",)
 _PROMOTED = "wire_markers", "words_iiit5k"
 _METER, _NEGATIVE, _ROLLED_OVER = (
     r"9[0-9]{3}\.[0-9]",
