@@ -32,12 +32,13 @@ def train(
     figure = f"{accuracy:.1%} validation accuracy (95% interval {low:.1%} to {high:.1%})"
     if len(pairs := fair_pairs(trained.held_out)) > count:
         print(f"Cross-validation gives an accuracy of {score(pairs)} labels.")
-        print("The model was then refitted on all labels, including those for validation.")
     elif trained.info.last_fit:
         print(f"Step {trained.best_step} had {figure}.")
-        print("The model was then refitted on all labels, including those for validation.")
     else:
         print(f"Kept the weights of step {trained.best_step}, with {figure}.")
+    start_was_kept = any(candidate.kept for candidate in trained.compared[:-1])
+    if trained.info.last_fit and not start_was_kept:
+        print("The model was then refitted on all labels, including those for validation.")
     print(f"Wrote {out}. MLflow run: {trained.info.run_id}")
 
 

@@ -103,6 +103,7 @@ def test_few_labels_give_a_reader_that_says_what_it_chose(tuned):
         "train.flat_start=100 has no effect, as the built-in base already knows",
         "Adding K to the alphabet",
         "Cross-validation gives an accuracy of",
+        "was then refitted on all labels",
         "The built-in base, before training",
         "can go unchecked",
     ):
@@ -291,7 +292,8 @@ def test_an_int8_copy_that_reads_worse_is_left_out(tuned, monkeypatch, degrees):
     monkeypatch.setattr(export, "quantised", with_too_narrow_ranges)
     records = records_of(codes(30, LETTERS, 8), lambda image: image.rotate(degrees))
     line = f"export {tuned[0]}/keras --records {records} -S export.check_images=1"
-    assert "Reading in float32" in succeeds(line).stderr
+    assert "Reading in float32" in (said := succeeds(line).stderr)
+    assert f"The model was not trained on {records}" in said
     assert INT8_KEY.encode() not in Path("models/model.onnx").read_bytes()
 
 

@@ -91,7 +91,8 @@ def test_ppocr_learns_a_symbol_that_it_lacks_and_is_the_start_of_the_next_traini
     succeeds("convert set --out records -S convert.val_fraction=0.2 -S train.start_from={}", start)
     line = "train records --out {} -S train.start_from={} -S train.steps={}"
     line += " -S train.batch_size=4 -S train.last_fit=false"
-    succeeds(line, "keras", start, 70)
+    said = succeeds(line, "keras", start, 70).stderr
+    assert f"its dictionary lacks {'7'.translate(NEW)!r}" in said
     assert curves(".")["val_accuracy"][-1][1] == 1
     tags = only_run().data.tags
     assert tags["pretrained_origin"] == start.name
@@ -113,8 +114,10 @@ def test_ppocr_learns_a_symbol_that_it_lacks_and_is_the_start_of_the_next_traini
     shutil.rmtree("set")
     labelled(12, relabel=str.maketrans("7", "3"))
     succeeds("convert set --out records -S train.start_from=keras")
+    assert "Name its folder" in refused(line, "next", "keras/recogniser.onnx", 2)
     succeeds(line + " -S train.learning_rate=1e-6", "next", "keras", 2)
-    succeeds("export next --records records --out next.onnx")
+    assert "not trained on" not in succeeds("export next --records records --out next.onnx").stderr
+    assert "Apache-2.0" in succeeds("info next.onnx").stdout
     assert glyphline.Reader("next.onnx").read(render("5727", 999)).text == "5727".translate(NEW)
     assert read_json("next/model.json")["info"]["pretrained"]["origin"] == start.name
     write("keras/recogniser.onnx", "damaged")
@@ -168,8 +171,9 @@ def test_the_masked_model_stays_where_tuning_cannot_beat_it_and_reads_both_ways_
     start = f"-S train.start_from={ppocr('v4_rec')}"
     succeeds(f"convert set --out records -S convert.unlabelled=more {start}")
     options = "-S train.steps=10 -S train.batch_size=8 -S train.mixed_precision=true"
-    said = succeeds(f"train records --out keras {options} {start}").stderr
+    said = succeeds(f"train records --out keras {options} {start}").output
     assert "Keeping the masked model" in said
+    assert "was then refitted" not in said
     assert "train.mixed_precision=true has no effect" in said
     assert [name for name, each in compared().items() if each["kept"]] == [
         "PP-OCR masked to the alphabet"

@@ -278,11 +278,13 @@ def _in_words(facts: "ExportedInfo") -> dict[str, str]:
     else:
         augmentation = "none"
     calibrated = facts.calibration.images if facts.calibration else 0
+    theirs = facts.pretrained
     return {
         "Run": facts.run_id,
         "Experiment": facts.experiment,
         "Commit": commit + ", with uncommitted changes" * facts.git_dirty,
         "Data hash": facts.data_hash,
+        **({"Pretrained model": theirs.origin, "Its licence": theirs.licence} if theirs else {}),
         "Alphabet": f"{facts.alphabet} ({len(facts.alphabet):,} symbols)",
         "Images": f"{facts.height} pixels high, {'RGB' if facts.channels == 3 else 'grey'}",
         "Text": ", ".join(filter(layouts.get, layouts)) or "one line, left to right",

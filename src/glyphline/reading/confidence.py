@@ -84,8 +84,8 @@ class Threshold(BaseModel, frozen=True, allow_inf_nan=False):
             return f"No threshold reaches {wanted} accuracy, so nearly every reading is doubtful."
         kept = (
             f"{self.coverage:.0%} of the readings can go unchecked, at an accuracy of about "
-            f"{min(self.accuracy, 0.999):.1%}. The rest, with a confidence under "
-            f"{self.confidence}, are marked as doubtful."
+            f"{min(self.accuracy, 0.999):.1%}. Those with a confidence under "
+            f"{self.confidence} are marked as doubtful."
         )
         return kept if self.reached else f"No threshold reaches {wanted} accuracy. At best, {kept}"
 

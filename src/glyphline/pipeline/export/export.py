@@ -86,6 +86,12 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
     info = ExportedInfo(**facts, pattern=settings.pattern)
     pretrained = bool(trained.base_cell_height or trained.holds_ppocr)
     own_records = info.data_hash == manifest.data_hash
+    if not own_records:
+        log.warning(
+            "The model was not trained on %s, which will set what it finds unfamiliar. If that is "
+            "not meant, name its own records with --records.",
+            records,
+        )
     if info.pattern:
         _check_pattern(info, [record.text for record in read_records(shards)])
     elif own_records and gains_from_usual_format(info, pretrained, manifest.counts["train"]):

@@ -80,6 +80,12 @@ class PpOcr(Start):
 
     @classmethod
     def named(cls, start_from: Path, manifest: Manifest, stats: DatasetStats) -> "PpOcr":
+        # Only the folder says which labels it has seen, and whose weights it holds.
+        file = start_from.expanduser()
+        if file.name == RECOGNISER_FILE and file.with_name(TrainedModel.FILE).exists():
+            raise GlyphlineError(
+                f"{start_from} is part of a trained model. Name its folder in train.start_from."
+            )
         return cls(find_recogniser(start_from), start_name(start_from), manifest, stats)
 
     def zero_shot(self, records: RecordSet, both_ways_up: bool | None) -> ZeroShot:
@@ -91,7 +97,10 @@ class PpOcr(Start):
 
     def recipe(self, stats: DatasetStats, zero_shot: ZeroShot, images: int) -> Recipe:
         """It has only its mistakes to learn from, and where they are few, much to lose."""
-        errors = zero_shot.error_rate if set(self._symbols) <= set(self.known) else 1.0
+        errors = zero_shot.error_rate
+        reason = f"it misreads or doubts {errors:.0%} of the images before training"
+        if lacking := set(self._symbols) - set(self._untouched.known(self._alphabet)):
+            errors, reason = 1.0, f"its dictionary lacks {min(lacking)!r}"
         every_layer = errors * images >= _MISTAKES_FOR_ALL_LAYERS
         share = np.clip(math.sqrt(errors / _ERRORS_AT_FULL_RATE), _MIN_RATE_SHARE, 1)
         return Recipe(
@@ -105,7 +114,7 @@ class PpOcr(Start):
             widest_frame=RECOGNISER_FRAME_WIDTH,
             narrowed_frame=zero_shot.narrowed(RECOGNISER_FRAME_WIDTH, 0.98 * every_layer),
             learning_rate=_RATE * (share if every_layer else max(share**2, _MIN_RATE_SHARE)),
-            rate_reason=f"it misreads {errors:.0%} of the images before training",
+            rate_reason=f"{reason}, so {'all' if every_layer else 'only the last'} layers train",
             trained_share=1 if every_layer else _LAST_LAYERS,
             mixed_precision=False,
             skips_long_labels=True,  # or one label could double every image's frames
