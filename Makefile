@@ -70,7 +70,7 @@ $(TEST_WEB): $(WEB_PACKAGE) | $(INSTALLED)
 		|| { rm -r $@; exit 1; }
 	touch $@
 
-# Measures docs/results.md again, in some two hours: `make results DATA=FOLDER`.
+# Measures docs/results.md again, in some three hours on two cores: `make results DATA=FOLDER`.
 results: $(READY) $(TEST_MODELS) $(TEST_WEB)
 	$(VENV)/bin/python benchmarks/results.py "$(DATA)" \
 		"$$(find $(TEST_MODELS) -name '*v6_rec*.onnx')" $(RESULTS_ARGS)
