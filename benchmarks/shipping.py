@@ -86,7 +86,7 @@ def speed(test: list[Row], ppocr: Path | None, others: Mapping[str, Path] | None
         run(np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BILINEAR))))
         return ""
 
-    readers = {
+    readers: dict[str, Read] = {
         "`Reader.read`": text_of(MODEL),
         "With `export.int8=false`": text_of(exported("float.onnx", "-S", "export.int8=false")),
         "With `export.multi_view=false`": text_of(exported("once.onnx", "--no-multi-view")),
