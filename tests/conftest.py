@@ -110,6 +110,25 @@ def empty_store(_new_store, tmp_path):
     shutil.copy(_new_store, tmp_path)
 
 
+@pytest.fixture
+def installed_fonts(monkeypatch):
+    """The machine's font files: none, until the test adds to this list."""
+    from matplotlib import font_manager
+
+    from glyphline.images import fonts
+
+    def forget():
+        for cached in fonts.font_with, fonts._fonts, fonts._fonts_with_new_ones:
+            cached.cache_clear()
+
+    files = []
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", [])
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
+    forget()
+    yield files
+    forget()
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("GLYPHLINE_TEST_DATA"):

@@ -80,7 +80,7 @@ def _font_runs(
     """Pillow's own font has only ASCII, and the base install cannot list the machine's."""
     if not text.isascii():
         try:
-            from glyphline.images.grid import drawable, font_runs
+            from glyphline.images.fonts import drawable, font_runs
         except ModuleNotFoundError:
             text = text.encode("ascii", "backslashreplace").decode()
         else:

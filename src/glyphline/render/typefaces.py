@@ -16,7 +16,7 @@ from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
 from glyphline.core.errors import GlyphlineError
-from glyphline.images.grid import font_with
+from glyphline.images.fonts import font_with
 
 CAP = 32  # the height of a capital, in pixels
 
@@ -100,8 +100,9 @@ class Typefaces:
         self.for_screens = [Typeface(folder / f"DejaVuSans{kind}.ttf") for kind in ("", "Mono")]
         families = self._own + self._users
         self.symbols = frozenset().union(*(face.symbols for faces in families for face in faces))
-        lacking = (s for s in wanted if s.isalnum() and s not in self.symbols)
-        files = {symbol: font.fname for symbol in lacking if (font := font_with(symbol))}
+        sought = [s for s in wanted if s.isalnum() and s not in self.symbols]
+        files = {symbol: font.fname for symbol in sought if (font := font_with(symbol))}
+        self.lacking = [symbol for symbol in sought if symbol not in files]
         faces = {file: Typeface(Path(file)) for file in set(files.values())}
         self._installed = {symbol: faces[file] for symbol, file in files.items()}
         self.symbols |= set(self._installed)

@@ -19,7 +19,8 @@ from glyphline.core.ray_cluster import Cluster
 from glyphline.files.outputs import atomic_directory
 from glyphline.images.decoding import to_pixels
 from glyphline.images.drawing import draw_boxes
-from glyphline.images.grid import QUIET, SMALL, Caption, Cell, draw_grid, font_with, shown
+from glyphline.images.fonts import font_with
+from glyphline.images.grid import QUIET, SMALL, Caption, Cell, draw_grid, shown
 from glyphline.images.preprocessing import PLAIN, Preprocessing
 from glyphline.images.pyramid import Pyramid
 from glyphline.images.samples import SPLITS, Record, SkipReason, Split

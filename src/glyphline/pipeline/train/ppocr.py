@@ -73,6 +73,7 @@ class PpOcr(Start):
         self.name, self.manifest = name, with_missing_symbols(manifest, stats)
         self._alphabet, self._symbols = Alphabet(self.manifest.alphabet), stats.symbols
         self.known, self.sha256 = self._untouched.known(self._alphabet), files.sha256
+        self._lacking = set(stats.symbols) - set(self.known)  # in its dictionary
         self.third_party = Pretrained(
             origin=files.origin, sha256=self.sha256, licence=files.licence
         )
@@ -99,8 +100,8 @@ class PpOcr(Start):
         """It has only its mistakes to learn from, and where they are few, much to lose."""
         errors = zero_shot.error_rate
         reason = f"it misreads or doubts {errors:.0%} of the images before training"
-        if lacking := set(self._symbols) - set(self._untouched.known(self._alphabet)):
-            errors, reason = 1.0, f"its dictionary lacks {min(lacking)!r}"
+        if self._lacking:
+            errors, reason = 1.0, f"its dictionary lacks {min(self._lacking)!r}"
         every_layer = errors * images >= _MISTAKES_FOR_ALL_LAYERS
         share = np.clip(math.sqrt(errors / _ERRORS_AT_FULL_RATE), _MIN_RATE_SHARE, 1)
         return Recipe(

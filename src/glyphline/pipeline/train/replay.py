@@ -76,7 +76,7 @@ def rendered_like(
 ) -> Iterator[Record]:
     """Up to `plan.synthetic`, each of one of `widths`. The share `other_case` is drawn in that."""
     rng, renderer, widths = random.Random(plan.seed), Renderer(wanted=alphabet), sorted(widths)
-    if lacking := [s for s in alphabet if s.isalnum() and s not in renderer.fonts.symbols]:
+    if lacking := renderer.fonts.lacking:
         log.warning(
             "No installed font has %d of the symbols, such as %r, so they are learnt from your "
             "labels alone. With such a font, rendered lines would teach them too.",

@@ -1,12 +1,7 @@
-import importlib
-
 import numpy as np
 import pytest
-from matplotlib import font_manager
 from PIL import Image
 from support import image_folder, labels_in, read_csv, read_json, succeeds, write
-
-from glyphline.images import grid
 
 
 def summary_of(texts, options=""):
@@ -72,12 +67,3 @@ def test_the_contact_sheet_shows_the_images_and_their_labels():
     red = sheet((255, 0, 0), "a")
     assert (red == (255, 0, 0)).all(axis=-1).sum() > 64 * 32
     assert not np.array_equal(red, sheet((255, 0, 0), "汉$\U0010fffd" * 80))
-
-
-def test_a_font_installed_after_matplotlib_listed_them_is_found(monkeypatch):
-    listed = font_manager.fontManager.ttflist
-    (only,) = (font for font in listed if font.fname.endswith("/STIXGeneral.ttf"))
-    monkeypatch.setattr(font_manager.fontManager, "ttflist", [])
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [only.fname])
-    assert importlib.reload(grid).font_with("a").fname == only.fname
-    importlib.reload(grid)

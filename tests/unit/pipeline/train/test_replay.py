@@ -4,32 +4,13 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
-from matplotlib import font_manager
 
-from glyphline.images import grid
 from glyphline.images.samples import Record
 from glyphline.pipeline.train.replay import rendered_like
 
 COMMON, RARE = "\U00030000", "\U00030001"  # Han characters that hardly any font has
-
-
-@pytest.fixture
-def installed(monkeypatch):
-    """The machine's font files, which a test may add to."""
-
-    def forget():
-        for cached in grid.font_with, grid._fonts, grid._fonts_with_new_ones:
-            cached.cache_clear()
-
-    files = []
-    monkeypatch.setattr(font_manager.fontManager, "ttflist", [])
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
-    forget()
-    yield files
-    forget()
 
 
 def font_of_squares(file, symbols):
@@ -62,15 +43,15 @@ def rendered_texts():
 
 
 def test_an_installed_font_draws_a_rare_symbol_more_often_than_labels_have_it(
-    installed, tmp_path, caplog
+    installed_fonts, tmp_path, caplog
 ):
-    installed.append(font_of_squares(tmp_path / "squares.ttf", COMMON + RARE))
+    installed_fonts.append(font_of_squares(tmp_path / "squares.ttf", COMMON + RARE))
     firsts = Counter(text[0] for text in rendered_texts())
     assert set(firsts) == {COMMON, RARE}
     assert firsts[RARE] > 0.12 * firsts.total()
     assert "No installed font" not in caplog.text
 
 
-def test_without_a_font_the_symbol_is_left_out_of_the_label_too(installed, caplog):
+def test_without_a_font_the_symbol_is_left_out_of_the_label_too(installed_fonts, caplog):
     assert set("".join(rendered_texts())) == set("1234")
     assert "No installed font has 2 of the symbols" in caplog.text
