@@ -172,6 +172,7 @@ def serve(
     ] = False,
 ) -> None:
     """Read images over HTTP: POST an image file to /read."""
+    from glyphline.core.threads import use_batch_scheduling
     from glyphline.reading.inputs import read_words
     from glyphline.reading.onnx_model import load_model
     from glyphline.reading.options import Readers
@@ -204,6 +205,7 @@ def serve(
             print(f"Programs must send the header `Authorization: Bearer {new_token}`.")
             print("To keep one token across restarts, set GLYPHLINE_TOKEN.")
         sys.stdout.flush()
+        use_batch_scheduling()
         run_until_stopped(app, listener)
 
 

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 A = TypeVar("A")
@@ -17,6 +18,17 @@ def thread_count() -> int:
     """One for each core that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MAX_THREADS)
+
+
+def use_batch_scheduling() -> None:
+    """On Linux, this thread and those that it starts no longer preempt others when they wake.
+
+    Where every core is busy, an event loop then handles several requests in one turn, and does not
+    interrupt each reading five times over.
+    """
+    with suppress(AttributeError, OSError):  # another system, or a sandbox that forbids it
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:  # one that the user chose stays
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def on_all_cores(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
