@@ -4,7 +4,17 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import SCRATCH, labels_in, read_csv, read_json, splits_in, succeeds, write_rows
+from support import (
+    SCRATCH,
+    labels_in,
+    read_csv,
+    read_json,
+    render,
+    splits_in,
+    succeeds,
+    write,
+    write_rows,
+)
 
 from glyphline.files.spreadsheets import escape, unescape_number
 
@@ -86,3 +96,13 @@ def test_the_test_split_alone_still_gives_a_report(project):
     assert "Leaving out the train split" in result.stderr
     assert read_json("report/metrics.json") == read_json(project, "report/metrics.json")
     assert {row["split"] for row in read_csv("report/suspects.csv")} == {"val", "test"}
+
+
+@pytest.mark.slow
+def test_composed_captchas_are_not_suspected_for_being_slow_to_learn():
+    for number, text in enumerate("013457" * 10):
+        render(text, number).save(write(f"glyphs/{text}_{number}.png", b""))
+    counts = " ".join(f"-S convert.compose.{split}_count=80" for split in ("train", "val", "test"))
+    succeeds(f"convert glyphs --out records -S convert.compose.enabled=true {counts}")
+    succeeds("train records --out keras -S train.steps=40 -S train.batch_size=8")  # four passes
+    assert read_json("keras/model.json")["hard_samples"] == {}

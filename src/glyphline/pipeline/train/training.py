@@ -45,7 +45,9 @@ class Training:
         """Without the validation split."""
         held_out = {record.key for record in self.data.val} if self.folds else set()
         training = self.feed.without(held_out).training
-        return Batches(training, self.feed.validation, self.data.train.count)
+        # A composed captcha's loss shows its clutter, and not which glyph has a wrong label.
+        samples = 0 if self.start.manifest.composed else self.data.train.count
+        return Batches(training, self.feed.validation, samples)
 
     @property
     def is_teacher(self) -> bool:
