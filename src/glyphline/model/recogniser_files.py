@@ -66,7 +66,8 @@ def read_dictionary(file: Path) -> list[str]:
     """From PaddleOCR's `inference.yml`, or from a text file with a symbol on each line."""
     text = decode_text(file.read_bytes(), file, "utf-8")
     if file.suffix == ".txt":
-        return text.removesuffix("\n").split("\n")
+        # A space is a symbol too, if it stands alone.
+        return [line.rstrip(" \t") or line[:1] for line in text.rstrip("\n").split("\n")]
     try:
         # As plain text, or a symbol such as 1 or ~ would come as a number, or as nothing.
         return list(map(str, YAML(typ="base").load(text)["PostProcess"]["character_dict"]))

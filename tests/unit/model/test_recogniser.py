@@ -22,7 +22,7 @@ from glyphline.ctc.alphabet import Alphabet
 from glyphline.model import imported
 from glyphline.model.imported import imported_network
 from glyphline.model.recogniser import Recogniser
-from glyphline.model.recogniser_files import find_recogniser
+from glyphline.model.recogniser_files import find_recogniser, read_dictionary
 from glyphline.pipeline.train.ppocr import scales
 from glyphline.reading.onnx_model import runner_of
 
@@ -219,3 +219,8 @@ def test_the_hubs_client_fetches_it_once_and_then_needs_no_network(ppocr, monkey
     for found, missing in online, fetched():
         assert found == f"hf://owner/rec@{Hub.COMMIT} apache-2.0 README.md inference.onnx"
         assert missing.startswith("Cannot download hf://owner/other: ")
+
+
+@pytest.mark.parametrize("text", ["a\n \n京\n", "a \n  \n京\t", "a\n \n京\n\n\n"])
+def test_spaces_and_empty_lines_at_the_end_are_no_symbols(text):
+    assert read_dictionary(write("dict.txt", text)) == ["a", " ", "京"]
