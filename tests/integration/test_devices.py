@@ -87,14 +87,14 @@ def test_bfloat16_needs_the_processor_and_onednn(monkeypatch, flags, limit, foun
 
 
 @pytest.mark.slow
-def test_the_base_trains_in_bfloat16_and_is_stored_in_float32(project, monkeypatch):
+def test_the_base_trains_in_bfloat16_and_is_stored_in_float32(project, empty_store, monkeypatch):
     monkeypatch.setattr(hardware, "has_bfloat16", lambda: True)  # it is emulated, if need be
     options = (
         "-S train.steps=6 -S train.batch_size=4 -S train.validations=1 -S train.last_fit=false"
     )
     said = succeeds(f"train {project}/records -S train.start_from=builtin {options}").stderr
     assert "train.mixed_precision=true: the processor has bfloat16" in said
-    assert "overflowed" not in said
+    assert "skipped_steps" not in all_runs(mlflow_client("."))[0].data.metrics  # no loss scale
     network = keras.saving.load_model("models/keras/model.keras")
     assert {layer.dtype_policy.name for layer in network.layers} == {"float32"}
     assert not np.array_equal(network.get_weights()[15], Base.load().weights[15])

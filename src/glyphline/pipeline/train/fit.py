@@ -110,7 +110,7 @@ def fit(
             rates = schedule.at(step)
             loss = state.note_loss(trainer.step(stream, rates), trainer.skipped)
             metrics = {"train_loss": attempt.loss, "learning_rate": rates.learning}
-            metrics |= {"skipped_steps": state.skipped} if plan.mixed_precision else {}
+            metrics |= {"skipped_steps": state.skipped} if plan.scales_loss else {}
 
             # Steps that the user set are a budget, so a restart needs half of them left.
             in_time = step <= schedule.planned // (2 if plan.fixed_steps else 1)
@@ -214,7 +214,7 @@ class TrainState(BaseModel):
     attempt: Attempt
     steps: int = 0  # of all attempts
     restarts: int = 0
-    skipped: int = 0  # steps that overflowed in half precision
+    skipped: int = 0  # steps that overflowed in float16
     skipped_in_a_row: int = 0
     best: Best | None = None
     best_weights: list[Any] = Field([], exclude=True)

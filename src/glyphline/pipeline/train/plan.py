@@ -95,6 +95,11 @@ class Plan:
     mixed_precision: bool = False
     half_dtype: Literal["float16", "bfloat16"] = "float16"
 
+    @property
+    def scales_loss(self) -> bool:
+        """bfloat16 has the range of float32, so only float16 needs that."""
+        return self.mixed_precision and self.half_dtype == "float16"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReaderPlan(Plan):

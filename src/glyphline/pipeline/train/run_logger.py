@@ -105,7 +105,7 @@ class RunLogger:
         if state.skipped:
             advice = "If they are many, set train.mixed_precision=false."
             log.warning(
-                "%d step(s) overflowed in half precision, and were left out. %s",
+                "%d step(s) overflowed in float16, and were left out. %s",
                 state.skipped,
                 advice,
             )

@@ -175,13 +175,14 @@ class Trainer:
     ) -> None:
         self._model, self._plan, self._hardware = model, plan, hardware
         self._sample_losses = sample_losses
-        self.skipped = False  # whether the last step overflowed in half precision, and was left out
+        self.skipped = False  # whether the last step overflowed in float16, and was left out
         keras.utils.set_random_seed(seed % 2**31)
         with tf.device(hardware.devices[0]):
             self._network, self.optimizer = model.network(), model.optimiser(plan.weight_decay)
             self.ema_model = with_standard_layers(self._network)  # always float32
             if plan.mixed_precision:
                 self._network = model.in_mixed_precision(self._network, plan.half_dtype)
+            if plan.scales_loss:
                 # It keeps small gradients from vanishing, and leaves out a step that overflows.
                 self.optimizer = keras.optimizers.LossScaleOptimizer(
                     self.optimizer, _FIRST_LOSS_SCALE, _STEPS_BEFORE_RISE
@@ -266,7 +267,7 @@ class Trainer:
             rate = Rates(*tf.unstack(rates))
             gradients, statistics, loss, losses = self.gradients(batches, rate.alignment_scale)
             skipped = tf.constant(False)
-            if self._plan.mixed_precision:
+            if self._plan.scales_loss:
                 skipped = ~self.optimizer.check_finite([*gradients, *statistics])
                 gradients[0] = tf.where(skipped, np.nan, gradients[0])  # so the optimiser agrees
             for moving, value in zip(self._statistics, statistics, strict=True):
