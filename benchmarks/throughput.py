@@ -1,9 +1,12 @@
-"""The speed of the input pipeline and of the training step, for `learning.py`."""
+"""The speed of the input pipeline and of the training step."""
 
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 from glyphline.core.quiet_tensorflow import keras, tf
@@ -38,6 +41,23 @@ def measure(records: Path) -> dict[str, float]:
     per_image = _multiplications(trainer.ema_model, *batch.images.shape[1:3])
     # Two operations for each multiplication, and a backward pass of twice the forward one.
     return medians | {"gflops": 6 * per_image * medians["step"] / 1e9}
+
+
+def by_precision(records: Path) -> list[list[str]]:
+    """The default training step in float32 and in bfloat16, which take turns."""
+    training = load_and_plan(records, TrainSettings())
+    batches, steps = repeat(next(iter(training.batches.training(0)))), []
+    for mixed in False, True:
+        plan = replace(training.plan, mixed_precision=mixed, half_dtype="bfloat16")
+        trainer = Trainer(training.model, plan, training.hardware, 0, SampleLosses(0))
+        steps.append(partial(trainer.step, batches, _IDLE))
+    rounds = [[1000 / _rate(step) for step in steps] for _ in range(3 * _ROUNDS)]
+    full, half = map(statistics.median, zip(*rounds, strict=True))
+    return [
+        ["float32", "bfloat16", "Times as fast"],
+        ["---"] * 3,
+        [f"{full:.1f} ms", f"{half:.1f} ms", f"{full / half:.2f}"],
+    ]
 
 
 def _per_record(training: Training) -> tf.data.Dataset:
