@@ -46,16 +46,17 @@ class Muon(keras.optimizers.AdamW):  # type: ignore[misc]
 
 def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
     """The same singular vectors, with the singular values brought near 1."""
-    tall = matrix.shape[0] > matrix.shape[1]
+    if matrix.shape[0] > matrix.shape[1]:
+        return tf.transpose(orthogonalised(tf.transpose(matrix)))
     linear, cubic, quintic = _QUINTIC
     matrix /= tf.norm(matrix) + 1e-7
     # The iterations run on the small square Gram matrix, and their product is applied once.
-    gram = tf.matmul(matrix, matrix, transpose_a=tall, transpose_b=not tall)
-    product = identity = tf.eye(gram.shape[0])
+    gram = tf.matmul(matrix, matrix, transpose_b=True)
+    product = identity = tf.eye(matrix.shape[0])
     for _ in range(_ITERATIONS):
         factor = linear * identity + cubic * gram + quintic * gram @ gram
         gram, product = factor @ gram @ factor, factor @ product
-    return tf.matmul(matrix, product, transpose_b=True) if tall else product @ matrix
+    return product @ matrix
 
 
 class Rates(NamedTuple):
