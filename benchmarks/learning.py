@@ -22,6 +22,7 @@ from cases import CAPTCHA_V2, VARIABLE_WIDTH, Case
 from photos import kept
 
 from glyphline.pipeline.train.fit import TrainState, fit
+from glyphline.pipeline.train.hardware import has_bfloat16
 from glyphline.pipeline.train.settings import TrainSettings
 from glyphline.pipeline.train.training import load_and_plan
 from glyphline.records.manifest import Manifest
@@ -50,6 +51,7 @@ class Benchmark:
             "race": self._race,
             "warm-start": self._warm_start,
             "speed": self._speed,
+            "bfloat16": self._bfloat16,
         }
 
     def _accuracy(self, case: Case) -> Iterator[Row]:
@@ -161,6 +163,13 @@ class Benchmark:
             f"The training step on `{CAPTCHA_V2.name}`",
             f"{captchas['step']:,.0f} images a second, or {captchas['gflops']:.0f} GFLOP/s. The "
             f"augmented feed gives {captchas['augmented_feed'] / captchas['step']:.1f} times that",
+        )
+
+    def _bfloat16(self) -> Iterator[Row]:
+        step = self._kept("bfloat16", partial(throughput.by_precision, self._records(cases.MNIST)))
+        yield (
+            f"The training step in {'' if has_bfloat16() else 'emulated '}bfloat16",
+            f"{step['bfloat16']:.1f} ms, against {step['float32']:.1f} ms in float32",
         )
 
     def _trained(self, case: Case, seed: int) -> dict[str, float]:

@@ -23,7 +23,6 @@ import cases
 import few_labels
 import scenes
 import shipping
-import throughput
 import trust
 import typer
 from photos import SETS, Data, Work, kept, rows_of, side_by_side
@@ -92,7 +91,6 @@ def _measure(data: Path, work: Path, ppocr: Path) -> dict[str, Table]:
     test = rows_of(data, work, _SHIPPED, "test.csv")
     with chdir(folder("base", 0)):
         tables["Speed"] = list(shipping.speed(test, ppocr, {"PP-OCR tuned": folder("tuned", 0)}))
-        tables["A training step"] = throughput.by_precision(Path("records"))
         tables["Other runtimes"] = list(shipping.targets(test))
         tables["Serving"] = list(shipping.serving(test))
     return tables

@@ -1,4 +1,4 @@
-"""The speed of the input pipeline and of the training step."""
+"""The speed of the input pipeline and of the training step, for `learning.py`."""
 
 import statistics
 import time
@@ -43,8 +43,8 @@ def measure(records: Path) -> dict[str, float]:
     return medians | {"gflops": 6 * per_image * medians["step"] / 1e9}
 
 
-def by_precision(records: Path) -> list[list[str]]:
-    """The default training step in float32 and in bfloat16, which take turns."""
+def by_precision(records: Path) -> dict[str, float]:
+    """Milliseconds of the default training step in the two types, which take turns."""
     training = load_and_plan(records, TrainSettings())
     batches, steps = repeat(next(iter(training.batches.training(0)))), []
     for mixed in False, True:
@@ -53,11 +53,7 @@ def by_precision(records: Path) -> list[list[str]]:
         steps.append(partial(trainer.step, batches, _IDLE))
     rounds = [[1000 / _rate(step) for step in steps] for _ in range(3 * _ROUNDS)]
     full, half = map(statistics.median, zip(*rounds, strict=True))
-    return [
-        ["float32", "bfloat16", "Times as fast"],
-        ["---"] * 3,
-        [f"{full:.1f} ms", f"{half:.1f} ms", f"{full / half:.2f}"],
-    ]
+    return {"float32": full, "bfloat16": half}
 
 
 def _per_record(training: Training) -> tf.data.Dataset:
