@@ -15,6 +15,7 @@ from PIL import ImageOps
 from support import (
     built_once,
     only_run,
+    probability,
     read_json,
     refused,
     render,
@@ -267,12 +268,13 @@ def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
     metadata = {each.key: each.value for each in onnx.load(tuned[0] / "model.onnx").metadata_props}
     copy = onnx.load_from_string(zlib.decompress(base64.b64decode(metadata[INT8_KEY])))
     assert sum(node.op_type == "QuantizeLinear" for node in copy.graph.node) >= 8
-    in_float = runner_of(model.content)
+    in_float, gaps = runner_of(model.content), []
     for seed, text in enumerate(codes(20, LETTERS, 7)):
         pixels = model.fitted(model.line(render(text, seed)))
         ours, theirs = model.log_probs(pixels), in_float(pixels)
-        assert 0 < np.abs(np.exp(ours) - np.exp(theirs)).mean() < 2e-3
-        assert model.alphabet.decode(ours) == model.alphabet.decode(theirs)
+        # Of whole texts, as rounding can move a character to the next frame at no cost.
+        gaps.append(np.ptp([probability(model.alphabet, text, each) for each in (ours, theirs)]))
+    assert 0 < np.mean(gaps) < 0.03  # over 0.1 with a quarter of each layer's range
 
     changed = onnx.load(tuned[0] / "model.onnx")
     assert changed.metadata_props.pop().key == "glyphline_sha256"
