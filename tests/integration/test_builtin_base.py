@@ -284,8 +284,8 @@ def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
 @pytest.mark.slow
 @pytest.mark.parametrize("degrees", [0, 180])
 def test_an_int8_copy_that_reads_worse_is_left_out(tuned, monkeypatch, degrees):
-    def with_too_narrow_ranges(model, images):
-        copy = onnx.load_from_string(quantised(model, images))
+    def with_too_narrow_ranges(*arguments):
+        copy = onnx.load_from_string(quantised(*arguments))
         for scale in copy.graph.initializer:
             if scale.name.endswith("_scale") and not scale.dims:
                 scale.float_data[0] /= 100

@@ -13,6 +13,9 @@ from glyphline.reading.locator import CHANNELS
 
 layers = keras.layers
 
+HALF_RANGE = 127.5  # of a pixel
+VARIANCE_OFFSET, SKEW_OFFSET = 1e-3, 1e-9  # of pixels from -1 to 1, so that neither is zero
+
 _BASE_MIN_ROWS = 24
 
 
@@ -22,7 +25,7 @@ def build_network(
     """uint8 images [batch, height, width, channels] to logits [batch, frames, classes]."""
     stages, features = SHAPES[size]
     images = keras.Input((height, None, channels), dtype="uint8", name="image")
-    x = layers.Rescaling(1 / 127.5, offset=-1)(images)
+    x = layers.Rescaling(1 / HALF_RANGE, offset=-1)(images)
     for done, (*plain, pooled) in enumerate(stages):
         for filters in plain:
             x = _activated(_convolved(x, filters, (3, 3)))
@@ -50,7 +53,7 @@ def build_base_network(
     gives a frame.
     """
     images = keras.Input((height, None, channels), dtype="uint8", name="image")
-    x = _resized(_standardised(images), cell)
+    x = resized_by_cell(_standardised(images), cell)
     for filters, pool in zip((16, 48, 64, 96, 128), BASE_POOLS, strict=True):
         x = _convolved(x, filters, (3, 3))
         x = _activated(layers.MaxPool2D(pool, padding="same")(x) if pool else x)
@@ -72,7 +75,7 @@ def build_locator() -> keras.Model:
         return _activated(layers.Conv2D(filters, 3, stride, "same", use_bias=False)(x))
 
     images = keras.Input((None, None, 3), dtype="uint8", name="image")
-    x = block(block(layers.Rescaling(1 / 127.5, offset=-1)(images), 16, 2), 32, 2)
+    x = block(block(layers.Rescaling(1 / HALF_RANGE, offset=-1)(images), 16, 2), 32, 2)
     fine = block(block(x, 48, 2), 48)  # at a stride of 8
     x = block(fine, 64, 2)
     for _ in range(4):  # so that a cell sees some 190 pixels
@@ -93,16 +96,16 @@ def _standardised(images: keras.KerasTensor) -> keras.KerasTensor:
     def mean(x: keras.KerasTensor) -> keras.KerasTensor:  # [batch, 1, 1, 1]
         return keras.ops.mean(layers.GlobalAveragePooling2D(keepdims=True)(x), -1, keepdims=True)
 
-    x = layers.Rescaling(1 / 127.5, offset=-1)(images)
+    x = layers.Rescaling(1 / HALF_RANGE, offset=-1)(images)
     x = layers.Subtract()([x, layers.GlobalAveragePooling2D(keepdims=True)(x)])
     squares = layers.Multiply()([x, x])
-    scale = keras.ops.rsqrt(layers.Rescaling(1, offset=1e-3)(mean(squares)))
+    scale = keras.ops.rsqrt(layers.Rescaling(1, offset=VARIANCE_OFFSET)(mean(squares)))
     skew = mean(layers.Multiply()([squares, x]))
-    sign = keras.ops.sign(layers.Rescaling(1, offset=1e-9)(skew))  # never zero
+    sign = keras.ops.sign(layers.Rescaling(1, offset=SKEW_OFFSET)(skew))
     return layers.Multiply()([x, layers.Multiply()([scale, sign])])
 
 
-def _resized(x: keras.KerasTensor, cell: tuple[int, int]) -> keras.KerasTensor:
+def resized_by_cell(x: keras.KerasTensor, cell: tuple[int, int]) -> keras.KerasTensor:
     """By a ratio, as no resizing layer takes images of any width."""
     for axis, side in enumerate(cell):  # one at a time, which keeps the enlarged image small
         shared = math.gcd(BASE_FRAME_WIDTH, side)

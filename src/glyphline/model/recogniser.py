@@ -126,7 +126,7 @@ class Recogniser:
 
         Frames of another width come from stretching the image.
         """
-        before = _parsed(
+        before = parsed_graph(
             _BEFORE.format(image=INPUT, height=RECOGNISER_HEIGHT, channels=channels),
             colours=[2, 1, 0] if channels == 3 else [0, 0, 0],
             frame=[frame_width],
@@ -143,7 +143,7 @@ class Recogniser:
         sizes = np.array(list(map(len, groups)))
         places = np.arange(sizes.max())  # within a class
         used = places < sizes[:, None]
-        after = _parsed(
+        after = parsed_graph(
             _AFTER.format(output=OUTPUT, count=len(groups)),
             kernel=stored[self._kernel][:, np.concatenate(groups)],
             bias=stored[self._bias][np.concatenate(groups)],
@@ -328,7 +328,7 @@ def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
     return simple
 
 
-def _parsed(text: str, **constants: ArrayLike) -> onnx.ModelProto:
+def parsed_graph(text: str, **constants: ArrayLike) -> onnx.ModelProto:
     graph = parser.parse_graph(text)
     graph.initializer.extend(
         numpy_helper.from_array(np.asarray(v), k) for k, v in constants.items()

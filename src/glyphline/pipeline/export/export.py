@@ -117,8 +117,8 @@ def export(model_dir: Path, records: Path, out: Path, settings: ExportSettings) 
         if len(own) >= novelty.MIN_IMAGES:
             seen = _as_it_sees(plain, own, records, manifest)
             novelty.add_novelty(model, seen)
-            if trained.int8 and settings.int8:
-                _embed_int8(model, seen, plain, path)
+            if trained.base_cell_height and trained.int8 and settings.int8:
+                _embed_int8(model, trained.base_cell_height, seen, plain, path)
         save_onnx(model, info, path)
         profile = _drift_profile(OnnxModel(path), records, manifest, trained, rows)
         save_onnx(model, info.model_copy(update={"profile": profile}), path)
@@ -181,10 +181,11 @@ def _embed(model: onnx.ModelProto, key: str, graph: bytes) -> None:
 
 
 def _embed_int8(
-    model: onnx.ModelProto, images: Sequence[Record], plain: OnnxModel, path: Path
+    model: onnx.ModelProto, cell_height: int, images: Sequence[Record], plain: OnnxModel, path: Path
 ) -> None:
     """Unless that copy gets fewer of the `images` right. `path` is a file to try it in."""
-    graph = zlib.compress(quantised(model, [i.pixels for i in images[:_INT8_RANGE_IMAGES]]))
+    pixels = [image.pixels for image in images[:_INT8_RANGE_IMAGES]]
+    graph = zlib.compress(quantised(model, pixels, (cell_height, plain.info.frame_width)))
     _embed(trial := copy.deepcopy(model), INT8_KEY, graph)
     save_onnx(trial, plain.info, path)
     readers, checked = (Reader(plain), Reader(path)), images[:_INT8_CHECK_IMAGES]
