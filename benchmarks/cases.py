@@ -74,6 +74,7 @@ ACCURACY = (
     Case("captcha-4-of-36", CaptchaSettings(count=135_000), train={"steps": 13_000}),
 )
 MNIST = Case("mnist", "mnist")
+COMPOSED = Case("composed", "mnist", convert={"compose": {"enabled": True, "train_count": 15_000}})
 
 MANY_CAPITALS = Case("many-5-of-25", _CAPITALS.model_copy(update={"count": 10_000}))
 # The first of the same images, each in the same split, so the larger set's test split serves.

@@ -166,7 +166,8 @@ class Benchmark:
         )
 
     def _bfloat16(self) -> Iterator[Row]:
-        step = self._kept("bfloat16", partial(throughput.by_precision, self._records(cases.MNIST)))
+        records = self._records(cases.COMPOSED)
+        step = self._kept("bfloat16", partial(throughput.by_precision, records))
         yield (
             f"The training step in {'' if has_bfloat16() else 'emulated '}bfloat16",
             f"{step['bfloat16']:.1f} ms, against {step['float32']:.1f} ms in float32",
