@@ -3,8 +3,8 @@
 After them come the faster forms that they take while they train, and padded batches.
 """
 
-import math
 from collections.abc import Callable
+from fractions import Fraction
 
 from glyphline.core.quiet_tensorflow import keras, tf
 from glyphline.images.decoding import DEFAULT_HEIGHT
@@ -108,9 +108,8 @@ def _standardised(images: keras.KerasTensor) -> keras.KerasTensor:
 def resized_by_cell(x: keras.KerasTensor, cell: tuple[int, int]) -> keras.KerasTensor:
     """By a ratio, as no resizing layer takes images of any width."""
     for axis, side in enumerate(cell):  # one at a time, which keeps the enlarged image small
-        shared = math.gcd(BASE_FRAME_WIDTH, side)
         up, down = [1, 1], [1, 1]
-        up[axis], down[axis] = BASE_FRAME_WIDTH // shared, side // shared
+        up[axis], down[axis] = Fraction(BASE_FRAME_WIDTH, side).as_integer_ratio()
         if max(up) > 1:
             x = layers.UpSampling2D(up)(x)
         if max(down) > 1:

@@ -1,10 +1,10 @@
 """A copy of a network that computes in 8 bits, which `Reader` runs in place of the float one."""
 
 import logging
-import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -67,8 +67,7 @@ def with_channels_first(model: onnx.ModelProto, cell: tuple[int, int]) -> onnx.M
     # Resizing is linear, so its result for the identity is its matrix.
     identity = np.eye(height, dtype=np.float32)[None, :, :, None]
     rows = np.asarray(resized_by_cell(identity, (cell[0], BASE_FRAME_WIDTH)))[0, :, :, 0]
-    shared = math.gcd(BASE_FRAME_WIDTH, cell[1])
-    up, down = BASE_FRAME_WIDTH // shared, cell[1] // shared
+    up, down = Fraction(BASE_FRAME_WIDTH, cell[1]).as_integer_ratio()
     widen = 'Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">'
     narrow = f"""AveragePool <kernel_shape = [1, {down}], strides = [1, {down}],
         pads = [0, 0, 0, {down - 1}], count_include_pad = 1>"""
