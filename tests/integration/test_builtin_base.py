@@ -272,6 +272,7 @@ def test_the_reader_runs_an_int8_copy_and_other_programs_the_float_graph(tuned):
     for seed, text in enumerate(codes(20, LETTERS, 7)):
         pixels = model.fitted(model.line(render(text, seed)))
         ours, theirs = model.log_probs(pixels), in_float(pixels)
+        assert model.alphabet.decode(ours) == model.alphabet.decode(theirs)
         # Of whole texts, as rounding can move a character to the next frame at no cost.
         gaps.append(np.ptp([probability(model.alphabet, text, each) for each in (ours, theirs)]))
     assert 0 < np.mean(gaps) < 0.03  # over 0.1 with a quarter of each layer's range
