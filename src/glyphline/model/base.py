@@ -1,6 +1,7 @@
 """The built-in base and locator: their stored weights, and running them without TensorFlow."""
 
 import hashlib
+import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,10 @@ _EPSILON = 1e-3
 _PIXELS_PER_CHARACTER = 2.5 * BASE_FRAME_WIDTH  # at least
 _MIN_WIDTH, _MAX_WIDTH = 16, 512
 
+# NumPy parses each array's header with `ast`, which is not thread-safe in early releases of
+# Python 3.11 (CPython issue 106905).
+_loading = threading.RLock()
+
 
 class Base(NamedTuple):
     alphabet: str
@@ -38,7 +43,7 @@ class Base(NamedTuple):
 
     @classmethod
     def load(cls, file: Path = FILE) -> "Base":
-        with np.load(file) as stored:
+        with _loading, np.load(file) as stored:
             return cls(str(stored["alphabet"]), load_weights(file))
 
     def save(self, file: Path) -> None:
@@ -46,7 +51,7 @@ class Base(NamedTuple):
 
 
 def load_weights(file: Path | IO[bytes]) -> list[NDArray[np.float32]]:
-    with np.load(file) as stored:
+    with _loading, np.load(file) as stored:
         return [stored[name].astype(np.float32) for name in stored if name.startswith("arr_")]
 
 
