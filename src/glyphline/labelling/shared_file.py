@@ -65,13 +65,25 @@ class SharedFile:
             self._new.replace(target)
         elif self._is_open(target):
             # Whatever that program writes next would be lost with a replaced file.
-            if target.read_bytes() != self.content:
-                raise BusyFileError(self.path)
-            _write(target, "r+b", content)
-            state = _state(target)
+            content = content.ljust(len(self.content), b"\n")  # truncating could cut off a new row
+            self._overwrite(target, content)
+            state = *_state(target)[:2], len(content)  # so that an added row counts as a change
         else:
             self._replace(target)
         self._seen, self.content = state, content
+
+    def _overwrite(self, target: Path, content: bytes) -> None:
+        """Appending claims the room that it needs, so rows that come later land beyond it."""
+        if target.read_bytes() != self.content:
+            raise BusyFileError(self.path)
+        room = len(content) - len(self.content)
+        with target.open("ab") as file:
+            file.write(b"\n" * room)
+            file.flush()
+            end = file.tell() - room
+        if not (last := target.read_bytes()[:end]).startswith(self.content):
+            raise BusyFileError(self.path)
+        _write(target, "r+b", content + last[len(self.content) :])
 
     def _replace(self, target: Path) -> None:
         shutil.copymode(target, self._new)
@@ -142,7 +154,5 @@ def _state(path: Path) -> tuple[int, ...]:
 def _write(path: Path, mode: str, content: bytes) -> None:
     with path.open(mode) as file:
         file.write(content)
-        if mode == "r+b":
-            file.truncate()
         file.flush()
         os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """The label file while spreadsheets and scripts write it too."""
 
+import itertools
 import os
 import sys
 import threading
@@ -122,6 +123,65 @@ def test_a_program_that_holds_the_file_open_blocks_nothing_and_loses_nothing():
         typed(job, 1, "1")
         other.write("IMG_0002.png,2\n")
     assert texts() == {"1": "1", "2": "2"}
+
+
+@on_linux
+@pytest.mark.parametrize("text", ["S", "SAME", "MUCH LONGER"])
+@pytest.mark.parametrize("held_open", [False, True])
+def test_a_row_may_be_added_at_any_line_of_a_save(text, held_open):
+    def before_each_line(frame, event, _):
+        nonlocal left
+        leased = frame.f_code is shared_file._is_open_for_writing.__code__  # `open` would wait
+        if leased or frame.f_code.co_filename != shared_file.__file__:
+            return None
+        if event == "line" and (left := left - 1) == 0:
+            with OUT.open("a") as other:
+                other.write("IMG_0002.png,2\n")
+            os.utime(OUT, (0, 0))  # so that nothing waits for quiet
+        return before_each_line
+
+    for line in itertools.count(1):
+        write(OUT, "image,text,label_source\nIMG_0001.png,ONCE,typed\n")
+        left, tracer = line, sys.gettrace()
+        with opened() as job:
+            with OUT.open("a" if held_open else "r"):
+                sys.settrace(before_each_line)
+                try:
+                    typed(job, 1, text)
+                finally:
+                    sys.settrace(tracer)
+            if left > 0:  # the save has fewer lines
+                break
+            assert (texts(), job.state()["done"]) == ({"1": text, "2": "2"}, 2), line
+    assert line > 20
+
+
+@on_linux
+def test_a_save_keeps_out_of_a_file_that_is_being_written_anew_with_more_rows():
+    write(OUT, MANY[:24])
+    (file := shared_file.SharedFile(OUT, Path())).read()
+    with OUT.open("w") as other:
+        other.write(MANY[:30])
+        other.flush()
+        with pytest.raises(shared_file.BusyFileError):
+            file.write(f"{MANY[:24]}IMG_0001.png,1\n".encode())
+        other.write(MANY[30:])
+    assert OUT.read_text() == MANY
+
+
+@on_linux
+def test_blank_lines_from_a_shorter_save_to_an_open_file_do_no_harm():
+    write(OUT, "image,text,label_source\r\nIMG_0001.png,LONGER,typed\r\n")
+    with opened() as job:
+        with OUT.open("ab") as other:
+            typed(job, 1, "ONE")
+            other.write(b"IMG_0002.png,TWO,\r\n")
+        succeeds("convert photos --out records")
+        assert sorted(labels_in("records").values()) == ["ONE", "TWO"]
+        assert "labels.csv" not in Path("records/skipped.csv").read_text()
+        assert job.state()["done"] == 2
+        typed(job, 2, "2")
+    assert texts() == {"1": "ONE", "2": "2"}
 
 
 def test_a_correction_that_a_stale_spreadsheet_undoes_is_noticed_and_restored():
