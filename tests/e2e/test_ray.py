@@ -25,9 +25,9 @@ def nodes(tmp_path_factory):
     line = [sys.executable, Path(__file__).with_name("scripts") / "two_ray_nodes.py"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with psutil.Popen(line, cwd=tmp_path_factory.mktemp("nodes"), **pipes) as holder:
-        address, variables = json.loads(holder.stdout.readline())
+        address, variables, logs = json.loads(holder.stdout.readline())
         assert address.startswith("127.0.0.1:")
-        yield holder, address, os.environ | variables
+        yield holder, address, os.environ | variables, Path(logs)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def photos(_photos):
 
 
 def on_nodes(nodes, line, kill=False):
-    holder, address, variables = nodes
+    holder, address, variables, logs = nodes
     with Path("out").open("w+") as out, Path("err").open("w+") as err:
         arguments = [BIN / "glyphline", *line.split(), "--ray", address]
         driver = subprocess.Popen(arguments, env=variables, stdout=out, stderr=err)
@@ -58,6 +58,10 @@ def on_nodes(nodes, line, kill=False):
                         kill = False
             time.sleep(0.03)
         driver.wait(300)
+    # A reply while Ray frees the driver is logged, or if it comes a moment later, it crashes.
+    (log,) = logs.glob(f"python-core-driver-*_{driver.pid}.log")
+    _, while_freeing = log.read_text().split("ready to be deallocated")
+    assert "Not sending reply" not in while_freeing
     return driver.returncode, Path("out").read_text(), Path("err").read_text()
 
 

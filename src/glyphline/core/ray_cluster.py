@@ -1,5 +1,6 @@
 """Running a function on a Ray cluster, which does the scheduling and the retries."""
 
+import ctypes
 import logging
 import os
 import secrets
@@ -10,7 +11,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -118,6 +119,8 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
         except Exception as error:  # Ray raises many kinds here
             cause = str(error).strip().partition("\n")[0][:300]
             raise GlyphlineError(f"Cannot use Ray at {address}: {cause}") from error
+        if address != LOCAL:
+            held.callback(_stop_replying, ray)
         yield Cluster(ray)
 
 
@@ -134,6 +137,16 @@ def private_node() -> Iterator[None]:
         variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         with with_variables(_QUIET | variables | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
             yield
+
+
+def _stop_replying(ray: Any) -> None:
+    """Joins the threads that answer other nodes, for the rest of this process.
+
+    In Ray 2.61, `ray.shutdown` gives them a last reply to send and then frees what they need for
+    it, which can crash a finished command on a busy machine. Ray has no Python call to join them.
+    """
+    with suppress(AttributeError):  # a build that does not export it
+        ctypes.CDLL(ray._raylet.__file__)._ZN3ray3rpc23DrainServerCallExecutorEv()
 
 
 def _check_listening(address: str) -> None:

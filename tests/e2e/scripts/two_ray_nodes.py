@@ -13,6 +13,7 @@ with private_node():
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     cluster.add_node(**node)
     variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
-    print(json.dumps([cluster.address, variables]), flush=True)
+    logs = cluster.head_node.get_logs_dir_path()
+    print(json.dumps([cluster.address, variables, logs]), flush=True)
     sys.stdin.read()
     cluster.shutdown()
